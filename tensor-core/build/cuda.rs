@@ -41,10 +41,9 @@ pub fn build(out_dir: &Path) -> Result<()> {
     write_table(out_dir, toolkit, &archs, &entries)
 }
 
-/// A table with no code in it, for Clippy. It names both formats, or one would count as unused.
+/// A table with no code in it, for Clippy.
 pub fn write_placeholder(out_dir: &Path) -> Result<()> {
-    let entries = entry(Format::Ptx, 0, "[]") + &entry(Format::Cubin, 0, "[]");
-    write_table(out_dir, (0, 0), &[], &entries)
+    write_table(out_dir, (0, 0), &[], &entry(Format::Ptx, 0, "[]"))
 }
 
 fn archs() -> Result<Vec<u32>> {

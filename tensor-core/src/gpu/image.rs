@@ -5,6 +5,7 @@ pub enum Format {
     /// Text that the driver compiles, for this architecture or any later one.
     Ptx,
     /// Machine code, for this architecture or a later one of the same major version.
+    #[allow(dead_code, reason = "builds for CUDA 9 and 10 hold none")]
     Cubin,
 }
 
