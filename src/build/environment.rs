@@ -1,0 +1,102 @@
+//! The variables that a core's build sees, and the folders that must not reach its output.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Job;
+use super::toolchain::Toolchain;
+use crate::config::core::Builder;
+use crate::plan::variant::Part;
+use crate::sdk::pins::expand_variables;
+use crate::stage::Profile;
+use crate::sys::process::{self, Env};
+use crate::sys::{files, text};
+
+/// A change in these is no reason to rebuild every dependency.
+pub const UNSTEADY: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
+
+pub fn sysroot(job: &Job<'_>) -> Option<PathBuf> {
+    job.sdk.sysroot(job.variant.last(|it| &it.sysroot).map(|(pattern, _)| pattern.as_str()))
+}
+
+/// Fills the placeholders and `${VARIABLE}`s of a text in `part`'s definition.
+pub fn expand(job: &Job<'_>, part: &Part, text: &str) -> Result<String> {
+    let shown = |path: &Path| path.display().to_string();
+    let places = [
+        ("{sdk}", shown(job.sdk.root_of(part))),
+        ("{tools}", shown(&job.sdk.tools.root)),
+        ("{sysroot}", shown(&sysroot(job).unwrap_or("/".into()))),
+        ("{value}", part.value.clone()),
+    ];
+    Ok(places.iter().fold(expand_variables(text)?, |text, (name, value)| text.replace(name, value)))
+}
+
+pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<(PathBuf, &'static str)>> {
+    let mut remaps =
+        vec![(job.config.root.clone(), "/src"), (work.to_owned(), "/target"), (job.cache.to_owned(), "/cache")];
+    remaps.extend(job.sdk.roots().into_iter().map(|root| (root.to_owned(), "/sdk")));
+    remaps.extend([(job.sdk.base_root().to_owned(), "/platform"), (job.sdk.tools.root.clone(), "/tools")]);
+    if let Builder::Cargo(krate) = &job.config.core.builder {
+        remaps
+            .extend((!krate.workspace.starts_with(&job.config.root)).then(|| (krate.workspace.clone(), "/workspace")));
+        let home =
+            std::env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+        if let Some(home) = home.map(std::path::absolute).transpose()? {
+            // The folder of a registry is named after its address, which a mirror changes.
+            remaps.extend(files::children(&home.join("registry/src"))?.into_iter().map(|dir| (dir, "/crates")));
+            remaps.push((home, "/cargo"));
+        }
+    }
+    remaps.sort_by_key(|(dir, name)| (dir.components().count(), *name));
+    Ok(remaps)
+}
+
+pub fn variables(job: &Job<'_>, toolchain: &Toolchain, cxx: &[String]) -> Result<Env> {
+    let (variant, sdk) = (job.variant, job.sdk);
+    let mut env = Env::new();
+    let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
+    set("XTASK_DIST_VARIANT", variant.name.clone());
+    set("XTASK_DIST_VERSION", job.plan.versions.semver.to_string());
+    set("XTASK_DIST_PLATFORM", variant.platform.to_string());
+    set("XTASK_DIST_PROFILE", if job.options.profile == Profile::Debug { "debug" } else { "release" }.to_owned());
+    set("XTASK_DIST_SONAME", job.plan.names.soname.clone());
+    set("XTASK_DIST_SDK", sdk.main_root().display().to_string());
+    if !variant.archs().is_empty() {
+        set("CUDAARCHS", text::join(variant.archs().iter().map(|arch| arch.0), ";"));
+    }
+    let tools = (!toolchain.is_cross()).then(|| sdk.tools.root.join("bin")).filter(|dir| dir.is_dir());
+    set("PATH", process::search_path("PATH", &sdk.bin_dirs().into_iter().chain(tools).collect::<Vec<_>>()));
+    if !sdk.lib_dirs().is_empty() && !toolchain.is_cross() {
+        set("LD_LIBRARY_PATH", process::search_path("LD_LIBRARY_PATH", &sdk.lib_dirs()));
+    }
+    // `__DATE__` and its like follow this, and would otherwise follow the clock.
+    set("SOURCE_DATE_EPOCH", crate::archive::Time::from_environment()?.0.as_second().to_string());
+    for part in &variant.parts {
+        for (name, value) in &part.definition.env {
+            env.insert(name.clone(), expand(job, part, value)?);
+        }
+    }
+    env.extend(variant.runtime_env());
+
+    // A cross build also compiles for the host, so there the `cc` crate is told by target.
+    let by_target = toolchain.is_cross() && matches!(job.config.core.builder, Builder::Cargo(_));
+    let suffix =
+        if by_target { format!("_{}", variant.platform.spelled().triple.replace('-', "_")) } else { String::new() };
+    env.entry(format!("CC{suffix}")).or_insert(toolchain.cc.join(" "));
+    env.entry(format!("CXX{suffix}")).or_insert(cxx.join(" "));
+    env.entry(format!("AR{suffix}")).or_insert(toolchain.binutil("ar"));
+    let includes = sdk.include_dirs().into_iter().map(|dir| format!("-I{}", dir.display()));
+    let cflags: Vec<String> = toolchain.cflags.iter().cloned().chain(includes).collect();
+    let mut append = |name: String, ours: &[String]| {
+        let theirs = env.remove(&name).or_else(|| std::env::var(&name).ok());
+        env.insert(name, text::join([process::quote(ours)].into_iter().chain(theirs), " "));
+    };
+    append(format!("CFLAGS{suffix}"), &cflags);
+    append(format!("CXXFLAGS{suffix}"), &cflags);
+    if matches!(job.config.core.builder, Builder::Command { .. }) {
+        append("LDFLAGS".to_owned(), &toolchain.link);
+    }
+    env.insert("CC_SHELL_ESCAPED_FLAGS".to_owned(), "1".to_owned());
+    Ok(env)
+}

@@ -1,0 +1,105 @@
+//! The command line: the only code that prints or exits.
+
+mod abi;
+mod build;
+mod debug;
+mod list;
+mod outcomes;
+mod output;
+mod publish;
+mod release;
+mod sdk;
+mod select;
+mod shared;
+mod test;
+mod verify;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use self::shared::Shared;
+use crate::sys::error::Invalid;
+
+/// Builds one native library in many variants, tests it, and ships it as jars, wheels, images and C archives.
+#[derive(Parser)]
+#[command(name = "xtask-dist", version, after_help = "Example: xtask-dist release --variant cpu,gpu-cu130")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the variants, their classifiers and SDKs
+    #[command(after_help = "Example: xtask-dist list --platform all --json")]
+    List,
+    /// Pin, fetch, show and free SDKs
+    #[command(subcommand, after_help = "Example: xtask-dist sdk fetch --variant 'gpu-*' --locked")]
+    Sdk(sdk::Command),
+    /// Build and audit the static and shared library of each variant
+    #[command(after_help = "Example: xtask-dist build --variant cpu,cu101")]
+    Build(build::Arguments),
+    /// Run the core's tests and the smoke program on the built libraries
+    #[command(after_help = "Example: xtask-dist test --stage dist/stage/linux-x86_64-gpu-cu130 --require-device")]
+    Test(test::Arguments),
+    /// Make archives, jars, wheels, images and manifest.json
+    #[command(after_help = "Example: xtask-dist package --platform all")]
+    Package,
+    /// Install the packages with their users' own clients, and run them
+    #[command(after_help = "Example: xtask-dist verify --variant cpu")]
+    Verify,
+    /// Upload what manifest.json lists
+    #[command(after_help = "Example: xtask-dist publish --to releases --dry-run")]
+    Publish(publish::Arguments),
+    /// Build, test, package and publish
+    #[command(after_help = "Example: xtask-dist release --variant cpu --verify")]
+    Release(release::Arguments),
+    /// Say which variant a host gets, why, and how to depend on it
+    #[command(after_help = "Example: xtask-dist select --driver 418.39 --gpu 7.5")]
+    Select(select::Arguments),
+    /// Compare the C API with its baseline, or write the baseline
+    #[command(subcommand, after_help = "Example: xtask-dist abi check --variant cpu")]
+    Abi(abi::Command),
+    /// Start gdb on a program, with a variant's debug build
+    #[command(after_help = "Example: xtask-dist debug --variant cpu --break my_kernel -- python3 script.py")]
+    Debug(debug::Arguments),
+}
+
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let arguments = match Arguments::try_parse_from(args) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { 2 } else { 0 });
+        }
+    };
+    match dispatch(&arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::error(&format!("{error:#}"));
+            ExitCode::from(if error.chain().any(|cause| cause.is::<Invalid>()) { 2 } else { 1 })
+        }
+    }
+}
+
+fn dispatch(Arguments { command, shared }: &Arguments) -> Result<()> {
+    shared.apply();
+    match command {
+        Command::List => list::run(shared),
+        Command::Sdk(command) => sdk::run(shared, command),
+        Command::Build(arguments) => build::run(shared, arguments),
+        Command::Test(arguments) => test::run(shared, arguments),
+        Command::Package => release::package(shared),
+        Command::Verify => verify::run(shared),
+        Command::Publish(arguments) => publish::run(shared, arguments),
+        Command::Release(arguments) => release::run(shared, arguments),
+        Command::Select(arguments) => select::run(shared, arguments),
+        Command::Abi(command) => abi::run(shared, command),
+        Command::Debug(arguments) => debug::run(shared, arguments),
+    }
+}

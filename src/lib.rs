@@ -1,0 +1,25 @@
+//! Builds one native library in many variants, tests those bytes, and ships them as Maven jars, wheels,
+//! runtime images and C archives. [`run`] is the whole command line, for a project's own `xtask` to embed.
+
+mod abi;
+mod archive;
+mod build;
+mod cli;
+mod config;
+mod elf;
+mod host;
+mod net;
+mod package;
+mod pipeline;
+mod plan;
+mod publish;
+mod sdk;
+mod stage;
+mod sys;
+mod test;
+mod verify;
+
+/// Runs `xtask-dist` with these arguments, the first of which is the program's name.
+pub fn run(args: impl IntoIterator<Item = impl Into<std::ffi::OsString> + Clone>) -> std::process::ExitCode {
+    cli::run(args)
+}

@@ -1,0 +1,5 @@
+//! The `xtask-dist` binary.
+
+fn main() -> std::process::ExitCode {
+    xtask_dist::run(std::env::args_os())
+}

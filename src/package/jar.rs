@@ -1,0 +1,141 @@
+//! The classifier jar of a variant, and the Java loader with its POM.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::manifest::{Artifact, Kind};
+use super::rows::rows;
+use super::{Packer, Tested, javac, sbom};
+use crate::archive::{Entry, zip};
+use crate::config::matrix::Format;
+use crate::plan::names::identifier;
+use crate::plan::variant::Variant;
+use crate::stage::JNI_PROBE;
+use crate::sys::digest::Sha256;
+use crate::sys::{template, text};
+
+pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>> {
+    let (names, info) = (&packer.plan.names, &one.stage.info);
+    let classifier = names.variant_name(Format::Jar, one.variant);
+    let (folder, bundled) = (format!("META-INF/native/{}/{classifier}", info.name), packer.bundled(Format::Jar, one)?);
+    let mut entries = packer.libraries(&folder, &[[one.shared_library()].as_slice(), &bundled].concat())?;
+    let describe = |entry: &Entry| {
+        let stream = entry.stream()?;
+        Some(
+            json!({ "name": entry.name.rsplit('/').next(), "size": stream.plain.size(), "digest": stream.sha256.short() }),
+        )
+    };
+    let files: Vec<_> = entries.iter().filter_map(describe).collect();
+    let probe = Some(one.stage.dir.join(JNI_PROBE)).filter(|path| path.is_file());
+    let probe = probe.map(|path| packer.streams.program(format!("{folder}/libprobe.so"), &path)).transpose()?;
+    let values = json!({
+        "version": packer.plan.versions.maven,
+        "tests": one.verdict,
+        "library": info.audit.soname,
+        "digest": Sha256::of_value(&files)?.short(),
+        "files": files,
+        "probe": probe.as_ref().and_then(describe),
+        "runtime": info.runtime,
+        "sdk_variables": one.variant.sdk_variables(),
+    });
+    entries.extend(probe);
+    entries.push(Entry::bytes(format!("{folder}/{}", sbom::FILE), sbom::text(packer, one)?)?);
+    entries.push(Entry::bytes(
+        format!("{folder}/variant.properties"),
+        template::render("maven/variant.properties", &values)?,
+    )?);
+    entries.extend(packer.licenses(&format!("{folder}/licenses"), one, &bundled)?);
+    let attributes = [
+        ("Automatic-Module-Name", format!("{}.{}", names.java_package, identifier(&classifier))),
+        ("Implementation-Title", format!("{} ({})", names.name(Format::Jar), one.note())),
+        ("Native-Variant", info.variant.clone()),
+        ("Native-Tests", one.verdict.to_string()),
+    ];
+    Ok(vec![write(packer, Kind::Jar, Some(one.variant), Some(&classifier), &attributes, entries)?])
+}
+
+pub fn loader(packer: &Packer<'_>) -> Result<Vec<Artifact>> {
+    let (core, names, version) = (&packer.config.core, &packer.plan.names, &packer.plan.versions.maven);
+    let (artifact, package) = (names.name(Format::Jar), &names.java_package);
+    let values = json!({ "package": package, "name": core.name, "env_prefix": names.env_prefix });
+    let render = |file: String| {
+        Ok((format!("{}/{file}", package.replace('.', "/")), template::render(&format!("java/{file}"), &values)?))
+    };
+    let sources = template::names("java").into_iter().map(render).collect::<Result<Vec<_>>>()?;
+    let compiled = javac::compile(packer, &sources)?;
+    let tree = |folder: &str| -> Result<Vec<Entry>> {
+        let entries = packer.streams.tree("", &compiled.join(folder))?;
+        Ok(entries.into_iter().map(|entry| Entry { name: entry.name[1..].to_owned(), ..entry }).collect())
+    };
+
+    let rows = rows(packer.plan, Format::Jar, |variant| names.variant_name(Format::Jar, variant));
+    let coordinates = names.maven_coordinates(version);
+    let release = template::render(
+        "maven/release.properties",
+        &json!({ "version": version, "coordinates": coordinates, "rows": rows }),
+    )?;
+    let folder = format!("META-INF/native/{}", core.name);
+    let mut entries = tree(javac::CLASSES)?;
+    entries.push(Entry::bytes(format!("{folder}/release.properties"), release)?);
+    entries.extend(packer.core_licenses(&format!("{folder}/licenses"))?);
+    let attributes = [
+        ("Automatic-Module-Name", package.clone()),
+        ("Implementation-Title", artifact.to_owned()),
+        ("Main-Class", format!("{package}.NativeLoader")),
+        ("Enable-Native-Access", "ALL-UNNAMED".to_owned()),
+    ];
+    // Maven would fill in a `${…}` of the user's text.
+    let inert = |text: &String| text.replace("${", "$ {");
+    let pom = json!({
+        "group": names.group,
+        "artifact": artifact,
+        "version": version,
+        "description": inert(&core.description),
+        "repository": core.repository.as_ref().map(inert),
+        "license": core.license.as_ref().map(inert),
+        "authors": core.authors.iter().map(inert).collect::<Vec<_>>(),
+        "classifiers": rows.iter().map(|row| &row["package"]).collect::<Vec<_>>(),
+    });
+    let pom = template::render("maven/pom.xml", &pom)?;
+    let sources = sources.into_iter().map(|(name, source)| Entry::bytes(name, source)).collect::<Result<_>>()?;
+    Ok(vec![
+        write(packer, Kind::Jar, None, None, &attributes, entries)?,
+        write(packer, Kind::Sources, None, Some("sources"), &[], sources)?,
+        write(packer, Kind::Javadoc, None, Some("javadoc"), &[], tree(javac::JAVADOC)?)?,
+        packer.create(Kind::Pom, None, coordinates, &format!("{artifact}-{version}.pom"), |writer| {
+            Ok(writer.write_all(pom.as_bytes())?)
+        })?,
+    ])
+}
+
+fn write(
+    packer: &Packer<'_>,
+    kind: Kind,
+    variant: Option<&Variant>,
+    classifier: Option<&str>,
+    attributes: &[(&str, String)],
+    mut entries: Vec<Entry>,
+) -> Result<Artifact> {
+    let (names, version) = (&packer.plan.names, &packer.plan.versions.maven);
+    let own = [("Manifest-Version", "1.0".to_owned()), ("Implementation-Version", version.clone())];
+    let manifest = text::join(own.iter().chain(attributes).map(|(key, value)| manifest_line(key, value)), "") + "\r\n";
+    // A jar that is read as a stream must start with its manifest.
+    entries.insert(0, Entry::bytes("META-INF/MANIFEST.MF", manifest)?);
+    let file = text::join([names.name(Format::Jar), version].into_iter().chain(classifier), "-") + ".jar";
+    let coordinates = text::join([names.maven_coordinates(version).as_str()].into_iter().chain(classifier), ":");
+    packer.create(kind, variant, coordinates, &file, |writer| zip::write(writer, &entries, packer.time))
+}
+
+/// A line holds 72 bytes, and goes on after a space.
+fn manifest_line(key: &str, value: &str) -> String {
+    let (mut line, mut used) = (String::new(), 0);
+    for c in format!("{key}: {}", text::one_line(value)).chars() {
+        if used + c.len_utf8() > 70 {
+            line += "\r\n ";
+            used = 1;
+        }
+        line.push(c);
+        used += c.len_utf8();
+    }
+    line + "\r\n"
+}

@@ -1,0 +1,50 @@
+//! Compiles the Java loader with the pinned JDK, once for each set of sources.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::Packer;
+use crate::sdk::cache::Area;
+use crate::sdk::installed::Sdk;
+use crate::sdk::pins::Pins;
+use crate::sys::digest::Sha256;
+use crate::sys::{files, process, progress};
+
+pub const CLASSES: &str = "classes";
+pub const JAVADOC: &str = "javadoc";
+
+const JAVAC: [&str; 6] = ["--release=8", "-encoding", "UTF-8", "-Xlint:-options", "-d", CLASSES];
+const DOCS: [&str; 9] =
+    ["-locale", "en_US", "-encoding", "UTF-8", "-quiet", "-notimestamp", "-Xdoclint:none", "-d", JAVADOC];
+
+/// Returns the folder of `CLASSES` and `JAVADOC`.
+pub fn compile(packer: &Packer<'_>, sources: &[(String, String)]) -> Result<PathBuf> {
+    let (plan, cache) = (packer.plan, packer.cache);
+    let pins = Pins::of_jdk(plan, packer.lock)?;
+    let install = || Sdk::install(pins.clone(), plan.host, cache);
+    let installed = (!pins.paths.is_empty()).then(|| install()?.fingerprint()).transpose()?;
+    let dir = cache.dir(Area::Loaders).join(Sha256::of_value(&(&pins, installed, sources, JAVAC, DOCS))?.short());
+    let tree = cache.tree(&dir, "the Java loader", |root| {
+        let jdk = install()?;
+        let is_fetched_tool = jdk.pins.paths.is_empty() && jdk.pins.sdk.is_empty();
+        let home = if is_fetched_tool { jdk.tools.root.join("lib/jvm") } else { jdk.main_root().to_owned() };
+        progress::status("Compiling", "the Java loader");
+        sources.iter().try_for_each(|(name, source)| files::write(&root.join(name), source))?;
+        // Fonts are a later JDK's, and would be most of the jar.
+        for (tool, arguments, more) in
+            [("javac", &JAVAC[..], None), ("javadoc", &DOCS[..], is_fetched_tool.then_some("--no-fonts"))]
+        {
+            let mut command = Command::new(home.join("bin").join(tool));
+            command
+                .env_clear()
+                .env("LC_ALL", "C.UTF-8")
+                .current_dir(root)
+                .args(["-J-XX:TieredStopAtLevel=1", "-J-XX:-UsePerfData"]);
+            process::run(command.args(arguments).args(more).args(sources.iter().map(|(name, _)| name)))?;
+        }
+        Ok(())
+    });
+    Ok(tree.context("cannot compile the Java loader")?.root)
+}

@@ -1,0 +1,116 @@
+//! `manifest.json`: every artifact of a run, which is all that `publish` and `verify` go by.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::config::matrix::Format;
+use crate::plan::platform::Platform;
+use crate::plan::variant::Variant;
+use crate::stage::evidence::Verdict;
+use crate::sys::digest::Sha256;
+use crate::sys::{files, json};
+
+const FILE: &str = "manifest.json";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub name: String,
+    pub version: semver::Version,
+    pub variants: Vec<Packaged>,
+    pub artifacts: Vec<Artifact>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Packaged {
+    pub name: String,
+    pub platform: Platform,
+    pub tests: Verdict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Archive,
+    Debug,
+    Sbom,
+    Jar,
+    Sources,
+    Javadoc,
+    Pom,
+    Wheel,
+    Image,
+}
+
+impl Kind {
+    pub fn format(self) -> Format {
+        match self {
+            Self::Archive | Self::Debug | Self::Sbom => Format::Archive,
+            Self::Jar | Self::Sources | Self::Javadoc | Self::Pom => Format::Jar,
+            Self::Wheel => Format::Wheel,
+            Self::Image => Format::Image,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Artifact {
+    pub kind: Kind,
+    /// `None` for what serves all variants: loaders, the POM and frontends.
+    pub variant: Option<String>,
+    pub platform: Option<Platform>,
+    /// `group:artifact:version[:classifier]`, `name==version`, `name:tag`, or an archive's file name.
+    pub coordinates: String,
+    /// Relative to the manifest.
+    pub path: PathBuf,
+    pub size: u64,
+    pub sha256: Sha256,
+    /// The `[frontend]` that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frontend: Option<String>,
+    /// Of an archive's content, as git and Julia hash a tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree_sha1: Option<String>,
+}
+
+impl Artifact {
+    pub fn file_name(&self) -> String {
+        files::name(&self.path)
+    }
+
+    pub fn is_of(&self, variant: &Variant) -> bool {
+        self.variant.as_ref() == Some(&variant.name) && self.platform == Some(variant.platform)
+    }
+}
+
+impl Manifest {
+    pub fn read(out: &Path) -> Result<Self> {
+        let path = out.join(FILE);
+        if !path.is_file() {
+            bail!("there is no {}\nhelp: run `xtask-dist package` first", files::shown(&path));
+        }
+        json::read(&path)
+    }
+
+    pub fn write(&self, out: &Path) -> Result<()> {
+        json::write(&out.join(FILE), self)
+    }
+
+    /// So that no later `publish` takes an earlier run's packages for a failed one's.
+    pub fn withdraw(out: &Path) -> Result<()> {
+        files::remove(&out.join(FILE))
+    }
+
+    /// The file of `artifact`, which must be as it was packaged.
+    pub fn checked_path(out: &Path, artifact: &Artifact) -> Result<PathBuf> {
+        let path = out.join(&artifact.path);
+        if !files::is_below(&artifact.path) || Sha256::of_file(&path)? != artifact.sha256 {
+            bail!(
+                "{} has changed since it was packaged: its sha256 is not the manifest's\nhelp: run `xtask-dist package` again",
+                files::shown(&path)
+            );
+        }
+        Ok(path)
+    }
+}

@@ -1,0 +1,89 @@
+//! What every destination can do, for one format.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::Result;
+use md5::Digest;
+
+use super::Options;
+use crate::archive::Blob;
+use crate::config::matrix::Format;
+use crate::package::manifest::{Artifact, Manifest};
+use crate::plan::variant::Variant;
+use crate::sys::digest::each_chunk;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    /// Also when it is there, but a file or an entry that goes with it is not.
+    Absent,
+    Same,
+    /// Its name is taken by other bytes.
+    Other,
+}
+
+/// Only `upload` and `commit` change anything, and both do only what is still to be done.
+pub trait Destination: Send + Sync {
+    /// Is shown all the files first, and refuses what this destination would.
+    fn prepare(&mut self, _files: &[&File<'_>], _options: Options) -> Result<()> {
+        Ok(())
+    }
+
+    fn state(&self, file: &File<'_>) -> Result<State>;
+
+    /// Whether another run has published all of this variant.
+    fn has(&self, variant: &Variant) -> Result<bool>;
+
+    /// Fails if an upload would be refused for its credentials.
+    fn check_access(&self) -> Result<()>;
+
+    fn upload(&self, file: &File<'_>) -> Result<()>;
+
+    /// Writes what points at the files, now that they and all variants are there.
+    fn commit(&self, _files: &[&File<'_>]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An artifact whose bytes are the manifest's.
+pub struct File<'a> {
+    pub artifact: &'a Artifact,
+    pub path: PathBuf,
+    pub blob: Blob,
+    checksums: OnceLock<Checksums>,
+}
+
+/// By the ending of the file in which Maven expects each.
+pub type Checksums = [(&'static str, String); 3];
+
+pub fn checksums(blob: &Blob) -> Result<Checksums> {
+    let (mut md5, mut sha1, mut sha256) = (md5::Md5::new(), sha1::Sha1::new(), sha2::Sha256::new());
+    each_chunk(blob.open()?, |chunk| {
+        md5.update(chunk);
+        sha1.update(chunk);
+        sha256.update(chunk);
+    })?;
+    Ok([
+        ("md5", hex::encode(md5.finalize())),
+        ("sha1", hex::encode(sha1.finalize())),
+        ("sha256", hex::encode(sha256.finalize())),
+    ])
+}
+
+impl<'a> File<'a> {
+    pub fn new(artifact: &'a Artifact, out: &Path) -> Result<Self> {
+        let path = Manifest::checked_path(out, artifact)?;
+        Ok(Self { artifact, blob: Blob::file(&path)?, path, checksums: OnceLock::new() })
+    }
+
+    pub fn format(&self) -> Format {
+        self.artifact.kind.format()
+    }
+
+    pub fn checksums(&self) -> Result<&Checksums> {
+        match self.checksums.get() {
+            Some(known) => Ok(known),
+            None => checksums(&self.blob).map(|made| self.checksums.get_or_init(|| made)),
+        }
+    }
+}

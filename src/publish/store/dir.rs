@@ -1,0 +1,63 @@
+//! A folder as a store.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::{Condition, Store, Stored};
+use crate::archive::Blob;
+use crate::net::http::Url;
+use crate::sys::digest::Sha256;
+use crate::sys::files;
+
+pub struct Dir {
+    pub root: PathBuf,
+}
+
+impl Store for Dir {
+    fn read(&self, path: &str) -> Result<Option<Stored>> {
+        Ok(self
+            .exists(path)?
+            .then(|| fs_err::read(self.root.join(path)))
+            .transpose()?
+            .map(|bytes| Stored { bytes, tag: None }))
+    }
+
+    fn exists(&self, path: &str) -> Result<bool> {
+        Ok(self.root.join(path).is_file())
+    }
+
+    fn digest(&self, path: &str) -> Result<Option<Sha256>> {
+        self.exists(path)?.then(|| Sha256::of_file(&self.root.join(path))).transpose()
+    }
+
+    fn write(&self, path: &str, blob: &Blob, _: Sha256, condition: Condition<'_>) -> Result<bool> {
+        let file = self.root.join(path);
+        let folder = file.parent().unwrap_or(&self.root);
+        fs_err::create_dir_all(folder)?;
+        // The folder itself is locked, which leaves no file in the repository. Some network file systems cannot.
+        let turn = fs_err::File::open(folder)?.into_file();
+        if turn.lock().is_ok() {
+            files::sweep(folder)?;
+        }
+        let holds = match condition {
+            Condition::None => true,
+            Condition::Absent => !file.exists(),
+            Condition::Unchanged(old) => self.read(path)?.is_some_and(|now| now.bytes == old.bytes),
+        };
+        if holds {
+            files::write_with(&file, |writer| Ok(blob.write_to(writer)?))?;
+        }
+        Ok(holds)
+    }
+
+    fn check_access(&self) -> Result<()> {
+        let nearest = self.root.ancestors().find(|dir| dir.exists()).unwrap_or(&self.root);
+        tempfile::tempfile_in(nearest).map(drop).with_context(|| format!("cannot write in {}", nearest.display()))
+    }
+
+    fn url(&self) -> Result<Url> {
+        let root = fs_err::canonicalize(&self.root).or_else(|_| std::path::absolute(&self.root))?;
+        Url::from_file_path(&root).ok().with_context(|| format!("{} has no URL", root.display()))
+    }
+}

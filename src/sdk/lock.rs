@@ -1,0 +1,204 @@
+//! `matrix.lock`. As with `Cargo.lock`, a pin stays while the matrix asks for it, and no index is read for it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::cache::Cache;
+use super::pins::Package;
+use super::{Network, base, channel};
+use crate::config::Config;
+use crate::config::definition::PackageSpec;
+use crate::plan::Plan;
+use crate::plan::platform::Platform;
+use crate::plan::variant::Part;
+use crate::sys::digest::Sha256;
+use crate::sys::error::Invalid;
+use crate::sys::{files, progress, text};
+
+const VERSION: u32 = 1;
+const HEADER: &str = "# Written by xtask-dist. Commit it; `xtask-dist sdk lock --update` moves the pins.\n";
+const DEFAULT_CHANNEL: &str = "conda-forge";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// Adds what is missing, and drops what is no longer used.
+    Complete,
+    /// Pins everything anew.
+    Update,
+    /// Fails where `Complete` would change the file.
+    Locked,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    version: u32,
+    #[serde(default, rename = "package", skip_serializing_if = "Vec::is_empty")]
+    packages: Vec<Entry>,
+    #[serde(default, rename = "image", skip_serializing_if = "Vec::is_empty")]
+    images: Vec<Image>,
+    #[serde(skip)]
+    channel: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    spec: String,
+    platform: Platform,
+    /// It runs on the build host. Another host's tools stay pinned, so that hosts do not undo each other.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    tool: bool,
+    #[serde(flatten)]
+    package: Package,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Image {
+    reference: String,
+    platform: Platform,
+    /// Of the platform's own manifest.
+    sha256: Sha256,
+}
+
+impl Lock {
+    /// The lock that fits the whole plan, whichever variants a run builds.
+    pub fn sync(config: &Config, plan: &Plan, cache: &Cache, mode: Mode) -> Result<Self> {
+        let old = Self::read(config)?;
+        let mut new = Self { version: VERSION, channel: old.channel.clone(), ..Self::default() };
+        new.packages.extend(old.packages.iter().filter(|entry| entry.tool && entry.platform != plan.host).cloned());
+
+        let mut missing: BTreeMap<(&str, Platform), Vec<(&PackageSpec, bool)>> = BTreeMap::new();
+        for ((platform, _), (spec, tool)) in wanted_packages(plan) {
+            new.packages.retain(|entry| (entry.platform, entry.spec.as_str()) != (platform, spec.text()));
+            match old.entry(spec, platform).filter(|_| mode != Mode::Update) {
+                Some(entry) => new.packages.push(Entry { tool, ..entry.clone() }),
+                None => missing.entry((old.channel_of(spec), platform)).or_default().push((spec, tool)),
+            }
+        }
+        let mut missing_images = Vec::new();
+        for (reference, platform) in
+            text::unique(plan.variants.iter().filter_map(|it| Some((plan.names.base(it)?, it.platform))))
+        {
+            match old.image(reference, platform).filter(|_| mode != Mode::Update) {
+                Some(sha256) => new.images.push(Image { reference: reference.to_owned(), platform, sha256 }),
+                None => missing_images.push((reference, platform)),
+            }
+        }
+
+        let path = config.lock_path();
+        let specs = missing.values().flatten().map(|(spec, _)| spec.text());
+        let lacks = text::join(
+            specs.chain(missing_images.iter().map(|(reference, _)| *reference)).take(4).map(|it| format!("`{it}`")),
+            ", ",
+        );
+        if mode == Mode::Locked && !lacks.is_empty() {
+            bail!(
+                "{} has no pin for {lacks}, and --locked forbids adding one\nhelp: run `xtask-dist sdk lock` and commit the file",
+                files::shown(&path)
+            );
+        }
+        if cache.remote.network == Network::Offline && !missing.is_empty() {
+            bail!(
+                "{} has no pin for {lacks}, and --offline forbids looking one up\nhelp: run `xtask-dist sdk lock` online",
+                files::shown(&path)
+            );
+        }
+        for ((name, platform), wanted) in missing {
+            let specs: Vec<&PackageSpec> = wanted.iter().map(|(spec, _)| *spec).collect();
+            let packages = channel::resolve(&cache.remote, name, platform.spelled().conda, &specs)?;
+            let entry = |((spec, tool), package): ((&PackageSpec, bool), Package)| Entry {
+                spec: spec.text().to_owned(),
+                platform,
+                tool,
+                package,
+            };
+            new.packages.extend(wanted.into_iter().zip(packages).map(entry));
+        }
+        for (reference, platform) in missing_images {
+            let sha256 = base::resolve(reference, platform, &config.root, cache)?;
+            new.images.push(Image { reference: reference.to_owned(), platform, sha256 });
+        }
+        new.packages.sort_by(|a, b| (&a.spec, a.platform).cmp(&(&b.spec, b.platform)));
+        new.images.sort_by(|a, b| (&a.reference, a.platform).cmp(&(&b.reference, b.platform)));
+
+        let used = |lock: &Self| (lock.packages.len(), lock.images.len());
+        if mode == Mode::Locked && used(&new) != used(&old) {
+            bail!(
+                "{} pins what the matrix no longer uses, and --locked forbids changing it\nhelp: run `xtask-dist sdk lock`",
+                files::shown(&path)
+            );
+        }
+        if mode != Mode::Locked && new != old {
+            progress::status("Locking", format!("{} packages in {}", new.packages.len(), files::shown(&path)));
+            files::write(&path, format!("{HEADER}{}", toml::to_string(&new)?))?;
+        }
+        Ok(new)
+    }
+
+    /// The lock as it is stored. Without a file it is empty.
+    pub fn read(config: &Config) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+        let channel = config.file.sdk.channel.as_deref().unwrap_or(DEFAULT_CHANNEL).to_owned();
+        let path = config.lock_path();
+        if !path.exists() {
+            return Ok(Self { channel, ..Self::default() });
+        }
+        let source = text::read_source(&path)?;
+        let damaged = |error: toml::de::Error| {
+            Invalid::new(format!("the lock is damaged: {}", error.message().trim()))
+                .at(&source.at(error.span().unwrap_or(0..0)))
+                .help("restore it from version control, or delete it and run `xtask-dist sdk lock`")
+        };
+        let Header { version } = toml::from_str(&source.text).map_err(damaged)?;
+        if version != VERSION {
+            let message = format!("{} has version {version}, and this xtask-dist reads {VERSION}", source.name);
+            return Err(Invalid::new(message).help("upgrade xtask-dist").into());
+        }
+        Ok(Self { channel, ..toml::from_str(&source.text).map_err(damaged)? })
+    }
+
+    fn channel_of<'a>(&'a self, spec: &'a PackageSpec) -> &'a str {
+        spec.channel().unwrap_or(&self.channel)
+    }
+
+    fn entry(&self, spec: &PackageSpec, platform: Platform) -> Option<&Entry> {
+        let same = |entry: &&Entry| entry.spec == spec.text() && entry.package.channel == self.channel_of(spec);
+        self.packages.iter().filter(same).find(|entry| entry.platform == platform)
+    }
+
+    pub fn package(&self, spec: &PackageSpec, platform: Platform) -> Result<&Package> {
+        match self.entry(spec, platform) {
+            Some(entry) => Ok(&entry.package),
+            None => bail!("the lock has no pin for `{}`\nhelp: run `xtask-dist sdk lock`", spec.text()),
+        }
+    }
+
+    pub fn image(&self, reference: &str, platform: Platform) -> Option<Sha256> {
+        self.images
+            .iter()
+            .find(|image| image.reference == reference && image.platform == platform)
+            .map(|image| image.sha256)
+    }
+}
+
+/// Each spec by platform, and whether it is wanted only as a tool.
+fn wanted_packages(plan: &Plan) -> BTreeMap<(Platform, &str), (&PackageSpec, bool)> {
+    let parts = || plan.variants.iter().flat_map(|variant| variant.parts.iter().map(|part| (variant.platform, part)));
+    let tools = parts()
+        .map(|(_, part)| part)
+        .chain([&plan.jdk])
+        .filter(|part| part.definition.path.is_none() || part.is_platform());
+    let mut wanted = BTreeMap::new();
+    for spec in tools.flat_map(|part: &Part| part.definition.tools.iter().flatten()) {
+        wanted.insert((plan.host, spec.text()), (spec, true));
+    }
+    for (platform, part) in parts() {
+        wanted.extend(part.definition.packages.iter().flatten().map(|spec| ((platform, spec.text()), (spec, false))));
+    }
+    wanted
+}

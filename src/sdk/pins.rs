@@ -1,0 +1,151 @@
+//! Exactly what one variant is built against. A stage carries this, so that any machine can fetch the same.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::lock::Lock;
+use crate::config::matrix::Format;
+use crate::plan::Plan;
+use crate::plan::platform::Platform;
+use crate::plan::variant::Part;
+use crate::sys::digest::Sha256;
+use crate::sys::error::Invalid;
+
+/// A conda package, by channel name and never by host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub channel: String,
+    /// `subdir/name-version-build.conda`
+    pub file: String,
+    pub size: u64,
+    pub sha256: Sha256,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub license: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Pin {
+    Conda(Package),
+    /// `name` is that of the axis value. The URL may hold `${VARIABLE}`s, which stay unexpanded here.
+    Url {
+        name: String,
+        url: String,
+        sha256: Sha256,
+    },
+}
+
+impl Pin {
+    pub fn sha256(&self) -> Sha256 {
+        match self {
+            Self::Conda(Package { sha256, .. }) | Self::Url { sha256, .. } => *sha256,
+        }
+    }
+
+    pub fn file_name(&self) -> &str {
+        let (Self::Conda(Package { file: path, .. }) | Self::Url { url: path, .. }) = self;
+        path.split(['?', '#']).next().and_then(|path| path.rsplit('/').next()).unwrap_or(path)
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Conda(_) => self.file_name().rsplitn(3, '-').nth(2).unwrap_or(self.file_name()),
+            Self::Url { name, .. } => name,
+        }
+    }
+
+    pub fn package(&self) -> Option<&Package> {
+        if let Self::Conda(package) = self { Some(package) } else { None }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pins {
+    /// Those of the platform: glibc, libgcc and libstdc++.
+    pub sysroot: Vec<Pin>,
+    /// Those of all other axes.
+    pub sdk: Vec<Pin>,
+    /// Programs for the build host.
+    pub tools: Vec<Pin>,
+    /// Installed toolkits by `axis-value`, as they were written.
+    pub paths: BTreeMap<String, String>,
+}
+
+pub(super) fn key(part: &Part) -> String {
+    format!("{}-{}", part.axis, part.value)
+}
+
+impl Pins {
+    pub fn of(parts: &[Part], platform: Platform, host: Platform, lock: &Lock) -> Result<Self> {
+        let mut pins = Self::default();
+        for part in parts {
+            let definition = &part.definition;
+            let own = if part.is_platform() { &mut pins.sysroot } else { &mut pins.sdk };
+            for spec in definition.packages.iter().flatten() {
+                own.push(Pin::Conda(lock.package(spec, platform)?.clone()));
+            }
+            match (&definition.url, definition.sha256) {
+                (Some(url), Some(sha256)) => own.push(Pin::Url { name: key(part), url: url.clone(), sha256 }),
+                (Some(_), None) => {
+                    let error = Invalid::new(format!("{} has a `url` and no `sha256`", part.title()));
+                    return Err(error
+                        .help(format!("add what `sha256sum` prints for the archive to {}", part.table()))
+                        .into());
+                }
+                (None, _) => {}
+            }
+            pins.paths.extend(definition.path.iter().map(|path| (key(part), path.clone())));
+            if definition.path.is_none() || part.is_platform() {
+                for spec in definition.tools.iter().flatten() {
+                    pins.tools.push(Pin::Conda(lock.package(spec, host)?.clone()));
+                }
+            }
+        }
+        for list in [&mut pins.sysroot, &mut pins.sdk, &mut pins.tools] {
+            *list = crate::sys::text::unique(list.drain(..));
+        }
+        Ok(pins)
+    }
+
+    /// The JDK, if any jar is made.
+    pub fn of_jdk(plan: &Plan, lock: &Lock) -> Result<Self> {
+        let has_jars = plan.variants.iter().any(|variant| plan.names.holds(Format::Jar, variant));
+        if has_jars {
+            Self::of(std::slice::from_ref(&plan.jdk), plan.host, plan.host, lock)
+        } else {
+            Ok(Self::default())
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Pin> {
+        self.sdk.iter().chain(&self.sysroot).chain(&self.tools)
+    }
+}
+
+/// Replaces each `${NAME}` with that variable, and a leading `~/` with the home folder.
+pub fn expand_variables(text: &str) -> Result<String, Invalid> {
+    let text = text.strip_prefix("~/").map_or(text.to_owned(), |rest| format!("${{HOME}}/{rest}"));
+    let mut pieces = text.split("${");
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (name, rest) =
+            piece.split_once('}').ok_or_else(|| Invalid::new(format!("`{text}` has a `${{` with no `}}`")))?;
+        let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+        expanded += &value
+            .ok_or_else(|| Invalid::new(format!("`{text}` needs the variable {name}")).help(format!("set {name}")))?;
+        expanded += rest;
+    }
+    Ok(expanded)
+}
+
+pub(super) fn resolve_path(text: &str, root: &Path) -> Result<std::path::PathBuf> {
+    let path = root.join(expand_variables(text)?);
+    if !path.is_dir() {
+        let error = Invalid::new(format!("there is no SDK at {}", path.display()));
+        return Err(error.help(format!("install it there, or change `path = \"{text}\"`")).into());
+    }
+    Ok(fs_err::canonicalize(path)?)
+}

@@ -1,0 +1,25 @@
+# Targets: {{ name }}::{{ name }} (shared){{ " and " ~ name ~ "::static" if has_static else "" }}.
+get_filename_component(_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+set({{ name }}_VARIANT "{{ variant }}")
+
+if(NOT TARGET {{ name }}::{{ name }})
+  add_library({{ name }}::{{ name }} SHARED IMPORTED)
+  set_target_properties({{ name }}::{{ name }} PROPERTIES
+{% if has_headers %}
+    INTERFACE_INCLUDE_DIRECTORIES "${_prefix}/include"
+{% endif %}
+    IMPORTED_LOCATION "${_prefix}/lib/{{ soname }}"
+    IMPORTED_SONAME "{{ soname }}")
+{% if has_static %}
+
+  add_library({{ name }}::static STATIC IMPORTED)
+  set_target_properties({{ name }}::static PROPERTIES
+{% if has_headers %}
+    INTERFACE_INCLUDE_DIRECTORIES "${_prefix}/include"
+{% endif %}
+    IMPORTED_LOCATION "${_prefix}/lib/lib{{ lib_name }}.a"
+    INTERFACE_LINK_DIRECTORIES "${_prefix}/lib"
+    INTERFACE_LINK_LIBRARIES "{{ static_link | join(";") }}")
+{% endif %}
+endif()
+unset(_prefix)

@@ -1,0 +1,91 @@
+/* The native methods of the Java loader's Probe: what Java 8 cannot ask by itself.
+ * JNI fixes the places of its functions, so this needs no JDK to compile. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define METHOD(name) Java_{{ class }}_##name
+
+typedef struct functions {
+    void *before[167];
+    void *(*new_string)(const struct functions **env, const char *text);
+    void *length;
+    const char *(*get_text)(const struct functions **env, void *string, void *is_copy);
+    void (*release_text)(const struct functions **env, void *string, const char *text);
+} const *Env;
+
+/* One line for each GPU, as nvidia-smi prints driver_version,compute_cap,uuid. A driver that has no GPU
+ * gives a line with its version alone. NVML, unlike CUDA, leaves a process able to fork. */
+void *METHOD(gpus)(Env *env, void *class) {
+    (void)class;
+    void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    if (!nvml)
+        return NULL;
+    int (*start)(void) = dlsym(nvml, "nvmlInit_v2"), (*stop)(void) = dlsym(nvml, "nvmlShutdown");
+    int (*get_driver)(char *, unsigned) = dlsym(nvml, "nvmlSystemGetDriverVersion");
+    int (*get_count)(unsigned *) = dlsym(nvml, "nvmlDeviceGetCount_v2");
+    int (*get_device)(unsigned, void **) = dlsym(nvml, "nvmlDeviceGetHandleByIndex_v2");
+    int (*get_capability)(void *, int *, int *) = dlsym(nvml, "nvmlDeviceGetCudaComputeCapability");
+    int (*get_uuid)(void *, char *, unsigned) = dlsym(nvml, "nvmlDeviceGetUUID");
+    if (!start || !get_driver || !get_count || !get_device || start() != 0)
+        return NULL;
+
+    char driver[80], *table = NULL;
+    size_t size;
+    unsigned count;
+    FILE *out;
+    if (get_driver(driver, sizeof driver) == 0 && get_count(&count) == 0 && (out = open_memstream(&table, &size))) {
+        fprintf(out, "%s\n", driver);
+        for (unsigned index = 0; index < count; index++) {
+            void *device;
+            int major, minor;
+            char uuid[96] = "", capability[32] = "unknown";
+            if (get_device(index, &device) != 0)
+                continue;
+            if (get_capability && get_capability(device, &major, &minor) == 0)
+                snprintf(capability, sizeof capability, "%d.%d", major, minor);
+            if (get_uuid)
+                get_uuid(device, uuid, sizeof uuid);
+            fprintf(out, "%s,%s,%s\n", driver, capability, uuid);
+        }
+        fclose(out);
+    }
+    if (stop)
+        stop();
+    void *answer = table ? (*env)->new_string(env, table) : NULL;
+    free(table);
+    return answer;
+}
+
+/* The version number of the loaded library `soname`, or 0. `call` is 0 for size_t f(void), 1 for
+ * int f(int *), and 2 for int f(int part, int *). */
+int64_t METHOD(version)(Env *env, void *class, void *soname, void *name, int32_t call) {
+    (void)class;
+    const char *file = (*env)->get_text(env, soname, NULL), *symbol = (*env)->get_text(env, name, NULL);
+    void *library = file && symbol ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *function = library ? dlsym(library, symbol) : NULL;
+    (*env)->release_text(env, soname, file);
+    (*env)->release_text(env, name, symbol);
+
+    int major = 0, minor = 0;
+    if (!function)
+        return 0;
+    if (call == 0)
+        return (int64_t)((size_t (*)(void))function)();
+    if (call == 1)
+        return ((int (*)(int *))function)(&major) == 0 ? major : 0;
+    int (*property)(int, int *) = function;
+    return property(0, &major) == 0 && property(1, &minor) == 0 ? major * 1000 + minor : 0;
+}
+
+/* Sets a variable of the process, unless it is set. */
+void METHOD(setDefault)(Env *env, void *class, void *name, void *value) {
+    (void)class;
+    const char *key = (*env)->get_text(env, name, NULL), *text = (*env)->get_text(env, value, NULL);
+    if (key && text)
+        setenv(key, text, 0);
+    (*env)->release_text(env, name, key);
+    (*env)->release_text(env, value, text);
+}

@@ -1,0 +1,107 @@
+package {{ package }};
+
+import java.io.BufferedReader;
+import java.io.File;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+
+/** What this machine has. It needs no toolkit, and never initialises CUDA. */
+final class Host {
+    final String platform;
+    /** Null with another C library. */
+    final String glibc;
+    final List<String> cpuFeatures;
+    String driver;
+    /** The compute capability of each GPU that CUDA would use, or 0 if it is unknown. */
+    final List<Integer> gpus = new ArrayList<>();
+
+    Host(String platform, String glibc, List<String> cpuFeatures) {
+        this.platform = platform;
+        this.glibc = glibc;
+        this.cpuFeatures = cpuFeatures;
+    }
+
+    static String platform() {
+        String system = System.getProperty("os.name").toLowerCase(Locale.ROOT);
+        return system + "-" + System.getProperty("os.arch").replace("amd64", "x86_64");
+    }
+
+    /** All but the driver and the GPUs. */
+    static Host detect() {
+        String features = group("(?m)^(?:flags|Features)\\s*:(.*)$", text("/proc/cpuinfo"));
+        String libc = group("(?m)(/.*/libc(?:\\.so\\.6|-2\\.[0-9.]+\\.so))(?: \\(deleted\\))?$", text("/proc/self/maps"));
+        String glibc = libc == null ? null : group("release version ([0-9]+\\.[0-9]+)", text(libc));
+        return new Host(platform(), glibc, Arrays.asList((features == null ? "" : features).trim().split("\\s+")));
+    }
+
+    /** A file's bytes as text, or nothing if it cannot be read. */
+    static String text(String path) {
+        try {
+            return new String(Files.readAllBytes(Paths.get(path)), StandardCharsets.ISO_8859_1);
+        } catch (IOException error) {
+            return "";
+        }
+    }
+
+    private static String group(String pattern, String text) {
+        Matcher matcher = Pattern.compile(pattern).matcher(text);
+        return matcher.find() ? matcher.group(1) : null;
+    }
+
+    void findGpus() {
+        String table = Probe.isLoaded() ? Probe.gpus() : null;
+        // Drivers before 510 refuse compute_cap.
+        table = table != null ? table : nvidiaSmi("driver_version,compute_cap,uuid");
+        table = table != null ? table : nvidiaSmi("driver_version,name,uuid");
+        if (table != null) {
+            setGpus(table, System.getenv("CUDA_VISIBLE_DEVICES"));
+        }
+    }
+
+    /** Reads lines of driver, capability and UUID, and applies CUDA_VISIBLE_DEVICES as CUDA does. */
+    void setGpus(String table, String setting) {
+        driver = table.trim().split("[,\\s]")[0];
+        List<String[]> rows = Arrays.stream(table.split("\n")).filter(line -> line.contains(","))
+                .map(line -> (line.trim() + ",,").split("\\s*,\\s*", -1)).collect(Collectors.toList());
+        List<String[]> visible = rows;
+        if (setting != null && !setting.startsWith("MIG-")) {
+            visible = new ArrayList<>();
+            for (String word : setting.trim().split("\\s*,\\s*")) {
+                String[] named = word.matches("[0-9]{1,9}") ? rows.stream().skip(Integer.parseInt(word)).findFirst().orElse(null)
+                        : rows.stream().filter(row -> word.startsWith("GPU-") && row[2].startsWith(word)).findFirst().orElse(null);
+                if (named == null) {
+                    break;
+                }
+                visible.add(named);
+            }
+        }
+        gpus.clear();
+        visible.forEach(row -> gpus.add(row[1].matches("[0-9]{1,2}\\.[0-9]") ? Integer.parseInt(row[1].replace(".", "")) : 0));
+    }
+
+    private static String nvidiaSmi(String fields) {
+        try {
+            Process process = new ProcessBuilder("nvidia-smi", "--query-gpu=" + fields, "--format=csv,noheader")
+                    .redirectError(new File("/dev/null")).start();
+            try (BufferedReader out = new BufferedReader(new InputStreamReader(process.getInputStream(), StandardCharsets.ISO_8859_1))) {
+                String table = out.lines().collect(Collectors.joining("\n")).trim();
+                return process.waitFor() == 0 && table.matches("(?s)[0-9].*") ? table : null;
+            }
+        } catch (IOException error) {
+            return null;
+        } catch (InterruptedException error) {
+            Thread.currentThread().interrupt();
+            return null;
+        }
+    }
+}

@@ -1,0 +1,194 @@
+package {{ package }};
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Collectors;
+
+/**
+ * Chooses the best variant of {{ name }} on the class path that this machine can run, and loads it.
+ *
+ * <p>{@code {{ env_prefix }}_VARIANT} names a variant, and {@code {{ env_prefix }}_LIBRARY} a file, to load in place
+ * of that choice. {@code {{ env_prefix }}_CACHE} names the folder into which libraries are extracted. Each is a system
+ * property or an environment variable. Every failure is an {@link UnsatisfiedLinkError} that says why.
+ */
+public final class NativeLoader {
+    private static final String CUSTOM = "custom";
+
+    private static Choice chosen;
+    private static boolean loaded;
+
+    private static final class Choice {
+        final String name;
+        final Path path;
+
+        Choice(String name, Path path) {
+            this.name = name;
+            this.path = path;
+        }
+    }
+
+    private NativeLoader() {}
+
+    /**
+     * Loads the best variant, once.
+     *
+     * @return the library's file
+     */
+    public static Path load() {
+        return load(null);
+    }
+
+    /**
+     * Loads one variant whatever GPUs there are, or fails.
+     *
+     * @param variant its name, or null for the best
+     * @return the library's file
+     */
+    public static synchronized Path load(String variant) {
+        Choice choice = choose(variant);
+        if (!loaded) {
+            try {
+                Sdk.open(choice.path);
+            } catch (UnsatisfiedLinkError error) {
+                throw new UnsatisfiedLinkError("cannot load the variant " + choice.name + ": " + error.getMessage());
+            }
+            chosen = choice;
+            loaded = true;
+        }
+        return choice.path;
+    }
+
+    /**
+     * Extracts the library without loading it. The SDK libraries that it needs are loaded, so that any FFI can open it.
+     *
+     * @return the file that {@link #load()} loads
+     */
+    public static synchronized Path libraryPath() {
+        return choose(null).path;
+    }
+
+    /**
+     * Names the variant that is loaded, or that {@link #load()} would load.
+     *
+     * @return its name
+     */
+    public static synchronized String variant() {
+        return choose(null).name;
+    }
+
+    /**
+     * Lists the variants on the class path for this platform, whether or not this machine can run them.
+     *
+     * @return their names, the most preferred first
+     */
+    public static List<String> available() {
+        String platform = Host.platform();
+        return Collections.unmodifiableList(Backend.installed().keySet().stream()
+                .filter(row -> row.platform.equals(platform)).map(row -> row.name).collect(Collectors.toList()));
+    }
+
+    /**
+     * Loads the library and prints the variant's name.
+     *
+     * @param arguments a variant's name, or none
+     */
+    public static void main(String[] arguments) {
+        try {
+            load(arguments.length > 0 ? arguments[0] : null);
+            System.out.println(variant());
+        } catch (UnsatisfiedLinkError error) {
+            System.err.println("error: " + error.getMessage());
+            System.exit(1);
+        }
+    }
+
+    private static Choice choose(String name) {
+        if (loaded && name != null && !name.equals(chosen.name) && !chosen.name.equals(CUSTOM)) {
+            throw new UnsatisfiedLinkError(
+                    "cannot load the variant " + name + ": " + chosen.name + " is loaded, and a process can hold only one");
+        }
+        if (chosen != null && (loaded || name == null)) {
+            return chosen;
+        }
+        String library = Release.setting("LIBRARY");
+        if (library != null && !Files.isRegularFile(Paths.get(library))) {
+            throw new UnsatisfiedLinkError(Release.ENV_PREFIX + "_LIBRARY is " + library + ", and there is no such file");
+        }
+        String wanted = name != null ? name : Release.setting("VARIANT");
+        Choice choice = library != null ? new Choice(CUSTOM, Paths.get(library).toAbsolutePath())
+                : wanted != null ? named(wanted.trim()) : best();
+        chosen = name == null ? choice : chosen;
+        return choice;
+    }
+
+    private static String add(Variant row) {
+        return "\nhelp: add the dependency " + Release.COORDINATES + ":" + row.classifier;
+    }
+
+    private static Choice named(String name) {
+        Host host = Host.detect();
+        List<Variant> rows = Rule.forPlatform(Release.VARIANTS, host);
+        Variant row = rows.stream().filter(it -> it.name.equals(name)).findFirst().orElseThrow(
+                () -> new UnsatisfiedLinkError(Release.TITLE + " has no variant " + name + "\nhelp: use one of "
+                        + rows.stream().map(it -> it.name).collect(Collectors.joining(", "))));
+        try {
+            Rule.fitWithoutGpu(row, host);
+            Backend backend = Backend.installed().get(row);
+            if (backend == null) {
+                throw new Unfit("is not on the class path" + add(row));
+            }
+            return new Choice(name, backend.prepare());
+        } catch (Unfit reason) {
+            throw new UnsatisfiedLinkError("cannot load " + Release.TITLE + ": the variant " + name + " " + reason.getMessage());
+        }
+    }
+
+    private static Choice best() {
+        Map<Variant, Backend> installed = Backend.installed();
+        Host host = Host.detect();
+        List<String> forGpu = new ArrayList<>();
+        installed.forEach((row, backend) -> {
+            if (row.needsGpu() && row.platform.equals(host.platform)) {
+                forGpu.add(row.name);
+                backend.offerProbe();
+            }
+        });
+        if (!forGpu.isEmpty()) {
+            host.findGpus();
+        }
+        Map<String, String> rejected = new LinkedHashMap<>();
+        for (Variant row : Rule.choose(new ArrayList<>(installed.keySet()), host, rejected)) {
+            try {
+                Choice choice = new Choice(row.name, installed.get(row).prepare());
+                if (!host.gpus.isEmpty() && !row.needsGpu()) {
+                    rejected.keySet().retainAll(forGpu);
+                    System.err.println("warning: " + Release.NAME + " uses the variant " + row.name
+                            + ", although there is a GPU:" + reasons(rejected));
+                }
+                return choice;
+            } catch (Unfit reason) {
+                rejected.put(row.name, reason.getMessage());
+            }
+        }
+
+        String message = installed.isEmpty() ? "no variant of " + Release.NAME + " is on the class path"
+                : "no variant of " + Release.TITLE + " on the class path can run here" + reasons(rejected);
+        host.findGpus();
+        message += Rule.choose(Release.VARIANTS, host, new LinkedHashMap<>()).stream()
+                .filter(row -> !installed.containsKey(row)).findFirst().map(NativeLoader::add).orElse("");
+        if (!forGpu.isEmpty() && host.gpus.isEmpty()) {
+            message += "\nhelp: " + Release.ENV_PREFIX + "_VARIANT=" + forGpu.get(0) + " loads that variant without a GPU";
+        }
+        throw new UnsatisfiedLinkError(message);
+    }
+
+    private static String reasons(Map<String, String> rejected) {
+        return rejected.entrySet().stream().map(it -> "\n  " + it.getKey() + " " + it.getValue()).collect(Collectors.joining());
+    }
+}

@@ -1,0 +1,112 @@
+package {{ package }};
+
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Which variant a host gets. {@code xtask-dist select} and the Python loader have the same rule, word for word. */
+final class Rule {
+    private enum Fit { NATIVE, COMPILED, NO_GPU }
+
+    private Rule() {}
+
+    static long part(String version, int index) {
+        String[] parts = version.split("\\.");
+        return index < parts.length && parts[index].matches("[0-9]{1,18}") ? Long.parseLong(parts[index]) : 0;
+    }
+
+    /** Compares the first {@code parts} numbers of two dotted versions. */
+    static boolean isOlder(String version, String other, int parts) {
+        for (int index = 0; index < parts; index++) {
+            if (part(version, index) != part(other, index)) {
+                return part(version, index) < part(other, index);
+            }
+        }
+        return false;
+    }
+
+    private static boolean isOlder(String version, String other) {
+        return isOlder(version, other, 6);
+    }
+
+    private static String capability(int gpu) {
+        return gpu / 10 + "." + gpu % 10;
+    }
+
+    /** Each name once, by its build for this platform if it has one. */
+    static List<Variant> forPlatform(List<Variant> rows, Host host) {
+        Map<String, Variant> first = new LinkedHashMap<>();
+        rows.stream().sorted(Comparator.comparing(row -> !row.platform.equals(host.platform)))
+                .forEachOrdered(row -> first.putIfAbsent(row.name, row));
+        return new ArrayList<>(first.values());
+    }
+
+    /** Returns the variants that fit, the best first, and adds each other with its reason to {@code rejected}. */
+    static List<Variant> choose(List<Variant> rows, Host host, Map<String, String> rejected) {
+        Map<Variant, Fit> fits = new LinkedHashMap<>();
+        for (Variant row : forPlatform(rows, host)) {
+            try {
+                fitWithoutGpu(row, host);
+                fits.put(row, row.needsGpu() ? fitGpus(row, host) : Fit.NO_GPU);
+            } catch (Unfit reason) {
+                rejected.put(row.name, reason.getMessage());
+            }
+        }
+        List<Variant> fitting = new ArrayList<>(fits.keySet());
+        fitting.sort(Comparator.comparing(fits::get));
+        return fitting;
+    }
+
+    static void fitWithoutGpu(Variant row, Host host) throws Unfit {
+        if (!row.platform.equals(host.platform)) {
+            throw new Unfit("is built for " + row.platform + ", not " + host.platform);
+        }
+        if (host.glibc == null || isOlder(host.glibc, row.glibc)) {
+            String has = host.glibc == null ? "another C library" : host.glibc;
+            throw new Unfit("needs glibc " + row.glibc + " or newer, and this host has " + has);
+        }
+        for (String feature : row.cpuFeatures) {
+            if (!host.cpuFeatures.contains(feature)) {
+                throw new Unfit("needs a CPU with " + feature);
+            }
+        }
+    }
+
+    private static Fit fitGpus(Variant row, Host host) throws Unfit {
+        if (host.driver == null) {
+            throw new Unfit("needs an NVIDIA GPU, and no driver was found");
+        }
+        if (host.gpus.isEmpty()) {
+            throw new Unfit("needs an NVIDIA GPU, and none is visible");
+        }
+        if (isOlder(host.driver, row.nativeDriver)) {
+            throw new Unfit("needs driver " + row.nativeDriver + " or newer, and this host has " + host.driver);
+        }
+        Fit fit = Fit.NATIVE;
+        if (row.nativeCode.isEmpty() && row.ptx == 0) {
+            return fit;
+        }
+        for (int gpu : host.gpus) {
+            if (gpu == 0) {
+                throw new Unfit("cannot be matched to a GPU of unknown compute capability");
+            }
+            if (row.newest != 0 && gpu > row.newest) {
+                throw new Unfit("has a cuDNN that knows GPUs up to " + capability(row.newest) + ", not " + capability(gpu));
+            }
+            if (row.nativeCode.stream().anyMatch(arch -> arch / 10 == gpu / 10 && arch <= gpu)) {
+                continue;
+            }
+            if (row.ptx == 0 || gpu < row.ptx) {
+                throw new Unfit("has no code for GPU " + capability(gpu));
+            }
+            if (isOlder(host.driver, row.ptxDriver)) {
+                throw new Unfit("has only PTX for GPU " + capability(gpu) + ", which needs driver " + row.ptxDriver
+                        + " or newer, and this host has " + host.driver);
+            }
+            fit = Fit.COMPILED;
+        }
+        return fit;
+    }
+}

@@ -1,0 +1,37 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>{{ group }}</groupId>
+  <artifactId>{{ artifact }}</artifactId>
+  <version>{{ version }}</version>
+  <name>{{ artifact }}</name>
+  <description>{{ description | xml }}</description>
+{% if repository %}
+  <url>{{ repository | xml }}</url>
+{% endif %}
+{% if license %}
+  <licenses>
+    <license>
+      <name>{{ license | xml }}</name>
+    </license>
+  </licenses>
+{% endif %}
+{% if authors %}
+  <developers>
+{% for author in authors %}
+    <developer>
+      <name>{{ author | xml }}</name>
+    </developer>
+{% endfor %}
+  </developers>
+{% endif %}
+{% if repository %}
+  <scm>
+    <url>{{ repository | xml }}</url>
+    <connection>scm:git:{{ repository | xml }}</connection>
+  </scm>
+{% endif %}
+  <properties>
+    <native.classifiers>{{ classifiers | join(",") }}</native.classifiers>
+  </properties>
+</project>

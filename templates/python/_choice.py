@@ -1,0 +1,123 @@
+"""Finds the installed variants, and picks one."""
+
+from __future__ import annotations
+
+import os
+
+from . import _host, _rule
+from ._release import DISTRIBUTION, ENV_PREFIX, NAME, VARIANTS, VERSION
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+# The name of a library that the user gave by its path.
+CUSTOM = "custom"
+
+
+class LoadError(OSError):
+    """No variant can be loaded. The message says why, for each."""
+
+
+class Choice:
+    def __init__(self, name: str, path: str) -> None:
+        self.name = name
+        self.path = path
+
+
+def installed() -> dict[str, ModuleType]:
+    """The package of each installed variant, the most preferred first."""
+    found = {}
+    for name, module in {row.name: row.module for row in VARIANTS}.items():
+        try:
+            package = __import__(module)
+        except ImportError:
+            continue
+        # An uninstall can leave an empty folder, which imports too.
+        if hasattr(package, "LIBRARY"):
+            found[name] = package
+    return found
+
+
+def _folder(package: ModuleType) -> str:
+    return os.path.dirname(os.path.abspath(str(package.__file__)))
+
+
+def _install(name: str) -> str:
+    return f"pip install '{DISTRIBUTION}[{name}]=={VERSION}'"
+
+
+def any_folder() -> str:
+    """Of a variant of this version, those that need no SDK first. Headers and exports are the same in all."""
+    packages = [package for package in installed().values() if package.VERSION == VERSION]
+    if not packages:
+        raise LoadError(f"no variant of {NAME} {VERSION} is installed\nhelp: {_install(VARIANTS[-1].name)}")
+    return _folder(min(packages, key=lambda package: len(package.RUNTIME)))
+
+
+def prepare(package: ModuleType) -> str:
+    """Returns the library's path, with its SDK loaded and checked."""
+    if package.VERSION != VERSION:
+        raise _rule.Unfit(f"is installed in version {package.VERSION}, and the loader in {VERSION}")
+    folder = os.path.join(_folder(package), "lib")
+    if package.RUNTIME or package.HOST_LIBRARIES or package.ENV:
+        from . import _sdk
+
+        _sdk.prepare(package, folder)
+    return os.path.join(folder, package.LIBRARY)
+
+
+def choose(name: str | None) -> Choice:
+    path = os.environ.get(f"{ENV_PREFIX}_LIBRARY")
+    if path:
+        if not os.path.isfile(path):
+            raise LoadError(f"{ENV_PREFIX}_LIBRARY is {path}, and there is no such file")
+        return Choice(CUSTOM, os.path.abspath(path))
+    name = name or os.environ.get(f"{ENV_PREFIX}_VARIANT", "").strip()
+    return _named(name) if name else _best()
+
+
+def _named(name: str) -> Choice:
+    host = _host.detect(with_gpus=False)
+    rows = _rule.for_platform(VARIANTS, host)
+    row = next((row for row in rows if row.name == name), None)
+    if row is None:
+        raise LoadError(f"{NAME} {VERSION} has no variant {name}\nhelp: use one of {', '.join(row.name for row in rows)}")
+    try:
+        _rule.fit_without_gpu(row, host)
+        package = installed().get(name)
+        if package is None:
+            raise _rule.Unfit(f"is not installed\nhelp: {_install(name)}")
+        return Choice(name, prepare(package))
+    except _rule.Unfit as reason:
+        raise LoadError(f"cannot load {NAME} {VERSION}: the variant {name} {reason}") from None
+
+
+def _best() -> Choice:
+    packages = installed()
+    rows = [row for row in VARIANTS if row.name in packages]
+    for_gpu = {row.name for row in rows if row.gpu}
+    host = _host.detect(with_gpus=bool(for_gpu))
+    fitting, rejected = _rule.choose(rows, host)
+    for row in fitting:
+        try:
+            choice = Choice(row.name, prepare(packages[row.name]))
+        except _rule.Unfit as reason:
+            rejected.append((row.name, str(reason)))
+            continue
+        if host.gpus and for_gpu and not row.gpu:
+            import warnings
+
+            reasons = "".join(f"\n  {name} {reason}" for name, reason in rejected if name in for_gpu)
+            warnings.warn(f"{NAME} uses the variant {row.name}, although there is a GPU:{reasons}", RuntimeWarning, 5)
+        return choice
+
+    message = f"no installed variant of {NAME} {VERSION} can run here" if rows else f"no variant of {NAME} is installed"
+    message += "".join(f"\n  {name} {reason}" for name, reason in rejected)
+    others, _ = _rule.choose(VARIANTS, _host.detect(with_gpus=True))
+    missing = [row.name for row in others if row.name not in packages or packages[row.name].VERSION != VERSION]
+    if missing:
+        message += f"\nhelp: {_install(missing[0])}"
+    if for_gpu and not host.gpus:
+        message += f"\nhelp: {ENV_PREFIX}_VARIANT={min(for_gpu)} loads that variant without a GPU"
+    raise LoadError(message)

@@ -1,0 +1,111 @@
+"""Which variant a host gets. `xtask-dist select` and the Java loader have the same rule, word for word."""
+
+from __future__ import annotations
+
+NATIVE, COMPILED, NO_GPU = range(3)
+
+
+class Unfit(Exception):
+    """Why a variant cannot run, as a sentence that lacks only the variant's name."""
+
+
+class Gpu:
+    """What a variant needs of the GPUs. Compute capabilities have no dot: 75 is 7.5."""
+
+    def __init__(self, native: list[int], ptx: int | None, newest: int | None, native_driver: str, ptx_driver: str) -> None:
+        self.native = native
+        self.ptx = ptx
+        self.newest = newest
+        self.native_driver = native_driver
+        self.ptx_driver = ptx_driver
+
+
+class Variant:
+    def __init__(self, name: str, module: str, platform: str, glibc: str, cpu_features: list[str], gpu: Gpu | None) -> None:
+        self.name = name
+        self.module = module
+        self.platform = platform
+        self.glibc = glibc
+        self.cpu_features = cpu_features
+        self.gpu = gpu
+
+
+class Host:
+    """`glibc` is None with another C library, and a GPU is None if its capability is unknown."""
+
+    def __init__(self, platform: str, glibc: str | None, cpu_features: list[str], driver: str | None, gpus: list[int | None]) -> None:
+        self.platform = platform
+        self.glibc = glibc
+        self.cpu_features = cpu_features
+        self.driver = driver
+        self.gpus = gpus
+
+
+def numbers(version: str) -> list[int]:
+    """The leading numbers of a dotted version, padded so that 2.17 equals 2.17.0."""
+    parts = []
+    for part in version.split("."):
+        if not part.isdigit():
+            break
+        parts.append(int(part))
+    return parts + [0] * (6 - len(parts))
+
+
+def capability(gpu: int) -> str:
+    return f"{gpu // 10}.{gpu % 10}"
+
+
+def for_platform(rows: list[Variant], host: Host) -> list[Variant]:
+    """Each name once, by its build for this platform if it has one."""
+    first: dict[str, Variant] = {}
+    for row in sorted(rows, key=lambda row: row.platform != host.platform):
+        first.setdefault(row.name, row)
+    return list(first.values())
+
+
+def choose(rows: list[Variant], host: Host) -> tuple[list[Variant], list[tuple[str, str]]]:
+    """The variants that fit, the best first, and the name and reason of each other."""
+    fitting, rejected = [], []
+    for row in for_platform(rows, host):
+        try:
+            fit_without_gpu(row, host)
+            fitting.append((_fit_gpus(row.gpu, host) if row.gpu else NO_GPU, row))
+        except Unfit as reason:
+            rejected.append((row.name, str(reason)))
+    return [row for _, row in sorted(fitting, key=lambda pair: pair[0])], rejected
+
+
+def fit_without_gpu(row: Variant, host: Host) -> None:
+    if row.platform != host.platform:
+        raise Unfit(f"is built for {row.platform}, not {host.platform}")
+    if host.glibc is None or numbers(host.glibc) < numbers(row.glibc):
+        raise Unfit(f"needs glibc {row.glibc} or newer, and this host has {host.glibc or 'another C library'}")
+    for feature in row.cpu_features:
+        if feature not in host.cpu_features:
+            raise Unfit(f"needs a CPU with {feature}")
+
+
+def _fit_gpus(needs: Gpu, host: Host) -> int:
+    if host.driver is None:
+        raise Unfit("needs an NVIDIA GPU, and no driver was found")
+    if not host.gpus:
+        raise Unfit("needs an NVIDIA GPU, and none is visible")
+    if numbers(host.driver) < numbers(needs.native_driver):
+        raise Unfit(f"needs driver {needs.native_driver} or newer, and this host has {host.driver}")
+    fit = NATIVE
+    for gpu in host.gpus if needs.native or needs.ptx else []:
+        if gpu is None:
+            raise Unfit("cannot be matched to a GPU of unknown compute capability")
+        if needs.newest and gpu > needs.newest:
+            raise Unfit(f"has a cuDNN that knows GPUs up to {capability(needs.newest)}, not {capability(gpu)}")
+        if any(arch // 10 == gpu // 10 and arch <= gpu for arch in needs.native):
+            continue
+        if needs.ptx is None or gpu < needs.ptx:
+            raise Unfit(f"has no code for GPU {capability(gpu)}")
+        if numbers(host.driver) < numbers(needs.ptx_driver):
+            raise Unfit(
+                f"has only PTX for GPU {capability(gpu)}, which needs driver {needs.ptx_driver} or newer, "
+                f"and this host has {host.driver}"
+            )
+        fit = COMPILED
+    return fit

@@ -1,0 +1,123 @@
+"""Finds, loads and checks the SDK libraries that a variant needs."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+
+from ._rule import Unfit, numbers
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+
+def prepare(package: ModuleType, own: str) -> None:
+    """Loads each linked library by its full path, so that the dynamic loader searches for none."""
+    folders = _folders(package, own)
+    names = [name for name, _ in package.RUNTIME] + package.HOST_LIBRARIES
+    paths = {name: _loaded(name) or _find(name, folders) for name in names}
+    missing = [name + _other_versions(name, folders) for name, path in paths.items() if not path]
+    if missing:
+        places = [folder for folder in folders if os.path.isdir(folder)]
+        places += [f"${name} (not set)" for name in ["LD_LIBRARY_PATH", *package.SDK_VARIABLES] if not os.environ.get(name)]
+        hint = f"; `pip install '{package.DISTRIBUTION}[sdk]'` brings them" if package.WHEEL_DIRS else ""
+        raise Unfit(f"needs {', '.join(missing)}; sought in {', '.join(places)}{hint}")
+
+    for name, value in package.ENV.items():
+        os.environ.setdefault(name, value)
+    for name in package.HOST_LIBRARIES + [name for name, linked in package.RUNTIME if linked]:
+        try:
+            library = ctypes.CDLL(paths[name])
+        except OSError as error:
+            raise Unfit(f"cannot load {name}: {error}") from None
+        for title, soname, function, call, units, built in package.CHECKS:
+            if soname == name:
+                path = str(paths[name])
+                _compare(title, _ask(library, function, call, units) or _in_name(path), built, len(units[0]), path)
+
+
+def _folders(package: ModuleType, own: str) -> list[str]:
+    """In order: the bundled libraries, the vendor's wheels, the library path, the SDK's variables, the system."""
+    folders = [own] + [os.path.join(root, below) for root in sys.path for below in package.WHEEL_DIRS]
+    folders += [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
+    machine = os.uname().machine
+    below = (f"targets/{machine}-linux/lib", "lib64", "lib/intel64", "lib")
+    folders += [os.path.join(os.environ[name], it) for name in package.SDK_VARIABLES if os.environ.get(name) for it in below]
+    folders += [os.path.join(sys.base_prefix, "lib"), *_cached_folders(package), "/usr/lib64", "/usr/lib"]
+    return list(dict.fromkeys(os.path.abspath(folder) for folder in folders))
+
+
+def _cached_folders(package: ModuleType) -> list[str]:
+    """The folders in which ldconfig has seen any version of the package's libraries."""
+    stems = [f"/{name.split('.so')[0]}.so" for name in [name for name, _ in package.RUNTIME] + package.HOST_LIBRARIES]
+    try:
+        with open("/etc/ld.so.cache", "rb") as cache:
+            texts = os.fsdecode(cache.read()).split("\0")
+    except OSError:
+        return []
+    return [os.path.dirname(text) for text in texts if text[:1] == "/" and any(stem in text for stem in stems)]
+
+
+def _loaded(name: str) -> str | None:
+    """The file that the process already has under this SONAME. It would win over any other."""
+    try:
+        handle = ctypes.CDLL(name, os.RTLD_NOLOAD)._handle
+    except OSError:
+        return None
+    # In glibc a handle is a link_map, whose second field is the path.
+    return os.fsdecode(ctypes.cast(handle, ctypes.POINTER(ctypes.c_char_p))[1])
+
+
+def _find(name: str, folders: list[str]) -> str | None:
+    for folder in folders:
+        try:
+            with open(os.path.join(folder, name), "rb") as file:
+                if file.read(5) == b"\x7fELF\x02":
+                    return file.name
+        except OSError:
+            continue
+    return None
+
+
+def _other_versions(name: str, folders: list[str]) -> str:
+    stem = name.split(".so")[0] + ".so."
+    for folder in folders:
+        try:
+            others = sorted(file for file in os.listdir(folder) if file.startswith(stem))
+        except OSError:
+            continue
+        if others:
+            return f" (found {os.path.join(folder, others[0])}, another version)"
+    return ""
+
+
+def _ask(library: ctypes.CDLL, name: str | None, call: str, units: list[list[int]]) -> str | None:
+    if name is None or not hasattr(library, name):
+        return None
+    function, first, second = library[name], ctypes.c_int(), ctypes.c_int()
+    if call == "value":
+        function.restype = ctypes.c_size_t
+        number = function()
+    elif call == "pointer":
+        number = 0 if function(ctypes.byref(first)) else first.value
+    else:
+        failed = function(0, ctypes.byref(first)) or function(1, ctypes.byref(second))
+        number = 0 if failed else first.value * 1000 + second.value
+    for steps in units:
+        if number >= steps[0]:
+            return ".".join(str(number % above // step) for above, step in zip([number + 1, *steps], steps))
+    return None
+
+
+def _in_name(path: str) -> str | None:
+    """7.6.5 for a link to libx.so.7.6.5. A file that is named by its SONAME alone tells nothing new."""
+    real = os.path.basename(os.path.realpath(path))
+    return None if real == os.path.basename(path) else real.partition(".so.")[2] or None
+
+
+def _compare(title: str, found: str | None, built: str, parts: int, path: str) -> None:
+    if found and (numbers(found)[0] != numbers(built)[0] or numbers(found)[:parts] < numbers(built)[:parts]):
+        wanted = ".".join(built.split(".")[:parts])
+        raise Unfit(f"needs {title} {wanted} or a later {numbers(built)[0]}.x, and {path} is {title} {found}")
