@@ -185,5 +185,8 @@ fn specs_without_rpath(gcc: &Path) -> Result<Option<String>> {
         Some(end) if index > 0 => piece[end..].to_owned(),
         _ => piece.to_owned(),
     };
-    Ok(Some(text::join(specs.split("-rpath /").enumerate().map(without_path), "")))
+    // Only the specs that change: gcc has by then added to others, such as the sysroot to `link`.
+    let changed = specs.split("\n\n").filter(|spec| spec.contains("-rpath /"));
+    let mend = |spec: &str| text::join(spec.trim().split("-rpath /").enumerate().map(without_path), "") + "\n\n";
+    Ok(Some(text::join(changed.map(mend), "")).filter(|specs| !specs.is_empty()))
 }

@@ -32,9 +32,7 @@ fn items(version: &str) -> Vec<Item> {
             items.push(Item::Number(number));
         } else if run.starts_with(char::is_alphabetic) {
             // 1.0-rc is 1-rc.
-            while items.last() == Some(&Item::Number(0)) {
-                items.pop();
-            }
+            drop_zeros(&mut items);
             items.push(
                 WORDS
                     .iter()
@@ -43,7 +41,14 @@ fn items(version: &str) -> Vec<Item> {
             );
         }
     }
+    drop_zeros(&mut items);
     items
+}
+
+fn drop_zeros(items: &mut Vec<Item>) {
+    while items.last() == Some(&Item::Number(0)) {
+        items.pop();
+    }
 }
 
 pub fn compare(a: &str, b: &str) -> Ordering {

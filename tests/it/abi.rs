@@ -1,0 +1,90 @@
+//! The ABI gate.
+
+use crate::support::{Project, Run, read};
+
+const HEADER: &str = "#include <stddef.h>
+typedef struct demo_handle demo_handle;
+typedef enum { DEMO_CPU, DEMO_GPU } demo_device;
+typedef struct { int rank; int flags; size_t shape[4]; unsigned low : 3, high : 5; float (*scale)(float); } demo_view;
+int demo_add(int a, int b);
+demo_handle *demo_open(const demo_view *view, demo_device device);
+void demo_close(demo_handle *handle);
+";
+
+/// Each edit of the header, whether it breaks callers, and what the refusal names.
+const CHANGES: [(&str, &str, Option<&str>); 14] = [
+    ("void demo_close(demo_handle *handle);", "", Some("demo_close is removed")),
+    ("int b)", "long b)", Some("demo_add was `fn(int, int) -> int`, and is `fn(int, long) -> int`")),
+    ("int b)", "int b, int c)", Some("demo_add was")),
+    ("int demo_add", "double demo_add", Some("-> double")),
+    ("int rank;", "long rank;", Some("had `rank @ 0: int`, and has `rank @ 0: long`")),
+    ("int rank; int flags;", "int flags; int rank;", Some("had `rank @ 0: int`, and has `rank @ 4: int`")),
+    ("shape[4]", "shape[8]", Some("struct demo_view had 56 bytes, and has 88")),
+    ("low : 3", "low : 4", Some("had `high @ bits 323+5: unsigned int`, and has `high @ bits 324+5")),
+    ("(*scale)(float)", "(*scale)(double)", Some("*fn(double) -> float")),
+    ("DEMO_CPU, DEMO_GPU", "DEMO_GPU, DEMO_CPU", Some("had `DEMO_CPU = 0`, and has `DEMO_CPU = 1`")),
+    ("DEMO_GPU }", "DEMO_GPU, DEMO_TPU }", None),
+    ("int a, int b", "int left, int right", None),
+    ("int flags;", "int options;", None),
+    ("void demo_close", "int demo_new(void);\nvoid demo_close", None),
+];
+
+/// Gives the core this header, and a function for each of its prototypes.
+fn declare(project: &Project, header: &str) {
+    let prototypes = header.lines().filter(|line| line.ends_with(");") && !line.starts_with("typedef"));
+    let bodies: String = prototypes.map(|line| line.replace(");", ") { __builtin_trap(); }\n")).collect();
+    project.write("demo.h", header).write("demo.c", format!("#include \"demo.h\"\n{bodies}"));
+}
+
+fn with_baseline() -> Project {
+    let project = Project::bare();
+    declare(project.matrix(crate::support::C_CORE.replace("smoke = \"smoke.c\"\n", "")), HEADER);
+    project.tool("abi check").fails(2).says("abi update");
+    project.tool("abi update").ok();
+    project
+}
+
+#[test]
+fn each_break_is_refused_by_name_and_nothing_else_is() {
+    let project = with_baseline();
+    for (old, new, named) in CHANGES {
+        declare(&project, &HEADER.replace(old, new));
+        project.tool("abi check").ran().exits(named.is_some().into()).says(named.unwrap_or("keeps the C API of 1.0.0"));
+    }
+}
+
+#[test]
+fn a_release_may_break_only_with_a_new_soname() {
+    let project = with_baseline();
+    declare(&project, &HEADER.replace("int b)", "long b)"));
+    project.tool("release --set-version 1.1.0").fails(1).says("release it as 2.0.0");
+    assert!(!project.path("dist/repo").exists());
+    project.tool("release --set-version 2.0.0").ok();
+
+    project.tool("abi update --set-version 0.3.0").ok();
+    declare(&project, HEADER);
+    project.tool("abi check --set-version 0.3.1").fails(1).says("release it as 0.4.0");
+    project.tool("abi check --set-version 0.4.0").ok();
+}
+
+#[test]
+#[ignore = "needs abidiff and clang"]
+fn the_verdicts_are_abidiffs_and_do_not_depend_on_the_compiler() {
+    let project = with_baseline();
+    let by_gcc = read(project.path("abi.toml"));
+    project.tool("abi update").env("CC", "clang").ok();
+    assert_eq!(read(project.path("abi.toml")), by_gcc);
+
+    project.sh("cc -g -shared -fPIC demo.c -o old.so").ok();
+    for (old, new, _) in CHANGES {
+        declare(&project, &HEADER.replace(old, new));
+        let theirs = project.sh("cc -g -shared -fPIC demo.c -o new.so; abidiff --no-added-syms old.so new.so").ran();
+        assert!(matches!(theirs.code, Some(0 | 4 | 12)), "{}", theirs.all());
+        assert_eq!(
+            project.tool("abi check").ran().code == Some(1),
+            theirs.code != Some(0),
+            "{old} to {new}: {}",
+            theirs.all()
+        );
+    }
+}

@@ -1,0 +1,143 @@
+//! `matrix.toml`, `variants/` and `list`.
+
+use serde_json::json;
+
+use crate::support::{C_CORE, Project, Run, read, repository, strings};
+
+fn names(project: &Project, arguments: &str) -> Vec<String> {
+    strings(&project.tool(&format!("list --json {arguments}")).ok().json()["variants"], "name")
+}
+
+fn with(matrix: &str) -> Project {
+    let project = Project::bare();
+    project.write("matrix.toml", format!("{C_CORE}{matrix}"));
+    project
+}
+
+#[test]
+fn the_repositorys_matrix_lists_its_variants_offline() {
+    let listing = Project::bare()
+        .tool("list --json --offline --platform all --matrix")
+        .arg(repository("matrix.toml"))
+        .ok()
+        .json();
+    let expected = "cpu mkl mkl-dynamic gpu-cu92 gpu-cu100 gpu-cu101 gpu-cu129 gpu-cu130 gpu-cu92-mkl gpu-cu100-mkl gpu-cu101-mkl cpu";
+    assert_eq!(strings(&listing["variants"], "name").join(" "), expected);
+    assert_eq!(listing["schema"], 1);
+    assert_eq!(listing["variants"][5]["classifier"], "linux-x86_64-gpu-cu101");
+    assert_eq!(listing["variants"][5]["axes"], json!({ "backend": "gpu", "cuda": "10.1", "cudnn": "7" }));
+    assert_eq!(listing["variants"][11]["classifier"], "linux-aarch_64-cpu");
+}
+
+#[test]
+fn with_no_matrix_table_there_is_one_variant() {
+    assert_eq!(names(&with(""), ""), ["cpu"]);
+}
+
+#[test]
+fn variants_are_chosen_by_name_glob_and_short_form() {
+    let project = with("[matrix]\nbackend = ['cpu', 'gpu', 'gpu-mkl']\ncuda = [9, 10, 10.1]\ncudnn = [7]");
+    assert_eq!(names(&project, "--variant cu101mkl,cpu --variant cu92"), ["cpu", "gpu-cu92", "gpu-cu101-mkl"]);
+    assert_eq!(names(&project, "--variant gpu-cu10?"), ["gpu-cu100", "gpu-cu101"]);
+    project.tool("list --variant gpu-cu102").fails(2).says("did you mean `gpu-cu10");
+}
+
+#[test]
+fn a_name_does_not_depend_on_what_else_is_listed() {
+    let gpu = "[matrix]\nbackend = ['gpu']\ncuda = ['10.2', '12.9']\n";
+    assert_eq!(names(&with(&format!("{gpu}cudnn = [8]")), ""), ["gpu-cu102-cudnn8", "gpu-cu129-cudnn8"]);
+    assert_eq!(
+        names(&with(&format!("{gpu}cudnn = [7, 8, 9]")), ""),
+        ["gpu-cu102", "gpu-cu102-cudnn8", "gpu-cu129-cudnn8", "gpu-cu129"]
+    );
+    assert_eq!(names(&with(&format!("{gpu}sm = [35, 80]")), ""), ["gpu-cu102-sm35", "gpu-cu129-sm80"]);
+}
+
+#[test]
+fn a_project_adds_axes_and_overlays_values() {
+    let project = with(
+        "[matrix]\nbackend = ['cpu', 'gpu']\ncuda = [10.1]\nsimd = ['plain', 'avx2']\nexclude = [{ backend = 'gpu', simd = 'avx2' }]\n[variants.cuda.10.1]\ndriver = '418.87'",
+    );
+    project.write("variants/simd/plain.toml", "label = ''").write("variants/simd/avx2.toml", "cpu-features = ['avx2']");
+    project.write("variants/cuda/10.1.toml", "driver = '1'\narchs = [75]");
+    let listing = project.tool("list --json").ok().json();
+    assert_eq!(strings(&listing["variants"], "name"), ["cpu", "cpu-avx2", "gpu-cu101"]);
+    assert_eq!(listing["variants"][1]["needs"]["cpu_features"], json!(["avx2"]));
+    let gpu = &listing["variants"][2]["needs"]["gpu"];
+    assert_eq!((&gpu["ptx_driver"], &gpu["ptx"]), (&json!("418.87"), &json!("7.5")));
+}
+
+#[test]
+fn errors_point_at_the_line_and_suggest_the_fix() {
+    let gpu = "[matrix]\nbackend = ['gpu']\n";
+    let cases = [
+        ("smoek = 'x'", 11, "did you mean `smoke`?"),
+        ("device_tests = 'x'", 11, "did you mean `device-tests`?"),
+        ("[matrix]\nbackend = ['cpu', 'mlk']", 12, "did you mean `mkl`?"),
+        ("[matrix]\nbackends = ['cpu']", 12, "did you mean `backend`?"),
+        ("[wheel]\nruntime = 'bundle'", 12, "did you mean `bundled`?"),
+        ("[variants.backend.gpu]\nfeature = []", 12, "did you mean `features`?"),
+        ("[variants.backend.gup]\nfeatures = []", 11, "did you mean `gpu`?"),
+        (&format!("{gpu}cuda = [10.1, 12.9]\ncudnn = [7]"), 13, "cuDNN 7 has no build for CUDA 12.9"),
+        (&format!("{gpu}cuda = [10.10]"), 13, "unknown cuda `10.10`"),
+        (&format!("{gpu}cuda = ['10.1.243']"), 13, "did you mean `10.1`?"),
+        ("[matrix]\ncuda = [10.1]", 12, "no listed backend uses `cuda`"),
+        ("[matrix]\nbackend = ['cpu', 'mkl']\nexclude = [{ backend = 'mkl' }]", 13, "this excludes it"),
+        ("[matrix]\nplatform = ['macos-aarch64']", 12, "is reserved"),
+        ("[publish.x]\nkind = 'maven'\npath = 'x'", 11, "write `url`"),
+        ("[publish.x]\nkind = 'pypi'\nurl = 'https://example.org'\nmax-size = 'large'", 14, "is no size"),
+    ];
+    for (matrix, line, message) in cases {
+        with(matrix).tool("list").fails(2).says(&format!("matrix.toml:{line}:")).says(message);
+    }
+}
+
+#[test]
+fn a_file_as_people_save_or_type_it_gives_the_same_variants() {
+    let project = with("[matrix]\nbackend = [\"cpu\", \"gpu\"]\ncuda = [\"10.1\"]\n");
+    let clean = read(project.path("matrix.toml"));
+    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let typed = ["10.1", "[\"v10.1\"]", "[\"cu101\"]", "[10.1, \"10.1\"]"]
+        .map(|cuda| clean.replace("[\"10.1\"]", cuda).into_bytes());
+    let saved =
+        [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.replace("gpu", "GPU")].map(String::into_bytes);
+    for bytes in typed.into_iter().chain(saved).chain([utf16]) {
+        assert_eq!(names(project.write("matrix.toml", bytes), ""), ["cpu", "gpu-cu101"]);
+    }
+}
+
+#[test]
+fn two_variants_that_normalise_to_one_name_are_refused() {
+    let project =
+        with("[matrix]\nsimd = ['a', 'b']\n[variants.simd.a]\nlabel = 'v.2'\n[variants.simd.b]\nlabel = 'V_2'");
+    project.tool("list").fails(2).says("`cpu-v.2` and `cpu-V_2`");
+    with("[matrix]\nbackend = ['cpu', 'mkl']\n[wheel]\nvariant-name = '{name}-bin'")
+        .tool("list")
+        .fails(2)
+        .says("would both be the wheel");
+}
+
+#[test]
+fn a_version_that_would_sort_wrongly_is_refused() {
+    let project = with("");
+    project.tool("list --set-version 1.0.0-1").fails(2).says("would not sort `-1` before 1.0.0");
+    project.tool("list --set-version 1.0.0+abc").fails(2).says("an image tag cannot hold `+`");
+}
+
+#[test]
+fn a_matrix_past_the_limit_is_refused() {
+    let values: Vec<String> = (0..30).map(|value| format!("v{value}")).collect();
+    let axes = ["one", "two", "three"];
+    let lists: String = axes.iter().map(|axis| format!("{axis} = {values:?}\n")).collect();
+    let tables: String =
+        axes.iter().flat_map(|axis| values.iter().map(move |value| format!("[variants.{axis}.{value}]\n"))).collect();
+    with(&format!("[matrix]\n{lists}{tables}")).tool("list").fails(2).says("limit of 10000 variants");
+}
+
+#[test]
+fn stored_formats_of_a_later_release_are_refused_by_name() {
+    let project = Project::bare();
+    project.matrix(format!("format = 2\n{C_CORE}")).tool("list").fails(2).says("upgrade xtask-dist");
+    project.c_matrix("").write("matrix.lock", "version = 2").tool("sdk lock").fails(2).says("upgrade xtask-dist");
+    project.write("dist/manifest.json", r#"{"schema": 2}"#).tool("publish").fails(1).says("upgrade xtask-dist");
+}

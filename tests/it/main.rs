@@ -1,0 +1,25 @@
+//! The tool as its users run it, judged by outside readers.
+//!
+//! A test that needs the network, a client or a server is `#[ignore]`d, and `ci/test` installs those and runs it.
+
+mod abi;
+mod audit;
+mod building;
+mod central;
+mod choosing;
+mod config;
+mod docs;
+mod faults;
+mod frontends;
+mod images;
+mod java_loader;
+mod loading;
+mod packages;
+mod publishing;
+mod sdk;
+mod services;
+mod supply_chain;
+mod support;
+mod tensor_core;
+mod testing;
+mod toolkits;

@@ -1,0 +1,162 @@
+//! Real repository servers on loopback. Each takes writes from `USER` with `PASSWORD`.
+
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use super::{Run, http, sh, write};
+
+pub const USER: &str = "publisher";
+pub const PASSWORD: &str = "correct-horse-battery";
+/// Of `USER` and `PASSWORD`.
+pub const BASIC: &str = "Basic cHVibGlzaGVyOmNvcnJlY3QtaG9yc2UtYmF0dGVyeQ==";
+
+pub struct Daemon {
+    pub port: u16,
+    child: Child,
+    dir: tempfile::TempDir,
+}
+
+impl Daemon {
+    /// `command` is given a folder with `data/` and `passwords`, and a port.
+    fn start(command: impl Fn(&Path, u16) -> Command) -> Self {
+        // Another test may take the port between its choice and its use.
+        for _ in 0..5 {
+            let (dir, port) =
+                (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+            sh(
+                r#"cd "$1"; mkdir data; htpasswd -Bbc -C 4 passwords "$2" "$3"; htpasswd -mbc md5-passwords "$2" "$3""#,
+                [&dir.path(), &USER, &PASSWORD],
+            )
+            .ok();
+            let log = fs_err::File::create(dir.path().join("log")).unwrap().into_file();
+            let child = command(dir.path(), port)
+                .current_dir(dir.path())
+                .stdin(Stdio::null())
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn();
+            let mut daemon = Self { port, child: child.expect("ci/test installs the servers"), dir };
+            while daemon.child.try_wait().unwrap().is_none() {
+                if TcpStream::connect(("127.0.0.1", port)).is_ok() {
+                    return daemon;
+                }
+                std::thread::sleep(Duration::from_millis(30));
+            }
+            eprintln!("{}", super::read(daemon.dir.path().join("log")));
+        }
+        panic!("the server does not start");
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.dir.path().join("data")
+    }
+
+    /// Anyone may read.
+    pub fn nginx() -> Self {
+        Self::start(|dir, port| {
+            let temporary: String =
+                ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path tmp; ")).concat();
+            let config = format!(
+                "daemon off; master_process off; pid pid; error_log stderr; events {{}}
+                 http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; root data; client_max_body_size 0;
+                 location / {{ dav_methods PUT; create_full_put_path on;
+                 limit_except GET {{ auth_basic repository; auth_basic_user_file md5-passwords; }} }} }} }}"
+            );
+            write(dir.join("nginx.conf"), config);
+            let mut nginx = Command::new("nginx");
+            nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(dir);
+            nginx
+        })
+    }
+
+    pub fn pypiserver() -> Self {
+        Self::start(|_, port| {
+            let mut server = Command::new("pypi-server");
+            server.args(format!("run -i 127.0.0.1 -p {port} -P md5-passwords -a update --disable-fallback --hash-algo sha256 --backend simple-dir data").split(' '));
+            server
+        })
+    }
+
+    pub fn registry() -> Self {
+        Self::registry_with("{htpasswd: {realm: registry, path: passwords}}")
+    }
+
+    pub fn registry_with(auth: &str) -> Self {
+        Self::start(|dir, port| {
+            let storage = format!("{{filesystem: {{rootdirectory: {}/data}}}}", dir.display());
+            write(
+                dir.join("config.yml"),
+                format!(
+                    "version: 0.1\nlog: {{level: error}}\nstorage: {storage}\nhttp: {{addr: '127.0.0.1:{port}'}}\nauth: {auth}\n"
+                ),
+            );
+            let mut registry = Command::new("docker-registry");
+            registry.args(["serve", "config.yml"]);
+            registry
+        })
+    }
+
+    /// With the bucket `releases`, which anyone may read.
+    pub fn minio() -> Self {
+        let daemon = Self::start(|dir, port| {
+            let mut minio = Command::new("minio");
+            minio.env("HOME", dir).env("MINIO_ROOT_USER", USER).env("MINIO_ROOT_PASSWORD", PASSWORD);
+            minio.envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")));
+            minio.args(["server", "--quiet", "--address", &format!("127.0.0.1:{port}"), "data"]);
+            minio
+        });
+        let credentials = rusty_s3::Credentials::new(USER, PASSWORD);
+        let bucket =
+            rusty_s3::Bucket::new(daemon.url().parse().unwrap(), rusty_s3::UrlStyle::Path, "releases", "us-east-1")
+                .unwrap();
+        let policy = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","Action":["s3:GetObject","s3:ListBucket"],
+            "Resource":["arn:aws:s3:::releases","arn:aws:s3:::releases/*"]}]}"#;
+        for (query, body) in [(None, ""), (Some("policy"), policy)] {
+            let mut action = bucket.create_bucket(&credentials);
+            query.iter().for_each(|name| rusty_s3::S3Action::query_mut(&mut action).insert(*name, ""));
+            let url = rusty_s3::S3Action::sign(&action, Duration::from_secs(600));
+            let headers = [("host", url.authority().to_owned()), ("content-length", body.len().to_string())]
+                .map(|(name, value)| (name.to_owned(), value));
+            let request = http::Request {
+                method: "PUT".into(),
+                path: format!("{}?{}", url.path(), url.query().unwrap()),
+                headers: headers.into(),
+                body: body.into(),
+            };
+            // It listens before it is ready.
+            let is_done = |_: &u32| {
+                request.forward(daemon.port).starts_with(b"HTTP/1.1 2")
+                    || (std::thread::sleep(Duration::from_millis(100)), false).1
+            };
+            assert!(
+                (0..600).any(|attempt| is_done(&attempt)),
+                "{}",
+                String::from_utf8_lossy(&request.forward(daemon.port))
+            );
+        }
+        daemon
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Gives the named destinations the servers' credentials.
+pub fn logged_in(mut command: Command, names: &[&str]) -> Command {
+    for name in names {
+        command
+            .env(format!("XTASK_DIST_{}_USERNAME", name.to_uppercase()), USER)
+            .env(format!("XTASK_DIST_{}_PASSWORD", name.to_uppercase()), PASSWORD);
+    }
+    command
+}
