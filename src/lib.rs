@@ -15,6 +15,7 @@ mod plan;
 mod publish;
 mod sdk;
 mod stage;
+mod support;
 mod sys;
 mod test;
 mod verify;

@@ -84,9 +84,10 @@ pub fn build_system_files(core: &Core, info: &Info, dir: &Path) -> Result<()> {
     places.iter().try_for_each(|(source, place)| files::write(&dir.join(place), template::render(source, &values)?))
 }
 
-/// Java 8 cannot call C by itself, so a jar that has a GPU or an SDK to ask about carries this.
+/// Java 8 cannot call C by itself, so where there may be a GPU or an SDK to ask about, a jar carries this.
 pub fn jni_probe(job: &Job<'_>, toolchain: &Toolchain, info: &Info, scratch: &Path, dir: &Path) -> Result<()> {
-    let asks = info.needs.gpu.is_some() || !info.runtime.checks.is_empty() || !info.runtime.env.is_empty();
+    let has_gpus = job.plan.variants.iter().any(|it| it.platform == info.platform && it.needs.gpu.is_some());
+    let asks = has_gpus || !info.runtime.checks.is_empty() || !info.runtime.env.is_empty();
     if !asks || !job.plan.names.holds(Format::Jar, job.variant) {
         return Ok(());
     }

@@ -6,11 +6,14 @@ mod debug;
 mod list;
 mod outcomes;
 mod output;
+mod prune;
 mod publish;
 mod release;
+mod report;
 mod sdk;
 mod select;
 mod shared;
+mod support;
 mod test;
 mod verify;
 
@@ -62,6 +65,15 @@ enum Command {
     /// Say which variant a host gets, why, and how to depend on it
     #[command(after_help = "Example: xtask-dist select --driver 418.39 --gpu 7.5")]
     Select(select::Arguments),
+    /// Show where each CUDA and cuDNN version stands under the support policy
+    #[command(after_help = "Example: xtask-dist support --check")]
+    Support(support::Arguments),
+    /// Plan or do the retirement of versions that are due
+    #[command(after_help = "Example: xtask-dist prune --cuda 9.2 --apply")]
+    Prune(prune::Arguments),
+    /// Write one page on the variants, support windows and GPUs
+    #[command(after_help = "Example: xtask-dist report --markdown >> notes.md")]
+    Report(report::Arguments),
     /// Compare the C API with its baseline, or write the baseline
     #[command(subcommand, after_help = "Example: xtask-dist abi check --variant cpu")]
     Abi(abi::Command),
@@ -99,6 +111,9 @@ fn dispatch(Arguments { command, shared }: &Arguments) -> Result<()> {
         Command::Publish(arguments) => publish::run(shared, arguments),
         Command::Release(arguments) => release::run(shared, arguments),
         Command::Select(arguments) => select::run(shared, arguments),
+        Command::Support(arguments) => support::run(shared, arguments),
+        Command::Prune(arguments) => prune::run(shared, arguments),
+        Command::Report(arguments) => report::run(shared, arguments),
         Command::Abi(command) => abi::run(shared, command),
         Command::Debug(arguments) => debug::run(shared, arguments),
     }

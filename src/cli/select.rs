@@ -80,14 +80,15 @@ fn described(shared: &Shared, arguments: &Arguments) -> Result<Host> {
 
 pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
     let (project, host) = (shared.project()?, described(shared, arguments)?);
-    let choice = rule::choose(project.plan.select(&shared.variant, Platforms::All)?, &host);
+    let mut choice = rule::choose(project.plan.select(&shared.variant, Platforms::All)?, &host);
+    choice.rejected.extend(rule::only_dropped(&project.plan, &host));
     let (best, fitting) =
         (choice.fitting.first(), choice.fitting.iter().map(|variant| &variant.name).collect::<Vec<_>>());
     let snippets = best.map(|variant| snippets(&project, variant)).unwrap_or_default();
     if shared.json {
         let snippets: std::collections::BTreeMap<_, _> = snippets.into_iter().collect();
         output::json(
-            &json!({ "variant": fitting.first(), "fitting": fitting, "rejected": choice.rejected, "host": host, "snippets": snippets }),
+            &json!({ "variant": fitting.first(), "notice": best.and_then(|it| it.notice.as_ref()), "fitting": fitting, "rejected": choice.rejected, "host": host, "snippets": snippets }),
         )?;
     } else {
         let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
@@ -101,6 +102,7 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
             .enumerate()
             .map(|(rank, name)| format!("  {name} {}", if rank == 0 { "fits best" } else { "fits" }));
         fits.chain(choice.rejected.iter().map(|it| format!("  {} {}", it.name, it.reason))).for_each(output::line);
+        best.and_then(|it| Some(format!("\n{} {}", it.name, it.notice.as_ref()?))).into_iter().for_each(output::line);
         snippets
             .iter()
             .for_each(|(tool, snippet)| output::line(format!("\n{tool}:\n  {}", snippet.replace('\n', "\n  "))));

@@ -42,7 +42,9 @@ definition! {
     replaced {
         label: String,
         aliases: Vec<String>,
-        released: Released,
+        released: Day,
+        generation: String,
+        macros: Macros,
         extends: Vec<Spanned<String>>,
         uses: Vec<String>,
         priority: Count,
@@ -93,6 +95,18 @@ impl Definition {
         }
         self.replace_keys(over);
     }
+}
+
+/// The preprocessor macros that tell a toolkit's version, each as a formula of `major`, `minor`, `patch` and `arch`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Macros {
+    /// Those that its headers define.
+    pub header: BTreeMap<String, String>,
+    /// Those that its compiler defines.
+    pub compiler: BTreeMap<String, String>,
+    /// Those that its compiler defines only for device code.
+    pub device: BTreeMap<String, String>,
 }
 
 /// How a loader asks a run-time library for its version.
@@ -186,12 +200,12 @@ impl fmt::Display for Arch {
 
 serde_as_text!(Arch);
 
-/// A day of release. One known only by its month counts from the first.
+/// A day. One known only by its month counts from the first.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Released(pub jiff::civil::Date);
+pub struct Day(pub jiff::civil::Date);
 
-impl TryFrom<String> for Released {
+impl TryFrom<String> for Day {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

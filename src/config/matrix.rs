@@ -38,6 +38,8 @@ pub struct MatrixFile {
     pub image: ImageTable,
     #[serde(default)]
     pub frontend: BTreeMap<Text, FrontendTable>,
+    #[serde(default)]
+    pub support: super::support::SupportTable,
     pub sign: Option<SignTable>,
     #[serde(default)]
     pub publish: BTreeMap<Text, super::destination::DestinationTable>,

@@ -6,6 +6,7 @@ pub mod definition;
 pub mod destination;
 pub mod matrix;
 mod parse;
+pub mod support;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -51,12 +52,25 @@ impl Config {
             }
         };
         let root = fs_err::canonicalize(path.parent().unwrap_or(Path::new("/")))?;
-        let source = text::read_source(&path)?;
+        Self::parse(root.join(files::name(&path)), root, text::read_source(&path)?)
+    }
+
+    /// The project as it would be if its `matrix.toml` held `text`.
+    pub fn with_text(&self, text: &str) -> Result<Self> {
+        let source = Source { name: format!("{}, as it would be", self.source.name), text: text.to_owned() };
+        Self::parse(self.path.clone(), self.root.clone(), Arc::new(source))
+    }
+
+    fn parse(path: PathBuf, root: PathBuf, source: Arc<Source>) -> Result<Self> {
         let mut file: MatrixFile = parse::parse(&source)?;
         file.check(&source)?;
         let catalog = Catalog::load(&root, std::mem::take(&mut file.variants), &source)?;
         let core = Core::resolve(&file.core, &root, &source)?;
-        Ok(Self { path: root.join(files::name(&path)), root, source, file, core, catalog })
+        Ok(Self { path, root, source, file, core, catalog })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.source.text
     }
 
     pub fn at<T>(&self, value: &toml::Spanned<T>) -> Location {

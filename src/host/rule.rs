@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Host;
+use crate::plan::Plan;
 use crate::plan::needs::{GpuNeeds, Needs, by_preference};
 use crate::plan::variant::Variant;
 
@@ -40,6 +41,14 @@ pub fn choose<'a>(variants: impl IntoIterator<Item = &'a Variant>, host: &Host) 
     }
     fitting.sort_by_key(|(fit, _)| *fit);
     Choice { fitting: fitting.into_iter().map(|(_, variant)| variant).collect(), rejected }
+}
+
+/// The dropped variant that would serve a host whose GPUs no variant of the matrix does.
+pub fn only_dropped(plan: &Plan, host: &Host) -> Option<Rejection> {
+    let is_served =
+        plan.variants.iter().any(|variant| variant.needs.gpu.is_some() && fit(&variant.needs, host).is_ok());
+    let gone = plan.dropped.iter().find(|it| !is_served && fit(&it.needs, host).is_ok())?;
+    Some(Rejection { name: gone.name.clone(), reason: format!("fits this host, but {}", gone.reason()) })
 }
 
 pub fn fit(needs: &Needs, host: &Host) -> Result<Fit, String> {

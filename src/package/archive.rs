@@ -22,6 +22,7 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
         "variant": info.variant,
         "platform": info.platform,
         "tests": one.verdict,
+        "deprecated": one.variant.notice.as_ref().map(|notice| format!("{} {notice}", info.variant)),
         "needs": info.needs,
         "runtime_libs": info.runtime.libraries.iter().map(|it| &it.name).collect::<Vec<_>>(),
         "runtime_env": info.runtime.env,

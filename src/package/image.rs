@@ -187,7 +187,8 @@ fn annotations(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&Base>) -> An
     let standard =
         standard.into_iter().filter_map(|(key, value)| Some((format!("org.opencontainers.image.{key}"), value?)));
     let own = [("variant", one.variant.name.clone()), ("tests", one.verdict.to_string())];
-    standard.chain(own.map(|(key, value)| (format!("xtask-dist.{key}"), value))).collect()
+    let notice = one.variant.notice.as_ref().map(|notice| ("deprecated", format!("{} {notice}", one.variant.name)));
+    standard.chain(own.into_iter().chain(notice).map(|(key, value)| (format!("xtask-dist.{key}"), value))).collect()
 }
 
 /// Adds to the base's configuration, whose user, entry point and other variables stay.

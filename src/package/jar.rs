@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::manifest::{Artifact, Kind};
-use super::rows::rows;
+use super::rows::{dropped, rows};
 use super::{Packer, Tested, javac, sbom};
 use crate::archive::{Entry, zip};
 use crate::config::matrix::Format;
@@ -45,12 +45,14 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
         template::render("maven/variant.properties", &values)?,
     )?);
     entries.extend(packer.licenses(&format!("{folder}/licenses"), one, &bundled)?);
-    let attributes = [
+    let mut attributes = vec![
         ("Automatic-Module-Name", format!("{}.{}", names.java_package, identifier(&classifier))),
         ("Implementation-Title", format!("{} ({})", names.name(Format::Jar), one.note())),
         ("Native-Variant", info.variant.clone()),
         ("Native-Tests", one.verdict.to_string()),
     ];
+    attributes
+        .extend(one.variant.notice.as_ref().map(|notice| ("Native-Deprecated", format!("{} {notice}", info.variant))));
     Ok(vec![write(packer, Kind::Jar, Some(one.variant), Some(&classifier), &attributes, entries)?])
 }
 
@@ -72,7 +74,7 @@ pub fn loader(packer: &Packer<'_>) -> Result<Vec<Artifact>> {
     let coordinates = names.maven_coordinates(version);
     let release = template::render(
         "maven/release.properties",
-        &json!({ "version": version, "coordinates": coordinates, "rows": rows }),
+        &json!({ "version": version, "coordinates": coordinates, "rows": rows, "dropped": dropped(packer.plan) }),
     )?;
     let folder = format!("META-INF/native/{}", core.name);
     let mut entries = tree(javac::CLASSES)?;

@@ -76,7 +76,7 @@ pub fn package(
             }
             artifacts.push(sbom::of_variant(&packer, one)?);
         }
-        if plan.variants.iter().any(|variant| plan.names.holds(Format::Jar, variant)) {
+        if plan.jdk.is_some() {
             artifacts.extend(jar::loader(&packer)?);
         }
         if plan.variants.iter().any(|variant| plan.names.holds(Format::Wheel, variant)) {
@@ -177,7 +177,8 @@ impl Tested<'_> {
             _ if self.variant.needs.gpu.is_some() => "; untested: no test has run on a GPU",
             _ => "; untested: no test has run",
         };
-        format!("{} variant{tests}", self.variant.name)
+        let notice = self.variant.notice.as_ref().map(|notice| format!("; it {notice}"));
+        format!("{} variant{tests}{}", self.variant.name, notice.unwrap_or_default())
     }
 
     fn shared_library(&self) -> (String, PathBuf) {

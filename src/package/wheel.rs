@@ -5,7 +5,7 @@ use base64::Engine;
 use serde_json::json;
 
 use super::manifest::{Artifact, Kind};
-use super::rows::rows;
+use super::rows::{dropped, rows};
 use super::{Packer, Tested, sbom};
 use crate::archive::{Entry, zip};
 use crate::config::Config;
@@ -84,6 +84,7 @@ pub(super) fn loader_sources(config: &Config, plan: &Plan) -> Result<Vec<(String
         "version": plan.versions.python,
         "distribution": names.name(Format::Wheel),
         "env_prefix": names.env_prefix,
+        "dropped": dropped(plan),
         "rows": rows(plan, Format::Wheel, |variant| identifier(&names.variant_name(Format::Wheel, variant))),
     });
     let render = |file: String| {
@@ -154,6 +155,7 @@ fn write(packer: &Packer<'_>, wheel: Wheel<'_>) -> Result<Artifact> {
         "expression": core.license.as_deref().and_then(text::spdx),
         "license_files": wheel.licenses.iter().map(|entry| entry.name.trim_start_matches("licenses/")).collect::<Vec<_>>(),
         "repository": core.repository,
+        "deprecated": wheel.variant.is_some_and(|variant| variant.notice.is_some()),
         "extras": wheel.extras,
         "requires": wheel.requires,
     });

@@ -6,14 +6,18 @@ pub mod needs;
 mod pattern;
 pub mod platform;
 mod resolve;
+pub mod retirement;
 pub mod variant;
 pub mod version;
 
 use self::names::Names;
 use self::platform::Platform;
+pub use self::resolve::title;
+use self::retirement::{Dropped, Retirement};
 use self::variant::{Part, Variant};
 use self::version::Versions;
 use crate::config::Config;
+use crate::config::matrix::Format;
 use crate::sys::error::Invalid;
 use crate::sys::text;
 
@@ -23,8 +27,11 @@ pub struct Plan {
     pub variants: Vec<Variant>,
     pub versions: Versions,
     pub names: Names,
-    /// The JDK that compiles the Java loader.
-    pub jdk: Part,
+    /// The JDK that compiles the Java loader, if any jar is made.
+    pub jdk: Option<Part>,
+    pub retirements: Vec<Retirement>,
+    /// Those of the latest release first.
+    pub dropped: Vec<Dropped>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,10 +42,18 @@ pub enum Platforms {
 
 impl Plan {
     pub fn new(config: &Config, host: Platform, version: Option<semver::Version>) -> Result<Self, Invalid> {
-        let variants = expand::variants(config, host)?;
+        let mut variants = expand::variants(config, host)?;
+        let retirements = Retirement::all(config, &variants)?;
+        retirement::give_notice(&mut variants, &retirements);
+        let mut dropped: Vec<Dropped> = retirements.iter().flat_map(Retirement::dropped).collect();
+        dropped.sort_by_key(|it| {
+            std::cmp::Reverse((it.last_release.clone(), it.needs.gpu.as_ref().map(|gpu| gpu.ptx_driver.clone())))
+        });
         let versions = Versions::new(version.unwrap_or_else(|| config.core.version.clone()))?;
-        let names = Names::new(config, &versions, &variants)?;
-        Ok(Self { host, variants, versions, names, jdk: resolve::tool(&config.catalog, "jdk", host) })
+        let names = Names::new(config, &versions, &variants, &dropped)?;
+        let has_jars = variants.iter().any(|variant| names.holds(Format::Jar, variant));
+        let jdk = has_jars.then(|| resolve::tool(&config.catalog, "jdk", host));
+        Ok(Self { host, variants, versions, names, jdk, retirements, dropped })
     }
 
     /// The variants that `--variant` and `--platform` mean.
@@ -51,6 +66,10 @@ impl Plan {
         for (typed, glob) in patterns.iter().zip(&globs) {
             let matching: Vec<&Variant> = self.variants.iter().filter(|variant| variant.matches(glob)).collect();
             if matching.is_empty() {
+                if let Some(gone) = self.dropped.iter().find(|it| it.matches(glob)) {
+                    return Err(Invalid::new(format!("{} {}", gone.name, gone.reason()))
+                        .help("build it from that release's sources"));
+                }
                 let names = text::unique(self.variants.iter().map(|variant| &variant.name));
                 return Err(Invalid::new(format!("no variant matches `{typed}`")).suggest(typed, names));
             }

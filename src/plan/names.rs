@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::retirement::Dropped;
 use super::variant::{self, Variant};
 use super::version::Versions;
 use crate::config::Config;
@@ -48,17 +49,22 @@ pub fn identifier(name: &str) -> String {
     if unfit { format!("_{name}") } else { name }
 }
 
-/// Compiles the globs of a `variants` key. One that matches nothing is a mistake.
-pub fn filter(patterns: &[Text], config: &Config, variants: &[Variant]) -> Result<Vec<glob::Pattern>, Invalid> {
+/// Compiles the globs of a `variants` key. One that matches nothing, and never did, is a mistake.
+pub fn filter(
+    patterns: &[Text],
+    config: &Config,
+    variants: &[Variant],
+    dropped: &[Dropped],
+) -> Result<Vec<glob::Pattern>, Invalid> {
     patterns
         .iter()
-        .map(|typed| known_glob(typed.get_ref(), variants).map_err(|error| error.at(&config.at(typed))))
+        .map(|typed| known_glob(typed.get_ref(), variants, dropped).map_err(|error| error.at(&config.at(typed))))
         .collect()
 }
 
-fn known_glob(typed: &str, variants: &[Variant]) -> Result<glob::Pattern, Invalid> {
+fn known_glob(typed: &str, variants: &[Variant], dropped: &[Dropped]) -> Result<glob::Pattern, Invalid> {
     let glob = variant::glob(typed)?;
-    if variants.iter().any(|variant| variant.matches(&glob)) {
+    if variants.iter().any(|variant| variant.matches(&glob)) || dropped.iter().any(|it| it.matches(&glob)) {
         return Ok(glob);
     }
     Err(Invalid::new(format!("no variant matches `{typed}`"))
@@ -66,7 +72,12 @@ fn known_glob(typed: &str, variants: &[Variant]) -> Result<glob::Pattern, Invali
 }
 
 impl Names {
-    pub(super) fn new(config: &Config, versions: &Versions, variants: &[Variant]) -> Result<Self, Invalid> {
+    pub(super) fn new(
+        config: &Config,
+        versions: &Versions,
+        variants: &[Variant],
+        dropped: &[Dropped],
+    ) -> Result<Self, Invalid> {
         let (file, core) = (&config.file, &config.core);
         let dotted = |given: &Option<Text>, what: &str, allowed: &str| match given {
             Some(text) if !text.get_ref().split('.').all(|word| is_plain(word, allowed)) => {
@@ -108,7 +119,7 @@ impl Names {
             let given =
                 |text: Option<&Text>, default: &str| text.map_or(default.to_owned(), |text| text.get_ref().clone());
             let plan = FormatPlan {
-                variants: keys.variants.map(|patterns| filter(patterns, config, variants)).transpose()?,
+                variants: keys.variants.map(|patterns| filter(patterns, config, variants, dropped)).transpose()?,
                 name: tidy(format, &given(keys.name, name).replace("{name}", &core.name)),
                 variant_name: given(keys.variant_name, variant_name),
                 runtime: keys.runtime.unwrap_or(runtime),
@@ -121,7 +132,7 @@ impl Names {
             Some(Base::All(base)) => vec![(variant::glob("*")?, base.clone())],
             Some(Base::ByVariant(bases)) => bases
                 .iter()
-                .map(|(typed, base)| Ok((known_glob(typed, variants)?, base.clone())))
+                .map(|(typed, base)| Ok((known_glob(typed, variants, dropped)?, base.clone())))
                 .collect::<Result<_, Invalid>>()?,
         };
         Ok(names)

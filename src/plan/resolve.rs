@@ -167,7 +167,7 @@ pub fn variant(values: &[&Listed<'_>], catalog: &Catalog, host: Platform) -> Res
     add_components(&mut parts, &name)?;
     let axes = values[1..].iter().map(|listed| (listed.axis.to_owned(), listed.value.to_owned())).collect();
     let labels = labels.into_iter().map(|(axis, label)| (axis.to_owned(), label.to_owned())).collect();
-    Ok(Variant { needs: Needs::of(platform, &parts), name, platform, axes, labels, parts })
+    Ok(Variant { needs: Needs::of(platform, &parts), name, platform, axes, labels, parts, notice: None })
 }
 
 /// Each axis's label. A value that another names as its default adds none.

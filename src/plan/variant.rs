@@ -17,6 +17,8 @@ pub struct Variant {
     /// The platform, then each value after those that it extends.
     pub parts: Vec<Part>,
     pub needs: Needs,
+    /// If it is deprecated, a sentence that says so and lacks only its name.
+    pub notice: Option<String>,
 }
 
 /// A value's definition as it holds for one variant.
@@ -60,6 +62,14 @@ impl Variant {
     /// The name of its stage, and of all else that one platform's build owns.
     pub fn id(&self) -> String {
         format!("{}-{}", self.platform, self.name)
+    }
+
+    pub fn has(&self, axis: &str, value: &str) -> bool {
+        if axis == "platform" {
+            self.platform.spelled().name == value
+        } else {
+            self.axes.get(axis).is_some_and(|own| own == value)
+        }
     }
 
     /// Whether `glob` matches its name or, with a toolkit, its short forms `cu101-mkl` and `cu101mkl`.

@@ -42,7 +42,7 @@ impl<'a> Target<'a> {
             return Err(Invalid::new(format!("matrix.toml has no [publish.{name}]")).suggest(name, known));
         };
         if let Some(patterns) = &table.variants {
-            let globs = names::filter(patterns, config, &plan.variants)?;
+            let globs = names::filter(patterns, config, &plan.variants, &plan.dropped)?;
             variants.retain(|variant| globs.iter().any(|glob| variant.matches(glob)));
         }
         let folder = config.root.join(expand_variables(table.path.as_deref().unwrap_or_default())?);

@@ -132,9 +132,27 @@ impl Lock {
         }
         if mode != Mode::Locked && new != old {
             progress::status("Locking", format!("{} packages in {}", new.packages.len(), files::shown(&path)));
-            files::write(&path, format!("{HEADER}{}", toml::to_string(&new)?))?;
+            new.write(config)?;
         }
         Ok(new)
+    }
+
+    /// Without the pins that `plan` has no use for. Nothing is looked up.
+    pub fn trimmed(mut self, plan: &Plan) -> Self {
+        let wanted = wanted_packages(plan);
+        self.packages.retain(|entry| {
+            wanted.contains_key(&(entry.platform, entry.spec.as_str())) || (entry.tool && entry.platform != plan.host)
+        });
+        self.images.retain(|image| {
+            plan.variants
+                .iter()
+                .any(|it| it.platform == image.platform && plan.names.base(it) == Some(&image.reference))
+        });
+        self
+    }
+
+    pub fn write(&self, config: &Config) -> Result<()> {
+        files::write(&config.lock_path(), format!("{HEADER}{}", toml::to_string(self)?))
     }
 
     /// The lock as it is stored. Without a file it is empty.
@@ -191,7 +209,7 @@ fn wanted_packages(plan: &Plan) -> BTreeMap<(Platform, &str), (&PackageSpec, boo
     let parts = || plan.variants.iter().flat_map(|variant| variant.parts.iter().map(|part| (variant.platform, part)));
     let tools = parts()
         .map(|(_, part)| part)
-        .chain([&plan.jdk])
+        .chain(&plan.jdk)
         .filter(|part| part.definition.path.is_none() || part.is_platform());
     let mut wanted = BTreeMap::new();
     for spec in tools.flat_map(|part: &Part| part.definition.tools.iter().flatten()) {

@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::lock::Lock;
-use crate::config::matrix::Format;
 use crate::plan::Plan;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Part;
@@ -112,12 +111,7 @@ impl Pins {
 
     /// The JDK, if any jar is made.
     pub fn of_jdk(plan: &Plan, lock: &Lock) -> Result<Self> {
-        let has_jars = plan.variants.iter().any(|variant| plan.names.holds(Format::Jar, variant));
-        if has_jars {
-            Self::of(std::slice::from_ref(&plan.jdk), plan.host, plan.host, lock)
-        } else {
-            Ok(Self::default())
-        }
+        Self::of(plan.jdk.as_slice(), plan.host, plan.host, lock)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Pin> {

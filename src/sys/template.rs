@@ -23,6 +23,7 @@ pub fn render(name: &str, values: &impl Serialize) -> Result<String> {
     engine.add_filter("xml", xml);
     engine.add_filter("line", super::text::one_line);
     engine.add_filter("python", python);
+    engine.add_filter("markdown", markdown);
     engine.add_filter("pkgconfig", pkgconfig);
     engine.add_filter("properties", properties);
     Ok(engine.render_named_str(name, source, Serde(values))?)
@@ -40,6 +41,12 @@ pub fn names(folder: &str) -> Vec<String> {
 fn xml(text: &str) -> String {
     let allowed = |c: &char| !(c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}')) || matches!(c, '\n' | '\t');
     quick_xml::escape::escape(text.chars().filter(allowed).collect::<String>()).into_owned()
+}
+
+/// The text of a table's cell.
+fn markdown(text: &str) -> String {
+    let escape = |c: char| if "\\`*_[]<>|&~#".contains(c) { format!("\\{c}") } else { c.to_string() };
+    super::text::one_line(text).chars().map(escape).collect()
 }
 
 fn python(text: &str) -> String {

@@ -22,6 +22,32 @@ pub fn read_source(path: &Path) -> Result<Arc<Source>> {
     Ok(Arc::new(Source { name, text }))
 }
 
+/// Replaces a file that `read_source` has read, in its encoding and with its line ends and permissions.
+pub fn rewrite(path: &Path, text: &str) -> Result<()> {
+    let (path, old) = (fs_err::canonicalize(path)?, fs_err::read(path)?);
+    let has_crlf =
+        old.iter().filter(|byte| **byte != 0).collect::<Vec<_>>().windows(2).any(|pair| pair == [&b'\r', &b'\n']);
+    let has_mark = matches!(old[..], [0xEF, 0xBB, 0xBF, ..] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);
+    let text = format!(
+        "{}{}",
+        if has_mark { "\u{feff}" } else { "" },
+        text.replace('\n', if has_crlf { "\r\n" } else { "\n" })
+    );
+    let bytes: Vec<u8> = match old[..] {
+        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => text.into_bytes(),
+    };
+    let permissions = fs_err::metadata(&path)?.permissions();
+    super::files::write(&path, bytes)?;
+    Ok(fs_err::set_permissions(&path, permissions)?)
+}
+
+/// For source code, whose comments may be in any encoding.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    decode(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
 fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = bytes.as_chunks::<2>();
@@ -38,6 +64,14 @@ fn decode(bytes: &[u8]) -> Option<String> {
 
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// `a, b and c`
+pub fn and(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
 }
 
 /// Collapses line breaks and other control characters, for formats that hold one line.

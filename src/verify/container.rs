@@ -20,7 +20,9 @@ pub fn run(trial: &Trial<'_>) -> Result<Outcome> {
     let engine = || {
         let mut command = Command::new(program);
         if program == "podman" {
+            // It would fail on a DOCKER_CONFIG with no file, and needs no registry.
             command
+                .env_remove("DOCKER_CONFIG")
                 .arg("--root")
                 .arg(trial.dir.join("store"))
                 .arg("--runroot")

@@ -74,7 +74,9 @@ final class Backend {
             throw new Unfit("is installed in version " + data.getProperty("version") + ", and the loader in " + Release.VERSION);
         }
         Path folder = extract(data.getProperty("digest"), Release.list(data, "files"));
-        offerProbe();
+        if (!Release.list(data, "runtime").isEmpty() || data.stringPropertyNames().stream().anyMatch(key -> key.startsWith("env."))) {
+            offerProbe();
+        }
         Sdk.prepare(data, folder);
         return folder.resolve(data.getProperty("library"));
     }

@@ -5,9 +5,11 @@ import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.stream.Collectors;
 
 /**
@@ -20,6 +22,7 @@ import java.util.stream.Collectors;
 public final class NativeLoader {
     private static final String CUSTOM = "custom";
 
+    private static final Set<String> WARNED = new HashSet<>();
     private static Choice chosen;
     private static boolean loaded;
 
@@ -124,7 +127,15 @@ public final class NativeLoader {
         Choice choice = library != null ? new Choice(CUSTOM, Paths.get(library).toAbsolutePath())
                 : wanted != null ? named(wanted.trim()) : best();
         chosen = name == null ? choice : chosen;
+        Release.VARIANTS.stream().filter(row -> row.name.equals(choice.name) && !row.notice.isEmpty()).findFirst()
+                .ifPresent(row -> warn("the variant " + row.name + " of " + Release.NAME + " " + row.notice));
         return choice;
+    }
+
+    private static void warn(String message) {
+        if (WARNED.add(message)) {
+            System.err.println("warning: " + message);
+        }
     }
 
     private static String add(Variant row) {
@@ -133,6 +144,11 @@ public final class NativeLoader {
 
     private static Choice named(String name) {
         Host host = Host.detect();
+        for (Variant gone : Release.DROPPED) {
+            if (gone.name.equals(name) && Release.VARIANTS.stream().noneMatch(it -> it.name.equals(name))) {
+                throw new UnsatisfiedLinkError("the variant " + name + " of " + Release.NAME + " " + gone.notice);
+            }
+        }
         List<Variant> rows = Rule.forPlatform(Release.VARIANTS, host);
         Variant row = rows.stream().filter(it -> it.name.equals(name)).findFirst().orElseThrow(
                 () -> new UnsatisfiedLinkError(Release.TITLE + " has no variant " + name + "\nhelp: use one of "
@@ -152,24 +168,21 @@ public final class NativeLoader {
     private static Choice best() {
         Map<Variant, Backend> installed = Backend.installed();
         Host host = Host.detect();
-        List<String> forGpu = new ArrayList<>();
-        installed.forEach((row, backend) -> {
-            if (row.needsGpu() && row.platform.equals(host.platform)) {
-                forGpu.add(row.name);
-                backend.offerProbe();
-            }
-        });
-        if (!forGpu.isEmpty()) {
+        List<Variant> here = installed.keySet().stream().filter(row -> row.platform.equals(host.platform)).collect(Collectors.toList());
+        List<String> forGpu = here.stream().filter(Variant::needsGpu).map(row -> row.name).collect(Collectors.toList());
+        if (!forGpu.isEmpty() || !Release.DROPPED.isEmpty()) {
+            here.forEach(row -> installed.get(row).offerProbe());
             host.findGpus();
         }
+        Map<String, String> gone = Rule.onlyDropped(Release.VARIANTS, Release.DROPPED, host);
         Map<String, String> rejected = new LinkedHashMap<>();
         for (Variant row : Rule.choose(new ArrayList<>(installed.keySet()), host, rejected)) {
             try {
                 Choice choice = new Choice(row.name, installed.get(row).prepare());
-                if (!host.gpus.isEmpty() && !row.needsGpu()) {
-                    rejected.keySet().retainAll(forGpu);
-                    System.err.println("warning: " + Release.NAME + " uses the variant " + row.name
-                            + ", although there is a GPU:" + reasons(rejected));
+                rejected.keySet().retainAll(forGpu);
+                rejected.putAll(gone);
+                if (!host.gpus.isEmpty() && !rejected.isEmpty() && !row.needsGpu()) {
+                    warn(Release.NAME + " uses the variant " + row.name + ", although there is a GPU:" + reasons(rejected));
                 }
                 return choice;
             } catch (Unfit reason) {
@@ -180,7 +193,7 @@ public final class NativeLoader {
         String message = installed.isEmpty() ? "no variant of " + Release.NAME + " is on the class path"
                 : "no variant of " + Release.TITLE + " on the class path can run here" + reasons(rejected);
         host.findGpus();
-        message += Rule.choose(Release.VARIANTS, host, new LinkedHashMap<>()).stream()
+        message += reasons(gone) + Rule.choose(Release.VARIANTS, host, new LinkedHashMap<>()).stream()
                 .filter(row -> !installed.containsKey(row)).findFirst().map(NativeLoader::add).orElse("");
         if (!forGpu.isEmpty() && host.gpus.isEmpty()) {
             message += "\nhelp: " + Release.ENV_PREFIX + "_VARIANT=" + forGpu.get(0) + " loads that variant without a GPU";

@@ -2,7 +2,7 @@ package {{ package }};
 
 import java.nio.file.Path;
 
-/** Asks the driver and the SDK through a small library that a variant's jar carries if it has either. */
+/** Asks the driver and the SDK through a small library that the variants' jars carry if there may be either. */
 final class Probe {
     private static boolean loaded;
 

@@ -21,15 +21,19 @@ final class Release {
     static final String TITLE = NAME + " " + VERSION;
     static final String COORDINATES = DATA.getProperty("coordinates");
     /** The most preferred first. */
-    static final List<Variant> VARIANTS = new ArrayList<>();
-
-    static {
-        for (int index = 0; index < Integer.parseInt(DATA.getProperty("count")); index++) {
-            VARIANTS.add(new Variant(DATA, index + "."));
-        }
-    }
+    static final List<Variant> VARIANTS = rows("variant.");
+    /** Those that only earlier releases have. */
+    static final List<Variant> DROPPED = rows("dropped.");
 
     private Release() {}
+
+    private static List<Variant> rows(String prefix) {
+        List<Variant> rows = new ArrayList<>();
+        while (DATA.containsKey(prefix + rows.size() + ".name")) {
+            rows.add(new Variant(DATA, prefix + rows.size() + "."));
+        }
+        return rows;
+    }
 
     /** A shared connection would be closed under us when another class loader is. */
     static InputStream open(URL resource) throws IOException {

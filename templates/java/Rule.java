@@ -1,6 +1,7 @@
 package {{ package }};
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -57,6 +58,16 @@ final class Rule {
         List<Variant> fitting = new ArrayList<>(fits.keySet());
         fitting.sort(Comparator.comparing(fits::get));
         return fitting;
+    }
+
+    /** The dropped variant, if any, that would serve a host whose GPUs no variant of the release does. */
+    static Map<String, String> onlyDropped(List<Variant> rows, List<Variant> dropped, Host host) {
+        Map<String, String> found = new LinkedHashMap<>();
+        if (choose(rows, host, new LinkedHashMap<>()).stream().noneMatch(Variant::needsGpu)) {
+            dropped.stream().filter(row -> !choose(Collections.singletonList(row), host, new LinkedHashMap<>()).isEmpty())
+                    .findFirst().ifPresent(row -> found.put(row.name, "fits this host, but " + row.notice));
+        }
+        return found;
     }
 
     static void fitWithoutGpu(Variant row, Host host) throws Unfit {

@@ -16,6 +16,8 @@ final class Variant {
     final int newest;
     final String nativeDriver;
     final String ptxDriver;
+    /** Says that it is deprecated or was dropped, or is empty. */
+    final String notice;
 
     Variant(Properties data, String prefix) {
         name = data.getProperty(prefix + "name");
@@ -28,6 +30,7 @@ final class Variant {
         newest = Integer.parseInt(data.getProperty(prefix + "newest", "0"));
         nativeDriver = data.getProperty(prefix + "nativeDriver");
         ptxDriver = data.getProperty(prefix + "ptxDriver");
+        notice = data.getProperty(prefix + "notice");
     }
 
     boolean needsGpu() {

@@ -23,7 +23,9 @@ def _choose(name: str | None) -> _choice.Choice:
     global _chosen
     if _loaded is not None and _chosen is not None:
         if name not in (None, _chosen.name) and _chosen.name != _choice.CUSTOM:
-            raise LoadError(f"cannot load the variant {name}: {_chosen.name} is loaded, and a process can hold only one")
+            raise LoadError(
+                f"cannot load the variant {name}: {_chosen.name} is loaded, and a process can hold only one"
+            )
         return _chosen
     if name is not None:
         return _choice.choose(name)

@@ -8,15 +8,19 @@ import shlex
 import sys
 
 from . import LoadError, _choice, _host, _rule, include_dir, library_path, load, variant
-from ._release import NAME, VARIANTS, VERSION
+from ._release import DROPPED, NAME, VARIANTS, VERSION
 
 
 def explain() -> None:
     host, packages = _host.detect(with_gpus=True), _choice.installed()
     gpus = ", ".join(_rule.capability(gpu) if gpu else "unknown" for gpu in host.gpus)
-    print(f"{NAME} {VERSION} on {host.platform}, glibc {host.glibc or 'none'}, driver {host.driver or 'none'}, GPUs: {gpus or 'none'}")
+    print(
+        f"{NAME} {VERSION} on {host.platform}, glibc {host.glibc or 'none'}, driver {host.driver or 'none'}, GPUs: {gpus or 'none'}"
+    )
     fitting, rejected = _rule.choose(VARIANTS, host)
-    for name, reason in [(row.name, "fits") for row in fitting] + rejected:
+    for name, reason in (
+        [(row.name, "fits") for row in fitting] + rejected + _rule.only_dropped(VARIANTS, DROPPED, host)
+    ):
         if name in packages and reason == "fits":
             try:
                 _choice.prepare(packages[name])
@@ -39,7 +43,11 @@ def main() -> int:
     arguments = parser.parse_args()
     try:
         if arguments.cflags or arguments.libs:
-            print(shlex.join(([f"-I{include_dir()}"] if arguments.cflags else []) + (link_flags() if arguments.libs else [])))
+            print(
+                shlex.join(
+                    ([f"-I{include_dir()}"] if arguments.cflags else []) + (link_flags() if arguments.libs else [])
+                )
+            )
         elif arguments.explain:
             explain()
             load()

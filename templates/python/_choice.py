@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from . import _host, _rule
-from ._release import DISTRIBUTION, ENV_PREFIX, NAME, VARIANTS, VERSION
+from ._release import DISTRIBUTION, DROPPED, ENV_PREFIX, NAME, VARIANTS, VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 # The name of a library that the user gave by its path.
 CUSTOM = "custom"
+
+_warned: set[str] = set()
 
 
 class LoadError(OSError):
@@ -74,7 +77,22 @@ def choose(name: str | None) -> Choice:
             raise LoadError(f"{ENV_PREFIX}_LIBRARY is {path}, and there is no such file")
         return Choice(CUSTOM, os.path.abspath(path))
     name = name or os.environ.get(f"{ENV_PREFIX}_VARIANT", "").strip()
-    return _named(name) if name else _best()
+    choice = _named(name) if name else _best()
+    for notice in {row.notice for row in VARIANTS if row.name == choice.name and row.notice}:
+        _warn(f"the variant {choice.name} of {NAME} {notice}", FutureWarning)
+    return choice
+
+
+def _warn(message: str, category: type[Warning]) -> None:
+    if message not in _warned:
+        import warnings
+
+        _warned.add(message)
+        # It is about the line that called the loader.
+        level, frame = 1, sys._getframe()
+        while frame.f_back and frame.f_globals.get("__package__") == __package__:
+            level, frame = level + 1, frame.f_back
+        warnings.warn(message, category, stacklevel=level)
 
 
 def _named(name: str) -> Choice:
@@ -82,7 +100,11 @@ def _named(name: str) -> Choice:
     rows = _rule.for_platform(VARIANTS, host)
     row = next((row for row in rows if row.name == name), None)
     if row is None:
-        raise LoadError(f"{NAME} {VERSION} has no variant {name}\nhelp: use one of {', '.join(row.name for row in rows)}")
+        for gone in (row for row in DROPPED if row.name == name):
+            raise LoadError(f"the variant {name} of {NAME} {gone.notice}")
+        raise LoadError(
+            f"{NAME} {VERSION} has no variant {name}\nhelp: use one of {', '.join(row.name for row in rows)}"
+        )
     try:
         _rule.fit_without_gpu(row, host)
         package = installed().get(name)
@@ -97,7 +119,8 @@ def _best() -> Choice:
     packages = installed()
     rows = [row for row in VARIANTS if row.name in packages]
     for_gpu = {row.name for row in rows if row.gpu}
-    host = _host.detect(with_gpus=bool(for_gpu))
+    host = _host.detect(with_gpus=bool(for_gpu or DROPPED))
+    gone = _rule.only_dropped(VARIANTS, DROPPED, host)
     fitting, rejected = _rule.choose(rows, host)
     for row in fitting:
         try:
@@ -105,15 +128,13 @@ def _best() -> Choice:
         except _rule.Unfit as reason:
             rejected.append((row.name, str(reason)))
             continue
-        if host.gpus and for_gpu and not row.gpu:
-            import warnings
-
-            reasons = "".join(f"\n  {name} {reason}" for name, reason in rejected if name in for_gpu)
-            warnings.warn(f"{NAME} uses the variant {row.name}, although there is a GPU:{reasons}", RuntimeWarning, 5)
+        reasons = "".join(f"\n  {name} {reason}" for name, reason in [it for it in rejected if it[0] in for_gpu] + gone)
+        if host.gpus and reasons and not row.gpu:
+            _warn(f"{NAME} uses the variant {row.name}, although there is a GPU:{reasons}", RuntimeWarning)
         return choice
 
     message = f"no installed variant of {NAME} {VERSION} can run here" if rows else f"no variant of {NAME} is installed"
-    message += "".join(f"\n  {name} {reason}" for name, reason in rejected)
+    message += "".join(f"\n  {name} {reason}" for name, reason in rejected + gone)
     others, _ = _rule.choose(VARIANTS, _host.detect(with_gpus=True))
     missing = [row.name for row in others if row.name not in packages or packages[row.name].VERSION != VERSION]
     if missing:

@@ -6,7 +6,7 @@ import ctypes
 import os
 import sys
 
-from ._release import VARIANTS
+from ._release import DROPPED, VARIANTS
 from ._rule import Host
 
 
@@ -14,7 +14,7 @@ def detect(with_gpus: bool) -> Host:
     platform = sys.platform
     if platform == "linux":
         platform += f"-{os.uname().machine}" + ("" if sys.maxsize > 2**32 else " (32-bit Python)")
-    features = _cpu_features() if any(row.cpu_features for row in VARIANTS) else []
+    features = _cpu_features() if any(row.cpu_features for row in VARIANTS + DROPPED) else []
     driver, gpus = (_nvml() or _nvidia_smi() or (None, [])) if with_gpus else (None, [])
     return Host(platform, _glibc(), features, driver, visible(gpus, os.environ.get("CUDA_VISIBLE_DEVICES")))
 
@@ -25,7 +25,11 @@ def visible(gpus: list[tuple[int | None, str]], setting: str | None) -> list[int
         return [capability for capability, _ in gpus]
     found = []
     for word in map(str.strip, setting.split(",")):
-        named = [gpu for index, gpu in enumerate(gpus) if word == str(index) or (word[:4] == "GPU-" and gpu[1].startswith(word))]
+        named = [
+            gpu
+            for index, gpu in enumerate(gpus)
+            if word == str(index) or (word[:4] == "GPU-" and gpu[1].startswith(word))
+        ]
         if not named:
             break
         found.append(named[0][0])
@@ -42,7 +46,9 @@ def _glibc() -> str | None:
 def _cpu_features() -> list[str]:
     try:
         with open("/proc/cpuinfo", encoding="latin-1") as lines:
-            return next((line.partition(":")[2].split() for line in lines if line.startswith(("flags", "Features"))), [])
+            return next(
+                (line.partition(":")[2].split() for line in lines if line.startswith(("flags", "Features"))), []
+            )
     except OSError:
         return []
 

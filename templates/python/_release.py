@@ -1,4 +1,4 @@
-"""The variants of this release, the most preferred first."""
+"""The variants of this release, the most preferred first, and those that only earlier releases have."""
 
 from . import _rule
 
@@ -6,9 +6,10 @@ NAME = {{ name | python }}
 VERSION = {{ version | python }}
 DISTRIBUTION = {{ distribution | python }}
 ENV_PREFIX = {{ env_prefix | python }}
+{% for title, table in [["VARIANTS", rows], ["DROPPED", dropped]] %}
 
-VARIANTS = [
-{% for row in rows %}
+{{ title }}: list[_rule.Variant] = [{{ "" if table else "]" }}
+{% for row in table %}
     _rule.Variant(
         name={{ row.name | python }},
         module={{ row.package | python }},
@@ -26,6 +27,10 @@ VARIANTS = [
 {% else %}
         gpu=None,
 {% endif %}
+        notice={{ row.notice | python }},
     ),
 {% endfor %}
+{% if table %}
 ]
+{% endif %}
+{% endfor %}

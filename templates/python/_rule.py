@@ -12,7 +12,9 @@ class Unfit(Exception):
 class Gpu:
     """What a variant needs of the GPUs. Compute capabilities have no dot: 75 is 7.5."""
 
-    def __init__(self, native: list[int], ptx: int | None, newest: int | None, native_driver: str, ptx_driver: str) -> None:
+    def __init__(
+        self, native: list[int], ptx: int | None, newest: int | None, native_driver: str, ptx_driver: str
+    ) -> None:
         self.native = native
         self.ptx = ptx
         self.newest = newest
@@ -21,19 +23,26 @@ class Gpu:
 
 
 class Variant:
-    def __init__(self, name: str, module: str, platform: str, glibc: str, cpu_features: list[str], gpu: Gpu | None) -> None:
+    """`notice` says that it is deprecated or was dropped, or is empty."""
+
+    def __init__(
+        self, name: str, module: str, platform: str, glibc: str, cpu_features: list[str], gpu: Gpu | None, notice: str
+    ) -> None:
         self.name = name
         self.module = module
         self.platform = platform
         self.glibc = glibc
         self.cpu_features = cpu_features
         self.gpu = gpu
+        self.notice = notice
 
 
 class Host:
     """`glibc` is None with another C library, and a GPU is None if its capability is unknown."""
 
-    def __init__(self, platform: str, glibc: str | None, cpu_features: list[str], driver: str | None, gpus: list[int | None]) -> None:
+    def __init__(
+        self, platform: str, glibc: str | None, cpu_features: list[str], driver: str | None, gpus: list[int | None]
+    ) -> None:
         self.platform = platform
         self.glibc = glibc
         self.cpu_features = cpu_features
@@ -73,6 +82,13 @@ def choose(rows: list[Variant], host: Host) -> tuple[list[Variant], list[tuple[s
         except Unfit as reason:
             rejected.append((row.name, str(reason)))
     return [row for _, row in sorted(fitting, key=lambda pair: pair[0])], rejected
+
+
+def only_dropped(rows: list[Variant], dropped: list[Variant], host: Host) -> list[tuple[str, str]]:
+    """The dropped variant, if any, that would serve a host whose GPUs no variant of the release does."""
+    if any(row.gpu for row in choose(rows, host)[0]):
+        return []
+    return [(row.name, f"fits this host, but {row.notice}") for row in dropped if choose([row], host)[0]][:1]
 
 
 def fit_without_gpu(row: Variant, host: Host) -> None:

@@ -21,7 +21,9 @@ def prepare(package: ModuleType, own: str) -> None:
     missing = [name + _other_versions(name, folders) for name, path in paths.items() if not path]
     if missing:
         places = [folder for folder in folders if os.path.isdir(folder)]
-        places += [f"${name} (not set)" for name in ["LD_LIBRARY_PATH", *package.SDK_VARIABLES] if not os.environ.get(name)]
+        places += [
+            f"${name} (not set)" for name in ["LD_LIBRARY_PATH", *package.SDK_VARIABLES] if not os.environ.get(name)
+        ]
         hint = f"; `pip install '{package.DISTRIBUTION}[sdk]'` brings them" if package.WHEEL_DIRS else ""
         raise Unfit(f"needs {', '.join(missing)}; sought in {', '.join(places)}{hint}")
 
@@ -44,7 +46,9 @@ def _folders(package: ModuleType, own: str) -> list[str]:
     folders += [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
     machine = os.uname().machine
     below = (f"targets/{machine}-linux/lib", "lib64", "lib/intel64", "lib")
-    folders += [os.path.join(os.environ[name], it) for name in package.SDK_VARIABLES if os.environ.get(name) for it in below]
+    folders += [
+        os.path.join(os.environ[name], it) for name in package.SDK_VARIABLES if os.environ.get(name) for it in below
+    ]
     folders += [os.path.join(sys.base_prefix, "lib"), *_cached_folders(package), "/usr/lib64", "/usr/lib"]
     return list(dict.fromkeys(os.path.abspath(folder) for folder in folders))
 

@@ -1,0 +1,159 @@
+//! What users lose, and what the project saves, once a prune's versions are gone.
+
+use serde::Serialize;
+
+use super::gpus::{self, Gpu};
+use super::proof::Proofs;
+use super::prune::{Action, Request, Step};
+use crate::config::Config;
+use crate::config::definition::Arch;
+use crate::config::matrix::Format;
+use crate::config::support::AXES;
+use crate::plan::Plan;
+use crate::plan::retirement::successor;
+use crate::plan::variant::Variant;
+use crate::sdk::lock::Lock;
+use crate::sdk::pins::{Pin, Pins};
+use crate::sys::dotted::Dotted;
+use crate::sys::text;
+
+#[derive(Serialize)]
+pub struct Cost {
+    pub variants: Vec<Going>,
+    /// They get no GPU variant, with any driver.
+    pub lost_gpus: Vec<Gpu>,
+    pub lost_drivers: Vec<Drivers>,
+    /// No remaining variant is built for them.
+    pub architectures: Vec<Arch>,
+    /// Of SDK packages that nothing else needs. `None` without a lock.
+    pub sdk_bytes: Option<u64>,
+    /// Of the variants' artifacts, as far as the manifest has them.
+    pub artifact_bytes: u64,
+    pub release_notes: String,
+}
+
+#[derive(Serialize)]
+pub struct Going {
+    pub name: String,
+    pub platform: String,
+    pub artifacts: Vec<String>,
+    pub successor: Option<String>,
+}
+
+/// With these GPUs, the drivers from `from` to below `below` get no GPU variant.
+#[derive(Serialize)]
+pub struct Drivers {
+    pub gpus: Vec<Gpu>,
+    pub from: Dotted,
+    pub below: Dotted,
+}
+
+fn artifacts(plan: &Plan, variant: &Variant) -> Vec<String> {
+    let name = |format: Format| {
+        let own = plan.names.variant_name(format, variant);
+        match format {
+            Format::Archive => format!("{own}.tar.gz"),
+            Format::Jar => format!("{}:{own}", plan.names.maven_coordinates(&plan.versions.maven)),
+            Format::Wheel => own,
+            Format::Image => format!("{}:{own}", plan.names.name(format)),
+        }
+    };
+    Format::ALL.into_iter().filter(|format| plan.names.holds(*format, variant)).map(name).collect()
+}
+
+impl Cost {
+    pub fn of(config: &Config, plan: &Plan, proofs: &Proofs<'_>, steps: &[Step], request: &Request) -> Self {
+        let all: Vec<&Variant> = plan.variants.iter().collect();
+        let (going, staying): (Vec<&Variant>, Vec<&Variant>) =
+            all.iter().partition(|variant| steps.iter().any(|step| step.takes(variant)));
+        let (mut lost_gpus, mut lost_drivers) = (Vec::new(), Vec::<Drivers>::new());
+        for gpu in gpus::known(config) {
+            let oldest = |variants: &[&Variant]| {
+                gpus::by_driver(variants, gpu.capability).into_iter().next().map(|(driver, _)| driver)
+            };
+            match (oldest(&all), oldest(&staying)) {
+                (Some(_), None) => lost_gpus.push(gpu),
+                (Some(from), Some(below)) if from < below => {
+                    match lost_drivers.iter_mut().find(|it| it.from == from && it.below == below) {
+                        Some(same) => same.gpus.push(gpu),
+                        None => lost_drivers.push(Drivers { gpus: vec![gpu], from, below }),
+                    }
+                }
+                _ => {}
+            }
+        }
+        let mut architectures = text::unique(
+            going.iter().flat_map(|it| it.archs()).filter(|arch| !staying.iter().any(|it| it.archs().contains(arch))),
+        );
+        architectures.sort();
+        let pins = |variants: &[&Variant]| -> Option<Vec<Pin>> {
+            let lock = Lock::read(config).ok()?;
+            let each = variants
+                .iter()
+                .map(|it| Pins::of(&it.parts, it.platform, plan.host, &lock).ok())
+                .collect::<Option<Vec<_>>>()?;
+            Some(text::unique(each.iter().flat_map(Pins::all).cloned()))
+        };
+        let saved = |(going, staying): (Vec<Pin>, Vec<Pin>)| {
+            going.iter().filter(|pin| !staying.contains(pin)).filter_map(|pin| Some(pin.package()?.size)).sum()
+        };
+        let describe = |variant: &&Variant| Going {
+            name: variant.name.clone(),
+            platform: variant.platform.to_string(),
+            artifacts: artifacts(plan, variant),
+            successor: successor(variant, staying.iter().copied().filter(|it| it.notice.is_none()))
+                .map(|it| it.name.clone()),
+        };
+        let mut cost = Self {
+            variants: going.iter().map(describe).collect(),
+            sdk_bytes: pins(&going).zip(pins(&staying)).map(saved),
+            artifact_bytes: going
+                .iter()
+                .flat_map(|variant| proofs.artifacts(variant))
+                .map(|artifact| artifact.size)
+                .sum(),
+            release_notes: String::new(),
+            lost_gpus,
+            lost_drivers,
+            architectures,
+        };
+        cost.release_notes = cost.paragraph(steps, request);
+        cost
+    }
+
+    fn paragraph(&self, steps: &[Step], request: &Request) -> String {
+        let mut sentences = Vec::new();
+        let versions = || steps.iter().filter(|step| AXES.contains(&step.axis.as_str()));
+        for (action, removal) in text::unique(versions().map(|step| (step.action, step.removal))) {
+            let titles: Vec<String> =
+                versions().filter(|step| (step.action, step.removal) == (action, removal)).map(Step::title).collect();
+            let (titles, [is, it]) =
+                (text::and(&titles), if titles.len() == 1 { ["is", "it"] } else { ["are", "them"] });
+            sentences.push(match action {
+                Action::Deprecate => {
+                    format!("{titles} {is} deprecated, and will be removed on {}.", text::join(removal, ""))
+                }
+                Action::Drop => format!(
+                    "{titles} {is} no longer supported. The last release that has {it} is {}, which stays available.",
+                    request.last_release
+                ),
+            });
+        }
+        for next in text::unique(self.variants.iter().filter_map(|it| it.successor.as_ref())) {
+            let names = text::unique(
+                self.variants.iter().filter(|it| it.successor.as_ref() == Some(next)).map(|it| it.name.clone()),
+            );
+            sentences.push(format!("Move from {} to {next}.", text::and(&names)));
+        }
+        let when = if steps.iter().any(|step| step.action == Action::Deprecate) { "will then" } else { "now" };
+        if !self.lost_gpus.is_empty() {
+            sentences.push(format!("{} GPUs {when} have no GPU variant.", gpus::named(&self.lost_gpus)));
+        }
+        for driver in text::unique(self.lost_drivers.iter().map(|it| &it.below)) {
+            let gpus: Vec<Gpu> =
+                self.lost_drivers.iter().filter(|it| it.below == *driver).flat_map(|it| it.gpus.clone()).collect();
+            sentences.push(format!("{} GPUs {when} need driver {driver} or newer.", gpus::named(&gpus)));
+        }
+        sentences.join(" ")
+    }
+}

@@ -1,0 +1,61 @@
+//! Which variant each generation of GPUs gets, by driver.
+
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::config::definition::Arch;
+use crate::host::{Host, rule};
+use crate::plan::variant::Variant;
+use crate::sys::dotted::Dotted;
+use crate::sys::text;
+
+#[derive(Clone, Serialize)]
+pub struct Gpu {
+    pub generation: String,
+    pub capability: Arch,
+}
+
+/// The GPUs that the `sm` axis defines, the oldest first.
+pub fn known(config: &Config) -> Vec<Gpu> {
+    let Some(axis) = config.catalog.axes.get("sm") else { return Vec::new() };
+    let gpu = |value: &str| {
+        Some(Gpu {
+            capability: *axis.last(value, |it| &it.archs)?.first()?,
+            generation: axis.last(value, |it| &it.generation)?.clone(),
+        })
+    };
+    axis.values().into_iter().filter_map(gpu).collect()
+}
+
+/// The GPU variant that a host gets from each driver on, the oldest driver first. The host lacks nothing else.
+pub fn by_driver<'a>(variants: &[&'a Variant], gpu: Arch) -> Vec<(Dotted, &'a Variant)> {
+    let variants: Vec<&Variant> = variants.iter().copied().filter(|variant| variant.needs.gpu.is_some()).collect();
+    let mut drivers: Vec<&Dotted> =
+        variants.iter().flat_map(|it| &it.needs.gpu).flat_map(|gpu| [&gpu.native_driver, &gpu.ptx_driver]).collect();
+    drivers.sort();
+    drivers.dedup();
+    let best = |driver: &Dotted| {
+        let host = Host {
+            platform: variants.iter().map(|variant| variant.platform).min()?,
+            glibc: variants.iter().map(|variant| variant.needs.glibc.clone()).max(),
+            cpu_features: text::unique(variants.iter().flat_map(|variant| variant.needs.cpu_features.clone())),
+            driver: Some(driver.clone()),
+            gpus: vec![Some(gpu)],
+        };
+        Some((driver.clone(), *rule::choose(variants.iter().copied(), &host).fitting.first()?))
+    };
+    let mut steps: Vec<_> = drivers.into_iter().filter_map(best).collect();
+    steps.dedup_by(|later, earlier| later.1.name == earlier.1.name);
+    steps
+}
+
+/// `Kepler (3.0, 3.5)`, `Maxwell (5.0)`
+pub fn named(gpus: &[Gpu]) -> String {
+    let generations = gpus.chunk_by(|a, b| a.generation == b.generation);
+    text::join(
+        generations.map(|gpus| {
+            format!("{} ({})", gpus[0].generation, text::join(gpus.iter().map(|gpu| gpu.capability), ", "))
+        }),
+        ", ",
+    )
+}

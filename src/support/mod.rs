@@ -1,0 +1,10 @@
+//! The support policy: which versions are due, what retiring them costs, and the edits that do it.
+
+pub mod cost;
+pub mod edit;
+pub mod gpus;
+pub mod guards;
+pub mod policy;
+pub mod proof;
+pub mod prune;
+pub mod report;

@@ -1,0 +1,183 @@
+//! Judges each version by the rules of `[support]`, on a given day.
+
+use std::fmt;
+
+use jiff::civil::Date;
+use serde::{Serialize, Serializer};
+
+use super::proof::{Proof, Proofs};
+use crate::config::Config;
+use crate::config::definition::Count;
+use crate::config::support::{AXES, Policy, Record};
+use crate::plan::variant::Variant;
+use crate::plan::{Plan, title};
+use crate::sys::dotted::Dotted;
+use crate::sys::error::Invalid;
+use crate::sys::text;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Supported,
+    Due,
+    Deprecated,
+    Dropped,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["supported", "due", "deprecated", "dropped"][*self as usize])
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub struct Standing {
+    pub axis: &'static str,
+    pub version: String,
+    pub state: State,
+    pub reason: String,
+    /// `prune` has something to do with it.
+    pub overdue: bool,
+    pub newest: bool,
+    #[serde(serialize_with = "day")]
+    pub released: Option<Date>,
+    /// When `transition-months` stops keeping it, if no other rule does.
+    #[serde(serialize_with = "day")]
+    pub due: Option<Date>,
+    #[serde(serialize_with = "day")]
+    pub deprecated: Option<Date>,
+    #[serde(serialize_with = "day")]
+    pub removal: Option<Date>,
+    #[serde(serialize_with = "day")]
+    pub dropped: Option<Date>,
+    pub last_release: Option<semver::Version>,
+    /// The best of its variants'. A dropped version has none.
+    pub evidence: Option<Proof>,
+    pub variants: Vec<String>,
+}
+
+pub fn day<S: Serializer>(date: &Option<Date>, serializer: S) -> Result<S::Ok, S::Error> {
+    date.map(|date| date.to_string()).serialize(serializer)
+}
+
+impl Standing {
+    pub fn title(&self) -> String {
+        title(self.axis, &self.version)
+    }
+}
+
+pub fn months_after(date: Date, months: Option<Count>) -> Result<Date, Invalid> {
+    let months = months.map_or(0, |count| count.0);
+    let later = jiff::Span::new().try_months(months).and_then(|span| date.checked_add(span));
+    later.map_err(|_| {
+        Invalid::new(format!("{months} months after {date} is past the end of the calendar"))
+            .help("give [support] fewer months")
+    })
+}
+
+/// Each axis's versions, the oldest first.
+pub fn judge(config: &Config, plan: &Plan, proofs: &Proofs<'_>, today: Date) -> Result<Vec<Standing>, Invalid> {
+    let mut all = Vec::new();
+    for axis in AXES {
+        let released = |version: &str| Some(config.catalog.axes.get(axis)?.last(version, |it| &it.released)?.0);
+        let number = |version: &str| version.parse::<Dotted>().ok();
+        let mut listed =
+            text::unique(plan.variants.iter().filter_map(|variant| Some(variant.axes.get(axis)?.as_str())));
+        listed.sort_by_key(|version| number(version));
+        let records = || plan.retirements.iter().filter(|it| it.axis == axis);
+        let mut versions = text::unique(listed.iter().copied().chain(records().map(|it| it.version.as_str())));
+        versions.sort_by_key(|version| number(version));
+
+        for version in versions {
+            let record = records().find(|it| it.version == version).map(|it| it.record.clone()).unwrap_or_default();
+            let own: Vec<&Variant> = plan.variants.iter().filter(|variant| variant.has(axis, version)).collect();
+            let [deprecated, removal, dropped] =
+                [record.deprecated, record.removal, record.dropped].map(|day| day.map(|day| day.0));
+            let (state, reason, due) = match &record {
+                Record { dropped: Some(_), last_release: Some(last), .. } => {
+                    (State::Dropped, format!("the last release that has it is {last}"), None)
+                }
+                Record { removal: Some(day), .. } if day.0 <= today => {
+                    (State::Deprecated, format!("its notice ended on {}", day.0), None)
+                }
+                Record { removal: Some(day), .. } => {
+                    (State::Deprecated, format!("it will be removed on {}", day.0), None)
+                }
+                _ => by_rules(axis, version, &listed, config.file.support.policy(axis), &released, today)?,
+            };
+            all.push(Standing {
+                axis,
+                version: version.to_owned(),
+                overdue: state == State::Due || (state == State::Deprecated && removal <= Some(today)),
+                newest: listed.last() == Some(&version),
+                released: released(version),
+                evidence: own.iter().map(|variant| proofs.of(variant)).max(),
+                variants: text::unique(
+                    own.iter().map(|it| it.name.clone()).chain(record.variants.iter().map(|it| it.name.clone())),
+                ),
+                last_release: record.last_release,
+                state,
+                reason,
+                due,
+                deprecated,
+                removal,
+                dropped,
+            });
+        }
+    }
+    Ok(all)
+}
+
+/// The state, its reason, and the day on which the transition ends if that decides.
+fn by_rules(
+    axis: &str,
+    version: &str,
+    listed: &[&str],
+    policy: Policy,
+    released: &dyn Fn(&str) -> Option<Date>,
+    today: Date,
+) -> Result<(State, String, Option<Date>), Invalid> {
+    let newer: Vec<&str> = listed.iter().copied().skip_while(|it| *it != version).skip(1).collect();
+    let Some(next) = newer.first() else { return Ok((State::Supported, "it is the newest".to_owned(), None)) };
+    let (major, mut against) = (|version: &str| version.split('.').next().unwrap_or_default().to_owned(), Vec::new());
+    let latest_minor = policy.latest_minor == Some(true);
+    if policy.majors.is_some() || latest_minor {
+        let newer_majors = text::unique(newer.iter().map(|it| major(it)).filter(|it| *it != major(version))).len();
+        let among = |count: Count| {
+            if count.0 == 1 {
+                "the newest major version".to_owned()
+            } else {
+                format!("the {count} newest major versions")
+            }
+        };
+        match (policy.majors, newer.iter().rfind(|it| latest_minor && major(it) == major(version))) {
+            (Some(count), _) if newer_majors >= count.0 as usize => {
+                against.push(format!("it is not in {}", among(count)))
+            }
+            (_, Some(minor)) => against.push(format!("{minor} is a newer minor version")),
+            (Some(count), None) => return Ok((State::Supported, format!("it is in {}", among(count)), None)),
+            (None, None) => return Ok((State::Supported, "it is the newest of its major version".to_owned(), None)),
+        }
+    }
+    let mut end = None;
+    if let Some(months) = policy.transition_months {
+        let start = released(next).ok_or_else(|| {
+            Invalid::new(format!("`transition-months` needs the release date of {}", title(axis, next)))
+                .help(format!("set `released = \"YYYY-MM\"` in [variants.{axis}.\"{next}\"]"))
+        })?;
+        let day = *end.insert(months_after(start, Some(months))?);
+        if today < day {
+            return Ok((
+                State::Supported,
+                format!("it is kept until {day}, {months} months after the release of {next}"),
+                end,
+            ));
+        }
+        against.push(format!("its {months} months after the release of {next} ended on {day}"));
+    }
+    Ok(if against.is_empty() {
+        (State::Supported, "no rule is set".to_owned(), None)
+    } else {
+        (State::Due, against.join(", and "), end)
+    })
+}

@@ -1,0 +1,62 @@
+//! What the output folder shows of each variant.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::package::manifest::{Artifact, Manifest};
+use crate::plan::variant::Variant;
+use crate::stage::evidence::{Evidence, Verdict};
+use crate::stage::{self, Profile, Stage};
+
+/// Ordered so that a version's is the highest of its variants'.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Proof {
+    NotBuilt,
+    Failed,
+    /// For a GPU variant, also when all but its device tests have passed.
+    Built,
+    Tested,
+}
+
+impl fmt::Display for Proof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["not built", "failed", "built", "tested"][*self as usize])
+    }
+}
+
+pub struct Proofs<'a> {
+    out: &'a Path,
+    manifest: Option<Manifest>,
+}
+
+impl<'a> Proofs<'a> {
+    pub fn read(out: &'a Path) -> Self {
+        Self { out, manifest: Manifest::read(out).ok() }
+    }
+
+    /// By its stage, or where that is gone by the manifest.
+    pub fn of(&self, variant: &Variant) -> Proof {
+        let staged = Stage::open(&stage::dir(self.out, &variant.id(), Profile::Release)).ok();
+        let staged = staged
+            .map(|stage| Evidence::of(&stage).ok().flatten().map_or(Verdict::Untested, |evidence| evidence.verdict));
+        let packaged = || {
+            self.manifest
+                .iter()
+                .flat_map(|it| &it.variants)
+                .find(|it| it.name == variant.name && it.platform == variant.platform)
+        };
+        match staged.or_else(|| Some(packaged()?.tests)) {
+            None => Proof::NotBuilt,
+            Some(Verdict::Failed) => Proof::Failed,
+            Some(Verdict::Untested) => Proof::Built,
+            Some(Verdict::Passed) => Proof::Tested,
+        }
+    }
+
+    pub fn artifacts(&self, variant: &Variant) -> Vec<&Artifact> {
+        self.manifest.iter().flat_map(|it| &it.artifacts).filter(|artifact| artifact.is_of(variant)).collect()
+    }
+}
