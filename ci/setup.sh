@@ -65,6 +65,13 @@ conda() {
     echo "$*" >"$prefix/specs"
 }
 
+# node_tool NAME VERSION: runs on the Node.js of .tools/programs.
+node_tool() {
+    [ -x "$TOOLS/node/node_modules/.bin/$1" ] && return
+    echo "Installing $1" >&2
+    PATH=$TOOLS/programs/bin:$PATH npm install --silent --no-audit --no-fund --prefix "$TOOLS/node" "$1@$2"
+}
+
 linters() {
     python_tools linters 'ruff mypy' 'ruff==0.14.*' 'mypy==1.18.*'
 }

@@ -14,6 +14,7 @@ mod pipeline;
 mod plan;
 mod publish;
 mod sdk;
+mod setup;
 mod stage;
 mod support;
 mod sys;

@@ -139,3 +139,49 @@ fn follow(root: &Path, path: &Path) -> Option<PathBuf> {
         rest = next;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::archive::tar::{Tar, write_pieces};
+    use crate::archive::{Entry, Time};
+    use crate::sys::damage;
+
+    #[test]
+    fn damaged_archives_are_unpacked_inside_their_folder_or_refused() {
+        let (dir, time) = (files::scratch().unwrap(), Time::from_environment().unwrap());
+        let entries = [
+            Entry::bytes("lib/a", "a".repeat(900)).unwrap(),
+            Entry::bytes("b/".repeat(60) + "b", "b").unwrap(),
+            Entry::link("lib/c", "../lib/a"),
+        ];
+        let (tar, [mut plain, mut gzip, mut zip]) = (Tar::new(&entries, time).unwrap(), [(); 3].map(|()| Vec::new()));
+        write_pieces(&mut plain, &tar.plain()).unwrap();
+        write_pieces(&mut gzip, &tar.gzip()).unwrap();
+        crate::archive::zip::write(&mut zip, &entries[..2], time).unwrap();
+        let mut bzip = Vec::new();
+        bzip2::read::BzEncoder::new(&plain[..], bzip2::Compression::fast()).read_to_end(&mut bzip).unwrap();
+        for sound in [zstd::encode_all(&plain[..], 1).unwrap(), plain, gzip, zip, bzip] {
+            let (archive, root) = (dir.path().join("archive"), dir.path().join("root"));
+            let unpacks = |bytes: &Vec<u8>| {
+                files::write(&archive, bytes).and_then(|()| files::remove(&root)).unwrap();
+                let result = unpack(&archive, "archive", &root);
+                assert!(files::children(dir.path()).unwrap().iter().all(|path| [&archive, &root].contains(&path)));
+                result.is_ok()
+            };
+            assert!(unpacks(&sound) && damage::copies(&sound, 150).filter(unpacks).count() < 150);
+        }
+    }
+
+    #[test]
+    fn an_archive_past_the_limit_is_refused_by_its_header() {
+        let (dir, mut header) = (files::scratch().unwrap(), tar::Header::new_ustar());
+        header.set_path("huge").unwrap();
+        header.set_size(LIMIT + 1);
+        header.set_mode(0o644);
+        header.set_cksum();
+        files::write(&dir.path().join("archive"), header.as_bytes()).unwrap();
+        let error = unpack(&dir.path().join("archive"), "archive", &dir.path().join("root")).unwrap_err();
+        assert!(format!("{error:#}").contains("more than the limit of 64.00 GiB"), "{error:#}");
+    }
+}

@@ -88,6 +88,18 @@ pub fn audit(
             job.variant.name
         ));
     }
+    if libraries
+        .debug
+        .as_ref()
+        .map(|path| files::map(path))
+        .transpose()?
+        .is_some_and(|bytes| memchr::memmem::find(&bytes, b"tmpxft_").is_some())
+    {
+        progress::warn(format!(
+            "{} is not reproducible: nvcc put the names of its temporary files into it; give nvcc --objdir-as-tempdir",
+            job.variant.name
+        ));
+    }
     let gpu_code = GpuCode::scan(&files::map(&libraries.shared)?);
     faults.extend(gpu_faults(job, &name, &gpu_code));
     if !faults.is_empty() {

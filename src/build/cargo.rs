@@ -11,6 +11,7 @@ use super::seal::Unsealed;
 use super::toolchain::Toolchain;
 use super::{Job, Library, Output, environment, rustflags};
 use crate::config::core::{self, Crate, nearest_licenses};
+use crate::plan::variant::Part;
 use crate::sdk::Network;
 use crate::stage::{Ingredient, IngredientKind, Profile};
 use crate::sys::error::Invalid;
@@ -24,25 +25,32 @@ pub struct Cargo<'a> {
     rustflags: Vec<String>,
 }
 
+/// The features that a value turns on, which the crate must have.
+pub fn features<'a>(part: &'a Part, krate: &Crate) -> Result<&'a [String], Invalid> {
+    let features = part.definition.features.as_deref().unwrap_or_default();
+    let Some(feature) = features.iter().find(|feature| !feature.contains('/') && !krate.features.contains(*feature))
+    else {
+        return Ok(features);
+    };
+    Err(Invalid::new(format!("{} turns on the feature `{feature}`, which the crate lacks", part.title())).help(
+        format!(
+            "set `features` in {} to those of yours that it needs: [{}]",
+            part.table(),
+            text::join(&krate.features, ", ")
+        ),
+    ))
+}
+
 impl<'a> Cargo<'a> {
     pub fn new(job: &'a Job<'a>, toolchain: &'a Toolchain, krate: &'a Crate) -> Result<Self> {
         let mut features = job.config.file.core.get_ref().features.clone();
         for part in &job.variant.parts {
-            for feature in part.definition.features.iter().flatten() {
-                if !feature.contains('/') && !krate.features.contains(feature) {
-                    let known = text::join(&krate.features, ", ");
-                    let error = Invalid::new(format!(
-                        "{} turns on the feature `{feature}`, which the crate lacks",
-                        part.title()
-                    ));
-                    return Err(error
-                        .help(format!("set `features` in {} to those of yours that it needs: [{known}]", part.table()))
-                        .into());
-                }
-                features.push(feature.clone());
-            }
+            features.extend_from_slice(self::features(part, krate)?);
         }
-        let mut flags = rustflags::of_project(job, toolchain, krate)?;
+        // Not through the profile: build scripts would see that, and `cc` then has nvcc turn optimisation off.
+        let line_tables = (job.options.profile == Profile::Release).then(|| "-Cdebuginfo=limited".to_owned());
+        let mut flags: Vec<String> =
+            line_tables.into_iter().chain(rustflags::of_project(job, toolchain, krate)?).collect();
         for part in &job.variant.parts {
             for flag in part.definition.rustflags.iter().flatten() {
                 flags.push(environment::expand(job, part, flag)?);
@@ -75,11 +83,6 @@ impl<'a> Cargo<'a> {
         if options.profile == Profile::Release {
             command.arg("--release").env("CARGO_INCREMENTAL", "0");
             command.env("CARGO_PROFILE_RELEASE_STRIP", "none").env("CARGO_PROFILE_RELEASE_SPLIT_DEBUGINFO", "off");
-            if std::env::var_os("CARGO_PROFILE_RELEASE_DEBUG").is_none()
-                && !self.toolchain.env.contains_key("CARGO_PROFILE_RELEASE_DEBUG")
-            {
-                command.env("CARGO_PROFILE_RELEASE_DEBUG", "limited");
-            }
         } else {
             command.envs([
                 ("CARGO_PROFILE_DEV_OPT_LEVEL", "0"),

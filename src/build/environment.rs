@@ -87,7 +87,8 @@ pub fn variables(job: &Job<'_>, toolchain: &Toolchain, cxx: &[String]) -> Result
     env.entry(format!("CXX{suffix}")).or_insert(cxx.join(" "));
     env.entry(format!("AR{suffix}")).or_insert(toolchain.binutil("ar"));
     let includes = sdk.include_dirs().into_iter().map(|dir| format!("-I{}", dir.display()));
-    let cflags: Vec<String> = toolchain.cflags.iter().cloned().chain(includes).collect();
+    let debug = if job.options.profile == Profile::Debug { "-g" } else { "-g1" };
+    let cflags: Vec<String> = toolchain.cflags.iter().cloned().chain(includes).chain([debug.to_owned()]).collect();
     let mut append = |name: String, ours: &[String]| {
         let theirs = env.remove(&name).or_else(|| std::env::var(&name).ok());
         env.insert(name, text::join([process::quote(ours)].into_iter().chain(theirs), " "));

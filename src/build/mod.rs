@@ -23,6 +23,7 @@ use crate::plan::variant::Variant;
 use crate::sdk::Network;
 use crate::sdk::installed::Sdk;
 use crate::stage::evidence::{EVIDENCE, JUNIT};
+use crate::stage::origin::Origin;
 use crate::stage::{self, Info, Ingredient, Profile, Stage};
 use crate::sys::digest::Sha256;
 use crate::sys::files;
@@ -35,6 +36,7 @@ pub struct Job<'a> {
     pub sdk: &'a Sdk,
     pub cache: &'a Path,
     pub out: &'a Path,
+    pub origin: &'a Origin,
     pub options: Options,
 }
 
@@ -111,7 +113,7 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &Output) -> Result<
         others.iter().cloned().chain(std::env::current_exe()).map(|path| files::identity(&path)).collect();
     let described =
         (&core.name, &core.lib_name, &core.description, &core.repository, &job.plan.versions, &output.ingredients);
-    Sha256::of_value(&(digests, link, programs, described, job.config.fingerprint(), toolchain.fingerprint))
+    Sha256::of_value(&(digests, link, programs, described, job.origin, job.config.fingerprint(), toolchain.fingerprint))
 }
 
 fn fill(job: &Job<'_>, toolchain: &Toolchain, mut output: Output, dir: &Path) -> Result<()> {
@@ -140,6 +142,7 @@ fn fill(job: &Job<'_>, toolchain: &Toolchain, mut output: Output, dir: &Path) ->
         platform: variant.platform,
         axes: variant.axes.clone(),
         profile: job.options.profile,
+        origin: job.origin.clone(),
         needs: variant.needs.clone(),
         pins: job.sdk.pins.clone(),
         audit,

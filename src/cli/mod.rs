@@ -2,7 +2,10 @@
 
 mod abi;
 mod build;
+mod ci;
 mod debug;
+mod doctor;
+mod init;
 mod list;
 mod outcomes;
 mod output;
@@ -13,6 +16,7 @@ mod report;
 mod sdk;
 mod select;
 mod shared;
+mod stage;
 mod support;
 mod test;
 mod verify;
@@ -21,10 +25,11 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::shared::Shared;
 use crate::sys::error::Invalid;
+use crate::sys::{interrupt, template};
 
 /// Builds one native library in many variants, tests it, and ships it as jars, wheels, images and C archives.
 #[derive(Parser)]
@@ -38,6 +43,12 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a matrix.toml for the crate in this folder
+    #[command(after_help = "Example: xtask-dist init && xtask-dist release")]
+    Init,
+    /// Say all that the variants need and this host lacks, with the fix
+    #[command(after_help = "Example: xtask-dist doctor --variant 'gpu-*'")]
+    Doctor,
     /// Show the variants, their classifiers and SDKs
     #[command(after_help = "Example: xtask-dist list --platform all --json")]
     List,
@@ -52,7 +63,10 @@ enum Command {
     Test(test::Arguments),
     /// Make archives, jars, wheels, images and manifest.json
     #[command(after_help = "Example: xtask-dist package --platform all")]
-    Package,
+    Package(release::Stages),
+    /// Share tested stages through a `dir` or `s3` destination
+    #[command(subcommand, after_help = "Example: xtask-dist stage pull --from bucket --version 1.5.0")]
+    Stage(stage::Command),
     /// Install the packages with their users' own clients, and run them
     #[command(after_help = "Example: xtask-dist verify --variant cpu")]
     Verify,
@@ -80,6 +94,15 @@ enum Command {
     /// Start gdb on a program, with a variant's debug build
     #[command(after_help = "Example: xtask-dist debug --variant cpu --break my_kernel -- python3 script.py")]
     Debug(debug::Arguments),
+    /// Write a GitHub Actions or GitLab pipeline
+    #[command(subcommand, after_help = "Example: xtask-dist ci generate --engine gitlab --check")]
+    Ci(ci::Command),
+    /// Print a shell's completions
+    #[command(after_help = "Example: source <(xtask-dist completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of matrix.toml
+    #[command(after_help = "Example: xtask-dist schema > matrix.schema.json")]
+    Schema,
 }
 
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
@@ -90,7 +113,10 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
             return ExitCode::from(if error.use_stderr() { 2 } else { 0 });
         }
     };
-    match dispatch(&arguments) {
+    let result = dispatch(&arguments);
+    // What an interruption causes is no error to report.
+    drop(interrupt::hold());
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::error(&format!("{error:#}"));
@@ -101,12 +127,30 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
 
 fn dispatch(Arguments { command, shared }: &Arguments) -> Result<()> {
     shared.apply();
+    interrupt::watch(|signal| {
+        output::error("interrupted");
+        // Ending by the signal tells a calling shell to stop too.
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    })?;
     match command {
         Command::List => list::run(shared),
         Command::Sdk(command) => sdk::run(shared, command),
         Command::Build(arguments) => build::run(shared, arguments),
         Command::Test(arguments) => test::run(shared, arguments),
-        Command::Package => release::package(shared),
+        Command::Package(stages) => release::package(shared, stages),
+        Command::Stage(command) => stage::run(shared, command),
+        Command::Init => init::run(shared),
+        Command::Doctor => doctor::run(shared),
+        Command::Ci(command) => ci::run(shared, command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "xtask-dist", &mut script);
+            output::line(String::from_utf8_lossy(&script).trim_end());
+            Ok(())
+        }
+        Command::Schema => {
+            template::render("setup/schema.json", &serde_json::json!({})).map(|schema| output::line(schema.trim_end()))
+        }
         Command::Verify => verify::run(shared),
         Command::Publish(arguments) => publish::run(shared, arguments),
         Command::Release(arguments) => release::run(shared, arguments),

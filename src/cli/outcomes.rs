@@ -36,7 +36,12 @@ pub fn table(outcomes: &[Outcome<'_>], manifest: Option<&Manifest>) {
             (_, Some(seconds)) => format!("{seconds:.1} s"),
         };
         let stopped = (outcome.built.is_some() && outcome.error.is_some()).then(|| "STOPPED".to_owned());
-        let tests = outcome.evidence.as_ref().map(|evidence| evidence.summary()).or(stopped);
+        let tests = outcome
+            .evidence
+            .as_ref()
+            .map(|evidence| evidence.summary())
+            .or(stopped)
+            .or(manifest.map(|_| "untested".to_owned()));
         let own = manifest.iter().flat_map(|it| &it.artifacts).filter(|it| it.is_of(variant) && it.kind != Kind::Sbom);
         let formats: Vec<Format> = text::unique(own.map(|artifact| artifact.kind.format()));
         let stage = outcome.built.as_ref().filter(|_| manifest.is_none()).map(|(stage, _)| files::shown(&stage.dir));

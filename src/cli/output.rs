@@ -39,7 +39,8 @@ fn say(color: u8, lead: &str, text: &str) {
 }
 
 pub fn error(text: &str) {
-    say(31, "error:", text);
+    let help = "\nhelp: the disk is full. `xtask-dist sdk gc` frees the cache; XTASK_DIST_CACHE, --out and TMPDIR name other folders";
+    say(31, "error:", &format!("{text}{}", if text.contains("No space left on device") { help } else { "" }));
 }
 
 impl Observer for Terminal {

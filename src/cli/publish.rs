@@ -5,15 +5,12 @@ use serde_json::json;
 
 use super::output;
 use super::shared::Shared;
-use crate::config::destination::Kind;
 use crate::config::matrix::Format;
 use crate::host::{Host, rule};
 use crate::package::manifest::Manifest;
 use crate::pipeline::project::{Project, claim};
 use crate::publish::target::Target;
 use crate::publish::{Action, Options, Report, publish};
-use crate::sdk::Network;
-use crate::sys::error::Invalid;
 use crate::sys::{process, text};
 
 #[derive(clap::Args)]
@@ -50,13 +47,7 @@ pub fn send(
     manifest: &Manifest,
     targets: &[Target<'_>],
 ) -> Result<Vec<Report>> {
-    if let Some(remote) =
-        targets.iter().find(|target| target.table.kind != Kind::Dir && shared.network() == Network::Offline)
-    {
-        return Err(Invalid::new(format!("--offline forbids publishing to `{}`", remote.name))
-            .help("run `xtask-dist publish` without it")
-            .into());
-    }
+    targets.iter().try_for_each(|target| shared.may_reach(target))?;
     let options =
         Options { dry_run: arguments.dry_run, allow_untested: arguments.allow_untested, partial: arguments.partial };
     let reports = publish(&project.config, manifest, &project.out, targets, options)?;

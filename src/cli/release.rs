@@ -8,7 +8,7 @@ use super::{outcomes, output, publish, verify};
 use crate::package::manifest::Manifest;
 use crate::pipeline::project::{Workshop, claim};
 use crate::pipeline::{self, Goal, Outcome};
-use crate::plan::variant::Variant;
+use crate::plan::Platforms;
 use crate::publish::target::Target;
 use crate::sys::files;
 use crate::test::Mode;
@@ -26,11 +26,10 @@ pub struct Arguments {
 fn packaged<'a>(
     shared: &Shared,
     shop: &Workshop<'a>,
-    variants: &[&'a Variant],
-    goal: Goal,
+    outcomes: impl FnOnce() -> Result<Vec<Outcome<'a>>>,
 ) -> Result<(Vec<Outcome<'a>>, Manifest)> {
     Manifest::withdraw(&shop.out)?;
-    let outcomes = pipeline::run(shop, variants, goal)?;
+    let outcomes = outcomes()?;
     outcomes::stop_on_failure(shared, &outcomes)?;
     let manifest = pipeline::package(shop, &outcomes)?;
     if !shared.json {
@@ -39,12 +38,26 @@ fn packaged<'a>(
     Ok((outcomes, manifest))
 }
 
-pub fn package(shared: &Shared) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Stages {
+    /// Package these stages, or those in these folders, for all platforms; build and test nothing
+    #[arg(long, value_name = "DIR", num_args = 1..)]
+    stages: Vec<std::path::PathBuf>,
+}
+
+pub fn package(shared: &Shared, Stages { stages }: &Stages) -> Result<()> {
     let project = shared.project()?;
-    let variants = shared.variants(&project)?;
+    let variants = if stages.is_empty() {
+        shared.variants(&project)?
+    } else {
+        project.plan.select(&shared.variant, shared.platform.unwrap_or(Platforms::All))?
+    };
     let (out, _claim) = claim(&project.out)?;
-    let (_, manifest) =
-        packaged(shared, &project.workshop(&out, project.lock_mode())?, &variants, Goal::Test(Mode::IfNeeded))?;
+    let shop = project.workshop(&out, project.lock_mode())?;
+    let (_, manifest) = packaged(shared, &shop, || match stages[..] {
+        [] => pipeline::run(&shop, &variants, Goal::Test(Mode::IfNeeded)),
+        _ => pipeline::gather::gather(&shop, &variants, stages),
+    })?;
     if shared.json {
         return output::json(&manifest);
     }
@@ -62,7 +75,7 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
     let targets = Target::named(&project.config, &project.plan, &project.out, &arguments.publish.to)?;
     let (out, _claim) = claim(&project.out)?;
     let shop = project.workshop(&out, project.lock_mode())?;
-    let (outcomes, manifest) = packaged(shared, &shop, &variants, Goal::Release)?;
+    let (outcomes, manifest) = packaged(shared, &shop, || pipeline::run(&shop, &variants, Goal::Release))?;
     let checks = arguments
         .verify
         .then(|| verify::check(shared, &project, &manifest, |variant| shop.sdk(variant)))

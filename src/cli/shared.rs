@@ -8,11 +8,13 @@ use anyhow::Result;
 use super::output;
 use crate::config::Config;
 use crate::config::core::parse_version;
+use crate::config::destination::Kind;
 use crate::package::manifest::Manifest;
 use crate::pipeline::project::Project;
 use crate::plan::variant::Variant;
 use crate::plan::{Plan, Platforms};
 use crate::publish::credentials;
+use crate::publish::target::Target;
 use crate::sdk::Network;
 use crate::stage::Profile;
 use crate::sys::error::Invalid;
@@ -76,6 +78,13 @@ impl Shared {
 
     pub fn network(&self) -> Network {
         if self.offline { Network::Offline } else { Network::Online }
+    }
+
+    pub fn may_reach(&self, target: &Target<'_>) -> Result<(), Invalid> {
+        if self.offline && target.table.kind != Kind::Dir {
+            return Err(Invalid::new(format!("--offline forbids reaching `{}`", target.name)).help("leave it out"));
+        }
+        Ok(())
     }
 
     pub fn project(&self) -> Result<Project> {

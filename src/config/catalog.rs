@@ -39,13 +39,18 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn load(root: &Path, overlays: Overlays, matrix: &Arc<Source>) -> Result<Self> {
+    pub fn built_in() -> Result<Self> {
         let mut catalog = Self::default();
         for file in BUILT_IN.dirs().flat_map(Dir::files) {
             let name = format!("{BUILT_IN_NAME}/variants/{}", file.path().display());
             let source = Arc::new(Source { name, text: file.contents_utf8().unwrap_or_default().to_owned() });
             catalog.add_file(file.path(), &source)?;
         }
+        Ok(catalog)
+    }
+
+    pub fn load(root: &Path, overlays: Overlays, matrix: &Arc<Source>) -> Result<Self> {
+        let mut catalog = Self::built_in()?;
         for axis in files::children(&root.join("variants"))? {
             for path in files::children(&axis)? {
                 if path.extension().is_some_and(|extension| extension == "toml") && !files::name(&path).starts_with('.')

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
-use cargo_metadata::{Metadata, Package, TargetKind};
+use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use toml::Spanned;
 
 use super::matrix::{CoreTable, Text};
@@ -147,6 +147,18 @@ pub fn nearest_licenses(dirs: &[&Path]) -> Result<Vec<PathBuf>> {
     Ok(Vec::new())
 }
 
+pub fn metadata(dir: &Path) -> Result<Metadata> {
+    // Cargo finds its config from the working folder, not from --manifest-path.
+    let json =
+        process::run(cargo().args(["metadata", "--format-version=1", "--no-deps", "--offline"]).current_dir(dir))?;
+    Ok(serde_json::from_str(&json)?)
+}
+
+pub fn library(package: &Package) -> Option<&Target> {
+    let kinds = [TargetKind::Lib, TargetKind::RLib, TargetKind::CDyLib, TargetKind::StaticLib, TargetKind::DyLib];
+    package.targets.iter().find(|target| target.kind.iter().any(|kind| kinds.contains(kind)))
+}
+
 /// `given` is a crate's folder or manifest, or the name of a member of the workspace at `root`.
 fn read_crate(root: &Path, given: &str, at: &Location) -> Result<(Crate, Package)> {
     let folder = root.join(given.trim_end_matches("Cargo.toml"));
@@ -156,19 +168,14 @@ fn read_crate(root: &Path, given: &str, at: &Location) -> Result<(Crate, Package
     if !dir.join("Cargo.toml").is_file() {
         return Err(no_crate().help("give the folder that holds its Cargo.toml, relative to this file").into());
     }
-    // Cargo finds its config from the working folder, not from --manifest-path.
-    let json =
-        process::run(cargo().args(["metadata", "--format-version=1", "--no-deps", "--offline"]).current_dir(&dir))
-            .map_err(|error| Invalid::new("Cargo cannot read this crate").at(at).help(format!("{error:#}")))?;
-    let metadata: Metadata = serde_json::from_str(&json)?;
+    let metadata = metadata(&dir)
+        .map_err(|error| Invalid::new("Cargo cannot read this crate").at(at).help(format!("{error:#}")))?;
     let meant = |package: &&Package| {
         if by_path { package.manifest_path == dir.join("Cargo.toml") } else { package.name == given }
     };
     let members = || metadata.packages.iter().map(|package| package.name.as_str());
     let package = metadata.packages.iter().find(meant).ok_or_else(|| no_crate().suggest(given, members()))?;
-    let kinds = [TargetKind::Lib, TargetKind::RLib, TargetKind::CDyLib, TargetKind::StaticLib, TargetKind::DyLib];
-    let library = package.targets.iter().find(|target| target.kind.iter().any(|kind| kinds.contains(kind)));
-    let library = library.ok_or_else(|| {
+    let library = library(package).ok_or_else(|| {
         Invalid::new(format!("the crate `{}` has no library", package.name)).at(at).help("add src/lib.rs to it")
     })?;
     let krate = Crate {

@@ -44,6 +44,7 @@ definition! {
         aliases: Vec<String>,
         released: Day,
         generation: String,
+        lacks: String,
         macros: Macros,
         extends: Vec<Spanned<String>>,
         uses: Vec<String>,

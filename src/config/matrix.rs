@@ -40,6 +40,8 @@ pub struct MatrixFile {
     pub frontend: BTreeMap<Text, FrontendTable>,
     #[serde(default)]
     pub support: super::support::SupportTable,
+    #[serde(default)]
+    pub ci: CiTable,
     pub sign: Option<SignTable>,
     #[serde(default)]
     pub publish: BTreeMap<Text, super::destination::DestinationTable>,
@@ -200,6 +202,25 @@ format_table!(ImageTable { base: Option<Base> });
 pub enum Base {
     All(String),
     ByVariant(BTreeMap<String, String>),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct CiTable {
+    pub install: Vec<String>,
+    pub setup: Vec<String>,
+    pub image: Option<String>,
+    pub runner: Option<Vec<String>>,
+    pub gpu_runner: Option<Labels>,
+    pub to: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a list of labels, or a table of such lists by variant")]
+pub enum Labels {
+    One(String),
+    All(Vec<String>),
+    ByVariant(BTreeMap<String, Vec<String>>),
 }
 
 #[derive(Deserialize)]

@@ -89,3 +89,35 @@ impl Dynamic {
         Ok(found)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::{damage, process};
+
+    #[test]
+    fn damaged_libraries_are_read_or_refused() {
+        let dir = files::scratch().unwrap();
+        let code = "#include <stdio.h>\n__attribute__((constructor)) void hello(void) { puts(\".version 6.4 .target sm_30\"); }\n\
+                    const char fat[] = \"\\x50\\xED\\x55\\xBA\\1\\0\\20\\0\\100\\0\\0\\0\\0\\0\\0\\0\\2\\0\\1\\1\\100\\0\\0\\0\"\n\
+                    \"\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\120\\0\\0\\0\" \"                                \";";
+        files::write(&dir.path().join("a.c"), code).unwrap();
+        let script = "cc -fPIC -c a.c && ar rcs a.a a.o && cc -shared a.o -o a.so";
+        process::run(std::process::Command::new("sh").args(["-c", script]).current_dir(dir.path())).unwrap();
+        let [shared, archive] = ["a.so", "a.a"].map(|name| fs_err::read(dir.path().join(name)).unwrap());
+        let code = gpu::GpuCode::scan(&shared);
+        assert_eq!((code.native, code.ptx), ([80].into(), [30].into()));
+
+        let glibc = "2.17".parse().unwrap();
+        let read = damage::copies(&shared, 3000)
+            .filter_map(|bytes| Dynamic::parse(&bytes).ok())
+            .map(|file| policy::floor(&[&file], &glibc));
+        assert!((1..3000).contains(&read.count()));
+        let has_hello = |bytes: &Vec<u8>| {
+            gpu::GpuCode::scan(bytes);
+            objects::members(bytes)
+                .is_ok_and(|all| all.iter().any(|it| it.has_constructors() && it.globals().len() == 2))
+        };
+        assert!((1..3000).contains(&damage::copies(&archive, 3000).filter(has_hello).count()));
+    }
+}

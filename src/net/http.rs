@@ -96,20 +96,29 @@ pub fn below(base: &Url, path: &str) -> Url {
     url
 }
 
-/// The content type and body of a form with one file: its field, its name and its bytes.
-pub fn form(fields: &[(String, String)], file: Option<(&str, &str, Vec<Blob>)>) -> (String, Vec<Blob>) {
+pub enum Field {
+    Text(String),
+    /// A file's name and content.
+    File(String, Blob),
+}
+
+/// The content type and body of a form.
+pub fn form(fields: &[(String, Field)]) -> (String, Vec<Blob>) {
     // No field can hold a digest of itself.
-    let boundary = crate::sys::digest::Sha256::of(format!("{fields:?}")).to_string();
-    let start = |name: &str| format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"");
-    let mut pieces: Vec<Blob> =
-        fields.iter().map(|(name, value)| Blob::bytes(format!("{}\r\n\r\n{value}\r\n", start(name)))).collect();
-    if let Some((field, name, content)) = file {
-        let name = text::one_line(name).replace('"', "%22");
-        pieces.push(Blob::bytes(format!(
-            "{}; filename=\"{name}\"\r\nContent-Type: application/octet-stream\r\n\r\n",
-            start(field)
-        )));
-        pieces.extend(content.into_iter().chain([Blob::bytes("\r\n")]));
+    let texts = fields.iter().map(|(_, field)| match field {
+        Field::Text(text) | Field::File(text, _) => text,
+    });
+    let (boundary, mut pieces) = (crate::sys::digest::Sha256::of(text::join(texts, "\n")).to_string(), Vec::new());
+    for (name, field) in fields {
+        let start = format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"");
+        match field {
+            Field::Text(text) => pieces.push(Blob::bytes(format!("{start}\r\n\r\n{text}\r\n"))),
+            Field::File(name, content) => {
+                let name = text::one_line(name).replace('"', "%22");
+                let start = format!("{start}; filename=\"{name}\"\r\nContent-Type: application/octet-stream\r\n\r\n");
+                pieces.extend([Blob::bytes(start), content.clone(), Blob::bytes("\r\n")]);
+            }
+        }
     }
     pieces.push(Blob::bytes(format!("--{boundary}--\r\n")));
     (format!("multipart/form-data; boundary={boundary}"), pieces)

@@ -41,7 +41,7 @@ pub fn build_all(packer: &Packer<'_>, natives: &[Artifact]) -> Result<Vec<Artifa
 }
 
 fn build(packer: &Packer<'_>, table: &FrontendTable) -> Result<Vec<Artifact>> {
-    let (plan, root, out) = (packer.plan, &packer.config.root, tempfile::tempdir()?);
+    let (plan, root, out) = (packer.plan, &packer.config.root, files::scratch()?);
     let (names, versions) = (&plan.names, &plan.versions);
     let held = |format| plan.variants.iter().filter(move |variant| names.holds(format, variant));
     let variables = [

@@ -27,6 +27,9 @@ pub struct Packaged {
     pub name: String,
     pub platform: Platform,
     pub tests: Verdict,
+    /// The libraries that it needs and no package holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_libs: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

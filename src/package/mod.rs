@@ -92,6 +92,7 @@ pub fn package(
         name: one.variant.name.clone(),
         platform: one.variant.platform,
         tests: one.verdict,
+        host_libs: one.stage.info.runtime.host_libraries.clone(),
     };
     let manifest = Manifest {
         name: config.core.name.clone(),

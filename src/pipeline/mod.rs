@@ -1,6 +1,7 @@
 //! Runs the steps over the variants. One variant's failure does not stop the others.
 
 pub mod debug;
+pub mod gather;
 pub mod project;
 
 use std::time::Instant;
@@ -16,7 +17,7 @@ use crate::package::{self, Tested};
 use crate::plan::variant::Variant;
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
-use crate::stage::evidence::Evidence;
+use crate::stage::evidence::{Evidence, Verdict};
 use crate::sys::{progress, text};
 use crate::test;
 
@@ -66,6 +67,7 @@ fn advance(shop: &Workshop<'_>, goal: Goal, outcome: &mut Outcome<'_>, first: Op
         sdk: &sdk,
         cache: &shop.cache.root,
         out: &shop.out,
+        origin: shop.origin(),
         options: project.options,
     };
     let cross =
@@ -121,14 +123,19 @@ fn same_exports(first: &Stage, stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-/// Packages the variants, all of which have been built and tested without an error.
+/// Packages the variants, none of which has failed.
 pub fn package(shop: &Workshop<'_>, outcomes: &[Outcome<'_>]) -> Result<Manifest> {
     let mut tested = Vec::new();
     for outcome in outcomes {
-        let (Some((stage, sdk)), Some(evidence), None) = (&outcome.built, &outcome.evidence, &outcome.error) else {
+        let (Some((stage, sdk)), None) = (&outcome.built, &outcome.error) else {
             bail!("{} has not come through its tests", outcome.variant.name);
         };
-        tested.push(Tested { variant: outcome.variant, stage, sdk, verdict: evidence.verdict });
+        tested.push(Tested {
+            variant: outcome.variant,
+            stage,
+            sdk,
+            verdict: outcome.evidence.as_ref().map_or(Verdict::Untested, |it| it.verdict),
+        });
     }
     package::package(&shop.project.config, &shop.project.plan, &shop.cache, &shop.lock, &tested, &shop.out)
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 
 use super::Goal;
 use crate::build;
 use crate::config::Config;
+use crate::config::matrix::Format;
 use crate::plan::Plan;
 use crate::plan::variant::Variant;
 use crate::sdk::cache::Cache;
@@ -15,6 +17,7 @@ use crate::sdk::installed::Sdk;
 use crate::sdk::lock::{self, Lock};
 use crate::sdk::pins::Pins;
 use crate::sdk::{Remote, base};
+use crate::stage::origin::Origin;
 use crate::sys::files;
 
 pub struct Project {
@@ -30,10 +33,14 @@ pub struct Workshop<'a> {
     pub cache: Cache,
     pub lock: Lock,
     pub out: PathBuf,
+    origin: OnceLock<Origin>,
 }
 
 /// Keeps other runs out of an output folder, and returns its real path.
 pub fn claim(out: &Path) -> Result<(PathBuf, files::Lock)> {
+    if !out.exists() {
+        files::write(&out.join(".gitignore"), "*\n")?;
+    }
     let lock = files::Lock::exclusive(&out.join(".lock"), &files::shown(out))?;
     [out, &out.join("stage"), &out.join("stage-debug")].into_iter().try_for_each(files::sweep)?;
     Ok((fs_err::canonicalize(out)?, lock))
@@ -57,11 +64,27 @@ impl Project {
             project: self,
             cache,
             out: out.to_owned(),
+            origin: OnceLock::new(),
         })
     }
 }
 
 impl Workshop<'_> {
+    pub fn origin(&self) -> &Origin {
+        self.origin.get_or_init(|| Origin::of(&self.project.config.root, self.lock.digest()))
+    }
+
+    /// Without the compilers, and without the SDK unless a package bundles it.
+    pub fn sdk_to_package(&self, variant: &Variant) -> Result<Sdk> {
+        let (mut pins, names) = (self.pins(variant)?, &self.project.plan.names);
+        let bundles = |format: &Format| names.holds(*format, variant) && names.bundles(*format);
+        pins.tools.clear();
+        if variant.runtime_libs().is_empty() || !Format::ALL.iter().any(bundles) {
+            pins.drop_sdk();
+        }
+        Sdk::install(pins, variant.platform, &self.cache)
+    }
+
     pub fn pins(&self, variant: &Variant) -> Result<Pins> {
         Pins::of(&variant.parts, variant.platform, self.project.plan.host, &self.lock)
     }

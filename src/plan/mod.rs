@@ -66,7 +66,7 @@ impl Plan {
         for (typed, glob) in patterns.iter().zip(&globs) {
             let matching: Vec<&Variant> = self.variants.iter().filter(|variant| variant.matches(glob)).collect();
             if matching.is_empty() {
-                if let Some(gone) = self.dropped.iter().find(|it| it.matches(glob)) {
+                if let Some(gone) = self.dropped.iter().find(|it| variant::name_matches(&it.name, glob)) {
                     return Err(Invalid::new(format!("{} {}", gone.name, gone.reason()))
                         .help("build it from that release's sources"));
                 }

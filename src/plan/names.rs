@@ -62,9 +62,11 @@ pub fn filter(
         .collect()
 }
 
-fn known_glob(typed: &str, variants: &[Variant], dropped: &[Dropped]) -> Result<glob::Pattern, Invalid> {
+pub fn known_glob(typed: &str, variants: &[Variant], dropped: &[Dropped]) -> Result<glob::Pattern, Invalid> {
     let glob = variant::glob(typed)?;
-    if variants.iter().any(|variant| variant.matches(&glob)) || dropped.iter().any(|it| it.matches(&glob)) {
+    if variants.iter().any(|variant| variant.matches(&glob))
+        || dropped.iter().any(|it| variant::name_matches(&it.name, &glob))
+    {
         return Ok(glob);
     }
     Err(Invalid::new(format!("no variant matches `{typed}`"))
@@ -235,9 +237,7 @@ impl Names {
 
     /// The variant's base image: that of the longest glob that matches it.
     pub fn base(&self, variant: &Variant) -> Option<&str> {
-        let matching =
-            self.bases.iter().filter(|(glob, _)| variant.matches(glob) && self.holds(Format::Image, variant));
-        matching.max_by_key(|(glob, _)| glob.as_str().replace('*', "").len()).map(|(_, base)| base.as_str())
+        variant::most_exact(&self.bases, variant).filter(|_| self.holds(Format::Image, variant)).map(String::as_str)
     }
 }
 

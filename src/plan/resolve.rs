@@ -216,6 +216,8 @@ fn add_components(parts: &mut [Part], variant: &str) -> Result<(), Invalid> {
         add(&mut definition.wheels, component.wheels);
         add(&mut definition.wheel_dirs, component.wheel_dirs);
         definition.env.extend(component.env);
+        (definition.cc, definition.cxx) =
+            (component.cc.or(definition.cc.take()), component.cxx.or(definition.cxx.take()));
     }
     Ok(())
 }

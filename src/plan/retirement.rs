@@ -87,12 +87,6 @@ impl Retirement {
 }
 
 impl Dropped {
-    /// Also by the short forms of its name.
-    pub fn matches(&self, glob: &glob::Pattern) -> bool {
-        let short = self.name.split_once('-').map_or("", |(_, rest)| rest);
-        [&self.name, short, &short.replace('-', "")].iter().any(|name| glob.matches(&name.to_lowercase()))
-    }
-
     /// A sentence that lacks only the variant's name. The loaders say the same.
     pub fn reason(&self) -> String {
         format!("was dropped, and the last release that has it is {}", self.last_release)

@@ -49,6 +49,18 @@ pub fn glob(typed: &str) -> Result<glob::Pattern, Invalid> {
         .map_err(|error| Invalid::new(format!("`{typed}` is no glob: {}", error.msg)))
 }
 
+/// As `Variant::matches`, for a variant of which only the name is known.
+pub fn name_matches(name: &str, glob: &glob::Pattern) -> bool {
+    let short = name.split_once('-').map_or(name, |(_, rest)| rest);
+    [name, short, &short.replace('-', "")].iter().any(|name| glob.matches(&name.to_lowercase()))
+}
+
+/// The value of the longest glob that matches the variant.
+pub fn most_exact<'a, T>(table: &'a [(glob::Pattern, T)], variant: &Variant) -> Option<&'a T> {
+    let matching = table.iter().filter(|(glob, _)| variant.matches(glob));
+    matching.max_by_key(|(glob, _)| glob.as_str().replace('*', "").len()).map(|(_, value)| value)
+}
+
 /// The architectures to build for: those of the `sm` value, or else of all values.
 pub(super) fn archs(parts: &[Part]) -> Vec<Arch> {
     let one = parts.iter().any(|part| part.axis == "sm");

@@ -6,6 +6,7 @@ mod layout;
 mod open;
 mod service;
 mod sign;
+pub mod stages;
 mod store;
 pub mod target;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::credentials::Credentials;
 use super::destination::Destination;
@@ -28,25 +28,17 @@ pub fn destination<'a>(
     out: &Path,
 ) -> Result<Box<dyn Destination + 'a>> {
     let (table, credentials) = (&target.table, Credentials::new(config, target));
-    let url = || Ok::<_, anyhow::Error>(table.parse_url(table.url.as_deref().context("it has no `url`")?)?);
-    let store: Box<dyn Store> = match table.kind {
-        Kind::Central => return Ok(Box::new(central::Central::new(target, url()?, &credentials, signer, out)?)),
-        Kind::Pypi => return Ok(Box::new(pypi::Pypi::new(target, url()?, &credentials)?)),
+    match table.kind {
+        Kind::Central => return Ok(Box::new(central::Central::new(target, target.url()?, &credentials, signer, out)?)),
+        Kind::Pypi => return Ok(Box::new(pypi::Pypi::new(target, target.url()?, &credentials)?)),
         Kind::Oci => {
-            return Ok(Box::new(Images::new(target, Box::new(registry::open(target, &url()?, &credentials)?))));
+            return Ok(Box::new(Images::new(target, Box::new(registry::open(target, &target.url()?, &credentials)?))));
         }
-        Kind::Maven => {
-            Box::new(http::Http { auth: credentials.maven(&url()?)?, url: url()?, help: credentials.maven_help() })
-        }
-        Kind::Dir => Box::new(dir::Dir { root: target.folder.clone() }),
-        Kind::S3 => {
-            let (url, region) = s3::address(table)?;
-            Box::new(s3::S3(Bucket::new(url.clone(), region, credentials.s3(&url)?)))
-        }
-    };
+        Kind::Maven | Kind::Dir | Kind::S3 => {}
+    }
     let folder =
         if table.kind == Kind::Maven { "" } else { ["archives/", "maven/", "simple/", "oci/"][format as usize] };
-    let tree = Tree { store, folder, signer, replaces: target.replaces() };
+    let tree = Tree { store: store(config, target)?, folder, signer, replaces: target.replaces() };
     Ok(match format {
         Format::Archive => Box::new(Archives { target, name: &config.core.name, tree }),
         Format::Jar => Box::new(Maven::new(target, tree)),
@@ -55,5 +47,22 @@ pub fn destination<'a>(
             target,
             Box::new(OciLayout { tree, garbage: target.is_local().then(|| target.folder.join(folder)) }),
         )),
+    })
+}
+
+/// Of a destination that holds plain files.
+pub fn store(config: &Config, target: &Target<'_>) -> Result<Box<dyn Store>> {
+    let credentials = Credentials::new(config, target);
+    Ok(match target.table.kind {
+        Kind::Dir => Box::new(dir::Dir { root: target.folder.clone() }),
+        Kind::S3 => {
+            let (url, region) = s3::address(&target.table)?;
+            Box::new(s3::S3(Bucket::new(url.clone(), region, credentials.s3(&url)?)))
+        }
+        _ => Box::new(http::Http {
+            auth: credentials.maven(&target.url()?)?,
+            url: target.url()?,
+            help: credentials.maven_help(),
+        }),
     })
 }

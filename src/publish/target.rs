@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::config::Config;
 use crate::config::destination::{DestinationTable, Kind, LOCAL};
 use crate::config::matrix::Format;
+use crate::net::http::Url;
 use crate::package::manifest::Artifact;
 use crate::plan::Plan;
 use crate::plan::names::{self, NO_GROUP};
@@ -25,19 +26,26 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    /// With no names, `local`.
+    /// The destinations of a release. With no names, `local`.
     pub fn named(config: &Config, plan: &'a Plan, out: &Path, names: &[String]) -> Result<Vec<Self>, Invalid> {
         let names = if names.is_empty() { vec![LOCAL] } else { text::unique(names.iter().map(String::as_str)) };
-        names.into_iter().map(|name| Self::new(config, plan, out, name)).collect()
+        let targets =
+            names.into_iter().map(|name| Self::new(config, plan, out, name)).collect::<Result<Vec<_>, _>>()?;
+        let has_jars = |target: &&Self| !target.is_local() && !target.expected(Format::Jar).is_empty();
+        if let Some(target) = targets.iter().find(has_jars).filter(|_| plan.names.group == NO_GROUP) {
+            return Err(Invalid::new(format!("jars for `{}` need a Maven group", target.name))
+                .help("set `group = \"org.example\"` in [maven], or leave `jar` out of its `formats`"));
+        }
+        Ok(targets)
     }
 
-    fn new(config: &Config, plan: &'a Plan, out: &Path, name: &str) -> Result<Self, Invalid> {
+    pub fn new(config: &Config, plan: &'a Plan, out: &Path, name: &str) -> Result<Self, Invalid> {
         let mut variants: Vec<&Variant> = plan.variants.iter().collect();
         if name == LOCAL {
             let table = DestinationTable { allow_untested: true, ..DestinationTable::default() };
             return Ok(Self { name: name.to_owned(), table, folder: out.join("repo"), plan, variants });
         }
-        let Some((key, table)) = config.file.publish.iter().find(|(key, _)| key.get_ref() == name) else {
+        let Some((_, table)) = config.file.publish.iter().find(|(key, _)| key.get_ref() == name) else {
             let known = config.file.publish.keys().map(|key| key.get_ref().as_str()).chain([LOCAL]);
             return Err(Invalid::new(format!("matrix.toml has no [publish.{name}]")).suggest(name, known));
         };
@@ -46,13 +54,7 @@ impl<'a> Target<'a> {
             variants.retain(|variant| globs.iter().any(|glob| variant.matches(glob)));
         }
         let folder = config.root.join(expand_variables(table.path.as_deref().unwrap_or_default())?);
-        let target = Self { name: name.to_owned(), table: table.clone(), folder, plan, variants };
-        if plan.names.group == NO_GROUP && !target.expected(Format::Jar).is_empty() {
-            return Err(Invalid::new(format!("jars for `{name}` need a Maven group"))
-                .at(&config.at(key))
-                .help("set `group = \"org.example\"` in [maven], or leave `jar` out of its `formats`"));
-        }
-        Ok(target)
+        Ok(Self { name: name.to_owned(), table: table.clone(), folder, plan, variants })
     }
 
     pub fn is_local(&self) -> bool {
@@ -91,6 +93,10 @@ impl<'a> Target<'a> {
             _ => None,
         };
         self.table.max_size.map(|size| size.0).or(default)
+    }
+
+    pub fn url(&self) -> Result<Url, Invalid> {
+        self.table.parse_url(self.table.url.as_deref().unwrap_or_default())
     }
 
     pub fn location(&self) -> String {

@@ -14,6 +14,7 @@ use crate::archive::unpack::{check_links, unpack};
 use crate::net::download;
 use crate::sys::digest::Sha256;
 use crate::sys::files::{self, Lock};
+use crate::sys::interrupt::Unfinished;
 use crate::sys::{progress, text};
 
 const PARALLEL_DOWNLOADS: usize = 6;
@@ -157,10 +158,10 @@ impl Cache {
         // One name for each entry, so that the next run clears what a killed one left.
         let aside = dir.with_file_name(format!("{}{}", files::ASIDE, files::name(dir)));
         files::remove(&aside)?;
-        fs_err::create_dir_all(&aside)?;
-        make(&aside).inspect_err(|_| drop(files::remove(&aside)))?;
+        let aside = Unfinished::new(|| fs_err::create_dir_all(&aside).map(|()| aside))?;
+        make(aside.path())?;
         files::remove(dir)?;
-        fs_err::rename(&aside, dir)?;
+        fs_err::rename(aside.path(), dir)?;
         Tree::open(dir).with_context(|| format!("{} changed while it was being made", dir.display()))
     }
 

@@ -11,7 +11,7 @@ use super::Remote;
 use super::pins::Package;
 use crate::config::definition::PackageSpec;
 use crate::net::download;
-use crate::sys::{progress, text};
+use crate::sys::{files, progress, text};
 
 /// One package for each of `specs`, from `subdir` or `noarch`.
 pub fn resolve(remote: &Remote, channel: &str, subdir: &str, specs: &[&PackageSpec]) -> Result<Vec<Package>> {
@@ -62,7 +62,7 @@ pub fn resolve(remote: &Remote, channel: &str, subdir: &str, specs: &[&PackageSp
 
 /// The records of the named packages, each under `subdir/file`. `None` if there is no such index.
 fn read(remote: &Remote, channel: &str, subdir: &str, names: &[&str]) -> Result<Option<Vec<(String, PackageRecord)>>> {
-    let scratch = tempfile::tempdir()?;
+    let scratch = files::scratch()?;
     let path = scratch.path().join("index");
     let fetch = |file: &str| download::unverified(&remote.url(channel, &format!("{subdir}/{file}")), &path);
     let reader: Box<dyn Read> = if fetch("repodata.json.zst")? {

@@ -75,6 +75,15 @@ impl Sdk {
         self.existing(&["targets/{arch}-linux/lib", "lib64", "lib/{arch}-linux-gnu", "lib/intel64", "lib"])
     }
 
+    /// Where these run-time libraries lie: in the SDK, or like libgomp among the platform's packages.
+    pub fn runtime_dirs<'a>(&self, mut libraries: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
+        let platforms = self.base_root().join("lib");
+        self.lib_dirs()
+            .into_iter()
+            .chain(libraries.any(|name| platforms.join(name).exists()).then_some(platforms))
+            .collect()
+    }
+
     /// Stand-ins for the driver's libraries, to link against and never to ship.
     pub fn stub_dirs(&self) -> Vec<PathBuf> {
         self.lib_dirs().iter().map(|dir| dir.join("stubs")).filter(|dir| dir.is_dir()).collect()

@@ -151,6 +151,12 @@ impl Lock {
         self
     }
 
+    /// Of the pins alone, however the file is laid out.
+    pub fn digest(&self) -> Sha256 {
+        let packages = self.packages.iter().map(|entry| entry.package.sha256);
+        Sha256::of(text::join(packages.chain(self.images.iter().map(|image| image.sha256)), " "))
+    }
+
     pub fn write(&self, config: &Config) -> Result<()> {
         files::write(&config.lock_path(), format!("{HEADER}{}", toml::to_string(self)?))
     }

@@ -79,7 +79,7 @@ pub(super) fn key(part: &Part) -> String {
 
 impl Pins {
     pub fn of(parts: &[Part], platform: Platform, host: Platform, lock: &Lock) -> Result<Self> {
-        let mut pins = Self::default();
+        let mut pins = Self::installed(parts);
         for part in parts {
             let definition = &part.definition;
             let own = if part.is_platform() { &mut pins.sysroot } else { &mut pins.sdk };
@@ -96,7 +96,6 @@ impl Pins {
                 }
                 (None, _) => {}
             }
-            pins.paths.extend(definition.path.iter().map(|path| (key(part), path.clone())));
             if definition.path.is_none() || part.is_platform() {
                 for spec in definition.tools.iter().flatten() {
                     pins.tools.push(Pin::Conda(lock.package(spec, host)?.clone()));
@@ -112,6 +111,20 @@ impl Pins {
     /// The JDK, if any jar is made.
     pub fn of_jdk(plan: &Plan, lock: &Lock) -> Result<Self> {
         Self::of(plan.jdk.as_slice(), plan.host, plan.host, lock)
+    }
+
+    /// Of those parts, only the toolkits that are installed.
+    pub fn installed<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Self {
+        Self {
+            paths: parts.into_iter().filter_map(|part| Some((key(part), part.definition.path.clone()?))).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Leaves the platform's own.
+    pub fn drop_sdk(&mut self) {
+        self.sdk.clear();
+        self.paths.retain(|key, _| key.starts_with("platform-"));
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Pin> {

@@ -1,6 +1,7 @@
 //! A stage: one variant's libraries, with all that a later step or another machine must know of them.
 
 pub mod evidence;
+pub mod origin;
 pub mod suite;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,6 +43,7 @@ pub struct Info {
     pub platform: Platform,
     pub axes: BTreeMap<String, String>,
     pub profile: Profile,
+    pub origin: origin::Origin,
     pub needs: Needs,
     pub pins: Pins,
     pub audit: Audit,
@@ -136,9 +138,13 @@ impl Stage {
         json::write(&dir.join(INFO), &Info { files: digests(dir, &BUILT)?, ..info })
     }
 
+    pub fn is_at(dir: &Path) -> bool {
+        dir.join(INFO).is_file()
+    }
+
     /// Opens a stage that holds exactly what its build left.
     pub fn open(dir: &Path) -> Result<Self> {
-        if !dir.join(INFO).is_file() {
+        if !Self::is_at(dir) {
             let error = Invalid::new(format!("{} is no stage: it has no {INFO}", files::shown(dir)));
             return Err(error.help("give a folder such as dist/stage/linux-x86_64-cpu").into());
         }
@@ -171,10 +177,9 @@ impl Stage {
     pub fn pins_to_run(&self, host: Platform) -> Pins {
         let (mut pins, runtime) = (Pins { tools: Vec::new(), ..self.info.pins.clone() }, &self.info.runtime);
         if runtime.libraries.is_empty() && runtime.host_libraries.is_empty() {
-            pins.sdk.clear();
-            pins.paths.retain(|key, _| key.starts_with("platform-"));
+            pins.drop_sdk();
         }
-        if host == self.info.platform {
+        if host == self.info.platform && runtime.libraries.is_empty() {
             pins.sysroot.clear();
             pins.paths.retain(|key, _| !key.starts_with("platform-"));
         }

@@ -65,7 +65,7 @@ impl Invalid {
         match nearest {
             Some((_, name)) => self.help(format!("did you mean `{name}`?")),
             None if known.is_empty() => self,
-            None => self.help(format!("expected one of: {}", known[..known.len().min(40)].join(", "))),
+            None => self.help(format!("expected one of: {}", known[..known.len().min(60)].join(", "))),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::interrupt::{self, Unfinished};
 use super::progress;
 
 /// Names everything that is being written, so that what a killed run left can be told apart.
@@ -21,15 +22,13 @@ fn parent(path: &Path) -> Result<&Path> {
 /// Creates `path` with what `fill` writes. On failure the old file stays.
 pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     let failed = || format!("cannot write {}", shown(path));
-    let aside = tempfile::Builder::new()
-        .prefix(ASIDE)
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(parent(path)?)
-        .with_context(failed)?;
-    let mut writer = BufWriter::with_capacity(256 << 10, aside);
+    let (mut builder, parent) = (tempfile::Builder::new(), parent(path)?);
+    builder.prefix(ASIDE).permissions(Permissions::from_mode(0o666));
+    let aside = Unfinished::new(|| Ok(builder.tempfile_in(parent)?.keep()?.1)).with_context(failed)?;
+    let mut writer = BufWriter::with_capacity(256 << 10, fs_err::File::create(aside.path())?.into_file());
     let value = fill(&mut writer).with_context(failed)?;
-    let aside = writer.into_inner().map_err(io::IntoInnerError::into_error).with_context(failed)?;
-    aside.persist(path).with_context(failed)?;
+    writer.flush().with_context(failed)?;
+    fs_err::rename(aside.path(), path).with_context(failed)?;
     Ok(value)
 }
 
@@ -50,12 +49,20 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// An empty folder on the same file system as `path`, removed when dropped.
-pub fn dir_beside(path: &Path) -> Result<tempfile::TempDir> {
-    let parent = parent(path)?;
-    tempfile::Builder::new()
-        .prefix(ASIDE)
-        .tempdir_in(parent)
-        .with_context(|| format!("cannot create a folder in {}", shown(parent)))
+pub fn dir_beside(path: &Path) -> Result<Unfinished> {
+    dir_in(parent(path)?)
+}
+
+/// An empty temporary folder that only this user can read, removed when dropped.
+pub fn scratch() -> Result<Unfinished> {
+    let dir = dir_in(&std::env::temp_dir())?;
+    fs_err::set_permissions(dir.path(), Permissions::from_mode(0o700))?;
+    Ok(dir)
+}
+
+fn dir_in(parent: &Path) -> Result<Unfinished> {
+    let dir = Unfinished::new(|| Ok(tempfile::Builder::new().prefix(ASIDE).tempdir_in(parent)?.keep()));
+    dir.with_context(|| format!("cannot create a folder in {}", shown(parent)))
 }
 
 /// Creates the folder `path` with what `fill` puts there. On failure the old folder stays.
@@ -64,6 +71,7 @@ pub fn write_dir<T>(path: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Resul
     let new = aside.path().join("new");
     fs_err::create_dir(&new)?;
     let value = fill(&new)?;
+    let _both_renames = interrupt::hold();
     if path.symlink_metadata().is_ok() {
         fs_err::rename(path, aside.path().join("old"))?;
     }

@@ -27,18 +27,19 @@ pub fn write(path: &Path, body: &impl Serialize) -> Result<()> {
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    parse(&fs_err::read(path)?, &files::shown(path))
+}
+
+/// `name` says in errors what the bytes are.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<T> {
     #[derive(Deserialize)]
     struct Header {
         schema: u32,
     }
-    let bytes = fs_err::read(path)?;
-    let damaged = || format!("{} is damaged", files::shown(path));
-    let Header { schema } = serde_json::from_slice(&bytes).with_context(damaged)?;
+    let damaged = || format!("{name} is damaged");
+    let Header { schema } = serde_json::from_slice(bytes).with_context(damaged)?;
     if schema > SCHEMA {
-        bail!(
-            "{} has schema {schema}, and this xtask-dist reads up to {SCHEMA}\nhelp: upgrade xtask-dist",
-            files::shown(path)
-        );
+        bail!("{name} has schema {schema}, and this xtask-dist reads up to {SCHEMA}\nhelp: upgrade xtask-dist");
     }
-    serde_json::from_slice(&bytes).with_context(damaged)
+    serde_json::from_slice(bytes).with_context(damaged)
 }

@@ -1,9 +1,12 @@
 //! The operating system as the tool uses it. Nothing here knows a matrix.
 
+#[cfg(test)]
+pub mod damage;
 pub mod digest;
 pub mod dotted;
 pub mod error;
 pub mod files;
+pub mod interrupt;
 pub mod json;
 pub mod process;
 pub mod progress;

@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::{files, progress, text};
+use super::{files, interrupt, progress, text};
 
 pub type Env = BTreeMap<String, String>;
 
@@ -41,7 +41,11 @@ pub fn capture(command: &mut Command) -> Result<Finished> {
     super::secrets::withhold_from(command);
     // Files rather than pipes: a daemon that the child starts, such as sccache, would hold a pipe open.
     let (mut out, mut err) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    let status = command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(err.try_clone()?).status();
+    command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(err.try_clone()?);
+    // No child starts after an interruption, and none that it ended is reported.
+    drop(interrupt::hold());
+    let status = command.status();
+    drop(interrupt::hold());
     let status = status.map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
             anyhow!("cannot find the program `{program}`\nhelp: install it, or put its folder on PATH")

@@ -53,7 +53,14 @@ pub fn run(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<Sources<'_>>
     }
 
     progress::status("Testing", name);
-    let cases = if runner.cannot_run.is_some() { Vec::new() } else { run_all(&runner, stage, suite, sources)? };
+    let mut cases = if runner.cannot_run.is_some() { Vec::new() } else { run_all(&runner, stage, suite, sources)? };
+    for case in cases.iter_mut().filter(|case| case.outcome == Outcome::Failed && runner.may_need_device) {
+        progress::warn(format!(
+            "{} fails with the driver's stub, and counts as not run; set `device-tests` in [core] to tell",
+            case.name
+        ));
+        case.outcome = Outcome::NoDevice;
+    }
     let count = |wanted: fn(&Case) -> bool| cases.iter().filter(|case| wanted(case)).count();
     let failures: Vec<&Case> = cases.iter().filter(|case| case.outcome == Outcome::Failed).collect();
     let on_device = count(|case| case.outcome == Outcome::Passed && case.needs_device) > 0;

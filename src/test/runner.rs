@@ -12,6 +12,7 @@ use crate::host::{Host, rule};
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
 use crate::stage::suite::{FILES, Program, Suite, TESTS};
+use crate::sys::interrupt::Unfinished;
 use crate::sys::process::{self, Env, Finished};
 use crate::sys::{files, text};
 
@@ -56,12 +57,14 @@ pub struct Runner<'a> {
     /// Why no device test can.
     pub no_device: Option<String>,
     pub device: Option<String>,
-    scratch: tempfile::TempDir,
+    /// The driver is a stub, and the core does not say which tests need a real one. Any failure may then be the stub's.
+    pub may_need_device: bool,
+    scratch: Unfinished,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(stage: &'a Stage, suite: &'a Suite, sdk: &Sdk, sources: Option<&Sources<'_>>) -> Result<Self> {
-        let (info, scratch) = (&stage.info, tempfile::tempdir()?);
+        let (info, scratch) = (&stage.info, files::scratch()?);
         let host = if info.needs.gpu.is_some() { Host::detect()? } else { Host::without_gpus()? };
         let sysroot = sdk.sysroot(suite.sysroot.as_deref()).unwrap_or("/".into());
         let runner = suite.runner.iter().filter(|_| host.platform != info.platform);
@@ -75,8 +78,11 @@ impl<'a> Runner<'a> {
         let no_device = info.needs.gpu.as_ref().and_then(|_| rule::fit(&info.needs, &host).err());
         let gpus = text::join(host.gpus.iter().flatten(), ", ");
 
-        let mut dirs = [vec![stage.dir.join("lib")], sdk.lib_dirs()].concat();
+        let mut dirs =
+            [vec![stage.dir.join("lib")], sdk.runtime_dirs(info.runtime.libraries.iter().map(|it| it.name.as_str()))]
+                .concat();
         dirs.extend((!prefix.is_empty()).then(|| sdk.base_root().join("lib")));
+        let mut stubbed = false;
         if host.driver.is_none() {
             // A library that links the driver can at least be loaded with the SDK's stub of it.
             for name in &info.runtime.host_libraries {
@@ -86,6 +92,7 @@ impl<'a> Runner<'a> {
                     .map(|dir| dir.join(format!("{}.so", name.split(".so").next().unwrap_or(name))));
                 if let Some(stub) = stubs.into_iter().find(|path| path.is_file()) {
                     fs_err::os::unix::fs::symlink(stub, scratch.path().join(name))?;
+                    stubbed = true;
                 }
             }
             dirs.push(scratch.path().to_owned());
@@ -106,7 +113,18 @@ impl<'a> Runner<'a> {
         ];
         env.extend(own.map(|(name, value)| (name.to_owned(), value)));
         let device = host.driver.map(|driver| format!("driver {driver}, compute capability {gpus}"));
-        Ok(Self { stage, suite, root, env, prefix, cannot_run, no_device, device, scratch })
+        Ok(Self {
+            stage,
+            suite,
+            root,
+            env,
+            prefix,
+            cannot_run,
+            no_device,
+            device,
+            scratch,
+            may_need_device: stubbed && suite.device_filter.is_none() && suite.device_command.is_none(),
+        })
     }
 
     pub fn needs_device(&self, name: &str) -> bool {

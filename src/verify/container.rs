@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{Outcome, Trial, missing};
 use crate::config::matrix::Format;
-use crate::sys::{process, text};
+use crate::sys::{files, process, text};
 
 /// What both exit with when they, and not the container, fail.
 const ENGINE_FAILURE: i32 = 125;
@@ -16,7 +16,7 @@ pub fn run(trial: &Trial<'_>) -> Result<Outcome> {
         return missing("podman or docker");
     };
     // podman takes only a short path for its state.
-    let state = tempfile::tempdir()?;
+    let state = files::scratch()?;
     let engine = || {
         let mut command = Command::new(program);
         if program == "podman" {

@@ -68,6 +68,16 @@ pub fn verify(
             if let Err(reason) = rule::fit_without_gpu(&variant.needs, &host) {
                 return Ok(Outcome::NotChecked(format!("it {reason}")));
             }
+            let packaged =
+                manifest.variants.iter().find(|it| it.name == variant.name && it.platform == variant.platform);
+            let mut of_host = packaged.into_iter().flat_map(|it| &it.host_libs);
+            // An image gets the driver's libraries only from a runtime that is asked for a GPU.
+            if let Some(name) = of_host
+                .next()
+                .filter(|_| variant.needs.gpu.is_some() && (host.driver.is_none() || format == Format::Image))
+            {
+                return Ok(Outcome::NotChecked(format!("it needs the driver's {name}")));
+            }
             progress::status("Verifying", artifact.file_name());
             let loader = manifest
                 .artifacts
@@ -83,7 +93,11 @@ pub fn verify(
                 package: Manifest::checked_path(out, artifact)?,
                 loader: loader.map(|it| Manifest::checked_path(out, it)).transpose()?,
                 dir: dir.path(),
-                sdk_dirs: if needs_sdk { sdk_of(variant)?.lib_dirs() } else { Vec::new() },
+                sdk_dirs: if needs_sdk {
+                    sdk_of(variant)?.runtime_dirs(variant.runtime_libs().into_iter())
+                } else {
+                    Vec::new()
+                },
                 must_be_named: rule::fit(&variant.needs, &host).is_err(),
             };
             [clients::c, clients::java, clients::pip, container::run][format as usize](&trial)

@@ -3,6 +3,7 @@
 //! A test that needs the network, a client or a server is `#[ignore]`d, and `ci/test` installs those and runs it.
 
 mod abi;
+mod adopting;
 mod audit;
 mod building;
 mod central;
@@ -10,11 +11,14 @@ mod choosing;
 mod config;
 mod docs;
 mod faults;
+mod fleet;
 mod frontends;
 mod guards;
 mod images;
 mod java_loader;
 mod loading;
+mod manners;
+mod outside;
 mod packages;
 mod publishing;
 mod retiring;

@@ -186,6 +186,24 @@ fn pip_and_uv_read_an_index_that_lost_a_reply_and_asked_for_a_pause() {
 
 #[test]
 #[ignore = "needs pypiserver"]
+fn an_upload_that_is_cut_inside_the_wheel_leaves_nothing_on_the_index() {
+    let (index, project) = (Daemon::pypiserver(), Project::bare());
+    let port = index.port;
+    let proxy = Server::start(move |request| {
+        let Some(end) = request.body.windows(4).position(|bytes| bytes == b"PK\x05\x06") else {
+            return request.forward(port);
+        };
+        let headers = request.headers.iter().map(|(name, value)| {
+            (name.clone(), if name == "content-length" { end.to_string() } else { value.clone() })
+        });
+        Request { body: request.body[..end].to_vec(), headers: headers.collect(), ..request.clone() }.forward(port)
+    });
+    release(project.c_matrix(format!("[publish.it]\nkind = 'pypi'\nurl = '{}'", proxy.url())), "").fails(1);
+    assert_eq!(snapshot(index.data()), "");
+}
+
+#[test]
+#[ignore = "needs pypiserver"]
 fn trusted_publishing_trades_the_ci_identity_for_a_token() {
     let index = Daemon::pypiserver();
     let issuer = Server::start(|request| match (request.path.as_str(), request.header("authorization")) {

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::support::clients::{PYTHON, Site, clean, file_url, jars_in, java, maven, run_image};
-use crate::support::real::{RELEASE, sdk_path};
+use crate::support::real::{RELEASE, readme_commands, sdk_path};
 use crate::support::{CRATE, Project, Run, read, repository, sh, strings};
 
 const PRODUCT: &str = "[58.0, 64.0, 139.0, 154.0]";
@@ -60,6 +60,14 @@ fn pip_installs_wheels_that_multiply_and_auditwheel_agrees_with_their_tags() {
         // It checks each hash of RECORD.
         Command::new("wheel").arg("unpack").arg(&wheel).arg("--dest").arg(tempfile::tempdir().unwrap().path()).ok();
     }
+}
+
+#[test]
+#[ignore = "needs the real SDKs and pip"]
+fn the_readmes_way_to_try_the_release_works() {
+    let venv = tempfile::tempdir().unwrap();
+    let script = format!("python3 -m venv \"$1\"; . \"$1/bin/activate\"\n{}", readme_commands(1));
+    sh(&script, [&venv.path()]).current_dir(&RELEASE.0.dir).ok().says(&format!("cpu {PRODUCT}"));
 }
 
 #[test]

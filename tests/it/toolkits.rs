@@ -65,13 +65,21 @@ fn full_a_crate_that_calls_nvcc_through_cc_builds_for_each_sm() {
     let project = Project::pinned().with_crate(&["cuda"]);
     project.edit("Cargo.toml", "[features]", "[build-dependencies]\ncc = '1'\n[features]");
     let script = r#"fn main() {
+        assert_eq!(std::env::var("DEBUG").unwrap(), "false", "cc would pass -G, which turns optimisation off");
         let sm = std::env::var("CUDA_COMPUTE_CAP").unwrap();
         cc::Build::new().cuda(true).cudart("shared").flag(format!("-gencode=arch=compute_{sm},code=sm_{sm}")).file("kernel.cu").compile("kernel");
     }"#;
     project.write("build.rs", script);
     project.write("kernel.cu", "__global__ void twice(float *x) { *x *= 2; }\nextern \"C\" int demo_launch(float *x) { twice<<<1, 1>>>(x); return cudaGetLastError(); }");
     let matrix = "exports = ['demo_*']\n[matrix]\nbackend = ['gpu']\ncuda = ['12.9', '13.0']\nsm = [80, 120]\n[variants.backend.gpu]\ncomponents = ['nvcc']";
-    project.matrix(format!("{CRATE}{matrix}")).tool("test --variant gpu-cu129-sm80,gpu-cu130-sm120").ok();
+    project
+        .matrix(format!("{CRATE}{matrix}"))
+        .tool("test --variant gpu-cu129-sm80,gpu-cu130-sm120")
+        .ok()
+        .never_says("not reproducible");
+    let first = snapshot(project.stage("gpu-cu130-sm120").join("lib"));
+    project.tool("build --variant gpu-cu130-sm120").env("CARGO_TARGET_DIR", project.path("elsewhere")).ok();
+    assert_eq!(snapshot(project.stage("gpu-cu130-sm120").join("lib")), first);
     for (variant, sm) in [("gpu-cu129-sm80", 80), ("gpu-cu130-sm120", 120)] {
         assert_eq!(
             project.json(&format!("dist/stage/linux-x86_64-{variant}/stage.json"))["audit"]["gpu_code"]["native"],

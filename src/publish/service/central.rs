@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use crate::archive::deflate::Stream;
 use crate::archive::{self, Blob, Content, Entry, Time, zip};
-use crate::net::http::{self, Auth, Method, Request, Response, Url};
+use crate::net::http::{self, Auth, Field, Method, Request, Response, Url};
 use crate::net::retry::retry;
 use crate::package::manifest::Kind;
 use crate::plan::variant::Variant;
@@ -131,7 +131,8 @@ impl<'a> Central<'a> {
         let name =
             text::join(by_module(files).keys().map(|module| format!("{}-{}", module.artifact, module.version)), ",");
         let mode = if self.target.table.auto_publish == Some(false) { "USER_MANAGED" } else { "AUTOMATIC" };
-        let (content_type, body) = http::form(&[], Some(("bundle", "bundle.zip", vec![Blob::file(&bundle)?])));
+        let (content_type, body) =
+            http::form(&[("bundle".to_owned(), Field::File("bundle.zip".to_owned(), Blob::file(&bundle)?))]);
         let request = self
             .request(Method::POST, "upload", &[("name", &name), ("publishingType", mode)])
             .body(&content_type, body);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::archive::Blob;
 use crate::config::matrix::Format;
-use crate::net::http::{self, Auth, Method, Request, Response, Url};
+use crate::net::http::{self, Auth, Field, Method, Request, Response, Url};
 use crate::net::retry::retry;
 use crate::plan::variant::Variant;
 use crate::publish::credentials::{Credentials, variable};
@@ -123,13 +123,12 @@ impl<'a> Pypi<'a> {
     }
 
     fn post(&self, fields: &[(String, String)], file: Option<&File<'_>>) -> Result<Response> {
-        let name = file.map(|file| file.artifact.file_name()).unwrap_or_default();
-        let start = [(":action", "file_upload"), ("protocol_version", "1")]
-            .map(|(key, value)| (key.to_owned(), value.to_owned()));
-        let (content_type, body) = http::form(
-            &[&start, fields].concat(),
-            file.map(|file| ("content", name.as_str(), vec![file.blob.clone()])),
-        );
+        let mut form: Vec<_> = fields.iter().map(|(key, value)| (key.clone(), Field::Text(value.clone()))).collect();
+        form.extend(file.map(|file| ("content".to_owned(), Field::File(file.artifact.file_name(), file.blob.clone()))));
+        // These come last: pypiserver takes a form that is cut short, and would keep half a wheel for good.
+        let action = [("protocol_version", "1"), (":action", "file_upload")];
+        form.extend(action.map(|(key, value)| (key.to_owned(), Field::Text(value.to_owned()))));
+        let (content_type, body) = http::form(&form);
         self.admitted(
             Request::new(Method::POST, self.url.clone())
                 .auth(self.upload_auth()?.as_ref())

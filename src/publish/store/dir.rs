@@ -1,6 +1,6 @@
 //! A folder as a store.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -21,6 +21,10 @@ impl Store for Dir {
             .then(|| fs_err::read(self.root.join(path)))
             .transpose()?
             .map(|bytes| Stored { bytes, tag: None }))
+    }
+
+    fn download(&self, path: &str, to: &Path) -> Result<()> {
+        files::copy(&self.root.join(path), to)
     }
 
     fn exists(&self, path: &str) -> Result<bool> {

@@ -1,5 +1,6 @@
 //! A server that takes HTTP PUT as a store.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -39,6 +40,10 @@ pub(super) fn stored(response: Response) -> Result<Option<Stored>> {
     response.found()?.map(read).transpose()
 }
 
+pub(super) fn saved(response: Response, to: &Path) -> Result<()> {
+    response.success()?.copy_to(&mut fs_err::File::create(to)?).map(drop)
+}
+
 /// Reads a file only to hash it.
 pub fn hashed(response: Response) -> Result<Option<Sha256>> {
     let mut sink = Hashing::new(std::io::sink());
@@ -48,6 +53,10 @@ pub fn hashed(response: Response) -> Result<Option<Sha256>> {
 impl Store for Http {
     fn read(&self, path: &str) -> Result<Option<Stored>> {
         retry(|_| stored(self.send(&self.request(Method::GET, path))?))
+    }
+
+    fn download(&self, path: &str, to: &Path) -> Result<()> {
+        retry(|_| saved(self.send(&self.request(Method::GET, path))?, to))
     }
 
     fn exists(&self, path: &str) -> Result<bool> {

@@ -4,6 +4,7 @@ pub mod dir;
 pub mod http;
 pub mod s3;
 
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
@@ -30,6 +31,8 @@ pub enum Condition<'a> {
 
 pub trait Store: Send + Sync {
     fn read(&self, path: &str) -> Result<Option<Stored>>;
+
+    fn download(&self, path: &str, to: &Path) -> Result<()>;
 
     fn exists(&self, path: &str) -> Result<bool>;
 
@@ -73,6 +76,10 @@ impl Tree<'_> {
 
     pub fn text(&self, path: &str) -> Result<Option<String>> {
         Ok(self.read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub fn download(&self, path: &str, to: &Path) -> Result<()> {
+        self.store.download(&self.full(path), to)
     }
 
     pub fn exists(&self, path: &str) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::http::{hashed, stored};
+use super::http::{hashed, saved, stored};
 use super::{Condition, Store, Stored, content_type};
 use crate::archive::Blob;
 use crate::config::destination::DestinationTable;
@@ -45,6 +45,10 @@ impl S3 {
 impl Store for S3 {
     fn read(&self, path: &str) -> Result<Option<Stored>> {
         retry(|_| stored(self.send(Method::GET, path)?))
+    }
+
+    fn download(&self, path: &str, to: &std::path::Path) -> Result<()> {
+        retry(|_| saved(self.send(Method::GET, path)?, to))
     }
 
     fn exists(&self, path: &str) -> Result<bool> {

@@ -16,10 +16,22 @@ impl Project {
     }
 }
 
+/// The README's nth block of shell commands.
+pub fn readme_commands(nth: usize) -> String {
+    super::read(super::repository("README.md"))
+        .split("```sh\n")
+        .nth(nth + 1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap()
+        .to_owned()
+}
+
 /// The README's release, which tests only read.
 pub static RELEASE: LazyLock<(Project, String)> = LazyLock::new(|| {
     let project = Project::tensor_core("release");
-    let table = project.tool("release --variant cpu,mkl,gpu-cu101 --locked").ok().stdout;
+    let table = project.tool(&format!("{} --locked", readme_commands(0).replace("cargo run --", ""))).ok().stdout;
     (project, table)
 });
 

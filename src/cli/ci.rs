@@ -1,0 +1,52 @@
+//! `ci generate`
+
+use anyhow::{Result, bail};
+
+use super::output;
+use super::shared::Shared;
+use crate::setup::ci::{self, Engine};
+use crate::sys::{files, progress, text};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write the pipeline for the whole matrix
+    Generate {
+        #[arg(long, value_enum)]
+        engine: Engine,
+        /// Write nothing, and fail if the file is stale
+        #[arg(long)]
+        check: bool,
+        /// Where to write it [default: where the engine looks for it]
+        #[arg(long, value_name = "FILE")]
+        output: Option<std::path::PathBuf>,
+    },
+}
+
+pub fn run(shared: &Shared, Command::Generate { engine, check, output }: &Command) -> Result<()> {
+    let project = shared.project()?;
+    let (usual, new) = ci::generate(&project.config, &project.plan, *engine)?;
+    let path = output.as_ref().unwrap_or(&usual);
+    let (shown, old) = (files::shown(path), path.exists().then(|| text::read_source(path)).transpose()?);
+    let is_current = old.as_ref().is_some_and(|old| old.text == new);
+    if old.is_some_and(|old| old.text.lines().next() != new.lines().next()) {
+        bail!(
+            "{shown} was not written by this command\nhelp: name another file with --output, and include that from yours"
+        );
+    }
+    if *check && !is_current {
+        bail!("{shown} is stale\nhelp: run this again without --check, and commit the file");
+    }
+    if !*check {
+        // The pipeline is --locked.
+        project.workshop(&project.out, project.lock_mode())?;
+        files::write(path, new)?;
+        if project.config.file.ci.install.is_empty() {
+            progress::warn("the runners must have xtask-dist on PATH, as [ci] has no `install`");
+        }
+    }
+    if shared.json {
+        return output::json(&serde_json::json!({ "path": shown, "changed": !is_current }));
+    }
+    output::line(if is_current { format!("{shown} is current.") } else { format!("Wrote {shown}.") });
+    Ok(())
+}
