@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::build::toolchain::Toolchain;
 use crate::stage::Stage;
-use crate::sys::error::Invalid;
-use crate::sys::{files, process, text};
+use crate::sys::{files, process, stored, text};
 
 const FORMAT: u32 = 1;
 const HEADER: &str = "# The C API that releases must keep. Written by `xtask-dist abi update`; review its changes.\n";
@@ -79,22 +78,7 @@ impl Api {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
-        let source = text::read_source(path)?;
-        let damaged = |error: toml::de::Error| {
-            Invalid::new(format!("the ABI baseline is damaged: {}", error.message().trim()))
-                .at(&source.at(error.span().unwrap_or(0..0)))
-                .help("restore it from version control")
-        };
-        let Header { format } = toml::from_str(&source.text).map_err(damaged)?;
-        if format != FORMAT {
-            let message = format!("{} has format {format}, and this xtask-dist reads {FORMAT}", source.name);
-            return Err(Invalid::new(message).help("upgrade xtask-dist").into());
-        }
-        Ok(toml::from_str(&source.text).map_err(damaged)?)
+        stored::read(path, "format", FORMAT, "restore it from version control")
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {

@@ -32,13 +32,11 @@ pub fn features<'a>(part: &'a Part, krate: &Crate) -> Result<&'a [String], Inval
     else {
         return Ok(features);
     };
-    Err(Invalid::new(format!("{} turns on the feature `{feature}`, which the crate lacks", part.title())).help(
-        format!(
-            "set `features` in {} to those of yours that it needs: [{}]",
-            part.table(),
-            text::join(&krate.features, ", ")
-        ),
-    ))
+    let help = match text::join(&krate.features, ", ") {
+        none if none.is_empty() => format!("add it to Cargo.toml, or set `features = []` in {}", part.table()),
+        known => format!("set `features` in {} to those of yours that it needs: [{known}]", part.table()),
+    };
+    Err(Invalid::new(format!("{} turns on the feature `{feature}`, which the crate lacks", part.title())).help(help))
 }
 
 impl<'a> Cargo<'a> {

@@ -24,7 +24,7 @@ pub fn run(shared: &Shared) -> Result<()> {
         ));
     }
     if missing > 0 {
-        bail!("this host lacks {missing} of the things that a release needs");
+        bail!("a release would fail, as {missing} of the things that it needs are missing");
     }
     if !shared.json {
         output::line("Nothing is missing.");

@@ -49,6 +49,11 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
         .into_iter()
         .flat_map(|(axis, typed)| typed.iter().map(move |it| (axis, it.clone())));
     let last_release = arguments.last_release.clone().unwrap_or(plan.versions.semver.clone());
+    if last_release > plan.versions.semver {
+        let message =
+            format!("--last-release {last_release} is later than the core's version, {}", plan.versions.semver);
+        return Err(Invalid::new(message).help("name a version that was released").into());
+    }
     let request = Request { named: named.collect(), now: arguments.now, today: arguments.as_of.day(), last_release };
     let standings = policy::judge(config, plan, &proofs, request.today)?;
     let steps = prune::steps(config, plan, &standings, &request)?;
@@ -101,7 +106,7 @@ fn apply(project: &Project, text: &str) -> Result<()> {
     let lock = Lock::read(&config)?.trimmed(&plan);
     text::rewrite(&config.path, text)?;
     // If this is cut short, the lock only has pins to spare, which the next run drops.
-    config.lock_path().exists().then(|| lock.write(&config)).unwrap_or(Ok(()))
+    if config.lock_path().exists() { lock.write(&config) } else { Ok(()) }
 }
 
 fn show(steps: &[Step], cost: &Cost, request: &Request) {

@@ -127,8 +127,8 @@ impl Shared {
             return Err(Invalid::new(message).help("run `xtask-dist package` first").into());
         }
         project.plan = Plan::new(&project.config, project.plan.host, Some(held.clone()))?;
-        if let Some(gone) = manifest.variants.iter().find(|it| project.plan.variant(&it.name, it.platform).is_none()) {
-            let message = format!("the manifest has the variant {}, and the matrix no longer does", gone.name);
+        if let Some(artifact) = manifest.outdated(&project.plan) {
+            let message = format!("the manifest has {}, which the matrix no longer gives", artifact.coordinates);
             return Err(Invalid::new(message).help("run `xtask-dist package` again").into());
         }
         let chosen = project.plan.select(&self.variant, self.platform.unwrap_or(Platforms::All))?;

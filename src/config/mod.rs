@@ -46,7 +46,7 @@ impl Config {
                 std::env::current_dir()?.ancestors().map(|dir| dir.join(FILE)).find(|path| path.is_file()).ok_or_else(
                     || {
                         Invalid::new("there is no matrix.toml in this folder or above it")
-                            .help("write one with `[core]` and `crate = \".\"`, or name it with --matrix")
+                            .help("run `xtask-dist init` in the crate's folder, or name the file with --matrix")
                     },
                 )?
             }

@@ -83,6 +83,9 @@ fn explain(error: &toml::de::Error, source: &Arc<Source>) -> Invalid {
         _ if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) => {
             Invalid::new(message).help("this line holds a no-break or invisible space; retype it")
         }
+        _ if line.trim_start().starts_with("```") => {
+            Invalid::new(message).help("remove the Markdown fence around the file")
+        }
         _ if message.contains("invalid float") => Invalid::new(message).help("put a version of three parts in quotes"),
         _ => Invalid::new(message),
     };

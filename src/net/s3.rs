@@ -177,8 +177,8 @@ fn written(response: Response) -> Result<bool> {
 impl Keys {
     /// The keys of this cloud machine's role, by version 2 of the instance metadata service.
     pub fn of_instance() -> Result<Self> {
-        let endpoint = std::env::var("AWS_EC2_METADATA_SERVICE_ENDPOINT")
-            .unwrap_or(format!("http://{}", std::net::Ipv4Addr::new(169, 254, 169, 254)));
+        let endpoint =
+            std::env::var("AWS_EC2_METADATA_SERVICE_ENDPOINT").unwrap_or("http://169.254.169.254".to_owned());
         let endpoint: Url = endpoint.parse().context("AWS_EC2_METADATA_SERVICE_ENDPOINT is no URL")?;
         let text = |request: Request| {
             Ok::<_, anyhow::Error>(String::from_utf8(retry(|_| request.send()?.success()?.bytes())?)?)

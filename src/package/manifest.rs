@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::config::matrix::Format;
+use crate::plan::Plan;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::stage::evidence::Verdict;
@@ -98,6 +99,17 @@ impl Manifest {
 
     pub fn write(&self, out: &Path) -> Result<()> {
         json::write(&out.join(FILE), self)
+    }
+
+    /// A package whose variant or name has changed in the matrix since it was made.
+    pub fn outdated(&self, plan: &Plan) -> Option<&Artifact> {
+        let is_planned = |artifact: &Artifact| {
+            let format = artifact.kind.format();
+            plan.variants.iter().any(|it| artifact.is_of(it) && plan.coordinates(format, it) == artifact.coordinates)
+        };
+        self.artifacts
+            .iter()
+            .find(|it| it.variant.is_some() && ![Kind::Debug, Kind::Sbom].contains(&it.kind) && !is_planned(it))
     }
 
     /// So that no later `publish` takes an earlier run's packages for a failed one's.

@@ -54,7 +54,7 @@ pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, Invalid
         }
         _ => false,
     });
-    if let Some(listed) = direct.or_else(|| unused().last()) {
+    if let Some(listed) = direct.or_else(|| unused().next_back()) {
         return Err(walk.explain(listed, config));
     }
 

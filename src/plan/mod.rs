@@ -85,6 +85,17 @@ impl Plan {
         Ok(chosen)
     }
 
+    /// How a variant's package is asked for.
+    pub fn coordinates(&self, format: Format, variant: &Variant) -> String {
+        let own = self.names.variant_name(format, variant);
+        match format {
+            Format::Archive => format!("{own}.tar.gz"),
+            Format::Jar => format!("{}:{own}", self.names.maven_coordinates(&self.versions.maven)),
+            Format::Wheel => format!("{own}=={}", self.versions.python),
+            Format::Image => format!("{}:{own}", self.names.name(format)),
+        }
+    }
+
     pub fn variant(&self, name: &str, platform: Platform) -> Option<&Variant> {
         self.variants.iter().find(|variant| variant.name == name && variant.platform == platform)
     }

@@ -119,9 +119,7 @@ pub fn publish(
                 Err(error) => found.push(format!("{error:#}")),
             }
         }
-        faults.extend(
-            text::unique(found).iter().map(|fault| format!("- {}: {}", target.name, fault.replace('\n', "\n  "))),
-        );
+        faults.extend(listed(&target.name, &found));
     }
     if !faults.is_empty() {
         bail!("nothing was published:\n{}", faults.join("\n"));
@@ -132,6 +130,20 @@ pub fn publish(
         })?;
     }
     Ok(targets.iter().map(|target| report(target, &routes, options)).collect())
+}
+
+/// Each fault once, and each help once, after all the faults that it is for.
+fn listed(name: &str, faults: &[String]) -> Vec<String> {
+    let split: Vec<(&str, &str)> =
+        text::unique(faults.iter().map(|fault| fault.split_at(fault.find("\nhelp:").unwrap_or(fault.len()))));
+    let group = |help: &str| {
+        let own = split
+            .iter()
+            .filter(|(_, it)| *it == help)
+            .map(|(fault, _)| format!("- {name}: {}", fault.replace('\n', "\n  ")));
+        text::join(own, "\n") + &help.replace('\n', "\n  ")
+    };
+    text::unique(split.iter().map(|(_, help)| *help)).into_iter().map(group).collect()
 }
 
 /// What can be held against a release without asking the destination.
@@ -148,9 +160,21 @@ fn objections(target: &Target<'_>, manifest: &Manifest, files: &[&File<'_>], opt
         .iter()
         .filter(is_sent)
         .filter(|it| it.tests == Verdict::Failed || (it.tests == Verdict::Untested && !allowed));
-    let unproven = text::join(unproven.map(|it| format!("{} ({})", it.name, it.platform)), ", ");
+    let unproven: Vec<_> = unproven.collect();
+    let runs_here = |it: &&manifest::Packaged| {
+        target
+            .plan
+            .variant(&it.name, target.plan.host)
+            .is_some_and(|own| own.platform == it.platform && own.needs.gpu.is_none())
+    };
+    let help = if unproven.iter().all(runs_here) {
+        "give the core a test or a `smoke` program"
+    } else {
+        "run `xtask-dist test --stage` on a machine that fits them"
+    };
+    let unproven = text::join(unproven.iter().map(|it| format!("{} ({})", it.name, it.platform)), ", ");
     if !unproven.is_empty() {
-        found.push(format!("untested: {unproven}\nhelp: run `xtask-dist test --stage` on a machine that fits them, or pass --allow-untested"));
+        found.push(format!("untested: {unproven}\nhelp: {help}, or pass --allow-untested"));
     }
     if options.partial && target.table.kind == Kind::Central {
         found.push(

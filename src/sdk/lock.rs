@@ -14,8 +14,7 @@ use crate::plan::Plan;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Part;
 use crate::sys::digest::Sha256;
-use crate::sys::error::Invalid;
-use crate::sys::{files, progress, text};
+use crate::sys::{files, progress, stored, text};
 
 const VERSION: u32 = 1;
 const HEADER: &str = "# Written by xtask-dist. Commit it; `xtask-dist sdk lock --update` moves the pins.\n";
@@ -163,27 +162,13 @@ impl Lock {
 
     /// The lock as it is stored. Without a file it is empty.
     pub fn read(config: &Config) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u32,
-        }
         let channel = config.file.sdk.channel.as_deref().unwrap_or(DEFAULT_CHANNEL).to_owned();
         let path = config.lock_path();
         if !path.exists() {
             return Ok(Self { channel, ..Self::default() });
         }
-        let source = text::read_source(&path)?;
-        let damaged = |error: toml::de::Error| {
-            Invalid::new(format!("the lock is damaged: {}", error.message().trim()))
-                .at(&source.at(error.span().unwrap_or(0..0)))
-                .help("restore it from version control, or delete it and run `xtask-dist sdk lock`")
-        };
-        let Header { version } = toml::from_str(&source.text).map_err(damaged)?;
-        if version != VERSION {
-            let message = format!("{} has version {version}, and this xtask-dist reads {VERSION}", source.name);
-            return Err(Invalid::new(message).help("upgrade xtask-dist").into());
-        }
-        Ok(Self { channel, ..toml::from_str(&source.text).map_err(damaged)? })
+        let mend = "restore it from version control, or delete it and run `xtask-dist sdk lock`";
+        Ok(Self { channel, ..stored::read(&path, "version", VERSION, mend)? })
     }
 
     fn channel_of<'a>(&'a self, spec: &'a PackageSpec) -> &'a str {

@@ -142,6 +142,13 @@ fn tools(project: &Project, variant: &Variant, findings: &mut Findings) {
 }
 
 fn sdks(variant: &Variant, cache: Option<&Cache>, findings: &mut Findings) {
+    if variant.needs.gpu.is_some() && variant.runtime_libs().is_empty() {
+        findings.add(
+            Level::Note,
+            Some(variant),
+            "it is a GPU variant with no toolkit\nhelp: list a version in `cuda` of [matrix]",
+        );
+    }
     for part in &variant.parts {
         let definition = &part.definition;
         definition

@@ -23,6 +23,8 @@ pub struct Cost {
     /// They get no GPU variant, with any driver.
     pub lost_gpus: Vec<Gpu>,
     pub lost_drivers: Vec<Drivers>,
+    /// Their variant goes, and they cannot run its successor.
+    pub moved_gpus: Vec<Moved>,
     /// No remaining variant is built for them.
     pub architectures: Vec<Arch>,
     /// Of SDK packages that nothing else needs. `None` without a lock.
@@ -48,26 +50,35 @@ pub struct Drivers {
     pub below: Dotted,
 }
 
+#[derive(Serialize)]
+pub struct Moved {
+    pub gpu: Gpu,
+    pub variant: String,
+}
+
 fn artifacts(plan: &Plan, variant: &Variant) -> Vec<String> {
-    let name = |format: Format| {
-        let own = plan.names.variant_name(format, variant);
-        match format {
-            Format::Archive => format!("{own}.tar.gz"),
-            Format::Jar => format!("{}:{own}", plan.names.maven_coordinates(&plan.versions.maven)),
-            Format::Wheel => own,
-            Format::Image => format!("{}:{own}", plan.names.name(format)),
-        }
-    };
-    Format::ALL.into_iter().filter(|format| plan.names.holds(*format, variant)).map(name).collect()
+    Format::ALL
+        .into_iter()
+        .filter(|format| plan.names.holds(*format, variant))
+        .map(|format| plan.coordinates(format, variant))
+        .collect()
 }
 
 impl Cost {
-    pub fn of(config: &Config, plan: &Plan, proofs: &Proofs<'_>, steps: &[Step], request: &Request) -> Self {
+    pub fn of<'a>(config: &Config, plan: &'a Plan, proofs: &Proofs<'_>, steps: &[Step], request: &Request) -> Self {
         let all: Vec<&Variant> = plan.variants.iter().collect();
         let (going, staying): (Vec<&Variant>, Vec<&Variant>) =
             all.iter().partition(|variant| steps.iter().any(|step| step.takes(variant)));
         let (mut lost_gpus, mut lost_drivers) = (Vec::new(), Vec::<Drivers>::new());
+        let next = |variant: &Variant| successor(variant, staying.iter().copied().filter(|it| it.notice.is_none()));
+        let mut moved_gpus = Vec::new();
         for gpu in gpus::known(config) {
+            let best =
+                |variants: &[&'a Variant]| gpus::by_driver(variants, gpu.capability).pop().map(|(_, variant)| variant);
+            let advised = best(&all).filter(|had| going.iter().any(|it| it.name == had.name)).and_then(next);
+            if let Some(left) = best(&staying).filter(|_| advised.is_some_and(|it| best(&[it]).is_none())) {
+                moved_gpus.push(Moved { gpu: gpu.clone(), variant: left.name.clone() });
+            }
             let oldest = |variants: &[&Variant]| {
                 gpus::by_driver(variants, gpu.capability).into_iter().next().map(|(driver, _)| driver)
             };
@@ -101,8 +112,7 @@ impl Cost {
             name: variant.name.clone(),
             platform: variant.platform.to_string(),
             artifacts: artifacts(plan, variant),
-            successor: successor(variant, staying.iter().copied().filter(|it| it.notice.is_none()))
-                .map(|it| it.name.clone()),
+            successor: next(variant).map(|it| it.name.clone()),
         };
         let mut cost = Self {
             variants: going.iter().map(describe).collect(),
@@ -115,6 +125,7 @@ impl Cost {
             release_notes: String::new(),
             lost_gpus,
             lost_drivers,
+            moved_gpus,
             architectures,
         };
         cost.release_notes = cost.paragraph(steps, request);
@@ -146,6 +157,11 @@ impl Cost {
             sentences.push(format!("Move from {} to {next}.", text::and(&names)));
         }
         let when = if steps.iter().any(|step| step.action == Action::Deprecate) { "will then" } else { "now" };
+        for variant in text::unique(self.moved_gpus.iter().map(|it| &it.variant)) {
+            let gpus: Vec<Gpu> =
+                self.moved_gpus.iter().filter(|it| it.variant == *variant).map(|it| it.gpu.clone()).collect();
+            sentences.push(format!("{} GPUs cannot run that, and {when} get {variant}.", gpus::named(&gpus)));
+        }
         if !self.lost_gpus.is_empty() {
             sentences.push(format!("{} GPUs {when} have no GPU variant.", gpus::named(&self.lost_gpus)));
         }

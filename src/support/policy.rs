@@ -41,7 +41,7 @@ pub struct Standing {
     pub newest: bool,
     #[serde(serialize_with = "day")]
     pub released: Option<Date>,
-    /// When `transition-months` stops keeping it, if no other rule does.
+    /// From when no rule keeps it: the end of its transition, or the release of the version that displaces it.
     #[serde(serialize_with = "day")]
     pub due: Option<Date>,
     #[serde(serialize_with = "day")]
@@ -128,7 +128,7 @@ pub fn judge(config: &Config, plan: &Plan, proofs: &Proofs<'_>, today: Date) -> 
     Ok(all)
 }
 
-/// The state, its reason, and the day on which the transition ends if that decides.
+/// The state, its reason, and the day from which no rule keeps it.
 fn by_rules(
     axis: &str,
     version: &str,
@@ -140,9 +140,15 @@ fn by_rules(
     let newer: Vec<&str> = listed.iter().copied().skip_while(|it| *it != version).skip(1).collect();
     let Some(next) = newer.first() else { return Ok((State::Supported, "it is the newest".to_owned(), None)) };
     let (major, mut against) = (|version: &str| version.split('.').next().unwrap_or_default().to_owned(), Vec::new());
-    let latest_minor = policy.latest_minor == Some(true);
+    let (latest_minor, mut end) = (policy.latest_minor == Some(true), None);
     if policy.majors.is_some() || latest_minor {
-        let newer_majors = text::unique(newer.iter().map(|it| major(it)).filter(|it| *it != major(version))).len();
+        let mut newer_majors: Vec<&str> = newer.iter().copied().filter(|it| major(it) != major(version)).collect();
+        newer_majors.dedup_by_key(|it| major(it));
+        let by_major = policy
+            .majors
+            .and_then(|count| if count.0 == 0 { Some(next) } else { newer_majors.get(count.0 as usize - 1) });
+        let by_minor = Some(next).filter(|it| latest_minor && major(it) == major(version));
+        end = by_major.into_iter().chain(by_minor).filter_map(|it| released(it)).min();
         let among = |count: Count| {
             if count.0 == 1 {
                 "the newest major version".to_owned()
@@ -151,7 +157,7 @@ fn by_rules(
             }
         };
         match (policy.majors, newer.iter().rfind(|it| latest_minor && major(it) == major(version))) {
-            (Some(count), _) if newer_majors >= count.0 as usize => {
+            (Some(count), _) if newer_majors.len() >= count.0 as usize => {
                 against.push(format!("it is not in {}", among(count)))
             }
             (_, Some(minor)) => against.push(format!("{minor} is a newer minor version")),
@@ -159,13 +165,13 @@ fn by_rules(
             (None, None) => return Ok((State::Supported, "it is the newest of its major version".to_owned(), None)),
         }
     }
-    let mut end = None;
     if let Some(months) = policy.transition_months {
         let start = released(next).ok_or_else(|| {
             Invalid::new(format!("`transition-months` needs the release date of {}", title(axis, next)))
                 .help(format!("set `released = \"YYYY-MM\"` in [variants.{axis}.\"{next}\"]"))
         })?;
-        let day = *end.insert(months_after(start, Some(months))?);
+        let day = months_after(start, Some(months))?;
+        end = end.max(Some(day));
         if today < day {
             return Ok((
                 State::Supported,

@@ -64,14 +64,15 @@ fn timeline(standings: &[Standing], today: Date) -> Result<Value> {
             .flatten()
             .chain([today])
     };
-    let (first, last) = (dates().min().unwrap_or(today).year(), dates().max().unwrap_or(today).year());
+    let (first, last) =
+        (dates().min().unwrap_or(today).year(), dates().max().unwrap_or(today).year().saturating_add(1).min(9999));
     let place = |date: Date| {
         100.0 * (f64::from(date.year() - first) + f64::from(date.day_of_year() - 1) / 366.0)
             / f64::from(last - first + 1)
     };
     let row = |it: &Standing| {
         // Where a rule gives no day, a version is known to be due only from today.
-        let due = (it.state == State::Due).then(|| it.due.unwrap_or(today));
+        let due = (it.state == State::Due).then(|| it.due.unwrap_or(today).min(today));
         let end = it
             .dropped
             .or(it.removal.map(|day| day.max(today)))

@@ -11,5 +11,6 @@ pub mod json;
 pub mod process;
 pub mod progress;
 pub mod secrets;
+pub mod stored;
 pub mod template;
 pub mod text;

@@ -54,6 +54,15 @@ fn a_byte_that_changed_since_packaging_is_refused() {
 }
 
 #[test]
+fn packages_whose_names_the_matrix_has_changed_since_are_refused() {
+    let project = with_shelves("", "");
+    project.tool("package").ok();
+    project.edit("matrix.toml", "[publish.first]", "[wheel]\nname = 'other'\n[publish.first]");
+    project.tool("publish --to first").fails(2).says("demo-native-cpu==1.0.0, which the matrix no longer gives");
+    assert!(!project.path("first").exists());
+}
+
+#[test]
 fn a_file_over_one_limit_stops_all_and_filters_route_it_elsewhere() {
     let project = with_shelves("", "max-size = '2 kB'");
     project.tool("release --to first,second").fails(1).says("over the limit of 1.95 KiB");

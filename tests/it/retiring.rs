@@ -44,6 +44,8 @@ fn a_month_counts_from_its_first_day_and_check_fails_from_then_on() {
     let project = with(&format!("{OLD}[support]\ntransition-months = 12"));
     project.tool("support --check --as-of 2019-04-30").ok().says("it is kept until 2019-05-01");
     project.tool("support --check --as-of 2019-05-01").fails(1).says("overdue: CUDA 9.0");
+    let by_major = with(&format!("{OLD}[support]\nmajors = 1\nlatest-minor = true")).tool("support --json").ok().json();
+    assert_eq!([0, 1, 2].map(|at| by_major["versions"][at]["due"].clone()), ["2018-05-01", "2018-09-01", "2019-02-01"]);
     project.tool("support --as-of 19.6.2019").fails(2).says("is no date");
 }
 
@@ -98,6 +100,10 @@ fn the_plan_for_the_repositorys_matrix_shows_its_cost_and_changes_nothing() {
         .ok()
         .says("CUDA 9.2, CUDA 10.0 and CUDA 10.1 are deprecated, and will be removed on 2026-07-01.");
     assert_eq!(crate::support::snapshot(&project.dir), before);
+
+    let newer = project.tool("prune --cuda 12.9 --now").ok().says("Move from gpu-cu129 to gpu-cu130.");
+    newer.says("Maxwell (5.0, 5.2), Pascal (6.0, 6.1), Volta (7.0) GPUs cannot run that, and now get gpu-cu101-mkl.");
+    project.tool("prune --now --last-release 9.0.0").fails(2).says("later than the core's version");
 
     project.tool("prune --now --apply --offline").ok();
     assert_eq!(
@@ -237,7 +243,7 @@ fn a_version_goes_from_supported_to_dropped_and_users_are_told_at_each_step() {
     project.tool("support --check --as-of 2027-02-28").fails(1);
 
     let published = crate::support::snapshot(project.path("dist/repo"));
-    project.tool("prune --apply --as-of 2027-02-28 --last-release 1.1.0").ok();
+    project.tool("prune --apply --as-of 2027-02-28 --set-version 2.0.0 --last-release 1.1.0").ok();
     assert_eq!(
         (in_state(&project, "2027-02-28", "dropped").as_str(), crate::support::snapshot(project.path("dist/repo"))),
         ("10.1 7", published)
