@@ -36,14 +36,7 @@ pub(super) fn build(job: &Job<'_>, toolchain: &Toolchain, words: &[String], inpu
     let archive = lib.join(format!("lib{name}.a"));
     let library = if archive.is_file() {
         let needed = shared.map(|path| Dynamic::read(&path)).transpose()?.map(|it| it.needed);
-        let declared = needed.unwrap_or_else(|| {
-            job.variant
-                .runtime_libs()
-                .into_iter()
-                .filter(|name| job.sdk.library(name).is_some())
-                .map(str::to_owned)
-                .collect()
-        });
+        let declared = needed.unwrap_or_else(|| job.variant.runtime_libs().into_iter().map(str::to_owned).collect());
         let declared = declared.into_iter().filter(|name| !crate::elf::policy::is_glibc(name));
         let link: Vec<String> = declared.map(|name| format!("-l:{name}")).chain(USUAL.map(str::to_owned)).collect();
         Library::Static(Unsealed::new(archive, None, &link, Vec::new(), &[]))

@@ -71,6 +71,8 @@ pub struct Built {
 }
 
 pub fn build(job: &Job<'_>, toolchain: &Toolchain) -> Result<Built> {
+    // Before a compile that may take long.
+    runtime::files(job)?;
     let mut output = match &job.config.core.builder {
         Builder::Cargo(krate) => cargo::Cargo::new(job, toolchain, krate)?.library()?,
         Builder::Command { words, inputs } => command::build(job, toolchain, words, inputs)?,

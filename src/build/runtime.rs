@@ -1,5 +1,7 @@
 //! Works out what a built library needs of its SDK when it is loaded.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 
 use super::Job;
@@ -14,23 +16,29 @@ pub fn host_libraries<'a>(job: &Job<'a>) -> Vec<&'a str> {
     declared.map(|name| name.0.as_str()).collect()
 }
 
+/// The files of the variant's run-time libraries, in load order.
+pub fn files<'a>(job: &Job<'a>) -> Result<Vec<(&'a str, PathBuf)>> {
+    let (of_host, shipped): (Vec<&str>, Vec<&str>) =
+        job.variant.runtime_libs().into_iter().partition(|name| host_libraries(job).contains(name));
+    for name in of_host {
+        progress::warn(format!(
+            "{name} comes with the host's driver, so it is not shipped; remove it from `runtime-libs`"
+        ));
+    }
+    let lacks = |name: &str| {
+        format!(
+            "`runtime-libs` lists {name}, which the SDK of {} lacks\nhelp: add its package, or correct the list",
+            job.variant.name
+        )
+    };
+    shipped.into_iter().map(|name| Ok((name, job.sdk.library(name).with_context(|| lacks(name))?))).collect()
+}
+
 /// Also returns what each run-time library says of itself.
 pub fn resolve(job: &Job<'_>, library: &Dynamic) -> Result<(Runtime, Vec<(String, Dynamic)>)> {
     let of_host = host_libraries(job);
     let (mut found, mut checks) = (Vec::new(), Vec::new());
-    for name in job.variant.runtime_libs() {
-        if of_host.contains(&name) {
-            progress::warn(format!(
-                "{name} comes with the host's driver, so it is not shipped; remove it from `runtime-libs`"
-            ));
-            continue;
-        }
-        let path = job.sdk.library(name).with_context(|| {
-            format!(
-                "`runtime-libs` lists {name}, which the SDK of {} lacks\nhelp: add its package, or correct the list",
-                job.variant.name
-            )
-        })?;
+    for (name, path) in files(job)? {
         let check =
             job.variant.all(|it| &it.version_checks).find(|check| name.split(".so").next() == Some(&check.library));
         if let Some((check, version)) = check.zip(file_version(&path)) {
