@@ -1,14 +1,14 @@
-//! Writes a tar as is, or gzipped by splicing ready deflate streams between deflated headers.
+//! Lays out a tar as is, or gzipped by splicing ready deflate streams between deflated headers.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use tar::{EntryType, Header};
 
 use super::deflate::{END, Stream};
-use super::{Blob, Content, Entry, Time};
+use super::{Blob, Content, Entry, Pieces, Time};
 
 const RECORD: usize = 512;
 /// No name, no time, made on an unknown system.
@@ -33,13 +33,11 @@ impl Tar {
         Ok(Self(pieces))
     }
 
-    /// The uncompressed tar, in pieces.
-    pub fn plain(&self) -> Vec<Blob> {
-        self.0.iter().map(|piece| piece.plain.clone()).collect()
+    pub fn plain(&self) -> Pieces {
+        Pieces(self.0.iter().map(|piece| piece.plain.clone()).collect())
     }
 
-    /// The `.tar.gz`, in pieces.
-    pub fn gzip(&self) -> Vec<Blob> {
+    pub fn gzip(&self) -> Pieces {
         let (mut crc, mut size) = (crc32fast::Hasher::new(), 0);
         let mut blobs = vec![Blob::bytes(GZIP_HEADER)];
         for piece in &self.0 {
@@ -48,23 +46,21 @@ impl Tar {
             blobs.push(piece.deflated.clone());
         }
         blobs.push(Blob::bytes([&END[..], &crc.finalize().to_le_bytes(), &size.to_le_bytes()[..4]].concat()));
-        blobs
+        Pieces(blobs)
     }
 }
 
-pub fn write_pieces(writer: &mut dyn Write, pieces: &[Blob]) -> io::Result<()> {
-    pieces.iter().try_for_each(|piece| piece.write_to(writer))
-}
-
-/// Writes an uncompressed tar of files that are given in pieces.
-pub fn write_stored(writer: &mut dyn Write, members: &BTreeMap<String, Vec<Blob>>, time: Time) -> Result<()> {
+/// An uncompressed tar of these files.
+pub fn stored(members: BTreeMap<String, Pieces>, time: Time) -> Result<Pieces> {
+    let mut blobs = Vec::new();
     for (name, pieces) in members {
-        let size = pieces.iter().map(Blob::size).sum();
-        writer.write_all(&header(&Entry::bytes(name, [])?, size, time)?)?;
-        write_pieces(writer, pieces)?;
-        writer.write_all(&padding(size))?;
+        let size = pieces.size();
+        blobs.push(Blob::bytes(header(&Entry::bytes(name, [])?, size, time)?));
+        blobs.extend(pieces.0);
+        blobs.push(Blob::bytes(padding(size)));
     }
-    Ok(writer.write_all(&[0; 2 * RECORD])?)
+    blobs.push(Blob::bytes([0; 2 * RECORD]));
+    Ok(Pieces(blobs))
 }
 
 /// The members of an uncompressed tar, as ranges of its file.

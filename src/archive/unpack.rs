@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::sys::progress::Metered;
+use crate::sys::progress::{self, Metered};
 use crate::sys::{digest, files, text};
 
 /// The most that one archive may unpack to.
@@ -22,11 +22,12 @@ pub fn unpack(archive: &Path, name: &str, root: &Path) -> Result<()> {
     let size = file.metadata()?.len();
     let result = if start.starts_with(b"PK") {
         folder.zip(file, name)
+    } else if start.starts_with(b"BZh") {
+        super::bzip2::decode(&files::map(archive)?, progress::meter(name, Some(size)), |plain| folder.tar(plain))
     } else {
         let reader = BufReader::with_capacity(1 << 20, Metered::new(file, name, Some(size)));
         match start.as_slice() {
             [0x1f, 0x8b, ..] => folder.tar(flate2::bufread::MultiGzDecoder::new(reader)),
-            [b'B', b'Z', b'h', ..] => folder.tar(bzip2::bufread::MultiBzDecoder::new(reader)),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => folder.tar(zstd::Decoder::with_buffer(reader)?),
             [0xfd, b'7', b'z', b'X', b'Z', ..] => folder.tar(lzma_rust2::XzReader::new(reader, true)),
             _ if start.ends_with(b"ustar") => folder.tar(reader),
@@ -143,7 +144,7 @@ fn follow(root: &Path, path: &Path) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::archive::tar::{Tar, write_pieces};
+    use crate::archive::tar::Tar;
     use crate::archive::{Entry, Time};
     use crate::sys::damage;
 
@@ -156,9 +157,9 @@ mod tests {
             Entry::link("lib/c", "../lib/a"),
         ];
         let (tar, [mut plain, mut gzip, mut zip]) = (Tar::new(&entries, time).unwrap(), [(); 3].map(|()| Vec::new()));
-        write_pieces(&mut plain, &tar.plain()).unwrap();
-        write_pieces(&mut gzip, &tar.gzip()).unwrap();
-        crate::archive::zip::write(&mut zip, &entries[..2], time).unwrap();
+        tar.plain().write_to(&mut plain).unwrap();
+        tar.gzip().write_to(&mut gzip).unwrap();
+        crate::archive::zip::of(&entries[..2], time).unwrap().write_to(&mut zip).unwrap();
         let mut bzip = Vec::new();
         bzip2::read::BzEncoder::new(&plain[..], bzip2::Compression::fast()).read_to_end(&mut bzip).unwrap();
         for sound in [zstd::encode_all(&plain[..], 1).unwrap(), plain, gzip, zip, bzip] {

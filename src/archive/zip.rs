@@ -1,12 +1,11 @@
-//! Writes a zip from ready deflate streams, in one pass and with no data descriptors.
+//! Lays out a zip from ready deflate streams, with no data descriptors.
 
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::deflate::END;
-use super::{Entry, Time};
+use super::{Blob, Entry, Pieces, Time};
 
 /// In a 32-bit field, says that the value stands in the zip64 record.
 const IN_ZIP64: u64 = 0xFFFF_FFFF;
@@ -43,11 +42,11 @@ impl Record {
     }
 }
 
-pub fn write(writer: &mut dyn Write, entries: &[Entry], time: Time) -> Result<()> {
+pub fn of(entries: &[Entry], time: Time) -> Result<Pieces> {
     let utc = jiff::tz::Offset::UTC.to_datetime(time.0);
     let dos_time = (utc.hour() as u16) << 11 | (utc.minute() as u16) << 5 | (utc.second() as u16 / 2);
     let dos_date = (utc.year() as u16 - 1980) << 9 | (utc.month() as u16) << 5 | utc.day() as u16;
-    let (mut offset, mut directory) = (0, Record::default());
+    let (mut offset, mut directory, mut blobs) = (0, Record::default(), Vec::new());
     for entry in entries {
         let stream =
             entry.stream().with_context(|| format!("{} is no file, and a zip holds only files", entry.name))?;
@@ -71,9 +70,7 @@ pub fn write(writer: &mut dyn Write, entries: &[Entry], time: Time) -> Result<()
         let extra = Record::zip64_extra(&wide).0;
         let local = Record::default().bytes(b"PK\x03\x04").bytes(&shared.0).u16(extra.len() as u16);
         let local = local.bytes(entry.name.as_bytes()).bytes(&extra).0;
-        writer.write_all(&local)?;
-        stream.deflated.write_to(writer)?;
-        writer.write_all(&END)?;
+        blobs.extend([Blob::bytes(local.as_slice()), stream.deflated.clone(), Blob::bytes(END)]);
 
         wide.extend((offset >= IN_ZIP64).then_some(offset));
         let extra = Record::zip64_extra(&wide).0;
@@ -83,8 +80,9 @@ pub fn write(writer: &mut dyn Write, entries: &[Entry], time: Time) -> Result<()
         directory = directory.bytes(entry.name.as_bytes()).bytes(&extra);
         offset += local.len() as u64 + packed;
     }
-    writer.write_all(&directory.0)?;
-    Ok(writer.write_all(&trailer(entries.len() as u64, offset, directory.0.len() as u64).0)?)
+    let trailer = trailer(entries.len() as u64, offset, directory.0.len() as u64);
+    blobs.push(Blob::bytes(directory.bytes(&trailer.0).0));
+    Ok(Pieces(blobs))
 }
 
 fn trailer(count: u64, start: u64, size: u64) -> Record {

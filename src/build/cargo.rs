@@ -2,25 +2,27 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use cargo_metadata::diagnostic::DiagnosticLevel;
 use cargo_metadata::{Artifact, Message};
 
+use super::probe::Rust;
 use super::seal::Unsealed;
 use super::toolchain::Toolchain;
-use super::{Job, Library, Output, environment, rustflags};
+use super::{Job, Library, Output, cargo_home, environment};
 use crate::config::core::{self, Crate, nearest_licenses};
 use crate::plan::variant::Part;
-use crate::sdk::Network;
 use crate::stage::{Ingredient, IngredientKind, Profile};
 use crate::sys::error::Invalid;
-use crate::sys::{files, process, progress, text};
+use crate::sys::{files, jobs, process, progress, text};
 
 pub struct Cargo<'a> {
     job: &'a Job<'a>,
     toolchain: &'a Toolchain,
     krate: &'a Crate,
+    rust: Arc<Rust>,
     features: Vec<String>,
     rustflags: Vec<String>,
 }
@@ -47,8 +49,8 @@ impl<'a> Cargo<'a> {
         }
         // Not through the profile: build scripts would see that, and `cc` then has nvcc turn optimisation off.
         let line_tables = (job.options.profile == Profile::Release).then(|| "-Cdebuginfo=limited".to_owned());
-        let mut flags: Vec<String> =
-            line_tables.into_iter().chain(rustflags::of_project(job, toolchain, krate)?).collect();
+        let rust = job.probes.ask(job, toolchain, krate)?;
+        let mut flags: Vec<String> = line_tables.into_iter().chain(rust.flags.iter().cloned()).collect();
         for part in &job.variant.parts {
             for flag in part.definition.rustflags.iter().flatten() {
                 flags.push(environment::expand(job, part, flag)?);
@@ -64,7 +66,7 @@ impl<'a> Cargo<'a> {
         if job.variant.last(|it| &it.cc).is_some() {
             flags.extend(toolchain.cc.last().map(|cc| format!("-Clinker={cc}")));
         }
-        Ok(Self { job, toolchain, krate, features, rustflags: flags })
+        Ok(Self { job, toolchain, krate, rust, features, rustflags: flags })
     }
 
     /// `cargo <subcommand>` for the platform and the profile.
@@ -88,9 +90,9 @@ impl<'a> Cargo<'a> {
                 ("CARGO_PROFILE_DEV_STRIP", "none"),
             ]);
         }
-        command.args((options.network == Network::Offline).then_some("--offline"));
-        command.args((options.locked && self.krate.workspace.join("Cargo.lock").exists()).then_some("--locked"));
+        command.args(cargo_home::flags(self.krate, options));
         command.envs(options.jobs.map(|jobs| ("CARGO_BUILD_JOBS", jobs.to_string())));
+        jobs::share_with(&mut command);
         command
     }
 
@@ -215,8 +217,7 @@ impl<'a> Cargo<'a> {
             });
         }
         output.licenses.sort();
-        let rustc = rustflags::rustc(self.toolchain, self.krate)?;
-        let docs = rustc.sysroot.join("share/doc/rust");
+        let docs = self.rust.sysroot.join("share/doc/rust");
         let texts =
             ["COPYRIGHT-library.html", "LICENSE-MIT", "LICENSE-APACHE", "licenses/MIT.txt", "licenses/Apache-2.0.txt"];
         let texts = texts.iter().map(|name| docs.join(name)).filter(|path| path.is_file());
@@ -225,7 +226,7 @@ impl<'a> Cargo<'a> {
         output.ingredients.push(Ingredient {
             kind: IngredientKind::Compiler,
             name: "rustc".to_owned(),
-            version: rustc.version,
+            version: self.rust.version.clone(),
             license,
         });
         output.ingredients.sort();

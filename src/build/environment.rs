@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Job;
 use super::toolchain::Toolchain;
+use super::{Job, cargo_home};
 use crate::config::core::Builder;
 use crate::plan::variant::Part;
 use crate::sdk::pins::expand_variables;
 use crate::stage::Profile;
 use crate::sys::process::{self, Env};
-use crate::sys::{files, text};
+use crate::sys::text;
 
 /// A change in these is no reason to rebuild every dependency.
 pub const UNSTEADY: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
@@ -40,13 +40,9 @@ pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<(PathBuf, &'static str)>
     if let Builder::Cargo(krate) = &job.config.core.builder {
         remaps
             .extend((!krate.workspace.starts_with(&job.config.root)).then(|| (krate.workspace.clone(), "/workspace")));
-        let home =
-            std::env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cargo")));
-        if let Some(home) = home.map(std::path::absolute).transpose()? {
-            // The folder of a registry is named after its address, which a mirror changes.
-            remaps.extend(files::children(&home.join("registry/src"))?.into_iter().map(|dir| (dir, "/crates")));
-            remaps.push((home, "/cargo"));
-        }
+        // The folder of a registry is named after its address, which a mirror changes.
+        remaps.extend(cargo_home::registries()?.into_iter().map(|dir| (dir, "/crates")));
+        remaps.extend(cargo_home::dir().map(|home| (home, "/cargo")));
     }
     remaps.sort_by_key(|(dir, name)| (dir.components().count(), *name));
     Ok(remaps)

@@ -2,12 +2,13 @@
 
 mod audit;
 pub mod cargo;
+pub mod cargo_home;
 mod command;
 mod environment;
 mod exports;
 mod install;
+pub mod probe;
 mod runtime;
-mod rustflags;
 mod seal;
 pub mod toolchain;
 
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use self::probe::Probes;
 use self::toolchain::Toolchain;
 use crate::config::Config;
 use crate::config::core::Builder;
@@ -26,7 +28,7 @@ use crate::stage::evidence::{EVIDENCE, JUNIT};
 use crate::stage::origin::Origin;
 use crate::stage::{self, Info, Ingredient, Profile, Stage};
 use crate::sys::digest::Sha256;
-use crate::sys::files;
+use crate::sys::{files, known, timings};
 
 /// What every step needs to know of one variant's build.
 pub struct Job<'a> {
@@ -37,6 +39,7 @@ pub struct Job<'a> {
     pub cache: &'a Path,
     pub out: &'a Path,
     pub origin: &'a Origin,
+    pub probes: &'a Probes,
     pub options: Options,
 }
 
@@ -73,13 +76,18 @@ pub struct Built {
 pub fn build(job: &Job<'_>, toolchain: &Toolchain) -> Result<Built> {
     // Before a compile that may take long.
     runtime::files(job)?;
-    let mut output = match &job.config.core.builder {
-        Builder::Cargo(krate) => cargo::Cargo::new(job, toolchain, krate)?.library()?,
-        Builder::Command { words, inputs } => command::build(job, toolchain, words, inputs)?,
-    };
+    let mut output = timings::step("compile", &job.variant.name, || match &job.config.core.builder {
+        Builder::Cargo(krate) => cargo::Cargo::new(job, toolchain, krate)?.library(),
+        Builder::Command { words, inputs } => command::build(job, toolchain, words, inputs),
+    })?;
     output.headers.extend(job.config.core.headers.iter().cloned());
     output.licenses.extend(job.config.core.license_files.iter().map(|path| (files::name(path), path.clone())));
 
+    timings::step("seal and audit", &job.variant.name, || stage(job, toolchain, output))
+}
+
+/// Leaves the stage alone if it is what `output` would give.
+fn stage(job: &Job<'_>, toolchain: &Toolchain, output: Output) -> Result<Built> {
     let dir = stage::dir(job.out, &job.variant.id(), job.options.profile);
     let (record, inputs) = (toolchain.work.join("stage.fingerprint"), fingerprint(job, toolchain, &output)?);
     let state = || Ok::<_, anyhow::Error>(format!("{inputs} {}", Sha256::of_file(&dir.join("stage.json"))?));
@@ -109,13 +117,22 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &Output) -> Result<
         Library::Shared(_) => (None, [].as_slice()),
     };
     let sources = output.headers.iter().map(|(_, path)| path).chain(output.licenses.iter().map(|(_, path)| path));
-    let digests =
-        sources.chain([library]).map(|path| Ok((path, Sha256::of_file(path)?))).collect::<Result<Vec<_>>>()?;
-    let programs: Vec<_> =
-        others.iter().cloned().chain(std::env::current_exe()).map(|path| files::identity(&path)).collect();
+    let digests = sources
+        .chain([library])
+        .chain(others)
+        .map(|path| Ok((path, Sha256::of_file(path)?)))
+        .collect::<Result<Vec<_>>>()?;
     let described =
         (&core.name, &core.lib_name, &core.description, &core.repository, &job.plan.versions, &output.ingredients);
-    Sha256::of_value(&(digests, link, programs, described, job.origin, job.config.fingerprint(), toolchain.fingerprint))
+    Sha256::of_value(&(
+        digests,
+        link,
+        *known::PROGRAM,
+        described,
+        job.origin,
+        job.config.fingerprint(),
+        toolchain.fingerprint,
+    ))
 }
 
 fn fill(job: &Job<'_>, toolchain: &Toolchain, mut output: Output, dir: &Path) -> Result<()> {

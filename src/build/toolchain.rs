@@ -13,7 +13,7 @@ use crate::stage::{Ingredient, IngredientKind, Profile};
 use crate::sys::digest::Sha256;
 use crate::sys::files::{self, Lock};
 use crate::sys::process::{self, Env};
-use crate::sys::{progress, text};
+use crate::sys::{known, progress, text};
 
 pub struct Toolchain {
     /// This variant's alone, and emptied when the SDK or a compiler changes.
@@ -82,8 +82,10 @@ impl Toolchain {
         toolchain.env = environment::variables(job, &toolchain, &cxx)?;
         // Build scripts rarely declare what they read of an SDK, so Cargo could not tell that it changed.
         let steady = toolchain.env.iter().filter(|(name, _)| !environment::UNSTEADY.contains(&name.as_str()));
-        let programs =
-            [Some(program), process::find(&toolchain.binutil("ld"))].map(|path| Some(files::identity(&path?)));
+        let others =
+            cxx.last().cloned().into_iter().chain(["as", "ld", "ar", "objcopy"].map(|it| toolchain.binutil(it)));
+        let programs = others.filter_map(|name| process::find(&name)).chain([program]);
+        let programs: Vec<Sha256> = programs.map(|path| known::of_program(&path)).collect();
         toolchain.fingerprint =
             Sha256::of_value(&(sdk.fingerprint()?, steady.collect::<Vec<_>>(), &toolchain.link, programs))?;
         let stamp = toolchain.work.join("toolchain.fingerprint");

@@ -19,6 +19,7 @@ mod shared;
 mod stage;
 mod support;
 mod test;
+mod timings;
 mod verify;
 
 use std::ffi::OsString;
@@ -116,6 +117,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
     let result = dispatch(&arguments);
     // What an interruption causes is no error to report.
     drop(interrupt::hold());
+    timings::show();
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::sys::progress::{self, Meter, Observer};
-use crate::sys::{json, secrets};
+use crate::sys::{jobs, json, secrets, timings};
 
 /// A smaller transfer is over before a bar could be read.
 const WORTH_A_BAR: u64 = 4 << 20;
@@ -57,7 +57,7 @@ impl Observer for Terminal {
     }
 
     fn warn(&self, text: &str) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.to_owned()) {
+        if jobs::lock(&self.warned).insert(text.to_owned()) {
             self.bars.suspend(|| say(33, "warning:", text));
         }
     }
@@ -82,12 +82,23 @@ pub fn line(text: impl AsRef<str>) {
 }
 
 pub fn json(body: &impl serde::Serialize) -> Result<()> {
-    let _ = std::io::stdout().write_all(json::to_text(body)?.as_bytes());
+    #[derive(serde::Serialize)]
+    struct Timed<'a, T> {
+        #[serde(flatten)]
+        body: &'a T,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        timings: Option<Vec<timings::Step>>,
+    }
+    let _ = std::io::stdout().write_all(json::to_text(&Timed { body, timings: timings::steps() })?.as_bytes());
     Ok(())
 }
 
-/// A column in which no row has anything is left out.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    line(columns(header, rows));
+}
+
+/// A column in which no row has anything is left out.
+pub fn columns<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut rows: Vec<[String; N]> = rows.into_iter().collect();
     let used: Vec<usize> = (0..N).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
     rows.insert(0, header.map(str::to_owned));
@@ -96,5 +107,5 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     let padded = |row: &[String; N]| {
         used.iter().map(|&column| format!("{:<1$}   ", row[column], widths[column])).collect::<String>()
     };
-    line(crate::sys::text::join(rows.iter().map(|row| padded(row).trim_end().to_owned()), "\n"));
+    crate::sys::text::join(rows.iter().map(|row| padded(row).trim_end().to_owned()), "\n")
 }

@@ -33,6 +33,8 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
     let mut project = shared.project()?;
     Target::named(&project.config, &project.plan, &project.out, &arguments.to)?;
     let (_, _claim) = claim(&project.out)?;
+    // It only spares reading the packages again, so a machine that can have no cache publishes too.
+    let _memos = project.cache();
     let manifest = shared.manifest(&mut project)?;
     let targets = Target::named(&project.config, &project.plan, &project.out, &arguments.to)?;
     let reports = send(shared, arguments, &project, &manifest, &targets)?;

@@ -18,6 +18,7 @@ use crate::publish::target::Target;
 use crate::sdk::Network;
 use crate::stage::Profile;
 use crate::sys::error::Invalid;
+use crate::sys::timings;
 use crate::{build, host};
 
 #[derive(clap::Args)]
@@ -50,6 +51,9 @@ pub struct Shared {
     /// How many compilers, tests or compressors run at once [default: one for each core]
     #[arg(short, long, global = true, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// At the end, show where the time went
+    #[arg(long, global = true)]
+    timings: bool,
     /// Show no progress
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     quiet: bool,
@@ -71,6 +75,9 @@ impl Shared {
         } else {
             output::Level::Normal
         });
+        if self.timings {
+            timings::record();
+        }
         credentials::withhold(None);
         // A program that embeds the tool may have set the pool up, and then that one serves.
         let _ = self.jobs.map(|jobs| rayon::ThreadPoolBuilder::new().num_threads(jobs.get()).build_global());
@@ -88,9 +95,10 @@ impl Shared {
     }
 
     pub fn project(&self) -> Result<Project> {
-        let config = Config::load(self.matrix.as_deref())?;
+        let config = timings::step("configure", "", || Config::load(self.matrix.as_deref()))?;
         credentials::withhold(Some(&config));
-        let plan = Plan::new(&config, host::platform()?, self.set_version.clone())?;
+        let host = host::platform()?;
+        let plan = timings::step("plan", "", || Plan::new(&config, host, self.set_version.clone()))?;
         let options = build::Options {
             profile: Profile::Release,
             network: self.network(),

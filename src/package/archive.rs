@@ -9,7 +9,7 @@ use serde_json::json;
 use super::manifest::{Artifact, Kind};
 use super::{Packer, Tested, sbom, tree_hash};
 use crate::archive::Entry;
-use crate::archive::tar::{Tar, write_pieces};
+use crate::archive::tar::Tar;
 use crate::config::matrix::Format;
 use crate::sys::{files, json};
 
@@ -35,10 +35,11 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
 
     let write = |kind: Kind, name: String, entries: Vec<Entry>| {
         let pieces = Tar::new(&with_folders(entries, 0), packer.time)?.gzip();
-        packer.create(kind, Some(one.variant), name.clone(), &name, |writer| Ok(write_pieces(writer, &pieces)?))
+        packer.create(kind, Some(one.variant), name.clone(), &name, &pieces)
     };
-    let tree_sha1 = Some(tree_hash::of(&entries)?);
-    let mut artifacts = vec![Artifact { tree_sha1, ..write(Kind::Archive, format!("{top}.tar.gz"), entries)? }];
+    let (tree_sha1, archive) =
+        rayon::join(|| tree_hash::of(&entries), || write(Kind::Archive, format!("{top}.tar.gz"), entries.clone()));
+    let mut artifacts = vec![Artifact { tree_sha1: Some(tree_sha1?), ..archive? }];
     // The same top folder, so that both unpack into one.
     let symbols = packer.streams.tree(&format!("{top}/debug"), &one.stage.dir.join("debug"))?;
     if !symbols.is_empty() {

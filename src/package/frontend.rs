@@ -10,7 +10,8 @@ use super::manifest::{Artifact, Kind};
 use crate::archive::Blob;
 use crate::config::matrix::{Format, FrontendTable};
 use crate::plan::names::normalise;
-use crate::sys::{files, process, progress, text};
+use crate::sys::known::Stat;
+use crate::sys::{files, process, progress, text, timings};
 
 /// The coordinates of a POM. The group and version may be its parent's.
 #[derive(Default, Deserialize)]
@@ -27,7 +28,8 @@ pub fn build_all(packer: &Packer<'_>, natives: &[Artifact]) -> Result<Vec<Artifa
     for (name, table) in &packer.config.file.frontend {
         let name = name.get_ref();
         progress::status("Building", format!("the frontend {name}"));
-        for artifact in build(packer, table).with_context(|| format!("cannot build the frontend {name}"))? {
+        let built = timings::step("frontend", name, || build(packer, table));
+        for artifact in built.with_context(|| format!("cannot build the frontend {name}"))? {
             if natives.iter().any(|native| native.coordinates == artifact.coordinates) {
                 bail!(
                     "the frontend {name} makes {}, which is a native package's name\nhelp: rename it",
@@ -61,7 +63,7 @@ fn build(packer: &Packer<'_>, table: &FrontendTable) -> Result<Vec<Artifact>> {
         None => files::glob(root, pattern),
     };
     let before = table.artifacts.iter().map(matches).collect::<Result<Vec<_>>>()?.concat();
-    let before: Vec<_> = before.into_iter().map(|path| (files::identity(&path), path)).collect();
+    let before: Vec<_> = before.into_iter().map(|path| (Stat::of(&path), path)).collect();
     let mut command =
         process::command(table.command.iter().map(|word| word.replace("{out}", &out.path().to_string_lossy())))?;
     command.current_dir(root).envs(variables.map(|(name, value)| (format!("XTASK_DIST_{name}"), value)));
@@ -75,7 +77,7 @@ fn build(packer: &Packer<'_>, table: &FrontendTable) -> Result<Vec<Artifact>> {
             let named = [&versions.python, &versions.maven]
                 .iter()
                 .any(|it| name.contains(&format!("-{it}-")) || name.contains(&format!("-{it}.")));
-            named || name == "pom.xml" || !before.contains(&(files::identity(path), path.clone()))
+            named || name == "pom.xml" || !before.contains(&(Stat::of(path), path.clone()))
         };
         let found: Vec<PathBuf> = matches(pattern)?.into_iter().filter(is_current).collect();
         if found.is_empty() {
@@ -139,5 +141,5 @@ fn adopt(packer: &Packer<'_>, path: &Path, poms: &[[String; 3]]) -> Result<Artif
     } else {
         bail!("{name} is no wheel, jar or POM\nhelp: narrow the glob in `artifacts`");
     };
-    packer.create(kind, None, coordinates, &name, |writer| Ok(Blob::file(path)?.write_to(writer)?))
+    packer.create(kind, None, coordinates, &name, &Blob::file(path)?.into())
 }

@@ -16,8 +16,8 @@ use crate::elf::{Dynamic, policy};
 use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
 use crate::sdk::base::{self, Base};
 use crate::stage::suite::{self, SMOKE_SHARED};
-use crate::sys::digest::{Hashing, Sha256};
-use crate::sys::{files, text};
+use crate::sys::digest::Sha256;
+use crate::sys::{files, memo, text};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -63,53 +63,47 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
     }
     let (mut members, mut descriptors) = (BTreeMap::new(), Vec::new());
     for (layer, blob) in base.iter().flat_map(|base| &base.layers) {
-        members.insert(oci::blob_path(layer.sha256()?), vec![blob.clone()]);
+        members.insert(oci::blob_path(layer.sha256()?), blob.clone().into());
         descriptors.push(Descriptor { media_type: oci_layer_type(&layer.media_type)?, ..layer.clone() });
     }
     for (what, entries) in layers {
         let layer = Tar::new(&entries, packer.time)?;
-        let (plain, gzip) = rayon::join(|| digest(&layer.plain()), || digest(&layer.gzip()));
-        let (digest, size) = gzip?;
-        push(&mut config["rootfs"]["diff_ids"], json!(format!("sha256:{}", plain?.0)));
+        let (plain, gzip) = (layer.plain(), layer.gzip());
+        let (diff_id, digest) = rayon::join(|| plain.sha256(), || gzip.sha256());
+        let (digest, size) = (digest?, gzip.size());
+        push(&mut config["rootfs"]["diff_ids"], json!(format!("sha256:{}", diff_id?)));
         if base.as_ref().is_none_or(|base| base.config["history"].is_array()) {
             push(
                 &mut config["history"],
                 json!({ "created": packer.time.0.to_string(), "created_by": format!("xtask-dist: {what}") }),
             );
         }
-        members.insert(oci::blob_path(digest), layer.gzip());
+        members.insert(oci::blob_path(digest), gzip);
         descriptors.push(Descriptor::new(&format!("{}+gzip", oci::LAYER), digest, size));
     }
 
     let mut add = |media_type: &str, bytes: Vec<u8>| {
-        members.insert(oci::blob_path(Sha256::of(&bytes)), vec![Blob::bytes(bytes.as_slice())]);
+        members.insert(oci::blob_path(Sha256::of(&bytes)), Blob::bytes(bytes.as_slice()).into());
         Descriptor::of(media_type, &bytes)
     };
     let manifest = Manifest::new(add(oci::CONFIG, serde_json::to_vec(&config)?), descriptors, annotations);
     let mut entry = add(oci::MANIFEST, serde_json::to_vec(&manifest)?).on(platform.spelled().oci).tagged(&tag);
     let reference = format!("{name}:{tag}");
-    let qualified: oci_spec::distribution::Reference = reference.parse()?;
-    entry.annotations.insert("io.containerd.image.name".to_owned(), qualified.whole());
+    // Setting the parser up takes longer than all else in a run that has nothing to do.
+    let qualify = || Ok(reference.parse::<oci_spec::distribution::Reference>()?.whole());
+    let qualified = memo::recall_or(&("qualified", &reference), qualify)?;
+    entry.annotations.insert("io.containerd.image.name".to_owned(), qualified);
     let path = |blob: &Descriptor| blob.sha256().map(oci::blob_path);
     let layers = manifest.layers.iter().map(path).collect::<Result<Vec<_>>>()?;
     let for_docker = json!([{ "Config": path(&manifest.config)?, "RepoTags": [reference], "Layers": layers }]);
-    members.insert("manifest.json".to_owned(), vec![Blob::bytes(for_docker.to_string())]);
+    members.insert("manifest.json".to_owned(), Blob::bytes(for_docker.to_string()).into());
     members.insert(
         "index.json".to_owned(),
-        vec![Blob::bytes(serde_json::to_vec(&Index::new(vec![entry], Annotations::new()))?)],
+        Blob::bytes(serde_json::to_vec(&Index::new(vec![entry], Annotations::new()))?).into(),
     );
-    members.insert("oci-layout".to_owned(), vec![Blob::bytes(oci::LAYOUT)]);
+    members.insert("oci-layout".to_owned(), Blob::bytes(oci::LAYOUT).into());
     let file = format!("{name}-{tag}-{platform}.tar");
-    Ok(vec![packer.create(Kind::Image, Some(one.variant), reference, &file, |writer| {
-        tar::write_stored(writer, &members, packer.time)
-    })?])
-}
-
-fn digest(pieces: &[Blob]) -> Result<(Sha256, u64)> {
-    let mut sink = Hashing::new(std::io::sink());
-    tar::write_pieces(&mut sink, pieces)?;
-    let (_, digest, size) = sink.finish();
-    Ok((digest, size))
+    Ok(vec![packer.create(Kind::Image, Some(one.variant), reference, &file, &tar::stored(members, packer.time)?)?])
 }
 
 fn push(list: &mut Value, item: Value) {

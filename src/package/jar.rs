@@ -1,12 +1,12 @@
 //! The classifier jar of a variant, and the Java loader with its POM.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::manifest::{Artifact, Kind};
 use super::rows::{dropped, rows};
 use super::{Packer, Tested, javac, sbom};
-use crate::archive::{Entry, zip};
+use crate::archive::{Blob, Entry, zip};
 use crate::config::matrix::Format;
 use crate::plan::names::identifier;
 use crate::plan::variant::Variant;
@@ -20,12 +20,12 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
     let (folder, bundled) = (format!("META-INF/native/{}/{classifier}", info.name), packer.bundled(Format::Jar, one)?);
     let mut entries = packer.libraries(&folder, &[[one.shared_library()].as_slice(), &bundled].concat())?;
     let describe = |entry: &Entry| {
-        let stream = entry.stream()?;
-        Some(
-            json!({ "name": entry.name.rsplit('/').next(), "size": stream.plain.size(), "digest": stream.sha256.short() }),
+        let plain = &entry.stream().context("a library is no file")?.plain;
+        anyhow::Ok(
+            json!({ "name": entry.name.rsplit('/').next(), "size": plain.size(), "digest": plain.sha256()?.short() }),
         )
     };
-    let files: Vec<_> = entries.iter().filter_map(describe).collect();
+    let files = entries.iter().map(describe).collect::<Result<Vec<_>>>()?;
     let probe = Some(one.stage.dir.join(JNI_PROBE)).filter(|path| path.is_file());
     let probe = probe.map(|path| packer.streams.program(format!("{folder}/libprobe.so"), &path)).transpose()?;
     let values = json!({
@@ -34,7 +34,7 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
         "library": info.audit.soname,
         "digest": Sha256::of_value(&files)?.short(),
         "files": files,
-        "probe": probe.as_ref().and_then(describe),
+        "probe": probe.as_ref().map(describe).transpose()?,
         "runtime": info.runtime,
         "sdk_variables": one.variant.sdk_variables(),
     });
@@ -59,11 +59,7 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
 pub fn loader(packer: &Packer<'_>) -> Result<Vec<Artifact>> {
     let (core, names, version) = (&packer.config.core, &packer.plan.names, &packer.plan.versions.maven);
     let (artifact, package) = (names.name(Format::Jar), &names.java_package);
-    let values = json!({ "package": package, "name": core.name, "env_prefix": names.env_prefix });
-    let render = |file: String| {
-        Ok((format!("{}/{file}", package.replace('.', "/")), template::render(&format!("java/{file}"), &values)?))
-    };
-    let sources = template::names("java").into_iter().map(render).collect::<Result<Vec<_>>>()?;
+    let sources = javac::sources(packer.config, packer.plan)?;
     let compiled = javac::compile(packer, &sources)?;
     let tree = |folder: &str| -> Result<Vec<Entry>> {
         let entries = packer.streams.tree("", &compiled.join(folder))?;
@@ -104,9 +100,7 @@ pub fn loader(packer: &Packer<'_>) -> Result<Vec<Artifact>> {
         write(packer, Kind::Jar, None, None, &attributes, entries)?,
         write(packer, Kind::Sources, None, Some("sources"), &[], sources)?,
         write(packer, Kind::Javadoc, None, Some("javadoc"), &[], tree(javac::JAVADOC)?)?,
-        packer.create(Kind::Pom, None, coordinates, &format!("{artifact}-{version}.pom"), |writer| {
-            Ok(writer.write_all(pom.as_bytes())?)
-        })?,
+        packer.create(Kind::Pom, None, coordinates, &format!("{artifact}-{version}.pom"), &Blob::bytes(pom).into())?,
     ])
 }
 
@@ -125,7 +119,7 @@ fn write(
     entries.insert(0, Entry::bytes("META-INF/MANIFEST.MF", manifest)?);
     let file = text::join([names.name(Format::Jar), version].into_iter().chain(classifier), "-") + ".jar";
     let coordinates = text::join([names.maven_coordinates(version).as_str()].into_iter().chain(classifier), ":");
-    packer.create(kind, variant, coordinates, &file, |writer| zip::write(writer, &entries, packer.time))
+    packer.create(kind, variant, coordinates, &file, &zip::of(&entries, packer.time)?)
 }
 
 /// A line holds 72 bytes, and goes on after a space.

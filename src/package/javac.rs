@@ -4,13 +4,17 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::Packer;
-use crate::sdk::cache::Area;
+use crate::config::Config;
+use crate::plan::Plan;
+use crate::sdk::cache::{Area, Cache};
 use crate::sdk::installed::Sdk;
+use crate::sdk::lock::Lock;
 use crate::sdk::pins::Pins;
 use crate::sys::digest::Sha256;
-use crate::sys::{files, process, progress};
+use crate::sys::{files, process, progress, template};
 
 pub const CLASSES: &str = "classes";
 pub const JAVADOC: &str = "javadoc";
@@ -19,15 +23,30 @@ const JAVAC: [&str; 6] = ["--release=8", "-encoding", "UTF-8", "-Xlint:-options"
 const DOCS: [&str; 9] =
     ["-locale", "en_US", "-encoding", "UTF-8", "-quiet", "-notimestamp", "-Xdoclint:none", "-d", JAVADOC];
 
+/// Each file of the loader, by its path in the jar.
+pub fn sources(config: &Config, plan: &Plan) -> Result<Vec<(String, String)>> {
+    let package = &plan.names.java_package;
+    let values = json!({ "package": package, "name": config.core.name, "env_prefix": plan.names.env_prefix });
+    let render = |file: String| {
+        Ok((format!("{}/{file}", package.replace('.', "/")), template::render(&format!("java/{file}"), &values)?))
+    };
+    template::names("java").into_iter().map(render).collect()
+}
+
+/// The cache's entry for these sources, once compiled.
+pub fn dir(plan: &Plan, cache: &Cache, lock: &Lock, sources: &[(String, String)]) -> Result<PathBuf> {
+    let pins = Pins::of_jdk(plan, lock)?;
+    let installed = (!pins.paths.is_empty()).then(|| Sdk::install(pins.clone(), plan.host, cache)?.fingerprint());
+    let key = Sha256::of_value(&(&pins, installed.transpose()?, sources, JAVAC, DOCS))?;
+    Ok(cache.dir(Area::Loaders).join(key.short()))
+}
+
 /// Returns the folder of `CLASSES` and `JAVADOC`.
-pub fn compile(packer: &Packer<'_>, sources: &[(String, String)]) -> Result<PathBuf> {
+pub(super) fn compile(packer: &Packer<'_>, sources: &[(String, String)]) -> Result<PathBuf> {
     let (plan, cache) = (packer.plan, packer.cache);
-    let pins = Pins::of_jdk(plan, packer.lock)?;
-    let install = || Sdk::install(pins.clone(), plan.host, cache);
-    let installed = (!pins.paths.is_empty()).then(|| install()?.fingerprint()).transpose()?;
-    let dir = cache.dir(Area::Loaders).join(Sha256::of_value(&(&pins, installed, sources, JAVAC, DOCS))?.short());
+    let dir = dir(plan, cache, packer.lock, sources)?;
     let tree = cache.tree(&dir, "the Java loader", |root| {
-        let jdk = install()?;
+        let jdk = Sdk::install(Pins::of_jdk(plan, packer.lock)?, plan.host, cache)?;
         let is_fetched_tool = jdk.pins.paths.is_empty() && jdk.pins.sdk.is_empty();
         let home = if is_fetched_tool { jdk.tools.root.join("lib/jvm") } else { jdk.main_root().to_owned() };
         progress::status("Compiling", "the Java loader");

@@ -11,6 +11,7 @@ use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::stage::evidence::Verdict;
 use crate::sys::digest::Sha256;
+use crate::sys::known::Known;
 use crate::sys::{files, json};
 
 const FILE: &str = "manifest.json";
@@ -118,14 +119,15 @@ impl Manifest {
     }
 
     /// The file of `artifact`, which must be as it was packaged.
-    pub fn checked_path(out: &Path, artifact: &Artifact) -> Result<PathBuf> {
+    pub fn checked(out: &Path, artifact: &Artifact) -> Result<(PathBuf, Known)> {
         let path = out.join(&artifact.path);
-        if !files::is_below(&artifact.path) || Sha256::of_file(&path)? != artifact.sha256 {
+        let known = files::is_below(&artifact.path).then(|| Known::read(&path)).transpose()?;
+        let Some(known) = known.filter(|known| known.sha256 == artifact.sha256) else {
             bail!(
                 "{} has changed since it was packaged: its sha256 is not the manifest's\nhelp: run `xtask-dist package` again",
                 files::shown(&path)
             );
-        }
-        Ok(path)
+        };
+        Ok((path, known))
     }
 }

@@ -4,21 +4,23 @@ mod archive;
 mod frontend;
 mod image;
 mod jar;
-mod javac;
+pub mod javac;
 pub mod manifest;
 mod rows;
 mod sbom;
 mod tree_hash;
 pub mod wheel;
 
-use std::io::Write;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 
 use self::manifest::{Artifact, Kind, Manifest, Packaged};
-use crate::archive::deflate::Streams;
-use crate::archive::{Entry, Time};
+use crate::archive::streams::Streams;
+use crate::archive::{Entry, Pieces, Time};
 use crate::config::Config;
 use crate::config::matrix::Format;
 use crate::plan::Plan;
@@ -28,7 +30,8 @@ use crate::sdk::installed::Sdk;
 use crate::sdk::lock::Lock;
 use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
-use crate::sys::{files, progress, text};
+use crate::sys::known::Known;
+use crate::sys::{files, jobs, progress, text, timings};
 
 const PACKAGES: &str = "packages";
 
@@ -49,6 +52,9 @@ struct Packer<'a> {
     streams: Streams,
     time: Time,
     dir: &'a Path,
+    /// The last run's packages. One that would come out the same is taken over.
+    last: &'a Path,
+    made: Mutex<BTreeMap<String, Known>>,
 }
 
 /// Replaces the packages and the manifest in `out`.
@@ -61,33 +67,18 @@ pub fn package(
     out: &Path,
 ) -> Result<Manifest> {
     Manifest::withdraw(out)?;
-    let artifacts = files::write_dir(&out.join(PACKAGES), |dir| {
-        let streams = Streams::new(cache.dir(Area::Streams));
-        let packer = Packer { config, plan, cache, lock, streams, time: Time::from_environment()?, dir };
-        let mut artifacts = Vec::new();
-        for one in tested {
-            progress::status("Packaging", &one.variant.name);
-            for format in Format::ALL.into_iter().filter(|format| plan.names.holds(*format, one.variant)) {
-                let make =
-                    [archive::of_variant, jar::of_variant, wheel::of_variant, image::of_variant][format as usize];
-                artifacts.extend(
-                    make(&packer, one).with_context(|| format!("cannot make the {format} of {}", one.variant.name))?,
-                );
-            }
-            artifacts.push(sbom::of_variant(&packer, one)?);
-        }
-        if plan.jdk.is_some() {
-            artifacts.extend(jar::loader(&packer)?);
-        }
-        if plan.variants.iter().any(|variant| plan.names.holds(Format::Wheel, variant)) {
-            artifacts.push(wheel::loader(&packer)?);
-        }
+    let (last, streams) = (out.join(PACKAGES), Streams::new(cache.dir(Area::Streams)));
+    let (artifacts, made) = files::write_dir(&last, |dir| {
+        let (time, made) = (Time::from_environment()?, Mutex::default());
+        let packer = Packer { config, plan, cache, lock, streams, time, dir, last: &last, made };
+        let mut artifacts = packer.natives(tested)?;
         artifacts.extend(frontend::build_all(&packer, &artifacts)?);
         let sums =
             text::join(artifacts.iter().map(|artifact| format!("{}  {}\n", artifact.sha256, artifact.file_name())), "");
         files::write(&dir.join("SHA256SUMS"), sums)?;
-        Ok(artifacts)
+        Ok((artifacts, packer.made))
     })?;
+    jobs::lock(&made).iter().for_each(|(name, known)| known.follow(&last.join(name)));
     let packaged = |one: &Tested<'_>| Packaged {
         name: one.variant.name.clone(),
         platform: one.variant.platform,
@@ -109,17 +100,59 @@ pub fn write_python_loader(config: &Config, plan: &Plan, dir: &Path) -> Result<(
     wheel::loader_sources(config, plan)?.iter().try_for_each(|(name, source)| files::write(&dir.join(name), source))
 }
 
+/// The first failure is that of the first artifact, whichever thread met one first.
+fn flattened(results: Vec<Result<Vec<Artifact>>>) -> Result<Vec<Artifact>> {
+    Ok(results.into_iter().collect::<Result<Vec<_>>>()?.concat())
+}
+
 impl Packer<'_> {
+    /// The variants' packages and the loaders, made side by side.
+    fn natives(&self, tested: &[Tested<'_>]) -> Result<Vec<Artifact>> {
+        let (loaders, variants) = rayon::join(
+            || timings::step("loaders", "", || self.loaders()),
+            || tested.par_iter().with_max_len(1).map(|one| self.of_variant(one)).collect(),
+        );
+        Ok([flattened(variants)?, loaders?].concat())
+    }
+
+    fn loaders(&self) -> Result<Vec<Artifact>> {
+        let mut artifacts = if self.plan.jdk.is_some() { jar::loader(self)? } else { Vec::new() };
+        if self.plan.variants.iter().any(|variant| self.plan.names.holds(Format::Wheel, variant)) {
+            artifacts.push(wheel::loader(self)?);
+        }
+        Ok(artifacts)
+    }
+
+    fn of_variant(&self, one: &Tested<'_>) -> Result<Vec<Artifact>> {
+        let name = &one.variant.name;
+        progress::status("Packaging", name);
+        let formats: Vec<Format> =
+            Format::ALL.into_iter().filter(|it| self.plan.names.holds(*it, one.variant)).collect();
+        let large = formats.iter().flat_map(|format| self.bundled(*format, one).unwrap_or_default());
+        let large = text::unique(large.map(|(_, path)| path));
+        self.streams.prepare(&large).with_context(|| format!("cannot compress the SDK of {name}"))?;
+        let make = |format: &Format| {
+            let make = [archive::of_variant, jar::of_variant, wheel::of_variant, image::of_variant][*format as usize];
+            timings::step(format, name, || make(self, one))
+                .with_context(|| format!("cannot make the {format} of {name}"))
+        };
+        let mut artifacts = flattened(formats.par_iter().with_max_len(1).map(make).collect())?;
+        artifacts.push(sbom::of_variant(self, one)?);
+        Ok(artifacts)
+    }
+
     fn create(
         &self,
         kind: Kind,
         variant: Option<&Variant>,
         coordinates: String,
         name: &str,
-        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+        content: &Pieces,
     ) -> Result<Artifact> {
-        anyhow::ensure!(!self.dir.join(name).exists(), "two artifacts are both named {name}\nhelp: rename one");
-        let (sha256, size) = crate::archive::create(&self.dir.join(name), fill)?;
+        let known = content.create_or_link(&self.dir.join(name), &self.last.join(name))?;
+        let is_first = jobs::lock(&self.made).insert(name.to_owned(), known).is_none();
+        anyhow::ensure!(is_first, "two artifacts are both named {name}\nhelp: rename one");
+        let Known { sha256, size, .. } = known;
         let (platform, variant) = (variant.map(|it| it.platform), variant.map(|it| it.name.clone()));
         let path = Path::new(PACKAGES).join(name);
         Ok(Artifact { kind, variant, platform, coordinates, path, size, sha256, frontend: None, tree_sha1: None })
@@ -141,7 +174,7 @@ impl Packer<'_> {
 
     /// The licence texts of some of the SDK's files, below `folder`.
     fn sdk_licenses(&self, folder: &str, sdk: &Sdk, libraries: &[(String, PathBuf)]) -> Result<Vec<Entry>> {
-        let mut texts = std::collections::BTreeMap::new();
+        let mut texts = BTreeMap::new();
         for (name, path) in libraries {
             let found = sdk.licenses_of(path)?;
             if found.is_empty() {
@@ -164,7 +197,7 @@ impl Packer<'_> {
     }
 
     fn core_licenses(&self, folder: &str) -> Result<Vec<Entry>> {
-        let texts: std::collections::BTreeMap<_, _> =
+        let texts: BTreeMap<_, _> =
             self.config.core.license_files.iter().map(|path| (files::name(path), path)).collect();
         texts.iter().map(|(name, path)| self.streams.file(format!("{folder}/{name}"), path)).collect()
     }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::manifest::{Artifact, Kind};
 use super::{Packer, Tested};
+use crate::archive::Blob;
 use crate::config::matrix::Format;
 use crate::sdk::pins::Pin;
 use crate::stage::{Ingredient, IngredientKind};
@@ -15,9 +16,7 @@ pub const FILE: &str = "sbom.cdx.json";
 
 pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Artifact> {
     let name = format!("{}.cdx.json", packer.plan.names.variant_name(Format::Archive, one.variant));
-    packer.create(Kind::Sbom, Some(one.variant), name.clone(), &name, |writer| {
-        Ok(writer.write_all(text(packer, one)?.as_bytes())?)
-    })
+    packer.create(Kind::Sbom, Some(one.variant), name.clone(), &name, &Blob::bytes(text(packer, one)?).into())
 }
 
 /// It has no time and no serial number, so that the same build gives the same bytes.

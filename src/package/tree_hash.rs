@@ -6,16 +6,17 @@ use anyhow::Result;
 use sha1::{Digest, Sha1};
 
 use crate::archive::{Blob, Content, Entry};
-use crate::sys::digest::each_chunk;
 
 pub fn of(entries: &[Entry]) -> Result<String> {
     Ok(hex::encode(tree(entries.iter().map(|entry| (entry.name.as_str(), &entry.content)).collect())?))
 }
 
 fn object(kind: &str, blob: &Blob) -> Result<Vec<u8>> {
-    let mut hasher = Sha1::new_with_prefix(format!("{kind} {}\0", blob.size()));
-    each_chunk(blob.open()?, |chunk| hasher.update(chunk))?;
-    Ok(hasher.finalize().to_vec())
+    blob.fact(&format!("git {kind}"), || {
+        let mut hasher = Sha1::new_with_prefix(format!("{kind} {}\0", blob.size()));
+        blob.each_chunk(|chunk| hasher.update(chunk))?;
+        Ok(hasher.finalize().to_vec())
+    })
 }
 
 fn tree(entries: Vec<(&str, &Content)>) -> Result<Vec<u8>> {

@@ -172,22 +172,16 @@ fn write(packer: &Packer<'_>, wheel: Wheel<'_>) -> Result<Artifact> {
             .map(|entry| Entry { name: format!("{stem}.dist-info/{}", entry.name), ..entry }),
     );
 
-    let row = |entry: &Entry| {
-        let name = if entry.name.contains([',', '"', '\n']) {
-            format!("\"{}\"", entry.name.replace('"', "\"\""))
-        } else {
-            entry.name.clone()
-        };
-        let stream = entry.stream()?;
-        Some(format!(
-            "{name},sha256={},{}\n",
-            base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(stream.sha256.bytes()),
-            stream.plain.size()
-        ))
-    };
+    let mut rows = String::new();
+    for (name, stream) in entries.iter().filter_map(|entry| Some((&entry.name, entry.stream()?))) {
+        let name =
+            if name.contains([',', '"', '\n']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name.clone() };
+        let digest = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(stream.plain.sha256()?.bytes());
+        rows += &format!("{name},sha256={digest},{}\n", stream.plain.size());
+    }
     let record = format!("{stem}.dist-info/RECORD");
-    entries.push(Entry::bytes(&record, format!("{}{record},,\n", text::join(entries.iter().filter_map(row), "")))?);
+    entries.push(Entry::bytes(&record, format!("{rows}{record},,\n"))?);
     let file = format!("{stem}-py3-none-{}.whl", wheel.platform_tags.join("."));
     let coordinates = format!("{}=={version}", wheel.name);
-    packer.create(Kind::Wheel, wheel.variant, coordinates, &file, |writer| zip::write(writer, &entries, packer.time))
+    packer.create(Kind::Wheel, wheel.variant, coordinates, &file, &zip::of(&entries, packer.time)?)
 }

@@ -1,4 +1,4 @@
-//! Runs the steps over the variants. One variant's failure does not stop the others.
+//! Runs the steps over the variants, side by side. One variant's failure does not stop the others.
 
 pub mod debug;
 pub mod gather;
@@ -8,17 +8,18 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail};
 
-use self::project::Workshop;
+use self::project::{Project, Workshop};
 use crate::abi::{self, Api};
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, Job};
+use crate::build::{self, Job, cargo_home};
+use crate::config::core::Builder;
 use crate::package::manifest::Manifest;
 use crate::package::{self, Tested};
 use crate::plan::variant::Variant;
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
 use crate::stage::evidence::{Evidence, Verdict};
-use crate::sys::{progress, text};
+use crate::sys::{jobs, progress, text, timings};
 use crate::test;
 
 /// How far a run goes with each variant.
@@ -45,19 +46,36 @@ pub struct Outcome<'a> {
 
 pub fn run<'a>(shop: &Workshop<'a>, variants: &[&'a Variant], goal: Goal) -> Result<Vec<Outcome<'a>>> {
     shop.prefetch(variants, goal)?;
-    let mut outcomes: Vec<Outcome<'a>> = Vec::new();
-    for variant in variants {
-        let mut outcome = Outcome { variant, seconds: None, built: None, api: None, evidence: None, error: None };
-        outcome.error =
-            advance(shop, goal, &mut outcome, outcomes.iter().find_map(|it| it.built.as_ref().map(|(stage, _)| stage)))
-                .err();
-        outcomes.push(outcome);
+    if let Builder::Cargo(krate) = &shop.project.config.core.builder {
+        let platforms = text::unique(variants.iter().map(|variant| variant.platform));
+        cargo_home::fill(krate, &platforms, shop.project.options)?;
     }
+    let one = |variant: &&'a Variant| {
+        let mut outcome = Outcome { variant, seconds: None, built: None, api: None, evidence: None, error: None };
+        outcome.error = advance(shop, goal, &mut outcome).err();
+        outcome
+    };
+    let limits = (share_jobs(shop.project)?.min(variants.len()), variants.len());
+    let mut outcomes: Vec<Outcome<'a>> = jobs::in_order(variants.iter(), limits, one, |all| all.collect());
+    refuse_other_exports(&mut outcomes);
     Ok(outcomes)
 }
 
-/// `first` is the stage whose exports all others must have.
-fn advance(shop: &Workshop<'_>, goal: Goal, outcome: &mut Outcome<'_>, first: Option<&Stage>) -> Result<()> {
+/// Starts the job server if variants can share one, and says how many of them may be under way at once.
+fn share_jobs(project: &Project) -> Result<usize> {
+    // A command may write among its sources, so it runs alone and has all the jobs.
+    let Builder::Cargo(krate) = &project.config.core.builder else { return Ok(1) };
+    if project.options.jobs.is_none() && jobs::is_inherited() {
+        return Ok(1);
+    }
+    let cores = rayon::current_num_threads();
+    let count = project.options.jobs.or_else(|| cargo_home::jobs(krate, cores)).unwrap_or(cores);
+    jobs::serve(count)?;
+    // Twice the jobs, as variants that wait for their turn to be tested have none.
+    Ok(if count == 1 { 1 } else { count.saturating_mul(2) })
+}
+
+fn advance(shop: &Workshop<'_>, goal: Goal, outcome: &mut Outcome<'_>) -> Result<()> {
     let (project, variant) = (shop.project, outcome.variant);
     let sdk = shop.sdk(variant)?;
     let job = Job {
@@ -68,32 +86,37 @@ fn advance(shop: &Workshop<'_>, goal: Goal, outcome: &mut Outcome<'_>, first: Op
         cache: &shop.cache.root,
         out: &shop.out,
         origin: shop.origin(),
+        probes: &shop.probes,
         options: project.options,
     };
     let cross =
         if variant.platform == project.plan.host { String::new() } else { format!(" for {}", variant.platform) };
+    // In this order: a variant that held a token while it waited for another run's lock could stop both runs.
+    let toolchain = timings::step("toolchain", &variant.name, || Toolchain::new(&job))?;
+    let token = timings::step("wait for a job", &variant.name, jobs::token)?;
     progress::status("Building", format!("{}{cross}", variant.name));
-    let (toolchain, start) = (Toolchain::new(&job)?, Instant::now());
+    let start = Instant::now();
     let build::Built { stage, fresh } = build::build(&job, &toolchain)?;
     outcome.seconds = (!fresh).then(|| start.elapsed().as_secs_f64());
-    first.map_or(Ok(()), |first| same_exports(first, &stage))?;
 
-    let mut rest = || {
+    let rest = || {
         let baseline = &project.config.core.abi;
+        let api = || timings::step("abi", &variant.name, || Api::of(&stage, &toolchain));
         if goal == Goal::ReadApi {
-            outcome.api = Some(Api::of(&stage, &toolchain)?);
+            outcome.api = Some(api()?);
         } else if goal == Goal::Release && baseline.exists() {
-            abi::compare::compare(&Api::read(baseline)?, &Api::of(&stage, &toolchain)?)
-                .refusal()
-                .map_or(Ok(()), |it| Err(anyhow!(it)))?;
+            abi::compare::compare(&Api::read(baseline)?, &api()?).refusal().map_or(Ok(()), |it| Err(anyhow!(it)))?;
         }
         if matches!(goal, Goal::Build | Goal::ReadApi) {
             return Ok(());
         }
-        let (suite, sources) = test::staging::stage(&job, &toolchain, &stage)?;
+        let (suite, sources) =
+            timings::step("compile tests", &variant.name, || test::staging::stage(&job, &toolchain, &stage))?;
         if goal == Goal::StageTests {
             return Ok(());
         }
+        // Each test takes a token of its own.
+        drop(token);
         let result = test::run(
             &stage,
             &suite,
@@ -109,18 +132,21 @@ fn advance(shop: &Workshop<'_>, goal: Goal, outcome: &mut Outcome<'_>, first: Op
     result
 }
 
-/// A frontend is written once, for all variants.
-fn same_exports(first: &Stage, stage: &Stage) -> Result<()> {
-    let (theirs, ours) = (&first.info.audit.exports, &stage.info.audit.exports);
-    if theirs != ours {
-        bail!(
-            "the audit failed: only one of {} and {} exports {}\nhelp: define each export in every variant, if only to return an error",
-            first.info.variant,
-            stage.info.variant,
-            text::join(theirs.symmetric_difference(ours), ", ")
-        );
+/// A frontend is written once, for all variants, so each must have the exports of the first.
+fn refuse_other_exports(outcomes: &mut [Outcome<'_>]) {
+    let exports = |outcome: &Outcome<'_>| Some(outcome.built.as_ref()?.0.info.audit.exports.clone());
+    let Some((first, theirs)) = outcomes.iter().find_map(|it| Some((it.variant, exports(it)?))) else { return };
+    for outcome in outcomes {
+        if let Some(ours) = exports(outcome).filter(|ours| *ours != theirs) {
+            (outcome.built, outcome.evidence) = (None, None);
+            outcome.error = Some(anyhow!(
+                "the audit failed: only one of {} and {} exports {}\nhelp: define each export in every variant, if only to return an error",
+                first.name,
+                outcome.variant.name,
+                text::join(theirs.symmetric_difference(&ours), ", ")
+            ));
+        }
     }
-    Ok(())
 }
 
 /// Packages the variants, none of which has failed.

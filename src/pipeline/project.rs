@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::Result;
 
 use super::Goal;
 use crate::build;
+use crate::build::probe::Probes;
 use crate::config::Config;
 use crate::config::matrix::Format;
+use crate::package::javac;
 use crate::plan::Plan;
 use crate::plan::variant::Variant;
 use crate::sdk::cache::Cache;
@@ -18,7 +20,7 @@ use crate::sdk::lock::{self, Lock};
 use crate::sdk::pins::Pins;
 use crate::sdk::{Remote, base};
 use crate::stage::origin::Origin;
-use crate::sys::files;
+use crate::sys::{files, jobs, timings};
 
 pub struct Project {
     pub config: Config,
@@ -33,7 +35,10 @@ pub struct Workshop<'a> {
     pub cache: Cache,
     pub lock: Lock,
     pub out: PathBuf,
+    pub(super) probes: Probes,
     origin: OnceLock<Origin>,
+    /// Variants share packages, and would otherwise take each other for another run.
+    installing: Mutex<()>,
 }
 
 /// Keeps other runs out of an output folder, and returns its real path.
@@ -60,11 +65,13 @@ impl Project {
     pub fn workshop(&self, out: &Path, mode: lock::Mode) -> Result<Workshop<'_>> {
         let cache = self.cache()?;
         Ok(Workshop {
-            lock: Lock::sync(&self.config, &self.plan, &cache, mode)?,
+            lock: timings::step("lock", "", || Lock::sync(&self.config, &self.plan, &cache, mode))?,
             project: self,
             cache,
             out: out.to_owned(),
+            probes: Probes::default(),
             origin: OnceLock::new(),
+            installing: Mutex::default(),
         })
     }
 }
@@ -90,7 +97,8 @@ impl Workshop<'_> {
     }
 
     pub fn sdk(&self, variant: &Variant) -> Result<Sdk> {
-        let sdk = Sdk::install(self.pins(variant)?, variant.platform, &self.cache)?;
+        let (pins, _turn) = (self.pins(variant)?, jobs::lock(&self.installing));
+        let sdk = timings::step("sdk", &variant.name, || Sdk::install(pins, variant.platform, &self.cache))?;
         sdk.check(&variant.parts)?;
         Ok(sdk)
     }
@@ -131,6 +139,8 @@ impl Workshop<'_> {
         }
         let bases = variants.iter().filter_map(|variant| self.lock.image(plan.names.base(variant)?, variant.platform));
         used.extend(bases.flat_map(|digest| base::cached_files(digest, &self.cache)));
+        // An installed JDK that has gone is no reason to stop: its loader is then of no use.
+        used.extend(javac::dir(plan, &self.cache, &self.lock, &javac::sources(&self.project.config, plan)?));
         Ok(used)
     }
 }

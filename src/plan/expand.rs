@@ -58,7 +58,7 @@ pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, Invalid
         return Err(walk.explain(listed, config));
     }
 
-    let variants = walk.found.iter().map(|values| resolve::variant(values, &config.catalog, host));
+    let variants = walk.found.iter().map(|values| resolve::variant(values, host));
     let variants = variants.collect::<Result<Vec<_>, _>>()?;
     let mut taken = HashMap::new();
     for variant in &variants {

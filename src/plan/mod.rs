@@ -1,6 +1,7 @@
 //! From axes to variants, names, versions and expected artifacts. No I/O and no clock.
 
 mod expand;
+mod merged;
 pub mod names;
 pub mod needs;
 mod pattern;

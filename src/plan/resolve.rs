@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::merged::Merged;
 use super::needs::Needs;
-use super::pattern::{Allowed, Pattern, allowed};
+use super::pattern::{Allowed, allowed};
 use super::platform::Platform;
 use super::variant::{Part, Variant};
 use crate::config::catalog::{Axis, Catalog};
@@ -35,8 +36,8 @@ pub struct Listed<'a> {
     pub uses: Vec<&'a str>,
     pub requires: Vec<Allowed<'a>>,
     label: String,
-    /// For each base, its definition where no `when` can change it.
-    fixed: Vec<Option<Arc<Definition>>>,
+    /// One for each base.
+    merged: Vec<Merged<'a>>,
     definitions: &'a Axis,
 }
 
@@ -45,7 +46,7 @@ impl<'a> Listed<'a> {
         let definitions = catalog.axis(axis, &at)?;
         let mut bases = Vec::new();
         collect_bases(definitions, axis, &mut vec![value], &mut bases)?;
-        let (mut uses, mut requires, mut fixed) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut uses, mut requires, mut merged) = (Vec::new(), Vec::new(), Vec::new());
         for base in &bases {
             uses.extend(definitions.last(base, |it| &it.uses).into_iter().flatten().map(String::as_str));
             let mut own = BTreeMap::new();
@@ -58,10 +59,9 @@ impl<'a> Listed<'a> {
             // To go with some values of an axis is to be multiplied by it.
             uses.extend(own.keys());
             requires.extend(own.into_values());
-            let plain = definitions.layers(base).all(|layer| layer.definition.when.is_empty());
-            fixed.push(plain.then(|| Arc::new(merge(definitions, base, catalog, &[]))));
+            merged.push(Merged::new(definitions, base, catalog));
         }
-        Ok(Self { axis, value, at, bases, uses, requires, label: definitions.label(value), fixed, definitions })
+        Ok(Self { axis, value, at, bases, uses, requires, label: definitions.label(value), merged, definitions })
     }
 
     pub fn key(&self) -> (&'a str, &'a str) {
@@ -72,13 +72,13 @@ impl<'a> Listed<'a> {
         title(self.axis, self.value)
     }
 
-    fn parts(&self, catalog: &Catalog, facts: &[(&str, &str)]) -> Vec<Part> {
-        let part = |(base, fixed): (&&str, &Option<Arc<Definition>>)| Part {
+    fn parts(&self, facts: &[(&str, &str)]) -> Vec<Part> {
+        let part = |(base, merged): (&&str, &Merged<'_>)| Part {
             axis: self.axis.to_owned(),
             value: (*base).to_owned(),
-            definition: fixed.clone().unwrap_or_else(|| Arc::new(merge(self.definitions, base, catalog, facts))),
+            definition: merged.given(facts),
         };
-        self.bases.iter().zip(&self.fixed).map(part).collect()
+        self.bases.iter().zip(&self.merged).map(part).collect()
     }
 }
 
@@ -117,44 +117,26 @@ fn check_when(definition: &Definition, catalog: &Catalog, origin: &Location) -> 
     Ok(())
 }
 
-/// Each layer in turn, and on each its `when` tables that hold for `facts`.
-fn merge(axis: &Axis, value: &str, catalog: &Catalog, facts: &[(&str, &str)]) -> Definition {
-    let mut merged = Definition::default();
-    for layer in axis.layers(value) {
-        merged.overlay(&layer.definition);
-        for (name, cases) in &layer.definition.when {
-            let name = name.get_ref().as_str();
-            let known = catalog.axes.get(if name == "host" { "platform" } else { name });
-            for (text, case) in cases {
-                let pattern = Pattern::parse(text.get_ref(), known);
-                if pattern.is_some_and(|it| facts.iter().any(|(axis, value)| *axis == name && it.matches(value))) {
-                    merged.overlay(case);
-                }
-            }
-        }
-    }
-    merged
-}
-
 pub fn tool(catalog: &Catalog, name: &str, host: Platform) -> Part {
-    let merged = catalog.axes.get(TOOLS).map(|axis| merge(axis, name, catalog, &[("host", host.spelled().name)]));
-    Part { axis: TOOLS.to_owned(), value: name.to_owned(), definition: Arc::new(merged.unwrap_or_default()) }
+    let merged = catalog.axes.get(TOOLS).map(|axis| Merged::new(axis, name, catalog));
+    let definition = merged.map(|merged| merged.given(&[("host", host.spelled().name)])).unwrap_or_default();
+    Part { axis: TOOLS.to_owned(), value: name.to_owned(), definition }
 }
 
 /// `values` starts with the platform.
-pub fn variant(values: &[&Listed<'_>], catalog: &Catalog, host: Platform) -> Result<Variant, Invalid> {
+pub fn variant(values: &[&Listed<'_>], host: Platform) -> Result<Variant, Invalid> {
     let platform = values[0].value.parse().map_err(|message: String| Invalid::new(message).at(&values[0].at))?;
     let mut facts: Vec<(&str, &str)> =
         values.iter().flat_map(|it| it.bases.iter().map(|base| (it.axis, *base))).collect();
     facts.push(("host", host.spelled().name));
-    let mut parts: Vec<Part> = values[1..].iter().flat_map(|listed| listed.parts(catalog, &facts)).collect();
+    let mut parts: Vec<Part> = values[1..].iter().flat_map(|listed| listed.parts(&facts)).collect();
 
     // The sysroot follows the highest glibc floor of the platform and the SDKs.
     let own_floor = values[0].definitions.last(values[0].value, |it| &it.glibc);
     let floor = parts.iter().filter_map(|part| part.definition.glibc.as_ref()).chain(own_floor).max();
     let floor = floor.map(ToString::to_string).unwrap_or_default();
     facts.push(("glibc", &floor));
-    parts.splice(0..0, values[0].parts(catalog, &facts));
+    parts.splice(0..0, values[0].parts(&facts));
 
     let labels = labels(values, &parts);
     let name = name(&labels);

@@ -11,7 +11,6 @@ use crate::archive::Blob;
 use crate::config::matrix::Format;
 use crate::package::manifest::{Artifact, Manifest};
 use crate::plan::variant::Variant;
-use crate::sys::digest::each_chunk;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -57,23 +56,21 @@ pub struct File<'a> {
 pub type Checksums = [(&'static str, String); 3];
 
 pub fn checksums(blob: &Blob) -> Result<Checksums> {
-    let (mut md5, mut sha1, mut sha256) = (md5::Md5::new(), sha1::Sha1::new(), sha2::Sha256::new());
-    each_chunk(blob.open()?, |chunk| {
-        md5.update(chunk);
-        sha1.update(chunk);
-        sha256.update(chunk);
+    let [md5, sha1] = blob.fact("md5 and sha1", || {
+        let (mut md5, mut sha1) = (md5::Md5::new(), sha1::Sha1::new());
+        blob.each_chunk(|chunk| {
+            md5.update(chunk);
+            sha1.update(chunk);
+        })?;
+        Ok([hex::encode(md5.finalize()), hex::encode(sha1.finalize())])
     })?;
-    Ok([
-        ("md5", hex::encode(md5.finalize())),
-        ("sha1", hex::encode(sha1.finalize())),
-        ("sha256", hex::encode(sha256.finalize())),
-    ])
+    Ok([("md5", md5), ("sha1", sha1), ("sha256", blob.sha256()?.to_string())])
 }
 
 impl<'a> File<'a> {
     pub fn new(artifact: &'a Artifact, out: &Path) -> Result<Self> {
-        let path = Manifest::checked_path(out, artifact)?;
-        Ok(Self { artifact, blob: Blob::file(&path)?, path, checksums: OnceLock::new() })
+        let (path, known) = Manifest::checked(out, artifact)?;
+        Ok(Self { artifact, blob: Blob::Known(path.clone(), known), path, checksums: OnceLock::new() })
     }
 
     pub fn format(&self) -> Format {

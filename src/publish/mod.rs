@@ -24,7 +24,7 @@ use crate::config::destination::Kind;
 use crate::config::matrix::Format;
 use crate::package::manifest::{self, Manifest};
 use crate::stage::evidence::Verdict;
-use crate::sys::{progress, text};
+use crate::sys::{progress, text, timings};
 
 const PARALLEL_REQUESTS: usize = 4;
 
@@ -98,7 +98,9 @@ pub fn publish(
         target.takes(artifact) && (artifact.variant.is_some() || !options.partial)
     };
     let wanted = manifest.artifacts.par_iter().filter(|artifact| targets.iter().any(|target| goes(target, artifact)));
-    let files = wanted.map(|artifact| File::new(artifact, out)).collect::<Result<Vec<_>>>()?;
+    let files = timings::step("check packages", "", || {
+        wanted.map(|artifact| File::new(artifact, out)).collect::<Result<Vec<_>>>()
+    })?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(PARALLEL_REQUESTS).build()?;
 
     let (mut routes, mut faults) = (Vec::new(), Vec::new());
@@ -112,7 +114,8 @@ pub fn publish(
             let own: Vec<&File<'_>> = own.iter().copied().filter(|file| file.format() == format).collect();
             let signer = signer.as_ref().filter(|_| !target.is_local());
             let route = open::destination(config, target, format, signer, out).and_then(|destination| {
-                pool.install(|| survey(target, format, destination, &own, options, &mut found))
+                let ask = || survey(target, format, destination, &own, options, &mut found);
+                timings::step("ask", &format!("{format}s at {}", target.name), || pool.install(ask))
             });
             match route {
                 Ok(route) => routes.push(route),
@@ -253,7 +256,8 @@ fn send(routes: &[Route<'_>], options: Options) -> Result<()> {
                 if !route.target.is_local() {
                     progress::status("Uploading", format!("{name} to {to}"));
                 }
-                route.destination.upload(file).with_context(|| format!("cannot publish {name} to {to}"))
+                timings::step("upload", &format!("{name} to {to}"), || route.destination.upload(file))
+                    .with_context(|| format!("cannot publish {name} to {to}"))
             })?;
         }
         for route in routes.iter().filter(|_| now != Wave::Variants && !options.partial) {
@@ -264,10 +268,10 @@ fn send(routes: &[Route<'_>], options: Options) -> Result<()> {
                 .filter(|file| (wave(file) == Wave::Frontends) == (now == Wave::Frontends))
                 .collect();
             if now == Wave::Loaders || !files.is_empty() {
-                route
-                    .destination
-                    .commit(&files)
-                    .with_context(|| format!("cannot complete the release at {}", route.target.name))?;
+                timings::step("index", &format!("{}s at {}", route.format, route.target.name), || {
+                    route.destination.commit(&files)
+                })
+                .with_context(|| format!("cannot complete the release at {}", route.target.name))?;
             }
         }
     }

@@ -54,7 +54,7 @@ pub fn destination<'a>(
 pub fn store(config: &Config, target: &Target<'_>) -> Result<Box<dyn Store>> {
     let credentials = Credentials::new(config, target);
     Ok(match target.table.kind {
-        Kind::Dir => Box::new(dir::Dir { root: target.folder.clone() }),
+        Kind::Dir => Box::new(dir::Dir { root: target.folder.clone(), links: target.is_local() }),
         Kind::S3 => {
             let (url, region) = s3::address(&target.table)?;
             Box::new(s3::S3(Bucket::new(url.clone(), region, credentials.s3(&url)?)))

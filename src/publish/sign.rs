@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::config::destination::Kind;
 use crate::sys::digest::Sha256;
 use crate::sys::interrupt::Unfinished;
-use crate::sys::{files, process, secrets};
+use crate::sys::{files, jobs, process, secrets};
 
 pub struct Signer {
     key: Option<String>,
@@ -79,7 +79,7 @@ impl Signer {
 
     /// One signature for each file, so that all destinations get the same.
     pub fn sign(&self, file: &File<'_>) -> Result<Vec<u8>> {
-        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut made = jobs::lock(&self.made);
         if let Some(signature) = made.get(&file.artifact.sha256) {
             return Ok(signature.clone());
         }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::store::{Tree, no_sidecars};
 use super::target::Target;
-use crate::archive::deflate::Streams;
-use crate::archive::tar::{Tar, write_pieces};
+use crate::archive::streams::Streams;
+use crate::archive::tar::Tar;
 use crate::archive::{self, Blob, Time};
 use crate::config::Config;
 use crate::config::destination::Kind;
@@ -147,7 +147,7 @@ impl<'a> StageStore<'a> {
             Time::from_environment()?,
         )?
         .gzip();
-        let entry = Entry { sha256: archive::create(&path, |writer| Ok(write_pieces(writer, &pieces)?))?.0, ..entry };
+        let entry = Entry { sha256: pieces.create(&path)?.sha256, ..entry };
         self.tree.put(&self.archive(&entry), &Blob::file(&path)?, entry.sha256).map(|()| entry)
     }
 

@@ -62,7 +62,7 @@ impl Origin {
             Self::Layout { dir, .. } => {
                 let blob = Blob::file(&dir.join(oci::blob_path(digest)))?;
                 ensure!(blob.sha256()? == digest, "its blob sha256:{digest} is damaged");
-                files::write_with(path, |writer| Ok(blob.write_to(writer)?))
+                files::write_with(path, |writer| blob.write_to(writer))
             }
         }
     }
@@ -113,7 +113,7 @@ pub fn fetch(reference: &str, digest: Sha256, platform: Platform, cache: &Cache)
             progress::status("Fetching", format!("{reference} ({})", digest.short()));
             get(&Origin::new(reference, &cache.project, cache)?, &path)?;
         }
-        Blob::file(&path)
+        Blob::known(&path)
     };
     let blob = |descriptor: &Descriptor| {
         descriptor.sha256().and_then(|digest| cached(digest, &|origin, path| origin.blob(digest, path)))

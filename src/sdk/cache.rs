@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
 
@@ -15,7 +15,7 @@ use crate::net::download;
 use crate::sys::digest::Sha256;
 use crate::sys::files::{self, Lock};
 use crate::sys::interrupt::Unfinished;
-use crate::sys::{progress, text};
+use crate::sys::{jobs, memo, progress, text, timings};
 
 const PARALLEL_DOWNLOADS: usize = 6;
 
@@ -32,10 +32,13 @@ pub enum Area {
     Streams,
     /// Compiled Java loaders.
     Loaders,
+    /// Remembered digests and the like, in a folder for each format that they have had.
+    Memos,
 }
 
 impl Area {
-    const ALL: [Self; 6] = [Self::Downloads, Self::Packages, Self::Prefixes, Self::Blobs, Self::Streams, Self::Loaders];
+    const ALL: [Self; 7] =
+        [Self::Downloads, Self::Packages, Self::Prefixes, Self::Blobs, Self::Streams, Self::Loaders, Self::Memos];
 }
 
 pub struct Cache {
@@ -59,11 +62,13 @@ impl Cache {
             .context("cannot create the cache; XTASK_DIST_CACHE names another folder for it")?;
         let root = fs_err::canonicalize(root)?;
         let in_use = Lock::shared(&root.join("locks/all"), "the cache")?;
-        Ok(Self { root, remote, project: project.to_owned(), in_use, failed: Mutex::default() })
+        let cache = Self { root, remote, project: project.to_owned(), in_use, failed: Mutex::default() };
+        memo::keep_in(cache.dir(Area::Memos).join("1"));
+        Ok(cache)
     }
 
     pub fn dir(&self, area: Area) -> PathBuf {
-        self.root.join(["downloads", "packages", "prefixes", "blobs", "streams", "loaders"][area as usize])
+        self.root.join(["downloads", "packages", "prefixes", "blobs", "streams", "loaders", "memos"][area as usize])
     }
 
     pub fn package_dir(&self, pin: &Pin) -> PathBuf {
@@ -86,16 +91,13 @@ impl Cache {
         absent.sort_by_key(|pin| pin.package().map_or(u64::MAX, |package| package.size));
         let workers = absent.len().min(PARALLEL_DOWNLOADS);
         let queue = Mutex::new(absent);
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let next = || jobs::lock(&queue).pop();
         std::thread::scope(|scope| {
             for _ in 0..workers {
                 scope.spawn(|| {
                     while let Some(pin) = next() {
                         if let Err(error) = self.package(pin) {
-                            self.failed
-                                .lock()
-                                .unwrap_or_else(PoisonError::into_inner)
-                                .insert(pin.sha256(), format!("{error:#}"));
+                            jobs::lock(&self.failed).insert(pin.sha256(), format!("{error:#}"));
                         }
                     }
                 });
@@ -112,7 +114,7 @@ impl Cache {
     }
 
     fn package(&self, pin: &Pin) -> Result<Tree> {
-        if let Some(message) = self.failed.lock().unwrap_or_else(PoisonError::into_inner).get(&pin.sha256()) {
+        if let Some(message) = jobs::lock(&self.failed).get(&pin.sha256()) {
             bail!("{message}");
         }
         let (name, dir) = (pin.file_name(), self.package_dir(pin));
@@ -128,8 +130,8 @@ impl Cache {
             progress::status("Fetching", format!("{name}{}", size.unwrap_or_default()));
             let archive = self.dir(Area::Downloads).join(format!("{}.partial", files::name(&dir)));
             fs_err::create_dir_all(self.dir(Area::Downloads))?;
-            download::verified(&url, &archive, pin.sha256())?;
-            unpack(&archive, name, root)?;
+            timings::step("download", name, || download::verified(&url, &archive, pin.sha256()))?;
+            timings::step("unpack", name, || unpack(&archive, name, root))?;
             if pin.package().is_none() {
                 lift_single_folder(root)?;
             }

@@ -23,16 +23,16 @@ impl Sha256 {
         Ok(Self::of(serde_json::to_vec(value)?))
     }
 
+    /// Reads the file only if its digest is not remembered.
     pub fn of_file(path: &Path) -> Result<Self> {
-        Ok(Self::of_reader(fs_err::File::open(path)?)?.0)
+        Ok(super::known::Known::read(path)?.sha256)
     }
 
     /// The digest and the length of all that `reader` yields.
     pub fn of_reader(reader: impl Read) -> io::Result<(Self, u64)> {
         let mut sink = Hashing::new(io::sink());
         copy(reader, &mut sink)?;
-        let (_, digest, size) = sink.finish();
-        Ok((digest, size))
+        Ok(sink.finish())
     }
 
     pub fn bytes(&self) -> &[u8; 32] {
@@ -83,8 +83,8 @@ impl<W> Hashing<W> {
         Self { inner, hasher: sha2::Sha256::new(), size: 0 }
     }
 
-    pub fn finish(self) -> (W, Sha256, u64) {
-        (self.inner, Sha256(self.hasher.finalize().into()), self.size)
+    pub fn finish(self) -> (Sha256, u64) {
+        (Sha256(self.hasher.finalize().into()), self.size)
     }
 }
 

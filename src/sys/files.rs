@@ -2,7 +2,7 @@
 
 use std::fs::{Permissions, TryLockError};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -24,8 +24,15 @@ pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>
     let failed = || format!("cannot write {}", shown(path));
     let (mut builder, parent) = (tempfile::Builder::new(), parent(path)?);
     builder.prefix(ASIDE).permissions(Permissions::from_mode(0o666));
-    let aside = Unfinished::new(|| Ok(builder.tempfile_in(parent)?.keep()?.1)).with_context(failed)?;
-    let mut writer = BufWriter::with_capacity(256 << 10, fs_err::File::create(aside.path())?.into_file());
+    // The file is opened once: ext4 would take a second, truncating open as a reason to flush it on closing.
+    let mut file = None;
+    let aside = Unfinished::new(|| {
+        let (opened, path) = builder.tempfile_in(parent)?.keep()?;
+        file = Some(opened);
+        Ok(path)
+    });
+    let (aside, file) = (aside.with_context(failed)?, file.with_context(failed)?);
+    let mut writer = BufWriter::with_capacity(64 << 10, file);
     let value = fill(&mut writer).with_context(failed)?;
     writer.flush().with_context(failed)?;
     fs_err::rename(aside.path(), path).with_context(failed)?;
@@ -46,6 +53,13 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     remove(to)?;
     fs_err::copy(from, to)?;
     Ok(())
+}
+
+/// Makes `to` another name of the file `from`, in place of what it named. It fails across file systems.
+pub fn link(from: &Path, to: &Path) -> Result<()> {
+    let aside = dir_beside(to)?;
+    fs_err::hard_link(from, aside.path().join("new"))?;
+    Ok(fs_err::rename(aside.path().join("new"), to)?)
 }
 
 /// An empty folder on the same file system as `path`, removed when dropped.
@@ -132,11 +146,6 @@ pub fn name(path: &Path) -> String {
 /// Whether `path` can only name something below the folder that it is joined to.
 pub fn is_below(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-}
-
-/// Changes whenever the file is written or replaced, and costs no reading.
-pub fn identity(path: &Path) -> Option<(u64, u64, i64, i64)> {
-    path.metadata().ok().map(|meta| (meta.ino(), meta.len(), meta.mtime(), meta.mtime_nsec()))
 }
 
 pub fn is_executable(path: &Path) -> bool {

@@ -3,21 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::files;
+use super::{files, jobs};
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static UNFINISHED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 /// While this is held, an interruption waits. Once one has begun, this never returns.
 pub fn hold() -> MutexGuard<'static, BTreeSet<PathBuf>> {
-    let guard = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
+    let guard = jobs::lock(&UNFINISHED);
     if !INTERRUPTED.load(Ordering::SeqCst) {
         return guard;
     }
@@ -59,7 +59,7 @@ pub fn watch(end: fn(i32)) -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
     std::thread::spawn(move || {
         let Some(signal) = signals.forever().next() else { return };
-        let unfinished = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let unfinished = jobs::lock(&UNFINISHED);
         stop_descendants();
         // Twice, as another thread may have been about to create a file in one.
         unfinished.iter().chain(unfinished.iter()).for_each(|path| drop(files::remove(path)));

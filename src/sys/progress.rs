@@ -32,6 +32,10 @@ pub fn warn(text: impl AsRef<str>) {
     OBSERVER.get().inspect(|observer| observer.warn(text.as_ref()));
 }
 
+pub fn meter(name: &str, total: Option<u64>) -> Meter {
+    OBSERVER.get().map_or_else(|| Box::new(|_| ()) as Meter, |observer| observer.transfer(name, total))
+}
+
 /// A reader that reports its progress.
 pub struct Metered<R> {
     inner: R,
@@ -40,8 +44,7 @@ pub struct Metered<R> {
 
 impl<R> Metered<R> {
     pub fn new(inner: R, name: &str, total: Option<u64>) -> Self {
-        let meter = OBSERVER.get().map_or_else(|| Box::new(|_| ()) as Meter, |observer| observer.transfer(name, total));
-        Self { inner, meter }
+        Self { inner, meter: meter(name, total) }
     }
 }
 

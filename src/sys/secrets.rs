@@ -2,34 +2,32 @@
 
 use std::collections::BTreeSet;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+
+use super::jobs::lock;
 
 static VALUES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static VARIABLES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-
-fn open(set: &Mutex<BTreeSet<String>>) -> MutexGuard<'_, BTreeSet<String>> {
-    set.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A shorter text than this is part of too many words, and blanking it would only reveal it.
 const SHORTEST: usize = 5;
 
 pub fn remember(secret: &str) {
-    open(&VALUES).extend(Some(secret.trim().to_owned()).filter(|secret| secret.len() >= SHORTEST));
+    lock(&VALUES).extend(Some(secret.trim().to_owned()).filter(|secret| secret.len() >= SHORTEST));
 }
 
 /// No child process sees this variable from now on.
 pub fn withhold(variable: &str) {
-    open(&VARIABLES).insert(variable.to_owned());
+    lock(&VARIABLES).insert(variable.to_owned());
 }
 
 pub fn withhold_from(command: &mut Command) {
-    for variable in open(&VARIABLES).iter() {
+    for variable in lock(&VARIABLES).iter() {
         command.env_remove(variable);
     }
 }
 
 /// A server may quote a request in its answer.
 pub fn redact(text: &str) -> String {
-    open(&VALUES).iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+    lock(&VALUES).iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
 }

@@ -6,6 +6,7 @@ pub mod staging;
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
 
 use anyhow::{Result, bail};
 use rayon::prelude::*;
@@ -16,7 +17,7 @@ use crate::stage::Stage;
 use crate::stage::evidence::{EVIDENCE, Evidence, JUNIT, Verdict};
 use crate::stage::suite::{self, SMOKE_SHARED, SMOKE_STATIC, Suite};
 use crate::sys::process::Env;
-use crate::sys::{files, json, progress, text};
+use crate::sys::{files, jobs, json, progress, text, timings};
 
 /// The project, where the tests run beside their sources.
 pub struct Sources<'a> {
@@ -52,8 +53,16 @@ pub fn run(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<Sources<'_>>
         return Ok(old.clone());
     }
 
-    progress::status("Testing", name);
-    let mut cases = if runner.cannot_run.is_some() { Vec::new() } else { run_all(&runner, stage, suite, sources)? };
+    let mut cases = {
+        // Variants have the same tests, which may use a device, a port or a file among the sources.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = jobs::lock(&TURN);
+        progress::status("Testing", name);
+        match runner.cannot_run {
+            Some(_) => Vec::new(),
+            None => timings::step("test", name, || run_all(&runner, stage, suite, sources))?,
+        }
+    };
     for case in cases.iter_mut().filter(|case| case.outcome == Outcome::Failed && runner.may_need_device) {
         progress::warn(format!(
             "{} fails with the driver's stub, and counts as not run; set `device-tests` in [core] to tell",

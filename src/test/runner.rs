@@ -14,7 +14,7 @@ use crate::stage::Stage;
 use crate::stage::suite::{FILES, Program, Suite, TESTS};
 use crate::sys::interrupt::Unfinished;
 use crate::sys::process::{self, Env, Finished};
-use crate::sys::{files, text};
+use crate::sys::{files, jobs, text};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -146,6 +146,7 @@ impl<'a> Runner<'a> {
 
     /// The dynamic loader's log tells whether the staged library was loaded.
     fn run(&self, group: &str, name: &str, command: &mut Command) -> Result<(Case, Finished)> {
+        let _token = jobs::token()?;
         let (logs, start) = (tempfile::tempdir_in(self.scratch.path())?, Instant::now());
         let finished = process::capture(
             command.envs(&self.env).env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", logs.path().join("log")),
@@ -194,6 +195,7 @@ impl<'a> Runner<'a> {
     pub fn doctests(&self, cargo: &mut Command) -> Result<Vec<Case>> {
         let skipped =
             self.suite.device_filter.iter().filter(|_| !self.has_device()).flat_map(|filter| ["--skip", filter]);
+        let _token = jobs::token()?;
         let finished = process::capture(cargo.envs(&self.env).arg("--").args(skipped))?;
         let case = |line: &str| {
             let (name, result) = line.strip_prefix("test ")?.rsplit_once(" ... ")?;

@@ -52,6 +52,8 @@ pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> R
     let commands = table.test_command.iter().chain(&table.device_test_command).flatten();
     let scripts: Vec<PathBuf> =
         commands.map(|word| root.join(word)).filter(|path| path.starts_with(root) && path.is_file()).collect();
+    // The library's own bytes may stay the same when the SDK that it loads does not.
+    inputs.extend(stage.info.runtime.libraries.iter().filter_map(|it| job.sdk.library(&it.name)));
     let digests = inputs.iter().chain(&scripts).map(|path| Sha256::of_file(path)).collect::<Result<Vec<_>>>()?;
     let fingerprint = Sha256::of_value(&(digests, &stage.info.files, job.config.fingerprint()))?;
     if let Some(suite) = Suite::open(stage).ok().filter(|suite| suite.fingerprint == fingerprint) {

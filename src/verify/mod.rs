@@ -90,8 +90,8 @@ pub fn verify(
                 config,
                 plan,
                 variant,
-                package: Manifest::checked_path(out, artifact)?,
-                loader: loader.map(|it| Manifest::checked_path(out, it)).transpose()?,
+                package: Manifest::checked(out, artifact)?.0,
+                loader: loader.map(|it| Manifest::checked(out, it)).transpose()?.map(|(path, _)| path),
                 dir: dir.path(),
                 sdk_dirs: if needs_sdk {
                     sdk_of(variant)?.runtime_dirs(variant.runtime_libs().into_iter())

@@ -1,7 +1,7 @@
 //! One repository of an OCI registry.
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -11,7 +11,7 @@ use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Response, Url};
 use crate::net::retry::{Transient, retry};
 use crate::sys::digest::{Hashing, Sha256};
-use crate::sys::files;
+use crate::sys::{files, jobs};
 
 const DOCKER_TYPES: &str =
     "application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
@@ -63,7 +63,7 @@ impl Repository {
         if request.url().origin() != self.registry.origin() {
             return request.send();
         }
-        let granted = || self.granted.lock().unwrap_or_else(PoisonError::into_inner);
+        let granted = || jobs::lock(&self.granted);
         let held = granted().clone();
         let mut response = request.clone().auth(held.as_ref()).send()?;
         let challenge = response.header("www-authenticate").filter(|_| response.url.origin() == self.registry.origin());
@@ -161,7 +161,7 @@ impl Repository {
             files::write_with(path, |writer| {
                 let mut hashing = Hashing::new(writer);
                 response.copy_to(&mut hashing)?;
-                ensure!(hashing.finish().1 == digest, "the registry sent other bytes for sha256:{digest}");
+                ensure!(hashing.finish().0 == digest, "the registry sent other bytes for sha256:{digest}");
                 Ok(())
             })
         })

@@ -1,7 +1,7 @@
 //! Images in a registry or an OCI layout: a tag for each platform, then an index across them, then the floating tag.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 
@@ -13,6 +13,7 @@ use crate::plan::variant::Variant;
 use crate::publish::destination::{Destination, File, State};
 use crate::publish::target::Target;
 use crate::sys::digest::Sha256;
+use crate::sys::jobs;
 
 /// The floating tag that only releases move.
 const LATEST: &str = "latest";
@@ -133,10 +134,8 @@ impl Destination for Images<'_> {
         let image = Image::open(file)?;
         let bytes = image.blob(&image.descriptor)?.read()?;
         for blob in serde_json::from_slice::<Manifest>(&bytes)?.blobs() {
-            let turn = Arc::clone(
-                self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(blob.sha256()?).or_default(),
-            );
-            let mut sent = turn.lock().unwrap_or_else(PoisonError::into_inner);
+            let turn = Arc::clone(jobs::lock(&self.turns).entry(blob.sha256()?).or_default());
+            let mut sent = jobs::lock(&turn);
             if !*sent {
                 self.store.put_blob(blob.sha256()?, image.blob(blob)?)?;
                 *sent = true;

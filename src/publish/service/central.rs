@@ -114,7 +114,7 @@ impl<'a> Central<'a> {
     fn send_bundle(&self, files: &[&File<'_>]) -> Result<String> {
         let mut entries = Vec::new();
         let scratch = files::dir_beside(&self.receipts.join("bundle"))?;
-        let streams = archive::deflate::Streams::new(scratch.path().to_owned());
+        let streams = archive::streams::Streams::new(scratch.path().to_owned());
         for file in files {
             let path = Member::of(file).path(None);
             entries.push(streams.file(&path, &file.path)?);
@@ -127,7 +127,7 @@ impl<'a> Central<'a> {
             });
         }
         let bundle = scratch.path().join("bundle.zip");
-        archive::create(&bundle, |writer| zip::write(writer, &entries, Time::from_environment()?))?;
+        zip::of(&entries, Time::from_environment()?)?.create(&bundle)?;
         let name =
             text::join(by_module(files).keys().map(|module| format!("{}-{}", module.artifact, module.version)), ",");
         let mode = if self.target.table.auto_publish == Some(false) { "USER_MANAGED" } else { "AUTOMATIC" };

@@ -9,9 +9,23 @@ use crate::archive::Blob;
 use crate::net::http::Url;
 use crate::sys::digest::Sha256;
 use crate::sys::files;
+use crate::sys::known::Known;
 
 pub struct Dir {
     pub root: PathBuf,
+    /// A package may be linked rather than copied. An edit of one would then reach both, so only the preview does.
+    pub links: bool,
+}
+
+impl Dir {
+    fn place(&self, blob: &Blob, file: &Path) -> Result<()> {
+        match blob {
+            Blob::Known(source, known) if self.links && files::link(source, file).is_ok() => known.follow(file),
+            Blob::Bytes(bytes) => files::write(file, bytes)?,
+            _ => _ = Known::write(file, |writer| blob.write_to(writer))?,
+        }
+        Ok(())
+    }
 }
 
 impl Store for Dir {
@@ -50,7 +64,7 @@ impl Store for Dir {
             Condition::Unchanged(old) => self.read(path)?.is_some_and(|now| now.bytes == old.bytes),
         };
         if holds {
-            files::write_with(&file, |writer| Ok(blob.write_to(writer)?))?;
+            self.place(blob, &file)?;
         }
         Ok(holds)
     }

@@ -47,7 +47,7 @@ pub(super) fn saved(response: Response, to: &Path) -> Result<()> {
 /// Reads a file only to hash it.
 pub fn hashed(response: Response) -> Result<Option<Sha256>> {
     let mut sink = Hashing::new(std::io::sink());
-    Ok(response.found()?.map(|response| response.copy_to(&mut sink)).transpose()?.map(|_| sink.finish().1))
+    Ok(response.found()?.map(|response| response.copy_to(&mut sink)).transpose()?.map(|_| sink.finish().0))
 }
 
 impl Store for Http {

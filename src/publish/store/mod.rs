@@ -5,7 +5,7 @@ pub mod http;
 pub mod s3;
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Result, bail};
 
@@ -14,6 +14,7 @@ use super::sign::Signer;
 use crate::archive::Blob;
 use crate::net::http::Url;
 use crate::sys::digest::Sha256;
+use crate::sys::jobs;
 
 /// A small file as it was read.
 pub struct Stored {
@@ -182,7 +183,7 @@ impl Tree<'_> {
     ) -> Result<()> {
         // Spares this run's own threads the race.
         static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = jobs::lock(&TURN);
         let (full, mut followed) = (self.full(path), None);
         for _ in 0..50 {
             let start = std::time::Instant::now();
