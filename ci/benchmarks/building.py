@@ -1,0 +1,61 @@
+"""A release in which nothing has changed, and a build from nothing."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+from measure import REPOSITORY, Row, clear, medians, no_slower, run, tensor_core, timed
+
+VARIANTS = "cpu,mkl,gpu-cu92,gpu-cu100,gpu-cu101"
+# Stands in for Cargo once, and writes each variant's variables and flags down as a script of `cargo build`.
+RECORDER = r"""#!/bin/bash
+if [ "$1" = rustc ]; then
+    flags=()
+    for word in "${@:2}"; do [ "$word" = --crate-type=staticlib ] && break; flags+=("$word"); done
+    { (unset CARGO CARGO_MAKEFLAGS; export -p); printf 'cd %q\n' "$PWD"; printf '%q ' cargo build "${flags[@]}"; } \
+        >"$SCRIPTS/$XTASK_DIST_VARIANT.sh"
+fi
+exec cargo "$@"
+"""
+
+
+def rerun(work: Path) -> list[Row]:
+    user = '[package]\nname = "user"\n[lib]\npath = "lib.rs"\n[dependencies]\nrure = "=0.2.5"\n[workspace]\n'
+    (work / "Cargo.toml").write_text(user)
+    run(work, "cargo", "vendor")
+    (work / "Cargo.toml").unlink()
+    ours, theirs = work / "ours", work / "theirs"
+    for folder in (ours, theirs):
+        shutil.copytree(work / "vendor/rure", folder)
+        with (folder / "Cargo.toml").open("a") as manifest:
+            manifest.write("\n[workspace]\n")
+    shutil.copy(REPOSITORY / "matrix.lock", ours)
+    run(ours, "xtask-dist", "init")
+    commands = {
+        "release": partial(timed, ours, "xtask-dist", "release", "--variant", "cpu"),
+        "maturin": partial(timed, theirs, "maturin", "build", "--release"),
+    }
+    for command in commands.values():
+        command()
+    clear()
+    times = medians(21, commands)
+    what = "`release --variant cpu` of `rure`, nothing changed"
+    return [no_slower(what, times["release"], "`maturin build --release`", times["maturin"])]
+
+
+def cold(work: Path) -> list[Row]:
+    project, recorder, scripts = tensor_core(work / "project"), work / "recorder", work / "scripts"
+    build = ("xtask-dist", "build", "--variant", VARIANTS)
+    scripts.mkdir(mode=0o700)
+    recorder.write_text(RECORDER)
+    recorder.chmod(0o755)
+    run(project, *build, CARGO=recorder, SCRIPTS=scripts)
+
+    def from_nothing(*words: str) -> float:
+        clear(project / "tensor-core/target", project / "dist")
+        return timed(project, *words, SCRIPTS=scripts, VARIANTS=VARIANTS)
+
+    loop = 'set -e; for variant in ${VARIANTS//,/ }; do bash -e "$SCRIPTS/$variant.sh"; done'
+    times = medians(3, {"build": lambda: from_nothing(*build), "loop": lambda: from_nothing("bash", "-c", loop)})
+    what = "Cold `build` of `cpu`, `mkl` and CUDA 9.2, 10.0 and 10.1"
+    return [no_slower(what, times["build"], "a loop of `cargo build`", times["loop"])]
