@@ -11,7 +11,7 @@ use cargo_metadata::{Artifact, Message};
 use super::probe::Rust;
 use super::seal::Unsealed;
 use super::toolchain::Toolchain;
-use super::{Job, Library, Output, cargo_home, environment};
+use super::{Freshness, Job, Library, Output, cargo_home, environment};
 use crate::config::core::{self, Crate, nearest_licenses};
 use crate::plan::variant::Part;
 use crate::stage::{Ingredient, IngredientKind, Profile};
@@ -124,7 +124,7 @@ impl<'a> Cargo<'a> {
     }
 
     pub(super) fn library(&self) -> Result<Output> {
-        self.forget_other_version()?;
+        self.forget_last_build()?;
         let arguments =
             ["--lib", "--crate-type=staticlib", "--message-format=json", "--", "--print=native-static-libs"];
         let messages = run(self.command("rustc").args(arguments))?;
@@ -181,9 +181,11 @@ impl<'a> Cargo<'a> {
     }
 
     /// A build script may read the version without telling Cargo so.
-    fn forget_other_version(&self) -> Result<()> {
+    fn forget_last_build(&self) -> Result<()> {
         let (stamp, version) = (self.toolchain.work.join("version"), self.job.plan.versions.semver.to_string());
-        if fs_err::read_to_string(&stamp).is_ok_and(|built| built != version) {
+        if self.job.freshness == Freshness::Rebuild
+            || fs_err::read_to_string(&stamp).is_ok_and(|built| built != version)
+        {
             process::run(self.bare("clean").args(["--package", &self.krate.name]))?;
         }
         files::write(&stamp, version)

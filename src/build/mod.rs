@@ -41,6 +41,14 @@ pub struct Job<'a> {
     pub origin: &'a Origin,
     pub probes: &'a Probes,
     pub options: Options,
+    pub freshness: Freshness,
+}
+
+/// Whether the crate's last build may stand.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    AskCargo,
+    Rebuild,
 }
 
 #[derive(Clone, Copy)]

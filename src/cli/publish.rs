@@ -56,8 +56,9 @@ pub fn send(
     for (target, report) in targets.iter().zip(&reports).filter(|_| !shared.json) {
         let (sent, kept): (Vec<_>, Vec<_>) = report.files.iter().partition(|step| step.action != Action::Skip);
         let counts = format!(
-            "{} files ({}) to send, {} already there",
+            "{} {} ({}) to send, {} already there",
             sent.len(),
+            if sent.len() == 1 { "file" } else { "files" },
             text::size(sent.iter().map(|step| step.size).sum()),
             kept.len()
         );

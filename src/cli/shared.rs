@@ -21,6 +21,9 @@ use crate::sys::error::Invalid;
 use crate::sys::timings;
 use crate::{build, host};
 
+/// Idle threads of the pool look for work in each other, which for thousands of them takes minutes.
+const MOST_THREADS: usize = 256;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
@@ -49,7 +52,7 @@ pub struct Shared {
     #[arg(long, global = true)]
     locked: bool,
     /// How many compilers, tests or compressors run at once [default: one for each core]
-    #[arg(short, long, global = true, value_name = "N")]
+    #[arg(short, long, global = true, value_name = "N", value_parser = job_count)]
     jobs: Option<NonZeroUsize>,
     /// At the end, show where the time went
     #[arg(long, global = true)]
@@ -66,6 +69,10 @@ fn platforms(text: &str) -> Result<Platforms, String> {
     if text == "all" { Ok(Platforms::All) } else { text.parse().map(Platforms::One) }
 }
 
+fn job_count(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "give a whole number, 1 or more")
+}
+
 impl Shared {
     pub(super) fn apply(&self) {
         output::start(if self.quiet {
@@ -80,7 +87,9 @@ impl Shared {
         }
         credentials::withhold(None);
         // A program that embeds the tool may have set the pool up, and then that one serves.
-        let _ = self.jobs.map(|jobs| rayon::ThreadPoolBuilder::new().num_threads(jobs.get()).build_global());
+        let _ = self
+            .jobs
+            .map(|jobs| rayon::ThreadPoolBuilder::new().num_threads(jobs.get().min(MOST_THREADS)).build_global());
     }
 
     pub fn network(&self) -> Network {

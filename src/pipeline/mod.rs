@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow, bail};
 use self::project::{Project, Workshop};
 use crate::abi::{self, Api};
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, Job, cargo_home};
+use crate::build::{self, Freshness, Job, cargo_home};
 use crate::config::core::Builder;
 use crate::package::manifest::Manifest;
 use crate::package::{self, Tested};
@@ -19,7 +19,8 @@ use crate::plan::variant::Variant;
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
 use crate::stage::evidence::{Evidence, Verdict};
-use crate::sys::{jobs, progress, text, timings};
+use crate::sys::known::Stat;
+use crate::sys::{files, jobs, progress, text, timings};
 use crate::test;
 
 /// How far a run goes with each variant.
@@ -50,13 +51,26 @@ pub fn run<'a>(shop: &Workshop<'a>, variants: &[&'a Variant], goal: Goal) -> Res
         let platforms = text::unique(variants.iter().map(|variant| variant.platform));
         cargo_home::fill(krate, &platforms, shop.project.options)?;
     }
-    let one = |variant: &&'a Variant| {
-        let mut outcome = Outcome { variant, seconds: None, built: None, api: None, evidence: None, error: None };
-        outcome.error = advance(shop, goal, &mut outcome).err();
-        outcome
+    let pass = |at_once: usize, freshness: Freshness| -> Vec<Outcome<'a>> {
+        let one = |variant: &&'a Variant| {
+            let mut outcome = Outcome { variant, seconds: None, built: None, api: None, evidence: None, error: None };
+            outcome.error = advance(shop, goal, freshness, &mut outcome).err();
+            outcome
+        };
+        jobs::in_order(variants.iter(), (at_once, variants.len()), one, |all| all.collect())
     };
-    let limits = (share_jobs(shop.project)?.min(variants.len()), variants.len());
-    let mut outcomes: Vec<Outcome<'a>> = jobs::in_order(variants.iter(), limits, one, |all| all.collect());
+    let headers: Vec<_> = shop.project.config.core.headers.iter().map(|(_, path)| (path, Stat::of(path))).collect();
+    let at_once = share_jobs(shop.project)?.min(variants.len());
+    let mut outcomes = pass(at_once, Freshness::AskCargo);
+    // A variant may then have staged another's header, or half of one.
+    if let Some((path, _)) = headers.iter().find(|(path, before)| at_once > 1 && Stat::of(path) != *before) {
+        progress::warn(format!(
+            "{} was written during the build, so the variants are built again, one at a time\nhelp: have the build \
+             script write the same header for all variants, and only when it differs from the file",
+            files::shown(path)
+        ));
+        outcomes = pass(1, Freshness::Rebuild);
+    }
     refuse_other_exports(&mut outcomes);
     Ok(outcomes)
 }
@@ -75,7 +89,7 @@ fn share_jobs(project: &Project) -> Result<usize> {
     Ok(if count == 1 { 1 } else { count.saturating_mul(2) })
 }
 
-fn advance(shop: &Workshop<'_>, goal: Goal, outcome: &mut Outcome<'_>) -> Result<()> {
+fn advance(shop: &Workshop<'_>, goal: Goal, freshness: Freshness, outcome: &mut Outcome<'_>) -> Result<()> {
     let (project, variant) = (shop.project, outcome.variant);
     let sdk = shop.sdk(variant)?;
     let job = Job {
@@ -88,6 +102,7 @@ fn advance(shop: &Workshop<'_>, goal: Goal, outcome: &mut Outcome<'_>) -> Result
         origin: shop.origin(),
         probes: &shop.probes,
         options: project.options,
+        freshness,
     };
     let cross =
         if variant.platform == project.plan.host { String::new() } else { format!(" for {}", variant.platform) };

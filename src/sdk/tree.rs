@@ -38,9 +38,27 @@ pub struct Tree {
 impl Tree {
     /// The tree at `root`, if all of it is as it was made.
     pub(super) fn open(root: &Path) -> Option<Self> {
-        let receipt: Receipt = json::read(&root.join(RECEIPT)).ok()?;
-        let whole = receipt.items.iter().all(|(path, item)| is_intact(&root.join(path), item));
-        whole.then(|| Self { root: root.to_owned(), receipt })
+        let (path, mut was_read) = (root.join(RECEIPT), false);
+        let (checked, receipt) = (changed(&path.metadata().ok()?), json::read::<Receipt>(&path).ok()?);
+        for (place, item) in &receipt.items {
+            let file = root.join(place);
+            let meta = file.symlink_metadata().ok()?;
+            match item.file {
+                None => meta.is_symlink().then_some(())?,
+                Some((size, _)) if meta.len() != size => return None,
+                Some(_) if meta.mtime().unsigned_abs() == TIME && changed(&meta) < checked => {}
+                // A file that was copied, restored or linked since has other times, and may still be whole.
+                Some(expected) => {
+                    measure(&file).ok().filter(|found| *found == expected)?;
+                    (meta.mtime().unsigned_abs() != TIME).then(|| stamp(&file));
+                    was_read = true;
+                }
+            }
+        }
+        if was_read {
+            stamp(&path);
+        }
+        Some(Self { root: root.to_owned(), receipt })
     }
 
     pub(super) fn exists(root: &Path) -> bool {
@@ -134,13 +152,7 @@ fn stamp(path: &Path) {
     let _ = fs_err::File::open(path).and_then(|file| file.file().set_modified(UNIX_EPOCH + Duration::from_secs(TIME)));
 }
 
-fn is_intact(path: &Path, item: &Item) -> bool {
-    let Ok(meta) = path.symlink_metadata() else { return false };
-    match item.file {
-        None => meta.is_symlink(),
-        Some((size, _)) if meta.len() != size => false,
-        Some(_) if meta.mtime().unsigned_abs() == TIME => true,
-        // A cache that was copied or restored has other times, and may still be whole.
-        Some(expected) => measure(path).ok().filter(|found| *found == expected).inspect(|_| stamp(path)).is_some(),
-    }
+/// When the file was last written, stamped or linked. That of a receipt says when its tree was last found whole.
+fn changed(meta: &std::fs::Metadata) -> (i64, i64) {
+    (meta.ctime(), meta.ctime_nsec())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::Stage;
@@ -51,7 +51,11 @@ impl Evidence {
     /// The stage's evidence, while it is about the stage's libraries.
     pub fn of(stage: &Stage) -> Result<Option<Self>> {
         let path = stage.dir.join(EVIDENCE);
-        let evidence: Option<Self> = path.is_file().then(|| json::read(&path)).transpose()?;
+        let helped = |error: anyhow::Error| match format!("{error:#}") {
+            message if message.contains("\nhelp:") => error,
+            message => anyhow!("{message}\nhelp: copy it again from where the tests ran, or delete it to test anew"),
+        };
+        let evidence: Option<Self> = path.is_file().then(|| json::read(&path).map_err(helped)).transpose()?;
         Ok(evidence.filter(|evidence| evidence.libraries == stage.libraries()))
     }
 

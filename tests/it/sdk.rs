@@ -171,6 +171,7 @@ fn a_damaged_cache_mends_itself() {
     for damage in [
         "rm prefixes/*/share/version",
         "printf 6.66 >$(echo prefixes/*/share/version)",
+        "f=$(echo prefixes/*/share/version); touch -r $f then; printf 6.66 >$f; touch -r then $f",
         "rm -r packages/*/share prefixes",
     ] {
         project.sh(damage).current_dir(&project.cache).ok();

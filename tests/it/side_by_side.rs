@@ -97,3 +97,20 @@ fn a_build_command_runs_for_one_variant_at_a_time() {
     project.c_matrix("[matrix]\nkit = ['a', 'b']\n[variants.kit]\na = {}\nb = {}").tool("build -j8").ok();
     assert_eq!(most_at_once(&project), 1);
 }
+
+#[test]
+fn a_header_that_the_build_script_writes_is_staged_with_its_own_variant() {
+    let script = r#"std::fs::write("demo.h", format!("// {}", events::variant())).unwrap();
+        events::log("wrote"); events::meet("wrote cpu-a"); events::meet("wrote cpu-b")"#;
+    let project = project(&["a", "b"], script, "");
+    project.tool("build -j2").ok().says("demo.h was written during the build");
+    assert_eq!(["cpu-a", "cpu-b"].map(|it| read(project.stage(it).join("include/demo.h"))), ["// cpu-a", "// cpu-b"]);
+}
+
+#[test]
+fn a_job_count_beyond_any_machine_starts_no_more_threads_than_are_of_use() {
+    let project = Project::bare().with_crate(&[]);
+    project.matrix(format!("{CRATE}test-command = ['sh', '-c', 'ls /proc/$PPID/task >threads']"));
+    project.tool("release -j 100000").ok();
+    assert!(read(project.path("threads")).lines().count() < 300);
+}

@@ -63,7 +63,7 @@ fn files_are_signed_by_the_users_key_and_a_good_signature_is_kept() {
         .env("XTASK_DIST_SIGNING_KEY", key)
         .env("XTASK_DIST_SIGNING_PASSPHRASE", "open sesame")
         .ok()
-        .says(": 1 files");
+        .says(": 1 file ");
     assert_eq!(snapshot(project.path("it/simple")), kept);
     keyring.lend(project.sh(check)).ok();
     project.sh("cd it/archives; cp *.json.asc *cpu.tar.gz.asc").ok();

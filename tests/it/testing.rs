@@ -142,3 +142,12 @@ fn commands_test_a_core_that_is_no_crate() {
         .says("device-test-command")
         .says("the kernel is wrong");
 }
+
+#[test]
+fn damaged_evidence_is_refused_with_the_way_out() {
+    let project = Project::bare();
+    project.c_matrix("").tool("test").ok();
+    project.write("dist/stage/linux-x86_64-cpu/evidence.json", "{").tool("release").fails(1).says("or delete it");
+    project.sh("rm dist/stage/*/evidence.json").ok();
+    project.tool("release").ok().says("2 passed");
+}

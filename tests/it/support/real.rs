@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use super::{Project, REPOSITORY, Run, sh, shared_cache};
 
 impl Project {
-    /// tensor-core and its matrix, in a folder that keeps its builds from run to run.
+    /// tensor-core and its matrix, in a folder that keeps its builds. The sources are dated now, or Cargo
+    /// would keep what it built from an earlier test's edit.
     pub fn tensor_core(name: &str) -> Self {
         let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         let script = r#"mkdir -p "$2"; rm -rf "$2/dist"; find "$2" -path "$2/tensor-core/target" -prune -o -type f -exec rm {} +
-            tar -C "$1" --exclude target -c matrix.toml matrix.lock tensor-core examples | tar -C "$2" -x"#;
+            tar -C "$1" --exclude target -c matrix.toml matrix.lock tensor-core examples | tar -C "$2" -x --touch"#;
         sh(script, [&REPOSITORY, &dir]).ok();
         Self { dir, cache: shared_cache(), platform: String::new(), _temporary: None }
     }
