@@ -1,10 +1,12 @@
 """A release in which nothing has changed, and a build from nothing."""
 
+import os
 import shutil
 from functools import partial
 from pathlib import Path
+from statistics import median
 
-from measure import REPOSITORY, Row, clear, medians, no_slower, run, tensor_core, timed
+from measure import REPOSITORY, Row, clear, medians, no_slower, run, seconds, tensor_core, timed
 
 VARIANTS = "cpu,mkl,gpu-cu92,gpu-cu100,gpu-cu101"
 # Stands in for Cargo once, and writes each variant's variables and flags down as a script of `cargo build`.
@@ -51,11 +53,20 @@ def cold(work: Path) -> list[Row]:
     recorder.chmod(0o755)
     run(project, *build, CARGO=recorder, SCRIPTS=scripts)
 
-    def from_nothing(*words: str) -> float:
-        clear(project / "tensor-core/target", project / "dist")
-        return timed(project, *words, SCRIPTS=scripts, VARIANTS=VARIANTS)
+    processor: dict[str, list[float]] = {"build": [], "loop": []}
 
-    loop = 'set -e; for variant in ${VARIANTS//,/ }; do bash -e "$SCRIPTS/$variant.sh"; done'
-    times = medians(3, {"build": lambda: from_nothing(*build), "loop": lambda: from_nothing("bash", "-c", loop)})
+    def from_nothing(name: str, *words: str) -> float:
+        clear(project / "tensor-core/target", project / "dist")
+        before, wall, after = os.times(), timed(project, *words, SCRIPTS=scripts, VARIANTS=VARIANTS), os.times()
+        used = after.children_user + after.children_system - before.children_user - before.children_system
+        processor[name].append(used)
+        return wall
+
+    loop = ("bash", "-c", 'set -e; for variant in ${VARIANTS//,/ }; do bash -e "$SCRIPTS/$variant.sh"; done')
+    times = medians(7, {"build": partial(from_nothing, "build", *build), "loop": partial(from_nothing, "loop", *loop)})
+    ours, theirs = median(processor["build"]), median(processor["loop"])
     what = "Cold `build` of `cpu`, `mkl` and CUDA 9.2, 10.0 and 10.1"
-    return [no_slower(what, times["build"], "a loop of `cargo build`", times["loop"])]
+    return [
+        no_slower(what, times["build"], "a loop of `cargo build`", times["loop"]),
+        Row("Its processor time", seconds(ours), f"the loop: {seconds(theirs)}", f"{ours / theirs:.2f} times"),
+    ]
