@@ -17,7 +17,7 @@ use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
 use crate::sdk::base::{self, Base};
 use crate::stage::suite::{self, SMOKE_SHARED};
 use crate::sys::digest::Sha256;
-use crate::sys::{files, memo, text};
+use crate::sys::{files, known, memo, text};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -91,7 +91,7 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
     let reference = format!("{name}:{tag}");
     // Setting the parser up takes longer than all else in a run that has nothing to do.
     let qualify = || Ok(reference.parse::<oci_spec::distribution::Reference>()?.whole());
-    let qualified = memo::recall_or(&("qualified", &reference), qualify)?;
+    let qualified = memo::recall_or(&("qualified", &reference, *known::PROGRAM), qualify)?;
     entry.annotations.insert("io.containerd.image.name".to_owned(), qualified);
     let path = |blob: &Descriptor| blob.sha256().map(oci::blob_path);
     let layers = manifest.layers.iter().map(path).collect::<Result<Vec<_>>>()?;

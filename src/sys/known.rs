@@ -106,7 +106,8 @@ impl Known {
 
     /// Keeps the digest remembered after this run has renamed or linked the file, which is now at `path`.
     pub fn follow(&self, path: &Path) {
-        Self::remembered(self.sha256, self.size, self.unwritten(path));
+        let unwritten = Stat::of(path).filter(|now| self.stat.is_some_and(|then| then.is_unwritten(now)));
+        Self::remembered(self.sha256, self.size, unwritten);
     }
 
     /// Fails if `path` no longer has this content.
@@ -114,10 +115,6 @@ impl Known {
         let is_same = (self.stat.is_some() && self.stat == Stat::of(path)) || Self::read(path)?.sha256 == self.sha256;
         ensure!(is_same, "{} changed while it was being read\nhelp: run the command again", files::shown(path));
         Ok(())
-    }
-
-    fn unwritten(&self, path: &Path) -> Option<Stat> {
-        Stat::of(path).filter(|now| self.stat.is_some_and(|then| then.is_unwritten(now)))
     }
 }
 
