@@ -21,6 +21,7 @@ mod manners;
 mod outside;
 mod packages;
 mod publishing;
+mod released;
 mod rerunning;
 mod retiring;
 mod sdk;

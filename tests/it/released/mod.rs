@@ -1,0 +1,1 @@
+//! What commit `2d05e7f` released, which every later version keeps.
