@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::build::toolchain::Toolchain;
 use crate::stage::Stage;
-use crate::sys::{files, process, stored, text};
+use crate::sys::{files, process, text};
 
 const FORMAT: u32 = 1;
 const HEADER: &str = "# The C API that releases must keep. Written by `xtask-dist abi update`; review its changes.\n";
@@ -43,7 +43,7 @@ pub struct Layout {
 impl Api {
     /// Lets the C compiler parse the stage's headers, and reads its debug information.
     pub fn of(stage: &Stage, toolchain: &Toolchain) -> Result<Self> {
-        let (scratch, include) = (files::dir_beside(&toolchain.work.join("abi"))?, stage.dir.join("include"));
+        let (scratch, include) = (files::temp_dir_beside(&toolchain.work.join("abi"))?, stage.dir.join("include"));
         let (source, library) = (scratch.path().join("probe.c"), scratch.path().join("probe.so"));
         let compile = |code: &str, flags: &[&str]| {
             files::write(&source, code)?;
@@ -78,7 +78,12 @@ impl Api {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        stored::read(path, "format", FORMAT, "restore it from version control")
+        crate::sys::toml_file::TomlFormat {
+            version_key: "format",
+            version: FORMAT,
+            repair_help: "restore it from version control",
+        }
+        .read(path)
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use crate::sys::digest::{self, Hashing, Sha256};
-use crate::sys::known::{Known, WORTH_A_MEMO};
-use crate::sys::{files, memo};
+use crate::sys::digest::{self, HashingWriter, Sha256};
+use crate::sys::disk_cache;
+use crate::sys::file_digest::{FileDigest, SMALLEST_CACHED};
+use crate::sys::files;
 
 #[derive(Clone)]
 pub enum Blob {
@@ -20,7 +21,7 @@ pub enum Blob {
         size: u64,
     },
     /// A whole file, which must keep its content.
-    Known(PathBuf, Known),
+    Digested(PathBuf, FileDigest),
 }
 
 impl Blob {
@@ -33,14 +34,14 @@ impl Blob {
     }
 
     /// As `file`, with its digest at hand.
-    pub fn known(path: &Path) -> Result<Self> {
-        Ok(Self::Known(path.to_owned(), Known::read(path)?))
+    pub fn digested(path: &Path) -> Result<Self> {
+        Ok(Self::Digested(path.to_owned(), FileDigest::read(path)?))
     }
 
     pub fn size(&self) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::Slice { size, .. } | Self::Known(_, Known { size, .. }) => *size,
+            Self::Slice { size, .. } | Self::Digested(_, FileDigest { size, .. }) => *size,
         }
     }
 
@@ -50,7 +51,7 @@ impl Blob {
         match self {
             Self::Bytes(bytes) => Self::bytes(&bytes[start as usize..][..size as usize]),
             Self::Slice { path, offset, .. } => Self::Slice { path: path.clone(), offset: offset + start, size },
-            Self::Known(path, _) => Self::Slice { path: path.clone(), offset: start, size },
+            Self::Digested(path, _) => Self::Slice { path: path.clone(), offset: start, size },
         }
     }
 
@@ -58,7 +59,7 @@ impl Blob {
         let (path, offset) = match self {
             Self::Bytes(bytes) => return Ok(Box::new(io::Cursor::new(bytes.clone()))),
             Self::Slice { path, offset, .. } => (path, *offset),
-            Self::Known(path, _) => (path, 0),
+            Self::Digested(path, _) => (path, 0),
         };
         let mut file = fs_err::File::open(path)?;
         file.seek(io::SeekFrom::Start(offset))?;
@@ -67,7 +68,7 @@ impl Blob {
 
     /// Fails if what was read from `open` may not have been the known content.
     pub fn confirm(&self) -> Result<()> {
-        if let Self::Known(path, known) = self { known.confirm(path) } else { Ok(()) }
+        if let Self::Digested(path, known) = self { known.confirm(path) } else { Ok(()) }
     }
 
     pub fn write_to(&self, writer: &mut dyn Write) -> Result<()> {
@@ -93,19 +94,21 @@ impl Blob {
     pub fn sha256(&self) -> Result<Sha256> {
         Ok(match self {
             Self::Bytes(bytes) => Sha256::of(bytes),
-            Self::Slice { .. } => Sha256::of_reader(self.open()?)?.0,
-            Self::Known(_, known) => known.sha256,
+            Self::Slice { .. } => Sha256::of_reader(self.open()?)?.sha256,
+            Self::Digested(_, known) => known.sha256,
         })
     }
 
     /// Something that follows from the bytes alone, and is remembered for a known file.
-    pub fn fact<T: serde::Serialize + serde::de::DeserializeOwned>(
+    pub fn cached<T: serde::Serialize + serde::de::DeserializeOwned>(
         &self,
         name: &str,
         work_out: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         match self {
-            Self::Known(_, known) if known.size >= WORTH_A_MEMO => memo::recall_or(&(name, known.sha256), work_out),
+            Self::Digested(_, known) if known.size >= SMALLEST_CACHED => {
+                disk_cache::get_or_compute(&(name, known.sha256), work_out)
+            }
             _ => work_out(),
         }
     }
@@ -135,23 +138,23 @@ impl Pieces {
     }
 
     pub fn sha256(&self) -> Result<Sha256> {
-        memo::recall_or(&self.question()?, || {
-            let mut hashing = Hashing::new(io::sink());
-            self.write_to(&mut hashing).map(|()| hashing.finish().0)
+        disk_cache::get_or_compute(&self.question()?, || {
+            let mut hashing = HashingWriter::new(io::sink());
+            self.write_to(&mut hashing).map(|()| hashing.finish().sha256)
         })
     }
 
-    pub fn create(&self, path: &Path) -> Result<Known> {
-        Known::write(path, |writer| self.write_to(writer))
+    pub fn create(&self, path: &Path) -> Result<FileDigest> {
+        FileDigest::write(path, |writer| self.write_to(writer))
     }
 
     /// As `create`, but if the file `earlier` has exactly these bytes, `path` becomes a link to it.
-    pub fn create_or_link(&self, path: &Path, earlier: &Path) -> Result<Known> {
+    pub fn create_or_link(&self, path: &Path, earlier: &Path) -> Result<FileDigest> {
         let question = self.question()?;
-        let same = |sha256: Sha256| Known::read(earlier).ok().filter(|known| known.sha256 == sha256);
-        match memo::recall(&question).and_then(same) {
-            Some(known) if files::link(earlier, path).is_ok() => Ok(known),
-            _ => self.create(path).inspect(|known| memo::keep(&question, &known.sha256)),
+        let same = |sha256: Sha256| FileDigest::read(earlier).ok().filter(|known| known.sha256 == sha256);
+        match disk_cache::get(&question).and_then(same) {
+            Some(known) if files::hard_link(earlier, path).is_ok() => Ok(known),
+            _ => self.create(path).inspect(|known| disk_cache::put(&question, &known.sha256)),
         }
     }
 }

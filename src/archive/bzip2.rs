@@ -24,13 +24,13 @@ const MOST_THREADS: usize = 16;
 /// Hands `consume` the decoded bytes, and tells `advance` how many more bytes of `file` are done.
 pub fn decode<T>(file: &[u8], advance: impl Fn(u64), consume: impl FnOnce(&mut dyn Read) -> T) -> T {
     let Some(blocks) = blocks(file) else { return consume(&mut MultiBzDecoder::new(file)) };
-    let threads = rayon::current_num_threads().min(MOST_THREADS);
+    let threads = jobs::threads().min(MOST_THREADS);
     let one = |(start, end): (usize, usize)| {
         let mut plain = Vec::with_capacity(1 << 20);
         let result = BzDecoder::new(&as_stream(file, start, end)[..]).read_to_end(&mut plain);
         ((end - start) as u64 / 8, result.ok().map(|_| plain))
     };
-    jobs::in_order(blocks.into_iter(), (threads, threads + 2), one, |decoded| {
+    jobs::in_order(blocks.into_iter(), jobs::Concurrency { threads, read_ahead: threads + 2 }, one, |decoded| {
         let blocks = decoded.map(|(size, plain)| (advance(size), plain).1);
         consume(&mut Joined { file, blocks: Some(blocks), current: Box::new(io::empty()), done: 0 })
     })
@@ -114,7 +114,7 @@ impl<I: Iterator<Item = Option<Vec<u8>>>> Read for Joined<'_, I> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sys::damage;
+    use crate::sys::test_util;
 
     fn encoded(plain: &[u8]) -> Vec<u8> {
         let mut file = Vec::new();
@@ -166,7 +166,7 @@ mod tests {
     fn damage_never_gives_other_bytes() {
         let plain = noise(b"abc", 3000);
         let file = [encoded(&plain[..1000]), encoded(&plain[1000..])].concat();
-        for damaged in damage::copies(&file, 400).filter(|damaged| damaged.len() == file.len()) {
+        for damaged in test_util::mutate(&file, 400).filter(|damaged| damaged.len() == file.len()) {
             assert!(decoded(&damaged).map_or(true, |found| found == plain));
         }
         assert!(decoded(&file[..file.len() - 20]).is_err());

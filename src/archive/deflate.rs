@@ -58,15 +58,20 @@ pub(super) fn deflate(plain: &Blob, writer: &mut dyn Write, advance: impl Fn(u64
         crc.update(bytes);
         anyhow::Ok((block(window, bytes)?, crc, bytes.len() as u64))
     };
-    let (threads, mut whole) = (rayon::current_num_threads().min(MOST_THREADS), crc32fast::Hasher::new());
-    jobs::in_order((0..plain.size()).step_by(BLOCK as usize), (threads, 4 + 2 * threads), one, |blocks| {
-        for block in blocks {
-            let (deflated, crc, length) = block?;
-            whole.combine(&crc);
-            writer.write_all(&deflated)?;
-            advance(length);
-        }
-        plain.confirm()
-    })?;
+    let (threads, mut whole) = (jobs::threads().min(MOST_THREADS), crc32fast::Hasher::new());
+    jobs::in_order(
+        (0..plain.size()).step_by(BLOCK as usize),
+        jobs::Concurrency { threads, read_ahead: 4 + 2 * threads },
+        one,
+        |blocks| {
+            for block in blocks {
+                let (deflated, crc, length) = block?;
+                whole.combine(&crc);
+                writer.write_all(&deflated)?;
+                advance(length);
+            }
+            plain.confirm()
+        },
+    )?;
     Ok(whole.finalize())
 }

@@ -12,7 +12,7 @@ use anyhow::Result;
 
 pub use self::blob::{Blob, Pieces};
 use self::deflate::Stream;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 
 /// One member of an archive, whatever the archive's format.
 #[derive(Clone)]
@@ -70,7 +70,7 @@ impl Time {
     pub fn from_environment() -> Result<Self> {
         let seconds = match std::env::var("SOURCE_DATE_EPOCH") {
             Ok(text) if !text.trim().is_empty() => text.trim().parse::<i64>().map_err(|_| {
-                Invalid::new(format!("SOURCE_DATE_EPOCH is `{text}`"))
+                ConfigError::new(format!("SOURCE_DATE_EPOCH is `{text}`"))
                     .help("give whole seconds since 1970, as `git log -1 --format=%ct` prints them")
             })?,
             _ => 0,

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 use super::deflate::{Stream, deflate};
 use super::{Blob, Content, Entry};
 use crate::sys::digest::Sha256;
-use crate::sys::known::{self, Known};
-use crate::sys::{files, jobs, memo, progress, timings};
+use crate::sys::disk_cache;
+use crate::sys::file_digest::{self, FileDigest};
+use crate::sys::{files, jobs, progress, timings};
 
 /// Smaller files are deflated in memory, and are not worth a cache entry.
 const SMALL: u64 = 64 << 10;
@@ -62,13 +63,13 @@ impl Streams {
     }
 
     fn large(&self, path: &Path) -> Result<Stream> {
-        let plain = Blob::known(path)?;
+        let plain = Blob::digested(path)?;
         // Another build of the tool may deflate to other bytes, and what is cached must not decide the output.
-        let name = format!("{}-{}.deflate", plain.sha256()?, known::PROGRAM.short());
+        let name = format!("{}-{}.deflate", plain.sha256()?, file_digest::THIS_PROGRAM.short());
         let (question, data) = (("stream", &name), self.dir.join(&name));
         let kept = || {
-            let (crc, sha256): (u32, Sha256) = memo::recall(&question)?;
-            Some((crc, Known::read(&data).ok().filter(|known| known.sha256 == sha256)?))
+            let (crc, sha256): (u32, Sha256) = disk_cache::get(&question)?;
+            Some((crc, FileDigest::read(&data).ok().filter(|known| known.sha256 == sha256)?))
         };
         let make = || {
             let _turn = jobs::lock(&self.turn);
@@ -79,12 +80,12 @@ impl Streams {
             let (mut crc, shown) = (0, files::name(path));
             let meter = progress::meter(&shown, Some(plain.size()));
             let known = timings::step("compress", &shown, || {
-                Known::write(&data, |writer| deflate(&plain, writer, meter).map(|made| crc = made))
+                FileDigest::write(&data, |writer| deflate(&plain, writer, meter).map(|made| crc = made))
             })?;
-            memo::keep(&question, &(crc, known.sha256));
+            disk_cache::put(&question, &(crc, known.sha256));
             anyhow::Ok((crc, known))
         };
         let (crc, known) = kept().map_or_else(make, Ok)?;
-        Ok(Stream { plain, deflated: Blob::Known(data, known), crc })
+        Ok(Stream { plain, deflated: Blob::Digested(data, known), crc })
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::sys::progress::{self, Metered};
+use crate::sys::progress::{self, MeteredReader};
 use crate::sys::{digest, files, text};
 
 /// The most that one archive may unpack to.
@@ -25,7 +25,7 @@ pub fn unpack(archive: &Path, name: &str, root: &Path) -> Result<()> {
     } else if start.starts_with(b"BZh") {
         super::bzip2::decode(&files::map(archive)?, progress::meter(name, Some(size)), |plain| folder.tar(plain))
     } else {
-        let reader = BufReader::with_capacity(1 << 20, Metered::new(file, name, Some(size)));
+        let reader = BufReader::with_capacity(1 << 20, MeteredReader::new(file, name, Some(size)));
         match start.as_slice() {
             [0x1f, 0x8b, ..] => folder.tar(flate2::bufread::MultiGzDecoder::new(reader)),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => folder.tar(zstd::Decoder::with_buffer(reader)?),
@@ -51,7 +51,7 @@ impl Folder<'_> {
             let (mode, size) = (member.unix_mode().unwrap_or(0o644), member.size());
             if name.ends_with(".conda") {
                 if files::name(&path).ends_with(".tar.zst") {
-                    self.tar(zstd::Decoder::new(Metered::new(member, name, Some(size)))?)?;
+                    self.tar(zstd::Decoder::new(MeteredReader::new(member, name, Some(size)))?)?;
                 }
             } else if member.is_symlink() {
                 self.link(&path, Path::new(&std::io::read_to_string(member.take(4096))?))?;
@@ -146,11 +146,11 @@ mod tests {
     use super::*;
     use crate::archive::tar::Tar;
     use crate::archive::{Entry, Time};
-    use crate::sys::damage;
+    use crate::sys::test_util;
 
     #[test]
     fn damaged_archives_are_unpacked_inside_their_folder_or_refused() {
-        let (dir, time) = (files::scratch().unwrap(), Time::from_environment().unwrap());
+        let (dir, time) = (files::private_temp_dir().unwrap(), Time::from_environment().unwrap());
         let entries = [
             Entry::bytes("lib/a", "a".repeat(900)).unwrap(),
             Entry::bytes("b/".repeat(60) + "b", "b").unwrap(),
@@ -170,13 +170,13 @@ mod tests {
                 assert!(files::children(dir.path()).unwrap().iter().all(|path| [&archive, &root].contains(&path)));
                 result.is_ok()
             };
-            assert!(unpacks(&sound) && damage::copies(&sound, 150).filter(unpacks).count() < 150);
+            assert!(unpacks(&sound) && test_util::mutate(&sound, 150).filter(unpacks).count() < 150);
         }
     }
 
     #[test]
     fn an_archive_past_the_limit_is_refused_by_its_header() {
-        let (dir, mut header) = (files::scratch().unwrap(), tar::Header::new_ustar());
+        let (dir, mut header) = (files::private_temp_dir().unwrap(), tar::Header::new_ustar());
         header.set_path("huge").unwrap();
         header.set_size(LIMIT + 1);
         header.set_mode(0o644);

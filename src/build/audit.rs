@@ -54,7 +54,7 @@ pub fn audit(
             objects::members(&bytes)?.iter().flat_map(objects::Member::globals).map(|global| global.name).collect();
         faults.extend(other_exports(&files::name(path), &globals, &expected));
     }
-    if library.machine != job.variant.platform.spelled().elf_machine {
+    if library.machine != job.variant.platform.names().elf_machine {
         faults.push(format!("{name} is not built for {}\nhelp: compile it with $CC", job.variant.platform));
     }
     if library.executable_stack {

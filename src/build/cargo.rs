@@ -12,10 +12,11 @@ use super::probe::Rust;
 use super::seal::Unsealed;
 use super::toolchain::Toolchain;
 use super::{Freshness, Job, Library, Output, cargo_home, environment};
-use crate::config::core::{self, Crate, nearest_licenses};
+use crate::config::core::{self, Crate};
 use crate::plan::variant::Part;
 use crate::stage::{Ingredient, IngredientKind, Profile};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
+use crate::sys::license;
 use crate::sys::{files, jobs, process, progress, text};
 
 pub struct Cargo<'a> {
@@ -28,7 +29,7 @@ pub struct Cargo<'a> {
 }
 
 /// The features that a value turns on, which the crate must have.
-pub fn features<'a>(part: &'a Part, krate: &Crate) -> Result<&'a [String], Invalid> {
+pub fn features<'a>(part: &'a Part, krate: &Crate) -> Result<&'a [String], ConfigError> {
     let features = part.definition.features.as_deref().unwrap_or_default();
     let Some(feature) = features.iter().find(|feature| !feature.contains('/') && !krate.features.contains(*feature))
     else {
@@ -38,7 +39,8 @@ pub fn features<'a>(part: &'a Part, krate: &Crate) -> Result<&'a [String], Inval
         none if none.is_empty() => format!("add it to Cargo.toml, or set `features = []` in {}", part.table()),
         known => format!("set `features` in {} to those of yours that it needs: [{known}]", part.table()),
     };
-    Err(Invalid::new(format!("{} turns on the feature `{feature}`, which the crate lacks", part.title())).help(help))
+    Err(ConfigError::new(format!("{} turns on the feature `{feature}`, which the crate lacks", part.title()))
+        .help(help))
 }
 
 impl<'a> Cargo<'a> {
@@ -75,7 +77,7 @@ impl<'a> Cargo<'a> {
         let mut command = core::cargo();
         command.current_dir(&self.krate.dir).envs(&self.toolchain.env).arg(subcommand);
         command
-            .args(["--target", self.job.variant.platform.spelled().triple, "--target-dir"])
+            .args(["--target", self.job.variant.platform.names().triple, "--target-dir"])
             .arg(self.toolchain.work.join("cargo"));
         // A build folder from the project's config would be shared by the variants.
         command.env("CARGO_BUILD_BUILD_DIR", self.toolchain.work.join("cargo"));
@@ -177,7 +179,7 @@ impl<'a> Cargo<'a> {
     }
 
     fn is_for_target(&self, path: &Path) -> bool {
-        path.starts_with(self.toolchain.work.join("cargo").join(self.job.variant.platform.spelled().triple))
+        path.starts_with(self.toolchain.work.join("cargo").join(self.job.variant.platform.names().triple))
     }
 
     /// A build script may read the version without telling Cargo so.
@@ -209,7 +211,7 @@ impl<'a> Cargo<'a> {
                      and Cargo hashes its absolute path into every symbol"
                 ));
             }
-            let texts = nearest_licenses(&[dir])?.into_iter();
+            let texts = license::nearest_files(&[dir])?.into_iter();
             output.licenses.extend(texts.map(|path| (format!("{name}-{version}/{}", files::name(&path)), path)));
             output.ingredients.push(Ingredient {
                 kind: IngredientKind::Crate,

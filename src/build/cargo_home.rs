@@ -25,7 +25,7 @@ pub fn fill(krate: &Crate, platforms: &[Platform], options: Options) -> Result<(
     if registries()?.is_empty() {
         let mut cargo = core::cargo();
         cargo.current_dir(&krate.dir).arg("fetch").args(flags(krate, options));
-        cargo.args(platforms.iter().flat_map(|platform| ["--target", platform.spelled().triple]));
+        cargo.args(platforms.iter().flat_map(|platform| ["--target", platform.names().triple]));
         // What it fails at, the build reports if it matters there.
         timings::step("fetch", "crates", || process::capture(&mut cargo))?;
     }

@@ -9,6 +9,8 @@ use super::toolchain::Toolchain;
 use super::{Job, Library, Output};
 use crate::elf::Dynamic;
 use crate::sys::digest::Sha256;
+use crate::sys::file_digest;
+use crate::sys::jobs;
 use crate::sys::{files, process};
 
 /// What a static library is linked with, as needed, when no shared one shows what it needs.
@@ -16,7 +18,7 @@ const USUAL: [&str; 5] = ["-lstdc++", "-lm", "-lrt", "-lpthread", "-ldl"];
 
 pub(super) fn build(job: &Job<'_>, toolchain: &Toolchain, words: &[String], inputs: &[PathBuf]) -> Result<Output> {
     let (out, record) = (toolchain.work.join("out"), toolchain.work.join("command.fingerprint"));
-    let digests = inputs.iter().map(|path| Ok((path, Sha256::of_file(path)?))).collect::<Result<Vec<_>>>()?;
+    let digests = inputs.iter().map(|path| Ok((path, file_digest::sha256(path)?))).collect::<Result<Vec<_>>>()?;
     let fingerprint = Sha256::of_value(&(words, digests, &job.plan.versions))?.to_string();
     // With no `inputs`, only the command can tell what changed.
     if inputs.is_empty() || fs_err::read_to_string(&record).ok().as_ref() != Some(&fingerprint) {
@@ -24,7 +26,7 @@ pub(super) fn build(job: &Job<'_>, toolchain: &Toolchain, words: &[String], inpu
         files::remove(&out)?;
         let scratch = toolchain.work.join("scratch");
         [&out.join("lib"), &out.join("include"), &scratch].into_iter().try_for_each(fs_err::create_dir_all)?;
-        let jobs = job.options.jobs.unwrap_or_else(rayon::current_num_threads);
+        let jobs = job.options.jobs.unwrap_or_else(jobs::threads);
         let mut command = process::command(words)?;
         command.current_dir(&job.config.root).envs(&toolchain.env).env("XTASK_DIST_JOBS", jobs.to_string());
         process::run(command.env("XTASK_DIST_OUT", &out).env("XTASK_DIST_WORK", scratch))?;

@@ -8,8 +8,8 @@ use super::toolchain::Toolchain;
 use super::{Job, cargo_home};
 use crate::config::core::Builder;
 use crate::plan::variant::Part;
-use crate::sdk::pins::expand_variables;
 use crate::stage::Profile;
+use crate::sys::env;
 use crate::sys::process::{self, Env};
 use crate::sys::text;
 
@@ -29,7 +29,7 @@ pub fn expand(job: &Job<'_>, part: &Part, text: &str) -> Result<String> {
         ("{sysroot}", shown(&sysroot(job).unwrap_or("/".into()))),
         ("{value}", part.value.clone()),
     ];
-    Ok(places.iter().fold(expand_variables(text)?, |text, (name, value)| text.replace(name, value)))
+    Ok(places.iter().fold(env::expand(text)?, |text, (name, value)| text.replace(name, value)))
 }
 
 pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<(PathBuf, &'static str)>> {
@@ -78,7 +78,7 @@ pub fn variables(job: &Job<'_>, toolchain: &Toolchain, cxx: &[String]) -> Result
     // A cross build also compiles for the host, so there the `cc` crate is told by target.
     let by_target = toolchain.is_cross() && matches!(job.config.core.builder, Builder::Cargo(_));
     let suffix =
-        if by_target { format!("_{}", variant.platform.spelled().triple.replace('-', "_")) } else { String::new() };
+        if by_target { format!("_{}", variant.platform.names().triple.replace('-', "_")) } else { String::new() };
     env.entry(format!("CC{suffix}")).or_insert(toolchain.cc.join(" "));
     env.entry(format!("CXX{suffix}")).or_insert(cxx.join(" "));
     env.entry(format!("AR{suffix}")).or_insert(toolchain.binutil("ar"));

@@ -28,7 +28,8 @@ use crate::stage::evidence::{EVIDENCE, JUNIT};
 use crate::stage::origin::Origin;
 use crate::stage::{self, Info, Ingredient, Profile, Stage};
 use crate::sys::digest::Sha256;
-use crate::sys::{files, known, timings};
+use crate::sys::file_digest;
+use crate::sys::{files, timings};
 
 /// What every step needs to know of one variant's build.
 pub struct Job<'a> {
@@ -98,7 +99,7 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain) -> Result<Built> {
 fn stage(job: &Job<'_>, toolchain: &Toolchain, output: Output) -> Result<Built> {
     let dir = stage::dir(job.out, &job.variant.id(), job.options.profile);
     let (record, inputs) = (toolchain.work.join("stage.fingerprint"), fingerprint(job, toolchain, &output)?);
-    let state = || Ok::<_, anyhow::Error>(format!("{inputs} {}", Sha256::of_file(&dir.join("stage.json"))?));
+    let state = || Ok::<_, anyhow::Error>(format!("{inputs} {}", file_digest::sha256(&dir.join("stage.json"))?));
     if state().is_ok_and(|state| fs_err::read_to_string(&record).is_ok_and(|recorded| recorded == state))
         && let Ok(stage) = Stage::open(&dir)
     {
@@ -128,14 +129,14 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &Output) -> Result<
     let digests = sources
         .chain([library])
         .chain(others)
-        .map(|path| Ok((path, Sha256::of_file(path)?)))
+        .map(|path| Ok((path, file_digest::sha256(path)?)))
         .collect::<Result<Vec<_>>>()?;
     let described =
         (&core.name, &core.lib_name, &core.description, &core.repository, &job.plan.versions, &output.ingredients);
     Sha256::of_value(&(
         digests,
         link,
-        *known::PROGRAM,
+        *file_digest::THIS_PROGRAM,
         described,
         job.origin,
         job.config.fingerprint(),
@@ -145,7 +146,7 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &Output) -> Result<
 
 fn fill(job: &Job<'_>, toolchain: &Toolchain, mut output: Output, dir: &Path) -> Result<()> {
     let (core, variant) = (&job.config.core, job.variant);
-    let scratch = files::dir_beside(&toolchain.work.join("seal"))?;
+    let scratch = files::temp_dir_beside(&toolchain.work.join("seal"))?;
     let (linked, sealed, expected, static_link) = match &output.library {
         Library::Shared(path) => (path.clone(), None, None, Vec::new()),
         Library::Static(unsealed) => {

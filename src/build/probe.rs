@@ -67,7 +67,7 @@ fn flags(job: &Job<'_>, toolchain: &Toolchain, krate: &Crate, dir: &Path) -> Res
     let mut command = core::cargo();
     command.current_dir(&krate.dir).envs(&toolchain.env).env("CARGO_BUILD_BUILD_DIR", dir.join("target"));
     command.args(["check", "--offline", "--message-format=json"]);
-    command.args(["--target", job.variant.platform.spelled().triple, "--target-dir"]).arg(dir.join("target"));
+    command.args(["--target", job.variant.platform.names().triple, "--target-dir"]).arg(dir.join("target"));
     let finished = process::capture(command.arg("--manifest-path").arg(dir.join("Cargo.toml")))?;
     // The check itself may fail on a lint that the project denies. The script has run by then.
     let flags = Message::parse_stream(finished.stdout.as_bytes()).find_map(|message| match message {

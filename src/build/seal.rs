@@ -58,7 +58,7 @@ impl Unsealed {
 pub fn seal(job: &Job<'_>, toolchain: &Toolchain, unsealed: &Unsealed, dir: &Path) -> Result<Sealed> {
     let bytes = files::map(&unsealed.archive)?;
     let members =
-        objects::members(&bytes).with_context(|| format!("cannot read {}", files::shown(&unsealed.archive)))?;
+        objects::members(&bytes).with_context(|| format!("cannot read {}", files::display(&unsealed.archive)))?;
     let (members, mut sdk_archives) = without_sdk_members(job, &members)?;
     sdk_archives.extend(unsealed.companions.iter().cloned());
     let exports = exports::of_archive(&members, job.config.core.exports.as_deref(), unsealed.own.as_deref())?;

@@ -11,9 +11,11 @@ use crate::config::definition::Definition;
 use crate::plan::platform::Platform;
 use crate::stage::{Ingredient, IngredientKind, Profile};
 use crate::sys::digest::Sha256;
-use crate::sys::files::{self, Lock};
+use crate::sys::file_digest;
+use crate::sys::file_lock::FileLock;
+use crate::sys::files;
 use crate::sys::process::{self, Env};
-use crate::sys::{known, progress, text};
+use crate::sys::{progress, text};
 
 pub struct Toolchain {
     /// This variant's alone, and emptied when the SDK or a compiler changes.
@@ -29,7 +31,7 @@ pub struct Toolchain {
     pub remaps: Vec<(PathBuf, &'static str)>,
     pub fingerprint: Sha256,
     platforms: (Platform, Platform),
-    _lock: Lock,
+    _lock: FileLock,
 }
 
 impl Toolchain {
@@ -40,7 +42,7 @@ impl Toolchain {
             Builder::Command { .. } => job.out.join("work"),
         };
         let name = variant.id() + if job.options.profile == Profile::Debug { ".debug" } else { "" };
-        let lock = Lock::exclusive(&root.join(format!("{name}.lock")), &format!("the build of {}", variant.name))?;
+        let lock = FileLock::exclusive(&root.join(format!("{name}.lock")), &format!("the build of {}", variant.name))?;
         let work = fs_err::canonicalize(&root)?.join(name);
 
         let (cc, cxx) = (compiler(job, "CC", "cc", |it| &it.cc)?, compiler(job, "CXX", "c++", |it| &it.cxx)?);
@@ -85,7 +87,7 @@ impl Toolchain {
         let others =
             cxx.last().cloned().into_iter().chain(["as", "ld", "ar", "objcopy"].map(|it| toolchain.binutil(it)));
         let programs = others.filter_map(|name| process::find(&name)).chain([program]);
-        let programs: Vec<Sha256> = programs.map(|path| known::of_program(&path)).collect();
+        let programs: Vec<Sha256> = programs.map(|path| file_digest::of_program(&path)).collect();
         toolchain.fingerprint =
             Sha256::of_value(&(sdk.fingerprint()?, steady.collect::<Vec<_>>(), &toolchain.link, programs))?;
         let stamp = toolchain.work.join("toolchain.fingerprint");
@@ -97,7 +99,7 @@ impl Toolchain {
             specs.iter().try_for_each(|specs| files::write(&toolchain.work.join("gcc.specs"), specs))?;
             files::write(&stamp, toolchain.fingerprint.to_string())?;
         }
-        files::sweep(&toolchain.work)?;
+        files::remove_leftovers(&toolchain.work)?;
         Ok(toolchain)
     }
 
@@ -120,7 +122,7 @@ impl Toolchain {
     /// The C compiler as the `cc` crate sets it up for the platform, with the sysroot's flags.
     pub fn compile(&self) -> Result<Command> {
         let mut build = cc::Build::new();
-        build.host(self.platforms.0.spelled().triple).target(self.platforms.1.spelled().triple).out_dir(&self.work);
+        build.host(self.platforms.0.names().triple).target(self.platforms.1.names().triple).out_dir(&self.work);
         build.compiler(self.cc.last().context("no C compiler is named")?).opt_level(2).debug(false).warnings(false);
         let mut command = build.cargo_metadata(false).cargo_warnings(false).try_get_compiler()?.to_command();
         command.args(&self.cflags);

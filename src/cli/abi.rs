@@ -8,7 +8,7 @@ use crate::abi::Api;
 use crate::abi::compare::compare;
 use crate::pipeline::project::claim;
 use crate::pipeline::{self, Goal};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::{files, progress};
 
 #[derive(clap::Subcommand, PartialEq)]
@@ -21,9 +21,9 @@ pub enum Command {
 
 pub fn run(shared: &Shared, command: &Command) -> Result<()> {
     let project = shared.project()?;
-    let (path, shown) = (&project.config.core.abi, files::shown(&project.config.core.abi));
+    let (path, shown) = (&project.config.core.abi, files::display(&project.config.core.abi));
     if *command == Command::Check && !path.exists() {
-        return Err(Invalid::new(format!("there is no baseline at {shown}"))
+        return Err(ConfigError::new(format!("there is no baseline at {shown}"))
             .help("run `xtask-dist abi update`, and commit the file")
             .into());
     }

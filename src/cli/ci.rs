@@ -5,7 +5,8 @@ use anyhow::{Result, bail};
 use super::output;
 use super::shared::Shared;
 use crate::setup::ci::{self, Engine};
-use crate::sys::{files, progress, text};
+use crate::sys::text_file;
+use crate::sys::{files, progress};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -26,7 +27,7 @@ pub fn run(shared: &Shared, Command::Generate { engine, check, output }: &Comman
     let project = shared.project()?;
     let (usual, new) = ci::generate(&project.config, &project.plan, *engine)?;
     let path = output.as_ref().unwrap_or(&usual);
-    let (shown, old) = (files::shown(path), path.exists().then(|| text::read_source(path)).transpose()?);
+    let (shown, old) = (files::display(path), path.exists().then(|| text_file::read(path)).transpose()?);
     let is_current = old.as_ref().is_some_and(|old| old.text == new);
     if old.is_some_and(|old| old.text.lines().next() != new.lines().next()) {
         bail!(

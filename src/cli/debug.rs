@@ -9,7 +9,7 @@ use super::shared::Shared;
 use crate::pipeline::project::claim;
 use crate::pipeline::{self, Goal};
 use crate::stage::Profile;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,7 +29,7 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
     project.options.profile = Profile::Debug;
     let variant = shared.one_variant(&project)?;
     if variant.platform != project.plan.host {
-        return Err(Invalid::new("gdb runs only this host's platform").help("leave out --platform").into());
+        return Err(ConfigError::new("gdb runs only this host's platform").help("leave out --platform").into());
     }
     let (out, _claim) = claim(&project.out)?;
     let shop = project.workshop(&out, project.lock_mode())?;

@@ -29,7 +29,6 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::shared::Shared;
-use crate::sys::error::Invalid;
 use crate::sys::{interrupt, template};
 
 /// Builds one native library in many variants, tests it, and ships it as jars, wheels, images and C archives.
@@ -121,15 +120,16 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output::error(&format!("{error:#}"));
-            ExitCode::from(if error.chain().any(|cause| cause.is::<Invalid>()) { 2 } else { 1 })
+            let error = crate::sys::error::Diagnostic::of(&error);
+            output::error(&error.render());
+            ExitCode::from(if error.is_config_error { 2 } else { 1 })
         }
     }
 }
 
 fn dispatch(Arguments { command, shared }: &Arguments) -> Result<()> {
     shared.apply();
-    interrupt::watch(|signal| {
+    crate::sys::signals::watch(|signal| {
         output::error("interrupted");
         // Ending by the signal tells a calling shell to stop too.
         let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -8,7 +8,7 @@ use super::shared::Shared;
 use crate::config::matrix::Format;
 use crate::package::manifest::{Kind, Manifest};
 use crate::pipeline::Outcome;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::{files, text};
 
 pub fn to_json(outcomes: &[Outcome<'_>]) -> Value {
@@ -16,7 +16,7 @@ pub fn to_json(outcomes: &[Outcome<'_>]) -> Value {
         json!({
             "name": outcome.variant.name,
             "platform": outcome.variant.platform,
-            "stage": outcome.built.as_ref().map(|(stage, _)| files::shown(&stage.dir)),
+            "stage": outcome.built.as_ref().map(|(stage, _)| files::display(&stage.dir)),
             "fresh": outcome.built.is_some() && outcome.seconds.is_none(),
             "tests": outcome.evidence.as_ref().map(|evidence| evidence.verdict),
             "evidence": outcome.evidence,
@@ -44,7 +44,7 @@ pub fn table(outcomes: &[Outcome<'_>], manifest: Option<&Manifest>) {
             .or(manifest.map(|_| "untested".to_owned()));
         let own = manifest.iter().flat_map(|it| &it.artifacts).filter(|it| it.is_of(variant) && it.kind != Kind::Sbom);
         let formats: Vec<Format> = text::unique(own.map(|artifact| artifact.kind.format()));
-        let stage = outcome.built.as_ref().filter(|_| manifest.is_none()).map(|(stage, _)| files::shown(&stage.dir));
+        let stage = outcome.built.as_ref().filter(|_| manifest.is_none()).map(|(stage, _)| files::display(&stage.dir));
         let platform = Some(variant.platform.to_string()).filter(|_| platforms.len() > 1);
         [
             variant.name.clone(),
@@ -71,9 +71,9 @@ pub fn finish(shared: &Shared, outcomes: &[Outcome<'_>]) -> Result<()> {
         table(outcomes, None);
     }
     let message = format!("failed: {}", text::join(failed.iter().map(|(name, _)| name), ", "));
-    match failed.iter().filter(|(_, error)| error.is::<Invalid>()).count() {
+    match failed.iter().filter(|(_, error)| error.is::<ConfigError>()).count() {
         _ if failed.is_empty() => Ok(()),
-        count if count == outcomes.len() => Err(Invalid::new(message).into()),
+        count if count == outcomes.len() => Err(ConfigError::new(message).into()),
         _ => Err(anyhow!(message)),
     }
 }

@@ -28,7 +28,7 @@ struct Terminal {
 
 pub fn start(level: Level) {
     let target = if level == Level::Quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
-    progress::observe(Terminal { level, bars: MultiProgress::with_draw_target(target), warned: Mutex::default() });
+    progress::set_observer(Terminal { level, bars: MultiProgress::with_draw_target(target), warned: Mutex::default() });
 }
 
 /// `color` is an ANSI code.
@@ -62,7 +62,7 @@ impl Observer for Terminal {
         }
     }
 
-    fn transfer(&self, name: &str, total: Option<u64>) -> Meter {
+    fn meter(&self, name: &str, total: Option<u64>) -> Meter {
         let style = ProgressStyle::with_template("{bar:24} {bytes:>11}/{total_bytes:<11} {wide_msg}");
         let (Some(total), Ok(style)) = (total.filter(|total| *total >= WORTH_A_BAR), style) else {
             return Box::new(|_| ());
@@ -87,9 +87,10 @@ pub fn json(body: &impl serde::Serialize) -> Result<()> {
         #[serde(flatten)]
         body: &'a T,
         #[serde(skip_serializing_if = "Option::is_none")]
-        timings: Option<Vec<timings::Step>>,
+        timings: Option<Vec<timings::Timing>>,
     }
-    let _ = std::io::stdout().write_all(json::to_text(&Timed { body, timings: timings::steps() })?.as_bytes());
+    let _ = std::io::stdout()
+        .write_all(json::to_text(&Timed { body, timings: timings::so_far().map(|it| it.steps) })?.as_bytes());
     Ok(())
 }
 

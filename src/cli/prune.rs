@@ -7,15 +7,16 @@ use super::output;
 use super::shared::Shared;
 use super::support::{AsOf, find_guards, show_guards};
 use crate::config::core::parse_version;
+use crate::lifecycle::cost::Cost;
+use crate::lifecycle::proof::Proofs;
+use crate::lifecycle::prune::{self, Action, Request, Step};
+use crate::lifecycle::{edit, gpus, policy};
 use crate::pipeline::project::Project;
 use crate::plan::Plan;
 use crate::plan::variant::Variant;
 use crate::sdk::lock::Lock;
-use crate::support::cost::Cost;
-use crate::support::proof::Proofs;
-use crate::support::prune::{self, Action, Request, Step};
-use crate::support::{edit, gpus, policy};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
+use crate::sys::text_file;
 use crate::sys::{files, text};
 
 #[derive(clap::Args)]
@@ -52,7 +53,7 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
     if last_release > plan.versions.semver {
         let message =
             format!("--last-release {last_release} is later than the core's version, {}", plan.versions.semver);
-        return Err(Invalid::new(message).help("name a version that was released").into());
+        return Err(ConfigError::new(message).help("name a version that was released").into());
     }
     let request = Request { named: named.collect(), now: arguments.now, today: arguments.as_of.day(), last_release };
     let standings = policy::judge(config, plan, &proofs, request.today)?;
@@ -84,7 +85,7 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
         if applied {
             output::line(format!(
                 "\nEdited {} and its lock. Published releases stay as they are.",
-                files::shown(&config.path)
+                files::display(&config.path)
             ));
         } else if !steps.is_empty() && refusal.is_none() {
             output::line("\nNothing was changed. Pass --apply to do this.");
@@ -99,12 +100,12 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
 /// Nothing is written until the new matrix is known to be valid.
 fn apply(project: &Project, text: &str) -> Result<()> {
     if project.options.locked {
-        return Err(Invalid::new("--locked forbids --apply").help("pass one of them").into());
+        return Err(ConfigError::new("--locked forbids --apply").help("pass one of them").into());
     }
     let config = project.config.with_text(text)?;
     let plan = Plan::new(&config, project.plan.host, None)?;
     let lock = Lock::read(&config)?.trimmed(&plan);
-    text::rewrite(&config.path, text)?;
+    text_file::rewrite(&config.path, text)?;
     // If this is cut short, the lock only has pins to spare, which the next run drops.
     if config.lock_path().exists() { lock.write(&config) } else { Ok(()) }
 }
@@ -117,7 +118,7 @@ fn show(steps: &[Step], cost: &Cost, request: &Request) {
         Action::Deprecate => [
             "deprecate".to_owned(),
             step.title(),
-            format!("removal on {}", text::join(step.removal, "")),
+            format!("removal on {}", text::or_empty(step.removal)),
             step.reason.clone(),
         ],
         Action::Drop => {

@@ -63,7 +63,7 @@ pub fn package(shared: &Shared, Stages { stages }: &Stages) -> Result<()> {
     }
     output::line(format!(
         "\n{} lists {} artifacts.",
-        files::shown(&out.join("manifest.json")),
+        files::display(&out.join("manifest.json")),
         manifest.artifacts.len()
     ));
     Ok(())

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::output;
 use super::shared::Shared;
 use super::support::AsOf;
-use crate::support::proof::Proofs;
-use crate::support::{policy, report};
+use crate::lifecycle::proof::Proofs;
+use crate::lifecycle::{policy, report};
 use crate::sys::{files, template};
 
 #[derive(clap::Args)]
@@ -30,9 +30,9 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
     let path = project.out.join("report.html");
     files::write(&path, template::render("report/page.html", &values)?)?;
     if shared.json {
-        values["path"] = files::shown(&path).into();
+        values["path"] = files::display(&path).into();
         return output::json(&values);
     }
-    output::line(files::shown(&path));
+    output::line(files::display(&path));
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::sdk::Remote;
 use crate::sdk::cache::Cache;
 use crate::sdk::lock::Mode;
 use crate::sdk::pins::{Pin, Pins};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::{files, text};
 
 #[derive(clap::Subcommand)]
@@ -53,7 +53,7 @@ pub fn run(shared: &Shared, command: &Command) -> Result<()> {
     let project = shared.project()?;
     let mode = match (command, project.lock_mode()) {
         (Command::Lock { update: true }, Mode::Locked) => {
-            return Err(Invalid::new("--locked forbids --update").help("pass one of them").into());
+            return Err(ConfigError::new("--locked forbids --update").help("pass one of them").into());
         }
         (Command::Lock { update: true }, _) => Mode::Update,
         (_, mode) => mode,
@@ -61,7 +61,7 @@ pub fn run(shared: &Shared, command: &Command) -> Result<()> {
     let shop = project.workshop(&project.out, mode)?;
     match command {
         Command::Lock { .. } => {
-            let path = files::shown(&project.config.lock_path());
+            let path = files::display(&project.config.lock_path());
             if shared.json {
                 return output::json(&json!({ "lock": path }));
             }

@@ -14,22 +14,22 @@ use crate::plan::Platforms;
 use crate::plan::names::{identifier, normalise};
 use crate::plan::needs::kernel_name;
 use crate::plan::variant::Variant;
-use crate::sys::dotted::Dotted;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::text;
+use crate::sys::version::NumericVersion;
 
 /// What is not given is taken from this host.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The NVIDIA driver's version, or `none`
     #[arg(long, value_name = "VERSION", value_parser = version_or_none)]
-    driver: Option<Absent<Dotted>>,
+    driver: Option<Absent<NumericVersion>>,
     /// Each GPU's compute capability, such as 7.5, or `unknown`; repeatable
     #[arg(long, value_name = "CAPABILITY", value_delimiter = ',', requires = "driver", value_parser = capability)]
     gpu: Vec<Absent<Arch>>,
     /// The glibc version, or `musl`
     #[arg(long, value_name = "VERSION", value_parser = version_or_none)]
-    glibc: Option<Absent<Dotted>>,
+    glibc: Option<Absent<NumericVersion>>,
     /// All CPU features, such as avx2,fma
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     cpu_features: Option<Vec<String>>,
@@ -39,7 +39,7 @@ pub struct Arguments {
 #[derive(Clone)]
 struct Absent<T>(Option<T>);
 
-fn version_or_none(text: &str) -> Result<Absent<Dotted>, String> {
+fn version_or_none(text: &str) -> Result<Absent<NumericVersion>, String> {
     if ["none", "musl"].contains(&text) {
         Ok(Absent(None))
     } else {
@@ -65,7 +65,7 @@ fn described(shared: &Shared, arguments: &Arguments) -> Result<Host> {
     };
     match shared.platform {
         Some(Platforms::All) => {
-            return Err(Invalid::new("a host has one platform").help("name it in place of `all`").into());
+            return Err(ConfigError::new("a host has one platform").help("name it in place of `all`").into());
         }
         Some(Platforms::One(platform)) => host.platform = platform,
         None => {}
@@ -94,7 +94,8 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
         let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
         let gpus =
             text::join(host.gpus.iter().map(|gpu| gpu.map_or("unknown".to_owned(), |arch| arch.to_string())), ", ");
-        let [glibc, driver, gpus] = [text::join(&host.glibc, ""), text::join(&host.driver, ""), gpus].map(or_none);
+        let [glibc, driver, gpus] =
+            [text::or_empty(host.glibc.as_ref()), text::or_empty(host.driver.as_ref()), gpus].map(or_none);
         output::line(fitting.first().map_or("none", |name| name.as_str()));
         output::line(format!("\nHost: {}, glibc {glibc}, driver {driver}, GPUs: {gpus}", host.platform));
         let fits = fitting

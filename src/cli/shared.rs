@@ -17,7 +17,7 @@ use crate::publish::credentials;
 use crate::publish::target::Target;
 use crate::sdk::Network;
 use crate::stage::Profile;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::timings;
 use crate::{build, host};
 
@@ -83,7 +83,7 @@ impl Shared {
             output::Level::Normal
         });
         if self.timings {
-            timings::record();
+            timings::start();
         }
         credentials::withhold(None);
         // A program that embeds the tool may have set the pool up, and then that one serves.
@@ -96,9 +96,9 @@ impl Shared {
         if self.offline { Network::Offline } else { Network::Online }
     }
 
-    pub fn may_reach(&self, target: &Target<'_>) -> Result<(), Invalid> {
+    pub fn may_reach(&self, target: &Target<'_>) -> Result<(), ConfigError> {
         if self.offline && target.table.kind != Kind::Dir {
-            return Err(Invalid::new(format!("--offline forbids reaching `{}`", target.name)).help("leave it out"));
+            return Err(ConfigError::new(format!("--offline forbids reaching `{}`", target.name)).help("leave it out"));
         }
         Ok(())
     }
@@ -118,15 +118,15 @@ impl Shared {
         Ok(Project { config, plan, options, out })
     }
 
-    pub fn variants<'a>(&self, project: &'a Project) -> Result<Vec<&'a Variant>, Invalid> {
+    pub fn variants<'a>(&self, project: &'a Project) -> Result<Vec<&'a Variant>, ConfigError> {
         project.plan.select(&self.variant, self.platform.unwrap_or(Platforms::One(project.plan.host)))
     }
 
     /// The one variant that is meant, or with `--variant` left out the first.
-    pub fn one_variant<'a>(&self, project: &'a Project) -> Result<&'a Variant, Invalid> {
+    pub fn one_variant<'a>(&self, project: &'a Project) -> Result<&'a Variant, ConfigError> {
         match self.variants(project)?[..] {
             [_, _, ..] if !self.variant.is_empty() => {
-                Err(Invalid::new("--variant matches several variants").help("name one"))
+                Err(ConfigError::new("--variant matches several variants").help("name one"))
             }
             ref variants => Ok(variants[0]),
         }
@@ -141,12 +141,12 @@ impl Shared {
                 "the manifest is that of {} {held}, not {} {}",
                 manifest.name, core.name, project.plan.versions.semver
             );
-            return Err(Invalid::new(message).help("run `xtask-dist package` first").into());
+            return Err(ConfigError::new(message).help("run `xtask-dist package` first").into());
         }
         project.plan = Plan::new(&project.config, project.plan.host, Some(held.clone()))?;
         if let Some(artifact) = manifest.outdated(&project.plan) {
             let message = format!("the manifest has {}, which the matrix no longer gives", artifact.coordinates);
-            return Err(Invalid::new(message).help("run `xtask-dist package` again").into());
+            return Err(ConfigError::new(message).help("run `xtask-dist package` again").into());
         }
         let chosen = project.plan.select(&self.variant, self.platform.unwrap_or(Platforms::All))?;
         manifest
@@ -156,7 +156,7 @@ impl Shared {
             .artifacts
             .retain(|artifact| artifact.variant.is_none() || chosen.iter().any(|variant| artifact.is_of(variant)));
         if manifest.variants.is_empty() {
-            return Err(Invalid::new("the manifest has none of these variants")
+            return Err(ConfigError::new("the manifest has none of these variants")
                 .help("run `xtask-dist package` for them first")
                 .into());
         }

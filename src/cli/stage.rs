@@ -12,7 +12,7 @@ use crate::plan::{Platforms, variant};
 use crate::publish::stages::{Entry, StageStore, Wanted};
 use crate::publish::target::Target;
 use crate::stage::{self, Profile, Stage, origin};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::files;
 
 #[derive(clap::Subcommand)]
@@ -50,7 +50,7 @@ pub fn run(shared: &Shared, command: &Command) -> Result<()> {
         .collect();
     let name = name.as_ref().or(stores.first().copied().filter(|_| stores.len() == 1));
     let name = name.ok_or_else(|| {
-        Invalid::new("no stage store is named").help("name a `dir` or `s3` destination with --to or --from")
+        ConfigError::new("no stage store is named").help("name a `dir` or `s3` destination with --to or --from")
     })?;
     let target = Target::new(&project.config, &project.plan, &project.out, name)?;
     shared.may_reach(&target)?;
@@ -58,7 +58,7 @@ pub fn run(shared: &Shared, command: &Command) -> Result<()> {
     let (out, _claim) = claim(&project.out)?;
     let rows = match command {
         Command::Push { .. } => {
-            let pushed = store.push(&staged(shared, &project)?, files::dir_beside(&out.join("push"))?.path())?;
+            let pushed = store.push(&staged(shared, &project)?, files::temp_dir_beside(&out.join("push"))?.path())?;
             pushed
                 .into_iter()
                 .map(|(entry, is_new)| (entry, if is_new { "pushed" } else { "already there" }.to_owned()))
@@ -68,7 +68,7 @@ pub fn run(shared: &Shared, command: &Command) -> Result<()> {
             let entries = chosen(shared, store.find(&wanted(&project, commit.as_deref(), version.clone())?)?)?;
             entries
                 .into_iter()
-                .map(|entry| store.pull(&entry, &out).map(|dir| (entry, files::shown(&dir))))
+                .map(|entry| store.pull(&entry, &out).map(|dir| (entry, files::display(&dir))))
                 .collect::<Result<Vec<_>>>()?
         }
     };
@@ -104,7 +104,8 @@ fn wanted(project: &Project, commit: Option<&str>, version: Option<semver::Versi
     let is_whole = [40, 64].contains(&name.len()) && name.chars().all(|c| c.is_ascii_hexdigit());
     let id = if is_whole { Some(name.to_lowercase()) } else { origin::resolve(&project.config.root, name) };
     let id = id.ok_or_else(|| {
-        Invalid::new(format!("git knows no commit `{name}` here")).help("give --commit its whole id, or use --version")
+        ConfigError::new(format!("git knows no commit `{name}` here"))
+            .help("give --commit its whole id, or use --version")
     })?;
     Ok(Wanted::Commit { id, version })
 }

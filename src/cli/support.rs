@@ -9,12 +9,12 @@ use serde_json::json;
 use super::output;
 use super::shared::Shared;
 use crate::config::definition::Day;
+use crate::lifecycle::guards::{self, Guard};
+use crate::lifecycle::policy::{self, Standing};
+use crate::lifecycle::proof::Proofs;
 use crate::pipeline::project::Project;
 use crate::plan::Platforms;
 use crate::plan::variant::Variant;
-use crate::support::guards::{self, Guard};
-use crate::support::policy::{self, Standing};
-use crate::support::proof::Proofs;
 use crate::sys::text;
 
 #[derive(clap::Args)]
@@ -65,11 +65,11 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
     } else {
         let row = |it: &Standing| {
             let [released, deprecated, removal] =
-                [it.released, it.deprecated, it.dropped.or(it.removal)].map(|date| text::join(date, ""));
+                [it.released, it.deprecated, it.dropped.or(it.removal)].map(|date| text::or_empty(date));
             [
                 it.title(),
                 it.state.to_string(),
-                text::join(it.evidence, ""),
+                text::or_empty(it.evidence),
                 released,
                 deprecated,
                 removal,

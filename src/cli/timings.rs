@@ -3,20 +3,20 @@
 use std::io::Write;
 
 use super::output;
-use crate::sys::timings::{self, Step};
+use crate::sys::timings::{self, Timing};
 
 const BAR: usize = 30;
 /// A shorter step would show as taking no time.
 const SHORTEST: f64 = 0.005;
 
-/// Steps overlap, so each is drawn at its place in the run.
+/// Timings overlap, so each is drawn at its place in the run.
 pub fn show() {
-    let Some(mut steps) = timings::steps() else { return };
-    let total = timings::elapsed();
+    let Some(timings::Recording { began, mut steps }) = timings::so_far() else { return };
+    let total = began.elapsed().as_secs_f64();
     steps.retain(|step| step.seconds >= SHORTEST);
-    steps.push(Step { step: "total".to_owned(), subject: String::new(), start: 0.0, seconds: total });
+    steps.push(Timing { step: "total".to_owned(), subject: String::new(), start: 0.0, seconds: total });
     let column = |seconds: f64| (seconds / total * BAR as f64).round() as usize;
-    let row = |Step { step, subject, start, seconds }: Step| {
+    let row = |Timing { step, subject, start, seconds }: Timing| {
         let (from, to) = (column(start).min(BAR - 1), column(start + seconds));
         let bar = if to > from { "#".repeat(to - from) } else { "|".to_owned() };
         [step, format!("{start:7.2} s"), format!("{seconds:7.2} s"), " ".repeat(from) + &bar, subject]

@@ -10,9 +10,10 @@ use include_dir::{Dir, include_dir};
 use super::definition::Definition;
 use super::matrix::Overlays;
 use super::parse::parse;
-use crate::sys::dotted::Dotted;
-use crate::sys::error::{Invalid, Location, Source};
-use crate::sys::{files, text};
+use crate::sys::error::{ConfigError, Location, Source};
+use crate::sys::files;
+use crate::sys::text_file;
+use crate::sys::version::NumericVersion;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/variants");
 
@@ -55,7 +56,7 @@ impl Catalog {
             for path in files::children(&axis)? {
                 if path.extension().is_some_and(|extension| extension == "toml") && !files::name(&path).starts_with('.')
                 {
-                    catalog.add_file(&path, &text::read_source(&path)?)?;
+                    catalog.add_file(&path, &text_file::read(&path)?)?;
                 }
             }
         }
@@ -67,16 +68,16 @@ impl Catalog {
         Ok(catalog)
     }
 
-    fn add_file(&mut self, path: &Path, source: &Arc<Source>) -> Result<(), Invalid> {
+    fn add_file(&mut self, path: &Path, source: &Arc<Source>) -> Result<(), ConfigError> {
         let axis = path.parent().map(files::name).unwrap_or_default();
         let value = path.file_stem().unwrap_or_default().to_string_lossy();
         self.add(&axis, &value, Layer { definition: parse(source)?, origin: source.at(0..0) })
     }
 
-    fn add(&mut self, axis: &str, value: &str, layer: Layer) -> Result<(), Invalid> {
+    fn add(&mut self, axis: &str, value: &str, layer: Layer) -> Result<(), ConfigError> {
         for name in [axis, value] {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
-                let error = Invalid::new(format!("`{name}` cannot name an axis or a value")).at(&layer.origin);
+                let error = ConfigError::new(format!("`{name}` cannot name an axis or a value")).at(&layer.origin);
                 return Err(error.help("use letters, digits, `.`, `_` and `-`"));
             }
         }
@@ -91,8 +92,8 @@ impl Catalog {
     }
 
     /// The named axis, or an error at `at` that suggests one.
-    pub fn axis(&self, name: &str, at: &Location) -> Result<&Axis, Invalid> {
-        let unknown = || Invalid::new(format!("unknown axis `{name}`")).at(at).suggest(name, self.axes.keys());
+    pub fn axis(&self, name: &str, at: &Location) -> Result<&Axis, ConfigError> {
+        let unknown = || ConfigError::new(format!("unknown axis `{name}`")).at(at).suggest(name, self.axes.keys());
         self.axes.get(name).ok_or_else(unknown)
     }
 }
@@ -101,7 +102,7 @@ impl Axis {
     /// The values, versions in their order and words by the alphabet.
     pub fn values(&self) -> Vec<&str> {
         let mut values: Vec<&str> = self.values.keys().map(String::as_str).collect();
-        values.sort_by_key(|value| value.parse::<Dotted>().ok());
+        values.sort_by_key(|value| value.parse::<NumericVersion>().ok());
         values
     }
 
@@ -141,7 +142,7 @@ impl Axis {
     /// The value that a person means by `typed`: also in capitals, as its label, or as `v10.1`.
     pub fn find(&self, typed: &str) -> Option<&str> {
         let lower = typed.trim().to_lowercase();
-        let unprefixed = lower.strip_prefix('v').filter(|rest| rest.parse::<Dotted>().is_ok());
+        let unprefixed = lower.strip_prefix('v').filter(|rest| rest.parse::<NumericVersion>().is_ok());
         let by_label = || self.values.keys().find(|value| !lower.is_empty() && self.label(value) == lower);
         self.alias(typed)
             .or_else(|| self.alias(unprefixed.unwrap_or(&lower)))
@@ -149,10 +150,10 @@ impl Axis {
     }
 
     /// As `find`, with an error at `at` that suggests a value.
-    pub fn value(&self, axis: &str, typed: &str, at: &Location) -> Result<&str, Invalid> {
+    pub fn value(&self, axis: &str, typed: &str, at: &Location) -> Result<&str, ConfigError> {
         self.find(typed).ok_or_else(|| {
-            let error = Invalid::new(format!("unknown {axis} `{typed}`")).at(at);
-            let Ok(version) = typed.parse::<Dotted>() else { return error.suggest(typed, self.values()) };
+            let error = ConfigError::new(format!("unknown {axis} `{typed}`")).at(at);
+            let Ok(version) = typed.parse::<NumericVersion>() else { return error.suggest(typed, self.values()) };
             match self.values().into_iter().rfind(|value| value.parse().is_ok_and(|value| version.refines(&value))) {
                 Some(value) => error.help(format!("did you mean `{value}`? Its patch release is pinned by `packages`")),
                 None => error.help(format!(

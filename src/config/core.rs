@@ -10,7 +10,8 @@ use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use toml::Spanned;
 
 use super::matrix::{CoreTable, Text};
-use crate::sys::error::{Invalid, Location, Source};
+use crate::sys::error::{ConfigError, Location, Source};
+use crate::sys::license;
 use crate::sys::{files, process, text};
 
 pub struct Core {
@@ -67,12 +68,12 @@ impl Core {
                 (Builder::Command { words: words.clone(), inputs: finder.files(&table.inputs)? }, None)
             }
             _ => {
-                let error = Invalid::new("[core] needs either `crate` or `command`").at(&at);
+                let error = ConfigError::new("[core] needs either `crate` or `command`").at(&at);
                 return Err(error.help("for the crate in this folder, write `crate = \".\"`").into());
             }
         };
         let package = package.as_ref();
-        let missing = |key: &str| Invalid::new(format!("a core with `command` needs `{key}`")).at(&at);
+        let missing = |key: &str| ConfigError::new(format!("a core with `command` needs `{key}`")).at(&at);
         let name = match (&table.name, package) {
             (Some(name), _) => finder.name(name)?,
             (None, Some(package)) => package.name.to_string(),
@@ -93,10 +94,10 @@ impl Core {
         let license_files = match (&table.license_files[..], &builder) {
             ([], Builder::Cargo(krate)) => {
                 let declared = package.and_then(Package::license_file).map(PathBuf::from).filter(|path| path.is_file());
-                let found = nearest_licenses(&[&krate.dir, &krate.workspace, root])?;
+                let found = license::nearest_files(&[&krate.dir, &krate.workspace, root])?;
                 text::unique(declared.into_iter().chain(found))
             }
-            ([], Builder::Command { .. }) => nearest_licenses(&[root])?,
+            ([], Builder::Command { .. }) => license::nearest_files(&[root])?,
             (patterns, _) => finder.files(patterns)?,
         };
         let description = table.description.clone().or_else(|| package?.description.clone());
@@ -121,30 +122,11 @@ impl Core {
     }
 }
 
-pub fn parse_version(text: &str) -> Result<semver::Version, Invalid> {
+pub fn parse_version(text: &str) -> Result<semver::Version, ConfigError> {
     let version = text.trim().trim_start_matches('v').parse();
     version.map_err(|error| {
-        Invalid::new(format!("`{text}` is no version: {error}")).help("write it as 1.5.0 or 1.5.0-rc.1")
+        ConfigError::new(format!("`{text}` is no version: {error}")).help("write it as 1.5.0 or 1.5.0-rc.1")
     })
-}
-
-pub fn is_license(path: &Path) -> bool {
-    let name = files::name(path).to_uppercase();
-    let code = [".RS", ".PY", ".C", ".H", ".CPP", ".SH", ".CMAKE"].iter().any(|ending| name.ends_with(ending));
-    let starts = ["LICENSE", "LICENCE", "UNLICENSE", "COPYING", "COPYRIGHT", "NOTICE", "EULA"];
-    !code && starts.iter().any(|start| name.starts_with(start))
-}
-
-/// The licence files of the first folder that has any.
-pub fn nearest_licenses(dirs: &[&Path]) -> Result<Vec<PathBuf>> {
-    for dir in dirs {
-        let found: Vec<_> =
-            files::children(dir)?.into_iter().filter(|path| path.is_file() && is_license(path)).collect();
-        if !found.is_empty() {
-            return Ok(found);
-        }
-    }
-    Ok(Vec::new())
 }
 
 pub fn metadata(dir: &Path) -> Result<Metadata> {
@@ -164,19 +146,19 @@ fn read_crate(root: &Path, given: &str, at: &Location) -> Result<(Crate, Package
     let folder = root.join(given.trim_end_matches("Cargo.toml"));
     let by_path = folder.join("Cargo.toml").is_file();
     let dir = fs_err::canonicalize(if by_path { &folder } else { root })?;
-    let no_crate = || Invalid::new(format!("there is no crate at `{given}`")).at(at);
+    let no_crate = || ConfigError::new(format!("there is no crate at `{given}`")).at(at);
     if !dir.join("Cargo.toml").is_file() {
         return Err(no_crate().help("give the folder that holds its Cargo.toml, relative to this file").into());
     }
     let metadata = metadata(&dir)
-        .map_err(|error| Invalid::new("Cargo cannot read this crate").at(at).help(format!("{error:#}")))?;
+        .map_err(|error| ConfigError::new("Cargo cannot read this crate").at(at).help(format!("{error:#}")))?;
     let meant = |package: &&Package| {
         if by_path { package.manifest_path == dir.join("Cargo.toml") } else { package.name == given }
     };
     let members = || metadata.packages.iter().map(|package| package.name.as_str());
     let package = metadata.packages.iter().find(meant).ok_or_else(|| no_crate().suggest(given, members()))?;
     let library = library(package).ok_or_else(|| {
-        Invalid::new(format!("the crate `{}` has no library", package.name)).at(at).help("add src/lib.rs to it")
+        ConfigError::new(format!("the crate `{}` has no library", package.name)).at(at).help("add src/lib.rs to it")
     })?;
     let krate = Crate {
         dir: package.manifest_path.parent().map_or(dir, PathBuf::from),
@@ -198,11 +180,11 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    fn error(&self, text: &Text, message: String) -> Invalid {
-        Invalid::new(message).at(&self.source.at(text.span()))
+    fn error(&self, text: &Text, message: String) -> ConfigError {
+        ConfigError::new(message).at(&self.source.at(text.span()))
     }
 
-    fn name(&self, name: &Text) -> Result<String, Invalid> {
+    fn name(&self, name: &Text) -> Result<String, ConfigError> {
         let text = name.get_ref();
         let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         if plain && text.chars().any(|c| c.is_ascii_alphanumeric()) && !text.starts_with(['.', '-']) {
@@ -211,7 +193,7 @@ impl Finder<'_> {
         Err(self.error(name, format!("`{text}` cannot name a package")).help("use letters, digits, `.`, `_` and `-`"))
     }
 
-    fn pattern(&self, pattern: &Text) -> Result<glob::Pattern, Invalid> {
+    fn pattern(&self, pattern: &Text) -> Result<glob::Pattern, ConfigError> {
         let text = pattern.get_ref();
         glob::Pattern::new(text).map_err(|error| self.error(pattern, format!("`{text}` is no glob: {}", error.msg)))
     }

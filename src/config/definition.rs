@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::sys::digest::Sha256;
-use crate::sys::dotted::Dotted;
 use crate::sys::text::serde_as_text;
+use crate::sys::version::NumericVersion;
 
 /// For each axis, the values or version ranges that are meant.
 pub type Conditions = BTreeMap<Spanned<String>, Vec<Spanned<String>>>;
@@ -72,10 +72,10 @@ definition! {
         archs: Vec<Arch>,
         newest_gpu: Arch,
         gpu_code: Vec<GpuCode>,
-        ptx_version: Dotted,
-        driver: Dotted,
-        native_driver: Dotted,
-        glibc: Dotted,
+        ptx_version: NumericVersion,
+        driver: NumericVersion,
+        native_driver: NumericVersion,
+        glibc: NumericVersion,
         cpu_features: Vec<String>,
     }
     merged {

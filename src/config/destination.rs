@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::matrix::{Format, Text};
 use crate::net::http::{self, Url};
-use crate::sys::error::{Invalid, Location};
+use crate::sys::error::{ConfigError, Location};
 
 /// The built-in destination, a preview in the output folder.
 pub const LOCAL: &str = "local";
@@ -92,17 +92,16 @@ impl TryFrom<String> for Size {
 }
 
 impl DestinationTable {
-    pub(super) fn check(&self, name: &str, at: &Location) -> Result<(), Invalid> {
-        let (kind, error) = (self.kind, |message: String| Invalid::new(message).at(at));
+    pub(super) fn check(&self, name: &str, at: &Location) -> Result<(), ConfigError> {
+        let (kind, error) = (self.kind, |message: String| ConfigError::new(message).at(at));
         // Before any error that quotes the file.
         let urls = [&self.url, &self.public_url, &self.index_url, &self.endpoint];
         if urls.iter().copied().flatten().any(|url| {
             url.split("://").last().is_some_and(|rest| rest.split('/').next().is_some_and(|host| host.contains('@')))
         }) {
-            return Err(Invalid::new(format!("a URL of the destination `{name}` holds credentials")).help(format!(
-                "remove them from matrix.toml, and set {0}_USERNAME and {0}_PASSWORD",
-                variable_prefix(name)
-            )));
+            return Err(ConfigError::new(format!("a URL of the destination `{name}` holds credentials")).help(
+                format!("remove them from matrix.toml, and set {0}_USERNAME and {0}_PASSWORD", variable_prefix(name)),
+            ));
         }
         if name == LOCAL {
             return Err(error("`local` is the built-in destination".to_owned()).help("give this one another name"));
@@ -145,7 +144,7 @@ impl DestinationTable {
     }
 
     /// A registry may be written with no scheme, as Docker has it.
-    pub fn parse_url(&self, text: &str) -> Result<Url, Invalid> {
+    pub fn parse_url(&self, text: &str) -> Result<Url, ConfigError> {
         let bare = || {
             let secure: Url = format!("https://{text}").parse().ok()?;
             if http::is_loopback(&secure) { format!("http://{text}").parse().ok() } else { Some(secure) }
@@ -155,7 +154,7 @@ impl DestinationTable {
         let known =
             url.filter(|url: &Url| matches!(url.scheme(), "https" | "http") || (is_public && url.scheme() == "file"));
         known.ok_or_else(|| {
-            Invalid::new(format!("`{text}` is no URL of a destination"))
+            ConfigError::new(format!("`{text}` is no URL of a destination"))
                 .help("write it as https://repo.example.org/releases")
         })
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 
 use super::definition::{Conditions, Count, Definition, LibraryName};
-use crate::sys::error::{Invalid, Source};
+use crate::sys::error::{ConfigError, Source};
 
 pub type Text = Spanned<String>;
 pub type Overlays = BTreeMap<Text, BTreeMap<Text, Definition>>;
@@ -48,9 +48,9 @@ pub struct MatrixFile {
 }
 
 impl MatrixFile {
-    pub(super) fn check(&self, source: &Arc<Source>) -> Result<(), Invalid> {
+    pub(super) fn check(&self, source: &Arc<Source>) -> Result<(), ConfigError> {
         if let Some(format) = self.format.as_ref().filter(|format| format.get_ref().0 != FORMAT) {
-            let error = Invalid::new(format!("this xtask-dist reads format {FORMAT} of matrix.toml"));
+            let error = ConfigError::new(format!("this xtask-dist reads format {FORMAT} of matrix.toml"));
             return Err(error.at(&source.at(format.span())).help("upgrade xtask-dist"));
         }
         self.publish.iter().try_for_each(|(name, table)| table.check(name.get_ref(), &source.at(name.span())))

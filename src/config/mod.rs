@@ -17,7 +17,8 @@ use self::catalog::Catalog;
 use self::core::Core;
 use self::matrix::MatrixFile;
 use crate::sys::digest::Sha256;
-use crate::sys::error::{Invalid, Location, Source};
+use crate::sys::error::{ConfigError, Location, Source};
+use crate::sys::text_file;
 use crate::sys::{files, text};
 
 const FILE: &str = "matrix.toml";
@@ -39,20 +40,20 @@ impl Config {
         let path = match given {
             Some(path) if path.is_file() => std::path::absolute(path)?,
             Some(path) => {
-                let message = format!("there is no file {}", files::shown(path));
-                return Err(Invalid::new(message).help("give --matrix the path of a matrix.toml").into());
+                let message = format!("there is no file {}", files::display(path));
+                return Err(ConfigError::new(message).help("give --matrix the path of a matrix.toml").into());
             }
             None => {
                 std::env::current_dir()?.ancestors().map(|dir| dir.join(FILE)).find(|path| path.is_file()).ok_or_else(
                     || {
-                        Invalid::new("there is no matrix.toml in this folder or above it")
+                        ConfigError::new("there is no matrix.toml in this folder or above it")
                             .help("run `xtask-dist init` in the crate's folder, or name the file with --matrix")
                     },
                 )?
             }
         };
         let root = fs_err::canonicalize(path.parent().unwrap_or(Path::new("/")))?;
-        Self::parse(root.join(files::name(&path)), root, text::read_source(&path)?)
+        Self::parse(root.join(files::name(&path)), root, text_file::read(&path)?)
     }
 
     /// The project as it would be if its `matrix.toml` held `text`.

@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use crate::sys::error::{Invalid, Source};
+use crate::sys::error::{ConfigError, Source};
 
-pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T, Invalid> {
+pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T, ConfigError> {
     let mut table = DeTable::parse(&source.text).map_err(|error| explain(&error, source))?;
     tidy_table(table.get_mut(), "", source)?;
     T::deserialize(Deserializer::from(table)).map_err(|error| explain(&error, source))
@@ -17,7 +17,7 @@ pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T, Invalid> {
 /// Tables whose every value is a list, so that one item may stand without brackets.
 const TABLES_OF_LISTS: [&str; 3] = ["matrix", "exclude", "requires"];
 
-fn tidy_table(table: &mut DeTable<'_>, name: &str, source: &Arc<Source>) -> Result<(), Invalid> {
+fn tidy_table(table: &mut DeTable<'_>, name: &str, source: &Arc<Source>) -> Result<(), ConfigError> {
     join_dotted_versions(table, source)?;
     for (key, value) in table.iter_mut() {
         tidy_value(value, key.get_ref(), source)?;
@@ -29,7 +29,7 @@ fn tidy_table(table: &mut DeTable<'_>, name: &str, source: &Arc<Source>) -> Resu
 }
 
 /// Numbers and dates become the text that was typed, so that `10.10` is never read as 10.1.
-fn tidy_value(value: &mut Spanned<DeValue<'_>>, name: &str, source: &Arc<Source>) -> Result<(), Invalid> {
+fn tidy_value(value: &mut Spanned<DeValue<'_>>, name: &str, source: &Arc<Source>) -> Result<(), ConfigError> {
     let span = value.span();
     match value.get_mut() {
         DeValue::Table(table) => tidy_table(table, name, source)?,
@@ -43,7 +43,7 @@ fn tidy_value(value: &mut Spanned<DeValue<'_>>, name: &str, source: &Arc<Source>
 }
 
 /// TOML reads `[variants.cuda.10.1]` as a table `1` in a table `10`. It means `"10.1"`.
-fn join_dotted_versions(table: &mut DeTable<'_>, source: &Arc<Source>) -> Result<(), Invalid> {
+fn join_dotted_versions(table: &mut DeTable<'_>, source: &Arc<Source>) -> Result<(), ConfigError> {
     let numeric = |key: &str| key.bytes().all(|byte| byte.is_ascii_digit());
     let majors: Vec<_> = table.keys().filter(|key| numeric(key.get_ref())).cloned().collect();
     for major in majors {
@@ -56,7 +56,7 @@ fn join_dotted_versions(table: &mut DeTable<'_>, source: &Arc<Source>) -> Result
         for (value, minor) in moved {
             let joined = format!("{}.{}", major.get_ref(), minor.get_ref());
             if table.insert(Spanned::new(minor.span(), joined.clone().into()), value).is_some() {
-                let error = Invalid::new(format!("the table `{joined}` is given twice"));
+                let error = ConfigError::new(format!("the table `{joined}` is given twice"));
                 return Err(error.at(&source.at(minor.span())).help("merge the two"));
             }
         }
@@ -64,30 +64,36 @@ fn join_dotted_versions(table: &mut DeTable<'_>, source: &Arc<Source>) -> Result
     Ok(())
 }
 
-fn explain(error: &toml::de::Error, source: &Arc<Source>) -> Invalid {
+fn explain(error: &toml::de::Error, source: &Arc<Source>) -> ConfigError {
     let message = error.message().trim();
     let at = source.at(error.span().unwrap_or(0..0));
     let mut quoted = message.split('`').skip(1).step_by(2);
     let line = source.text.get(..at.span.start).map_or(0, |before| before.rfind('\n').map_or(0, |index| index + 1));
     let line = source.text[line..].lines().next().unwrap_or_default();
     let unknown =
-        |what: &str, typed: &str, known| Invalid::new(format!("unknown {what} `{typed}`")).suggest(typed, known);
+        |what: &str, typed: &str, known| ConfigError::new(format!("unknown {what} `{typed}`")).suggest(typed, known);
     let invalid = match quoted.next() {
         Some(typed) if message.starts_with("unknown field") => unknown("key", typed, quoted),
         Some(typed) if message.starts_with("unknown variant") => unknown("value", typed, quoted),
-        Some(key) if message.starts_with("missing field") => Invalid::new(format!("`{key}` is missing")).help("add it"),
-        _ if message.ends_with("expected a sequence") => Invalid::new("expected a list").help("put it in [brackets]"),
+        Some(key) if message.starts_with("missing field") => {
+            ConfigError::new(format!("`{key}` is missing")).help("add it")
+        }
+        _ if message.ends_with("expected a sequence") => {
+            ConfigError::new("expected a list").help("put it in [brackets]")
+        }
         _ if line.contains(['“', '”', '‘', '’']) => {
-            Invalid::new(message).help("type straight quotes, not curly ones")
+            ConfigError::new(message).help("type straight quotes, not curly ones")
         }
         _ if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) => {
-            Invalid::new(message).help("this line holds a no-break or invisible space; retype it")
+            ConfigError::new(message).help("this line holds a no-break or invisible space; retype it")
         }
         _ if line.trim_start().starts_with("```") => {
-            Invalid::new(message).help("remove the Markdown fence around the file")
+            ConfigError::new(message).help("remove the Markdown fence around the file")
         }
-        _ if message.contains("invalid float") => Invalid::new(message).help("put a version of three parts in quotes"),
-        _ => Invalid::new(message),
+        _ if message.contains("invalid float") => {
+            ConfigError::new(message).help("put a version of three parts in quotes")
+        }
+        _ => ConfigError::new(message),
     };
     invalid.at(&at)
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::definition::{Arch, Count, Day};
 use super::matrix::Text;
-use crate::sys::dotted::Dotted;
+use crate::sys::version::NumericVersion;
 
 /// The axes to which the policy applies.
 pub const AXES: [&str; 2] = ["cuda", "cudnn"];
@@ -47,15 +47,15 @@ pub struct Record {
 pub struct DroppedVariant {
     pub name: String,
     pub platform: String,
-    pub glibc: Dotted,
+    pub glibc: NumericVersion,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cpu_features: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub native: Vec<Arch>,
     pub ptx: Option<Arch>,
     pub newest_gpu: Option<Arch>,
-    pub driver: Dotted,
-    pub native_driver: Option<Dotted>,
+    pub driver: NumericVersion,
+    pub native_driver: Option<NumericVersion>,
 }
 
 impl SupportTable {

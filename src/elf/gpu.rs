@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use crate::sys::dotted::Dotted;
+use crate::sys::version::NumericVersion;
 
 const EM_CUDA: u64 = 190;
 const FAT_BINARY: [u8; 8] = [0x50, 0xED, 0x55, 0xBA, 1, 0, 16, 0];
@@ -16,7 +16,7 @@ pub struct GpuCode {
     pub native: BTreeSet<u32>,
     pub ptx: BTreeSet<u32>,
     /// The newest PTX language version, which decides the driver that can compile it.
-    pub ptx_version: Option<Dotted>,
+    pub ptx_version: Option<NumericVersion>,
 }
 
 fn number(bytes: &[u8], at: usize, width: usize) -> Option<u64> {
@@ -42,7 +42,7 @@ impl GpuCode {
         self.native.is_empty() && self.ptx.is_empty()
     }
 
-    fn add_ptx(&mut self, arch: u32, version: Dotted) {
+    fn add_ptx(&mut self, arch: u32, version: NumericVersion) {
         self.ptx.insert(arch);
         self.ptx_version = self.ptx_version.take().max(Some(version));
     }
@@ -71,7 +71,7 @@ impl GpuCode {
         loop {
             let (header, arch) = (number(rest, 4, 4).filter(|size| *size >= 32)?, number(rest, 28, 4)? as u32);
             match number(rest, 0, 2)? {
-                1 => self.add_ptx(arch, Dotted::new(&[number(rest, 26, 2)?, number(rest, 24, 2)?])),
+                1 => self.add_ptx(arch, NumericVersion::new(&[number(rest, 26, 2)?, number(rest, 24, 2)?])),
                 2 => drop(self.native.insert(arch)),
                 _ => {}
             }

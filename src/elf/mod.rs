@@ -41,7 +41,7 @@ fn text(bytes: &[u8]) -> String {
 
 impl Dynamic {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&files::map(path)?).with_context(|| format!("{} is no 64-bit ELF file", files::shown(path)))
+        Self::parse(&files::map(path)?).with_context(|| format!("{} is no 64-bit ELF file", files::display(path)))
     }
 
     fn parse(data: &[u8]) -> Result<Self> {
@@ -93,11 +93,12 @@ impl Dynamic {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sys::{damage, process};
+    use crate::sys::process;
+    use crate::sys::test_util;
 
     #[test]
     fn damaged_libraries_are_read_or_refused() {
-        let dir = files::scratch().unwrap();
+        let dir = files::private_temp_dir().unwrap();
         let code = "#include <stdio.h>\n__attribute__((constructor)) void hello(void) { puts(\".version 6.4 .target sm_30\"); }\n\
                     const char fat[] = \"\\x50\\xED\\x55\\xBA\\1\\0\\20\\0\\100\\0\\0\\0\\0\\0\\0\\0\\2\\0\\1\\1\\100\\0\\0\\0\"\n\
                     \"\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\120\\0\\0\\0\" \"                                \";";
@@ -109,7 +110,7 @@ mod tests {
         assert_eq!((code.native, code.ptx), ([80].into(), [30].into()));
 
         let glibc = "2.17".parse().unwrap();
-        let read = damage::copies(&shared, 3000)
+        let read = test_util::mutate(&shared, 3000)
             .filter_map(|bytes| Dynamic::parse(&bytes).ok())
             .map(|file| policy::floor(&[&file], &glibc));
         assert!((1..3000).contains(&read.count()));
@@ -118,6 +119,6 @@ mod tests {
             objects::members(bytes)
                 .is_ok_and(|all| all.iter().any(|it| it.has_constructors() && it.globals().len() == 2))
         };
-        assert!((1..3000).contains(&damage::copies(&archive, 3000).filter(has_hello).count()));
+        assert!((1..3000).contains(&test_util::mutate(&archive, 3000).filter(has_hello).count()));
     }
 }

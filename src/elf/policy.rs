@@ -1,7 +1,7 @@
 //! What every Linux with a given glibc can be assumed to have, as the manylinux policies define it.
 
 use super::{Dynamic, VersionNeed};
-use crate::sys::dotted::Dotted;
+use crate::sys::version::NumericVersion;
 
 const EM_AARCH64: u16 = 183;
 
@@ -50,22 +50,22 @@ pub fn is_everywhere(library: &str) -> bool {
 }
 
 /// The symbol versions of `file` that a system with `glibc` may lack.
-pub fn too_new<'a>(file: &'a Dynamic, glibc: &Dotted) -> Vec<&'a VersionNeed> {
-    let policy = POLICIES.iter().rfind(|(floor, _)| floor.parse::<Dotted>().is_ok_and(|floor| floor <= *glibc));
+pub fn too_new<'a>(file: &'a Dynamic, glibc: &NumericVersion) -> Vec<&'a VersionNeed> {
+    let policy = POLICIES.iter().rfind(|(floor, _)| floor.parse::<NumericVersion>().is_ok_and(|floor| floor <= *glibc));
     let (floor, limits) = policy.unwrap_or(&POLICIES[0]);
     let limit = |family: &str| match (family, *floor, file.machine) {
         // The first glibc for Arm carried some 2.18 symbols back.
-        ("GLIBC", "2.17", EM_AARCH64) => Some(glibc.clone().max(Dotted::new(&[2, 18]))),
+        ("GLIBC", "2.17", EM_AARCH64) => Some(glibc.clone().max(NumericVersion::new(&[2, 18]))),
         ("GLIBC", ..) => Some(glibc.clone()),
-        ("GCC", "2.17", EM_AARCH64) => Some(Dotted::new(&[4, 7])),
+        ("GCC", "2.17", EM_AARCH64) => Some(NumericVersion::new(&[4, 7])),
         _ => limits[FAMILIES.iter().position(|known| *known == family)?].parse().ok(),
     };
     let is_too_new = |need: &&VersionNeed| {
         let Some((family, version)) = need.name.split_once('_') else { return false };
-        match (version.parse::<Dotted>(), limit(family)) {
+        match (version.parse::<NumericVersion>(), limit(family)) {
             (Ok(version), Some(limit)) => version > limit,
             // A marker such as GLIBC_ABI_DT_RELR, which came with 2.36.
-            (Err(_), Some(_)) => family == "GLIBC" && (version == "PRIVATE" || *glibc < Dotted::new(&[2, 36])),
+            (Err(_), Some(_)) => family == "GLIBC" && (version == "PRIVATE" || *glibc < NumericVersion::new(&[2, 36])),
             (_, None) => false,
         }
     };
@@ -73,7 +73,8 @@ pub fn too_new<'a>(file: &'a Dynamic, glibc: &Dotted) -> Vec<&'a VersionNeed> {
 }
 
 /// The oldest policy that all of `files` keep, or else `promised`.
-pub fn floor(files: &[&Dynamic], promised: &Dotted) -> Dotted {
-    let older = POLICIES.iter().filter_map(|(glibc, _)| glibc.parse::<Dotted>().ok()).filter(|glibc| glibc < promised);
+pub fn floor(files: &[&Dynamic], promised: &NumericVersion) -> NumericVersion {
+    let older =
+        POLICIES.iter().filter_map(|(glibc, _)| glibc.parse::<NumericVersion>().ok()).filter(|glibc| glibc < promised);
     older.into_iter().find(|glibc| files.iter().all(|file| too_new(file, glibc).is_empty())).unwrap_or(promised.clone())
 }

@@ -5,15 +5,15 @@ use std::process::Command;
 
 use super::Gpu;
 use crate::config::definition::Arch;
-use crate::sys::dotted::Dotted;
 use crate::sys::process;
+use crate::sys::version::NumericVersion;
 
-pub fn detect() -> Option<(Dotted, Vec<Gpu>)> {
+pub fn detect() -> Option<(NumericVersion, Vec<Gpu>)> {
     // SAFETY: the library is the driver's NVML, and each signature below is that of its header.
     unsafe { nvml() }.or_else(nvidia_smi)
 }
 
-unsafe fn nvml() -> Option<(Dotted, Vec<Gpu>)> {
+unsafe fn nvml() -> Option<(NumericVersion, Vec<Gpu>)> {
     type Device = *mut c_void;
     let text = |buffer: &[u8]| Some(CStr::from_bytes_until_nul(buffer).ok()?.to_str().ok()?.to_owned());
     let ok = |status: c_int| (status == 0).then_some(());
@@ -54,7 +54,7 @@ unsafe fn nvml() -> Option<(Dotted, Vec<Gpu>)> {
     }
 }
 
-fn nvidia_smi() -> Option<(Dotted, Vec<Gpu>)> {
+fn nvidia_smi() -> Option<(NumericVersion, Vec<Gpu>)> {
     let query = |fields: &str| {
         let table =
             process::run(Command::new("nvidia-smi").args([&format!("--query-gpu={fields}"), "--format=csv,noheader"]))

@@ -8,15 +8,15 @@ use serde::Serialize;
 
 use crate::config::definition::Arch;
 use crate::plan::platform::Platform;
-use crate::sys::dotted::Dotted;
+use crate::sys::version::NumericVersion;
 
 #[derive(Clone, Serialize)]
 pub struct Host {
     pub platform: Platform,
     /// `None` with another C library, such as musl.
-    pub glibc: Option<Dotted>,
+    pub glibc: Option<NumericVersion>,
     pub cpu_features: Vec<String>,
-    pub driver: Option<Dotted>,
+    pub driver: Option<NumericVersion>,
     /// The GPUs that CUDA would use. An old `nvidia-smi` cannot tell their capability.
     pub gpus: Vec<Option<Arch>>,
 }
@@ -58,7 +58,7 @@ pub fn visible(gpus: &[Gpu]) -> Vec<Option<Arch>> {
 }
 
 #[cfg(target_env = "gnu")]
-fn glibc() -> Option<Dotted> {
+fn glibc() -> Option<NumericVersion> {
     unsafe extern "C" {
         safe fn gnu_get_libc_version() -> *const std::ffi::c_char;
     }
@@ -68,7 +68,7 @@ fn glibc() -> Option<Dotted> {
 
 /// A statically linked tool says nothing of the host's C library.
 #[cfg(not(target_env = "gnu"))]
-fn glibc() -> Option<Dotted> {
+fn glibc() -> Option<NumericVersion> {
     let answer = crate::sys::process::run(std::process::Command::new("getconf").arg("GNU_LIBC_VERSION")).ok()?;
     answer.split_whitespace().nth(1)?.parse().ok()
 }

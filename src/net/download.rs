@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use super::http::{self, Request, Url};
 use super::retry::retry;
 use crate::sys::digest::{self, Sha256};
+use crate::sys::file_digest;
 use crate::sys::files;
 
 /// Completes `partial`, which an earlier run may have begun. The caller holds the lock that covers it.
@@ -18,7 +19,7 @@ pub fn verified(url: &Url, partial: &Path, expected: Sha256) -> Result<()> {
             resumed |= attempt > 0;
             append(url, partial)?.ok_or_else(|| anyhow!("there is no file at {}", shown(url)))
         })?;
-        let found = Sha256::of_file(partial)?;
+        let found = file_digest::sha256(partial)?;
         if found == expected {
             return Ok(());
         }
@@ -45,7 +46,7 @@ fn shown(url: &Url) -> String {
     url.to_file_path()
         .ok()
         .filter(|_| url.scheme() == "file")
-        .map_or_else(|| http::shown(url), |path| files::shown(&path))
+        .map_or_else(|| http::shown(url), |path| files::display(&path))
 }
 
 fn append(url: &Url, partial: &Path) -> Result<Option<()>> {

@@ -13,7 +13,7 @@ pub use reqwest::{Method, Url};
 
 use super::retry::{Transient, setting};
 use crate::archive::Blob;
-use crate::sys::progress::{self, Metered};
+use crate::sys::progress::{self, MeteredReader};
 use crate::sys::{secrets, text};
 
 /// The most that is read of an answer that is held in memory.
@@ -226,7 +226,7 @@ fn upload(
     }
     let sent = Arc::new(AtomicU64::new(0));
     let name = url.path_segments().and_then(Iterator::last).unwrap_or_default();
-    let body = Body::sized(Counted(Metered::new(reader, name, Some(size)), Arc::clone(&sent)), size);
+    let body = Body::sized(Counted(MeteredReader::new(reader, name, Some(size)), Arc::clone(&sent)), size);
     let (done, outcome) = mpsc::channel();
     std::thread::spawn(move || {
         let result = builder.body(body).send().map_err(|error| anyhow!(error.without_url())).and_then(|response| {
@@ -309,7 +309,7 @@ impl Response {
     pub fn copy_to(mut self, writer: &mut dyn io::Write) -> Result<u64> {
         let total = self.header("content-length").and_then(|length| length.parse().ok());
         let name = self.url.path_segments().and_then(Iterator::last).unwrap_or_default();
-        let mut body = Metered::new(&mut self.body, name, total);
+        let mut body = MeteredReader::new(&mut self.body, name, total);
         let (mut buffer, mut copied) = (vec![0; 256 << 10], 0);
         loop {
             let cut = |error: io::Error| {

@@ -10,7 +10,8 @@ use super::manifest::{Artifact, Kind};
 use crate::archive::Blob;
 use crate::config::matrix::{Format, FrontendTable};
 use crate::plan::names::normalise;
-use crate::sys::known::Stat;
+use crate::sys::file_digest::Stat;
+use crate::sys::text_file;
 use crate::sys::{files, process, progress, text, timings};
 
 /// The coordinates of a POM. The group and version may be its parent's.
@@ -43,7 +44,7 @@ pub fn build_all(packer: &Packer<'_>, natives: &[Artifact]) -> Result<Vec<Artifa
 }
 
 fn build(packer: &Packer<'_>, table: &FrontendTable) -> Result<Vec<Artifact>> {
-    let (plan, root, out) = (packer.plan, &packer.config.root, files::scratch()?);
+    let (plan, root, out) = (packer.plan, &packer.config.root, files::private_temp_dir()?);
     let (names, versions) = (&plan.names, &plan.versions);
     let held = |format| plan.variants.iter().filter(move |variant| names.holds(format, variant));
     let variables = [
@@ -97,8 +98,8 @@ fn is_pom(path: &Path) -> bool {
 }
 
 fn coordinates_of(path: &Path) -> Result<[String; 3]> {
-    let pom: Pom = quick_xml::de::from_str(&text::read_source(path)?.text)
-        .with_context(|| format!("{} is no POM", files::shown(path)))?;
+    let pom: Pom = quick_xml::de::from_str(&text_file::read(path)?.text)
+        .with_context(|| format!("{} is no POM", files::display(path)))?;
     let parent = pom.parent.unwrap_or_default();
     let parts = [pom.group_id.or(parent.group_id), Some(pom.artifact_id), pom.version.or(parent.version)]
         .map(|part| part.unwrap_or_default().trim().to_owned());
@@ -107,7 +108,7 @@ fn coordinates_of(path: &Path) -> Result<[String; 3]> {
     }) {
         bail!(
             "{} has the coordinates `{}`\nhelp: give a POM with its group, artifact and version written out",
-            files::shown(path),
+            files::display(path),
             parts.join(":")
         );
     }

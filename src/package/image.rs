@@ -17,7 +17,9 @@ use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
 use crate::sdk::base::{self, Base};
 use crate::stage::suite::{self, SMOKE_SHARED};
 use crate::sys::digest::Sha256;
-use crate::sys::{files, known, memo, text};
+use crate::sys::disk_cache;
+use crate::sys::file_digest;
+use crate::sys::{files, text};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -87,11 +89,11 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
         Descriptor::of(media_type, &bytes)
     };
     let manifest = Manifest::new(add(oci::CONFIG, serde_json::to_vec(&config)?), descriptors, annotations);
-    let mut entry = add(oci::MANIFEST, serde_json::to_vec(&manifest)?).on(platform.spelled().oci).tagged(&tag);
+    let mut entry = add(oci::MANIFEST, serde_json::to_vec(&manifest)?).on(platform.names().oci).tagged(&tag);
     let reference = format!("{name}:{tag}");
     // Setting the parser up takes longer than all else in a run that has nothing to do.
     let qualify = || Ok(reference.parse::<oci_spec::distribution::Reference>()?.whole());
-    let qualified = memo::recall_or(&("qualified", &reference, *known::PROGRAM), qualify)?;
+    let qualified = disk_cache::get_or_compute(&("qualified", &reference, *file_digest::THIS_PROGRAM), qualify)?;
     entry.annotations.insert("io.containerd.image.name".to_owned(), qualified);
     let path = |blob: &Descriptor| blob.sha256().map(oci::blob_path);
     let layers = manifest.layers.iter().map(path).collect::<Result<Vec<_>>>()?;
@@ -126,7 +128,7 @@ fn oci_layer_type(media_type: &str) -> Result<String> {
 fn glibc(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Entry>> {
     let sysroot = one.sdk.sysroot(one.variant.last(|it| &it.sysroot).map(|(pattern, _)| pattern.as_str()));
     let sysroot = sysroot.context("its platform has no sysroot to take glibc from\nhelp: set `base` in [image]")?;
-    let loader = one.variant.platform.spelled().loader;
+    let loader = one.variant.platform.names().loader;
     let places = policy::GLIBC.iter().map(|name| format!("lib64/{name}")).chain([loader.to_owned()]);
     let source = |place: &str| fs_err::canonicalize(sysroot.join("lib64").join(files::name(place.as_ref()))).ok();
     let libraries: Vec<(String, PathBuf)> =
@@ -187,7 +189,7 @@ fn annotations(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&Base>) -> An
 
 /// Adds to the base's configuration, whose user, entry point and other variables stay.
 fn configure(config: &mut Value, packer: &Packer<'_>, one: &Tested<'_>, home: &str, labels: &Annotations) {
-    config["architecture"] = json!(one.variant.platform.spelled().oci);
+    config["architecture"] = json!(one.variant.platform.names().oci);
     config["os"] = json!("linux");
     config["created"] = json!(packer.time.0.to_string());
     config["rootfs"]["type"] = json!("layers");

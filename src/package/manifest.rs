@@ -11,7 +11,7 @@ use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::stage::evidence::Verdict;
 use crate::sys::digest::Sha256;
-use crate::sys::known::Known;
+use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, json};
 
 const FILE: &str = "manifest.json";
@@ -93,7 +93,7 @@ impl Manifest {
     pub fn read(out: &Path) -> Result<Self> {
         let path = out.join(FILE);
         if !path.is_file() {
-            bail!("there is no {}\nhelp: run `xtask-dist package` first", files::shown(&path));
+            bail!("there is no {}\nhelp: run `xtask-dist package` first", files::display(&path));
         }
         json::read(&path)
     }
@@ -119,13 +119,13 @@ impl Manifest {
     }
 
     /// The file of `artifact`, which must be as it was packaged.
-    pub fn checked(out: &Path, artifact: &Artifact) -> Result<(PathBuf, Known)> {
+    pub fn checked(out: &Path, artifact: &Artifact) -> Result<(PathBuf, FileDigest)> {
         let path = out.join(&artifact.path);
-        let known = files::is_below(&artifact.path).then(|| Known::read(&path)).transpose()?;
+        let known = files::is_below(&artifact.path).then(|| FileDigest::read(&path)).transpose()?;
         let Some(known) = known.filter(|known| known.sha256 == artifact.sha256) else {
             bail!(
                 "{} has changed since it was packaged: its sha256 is not the manifest's\nhelp: run `xtask-dist package` again",
-                files::shown(&path)
+                files::display(&path)
             );
         };
         Ok((path, known))

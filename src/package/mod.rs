@@ -30,7 +30,7 @@ use crate::sdk::installed::Sdk;
 use crate::sdk::lock::Lock;
 use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
-use crate::sys::known::Known;
+use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, jobs, progress, text, timings};
 
 const PACKAGES: &str = "packages";
@@ -54,7 +54,7 @@ struct Packer<'a> {
     dir: &'a Path,
     /// The last run's packages. One that would come out the same is taken over.
     last: &'a Path,
-    made: Mutex<BTreeMap<String, Known>>,
+    made: Mutex<BTreeMap<String, FileDigest>>,
 }
 
 /// Replaces the packages and the manifest in `out`.
@@ -78,7 +78,7 @@ pub fn package(
         files::write(&dir.join("SHA256SUMS"), sums)?;
         Ok((artifacts, packer.made))
     })?;
-    jobs::lock(&made).iter().for_each(|(name, known)| known.follow(&last.join(name)));
+    jobs::lock(&made).iter().for_each(|(name, known)| known.moved_to(&last.join(name)));
     let packaged = |one: &Tested<'_>| Packaged {
         name: one.variant.name.clone(),
         platform: one.variant.platform,
@@ -152,7 +152,7 @@ impl Packer<'_> {
         let known = content.create_or_link(&self.dir.join(name), &self.last.join(name))?;
         let is_first = jobs::lock(&self.made).insert(name.to_owned(), known).is_none();
         anyhow::ensure!(is_first, "two artifacts are both named {name}\nhelp: rename one");
-        let Known { sha256, size, .. } = known;
+        let FileDigest { sha256, size, .. } = known;
         let (platform, variant) = (variant.map(|it| it.platform), variant.map(|it| it.name.clone()));
         let path = Path::new(PACKAGES).join(name);
         Ok(Artifact { kind, variant, platform, coordinates, path, size, sha256, frontend: None, tree_sha1: None })

@@ -9,7 +9,7 @@ use crate::archive::Blob;
 use crate::config::matrix::Format;
 use crate::sdk::pins::Pin;
 use crate::stage::{Ingredient, IngredientKind};
-use crate::sys::text;
+use crate::sys::license;
 
 /// Its name inside a package.
 pub const FILE: &str = "sbom.cdx.json";
@@ -61,8 +61,9 @@ pub fn text(packer: &Packer<'_>, one: &Tested<'_>) -> Result<String> {
 /// An application only builds the library, and is no part of it.
 fn component(kind: &str, reference: &str, name: &str, version: Option<&str>, license: Option<&str>) -> Value {
     let mut component = json!({ "type": kind, "bom-ref": reference, "name": name });
-    let license = license
-        .map(|it| text::spdx(it).map_or(json!([{ "license": { "name": it } }]), |it| json!([{ "expression": it }])));
+    let license = license.map(|it| {
+        license::spdx_expression(it).map_or(json!([{ "license": { "name": it } }]), |it| json!([{ "expression": it }]))
+    });
     let optional = [
         ("version", version.map(Value::from)),
         ("licenses", license),

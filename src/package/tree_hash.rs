@@ -12,7 +12,7 @@ pub fn of(entries: &[Entry]) -> Result<String> {
 }
 
 fn object(kind: &str, blob: &Blob) -> Result<Vec<u8>> {
-    blob.fact(&format!("git {kind}"), || {
+    blob.cached(&format!("git {kind}"), || {
         let mut hasher = Sha1::new_with_prefix(format!("{kind} {}\0", blob.size()));
         blob.each_chunk(|chunk| hasher.update(chunk))?;
         Ok(hasher.finalize().to_vec())

@@ -13,6 +13,7 @@ use crate::config::matrix::Format;
 use crate::plan::Plan;
 use crate::plan::names::{identifier, normalise};
 use crate::plan::variant::Variant;
+use crate::sys::license;
 use crate::sys::{template, text};
 
 struct Wheel<'a> {
@@ -52,7 +53,7 @@ pub(super) fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Ar
     let sbom = format!("{}.dist-info/sboms/{}", file_stem(&name, version), sbom::FILE);
     entries.push(Entry::bytes(sbom, sbom::text(packer, one)?)?);
 
-    let (glibc, arch) = (&info.audit.manylinux, info.platform.spelled().arch);
+    let (glibc, arch) = (&info.audit.manylinux, info.platform.names().arch);
     let mut platform_tags = vec![format!("manylinux_{}_{}_{arch}", glibc.part(0), glibc.part(1))];
     // pip before 20.3 knows this policy only by its old name.
     platform_tags.extend((glibc.to_string() == "2.17").then(|| format!("manylinux2014_{arch}")));
@@ -106,7 +107,7 @@ pub(super) fn loader(packer: &Packer<'_>) -> Result<Artifact> {
         let machine = if everywhere {
             String::new()
         } else {
-            format!("platform_machine == \"{}\" and ", variant.platform.spelled().arch)
+            format!("platform_machine == \"{}\" and ", variant.platform.names().arch)
         };
         requires
             .push(format!("{}=={version}; {machine}extra == \"{extra}\"", names.variant_name(Format::Wheel, variant)));
@@ -152,7 +153,7 @@ fn write(packer: &Packer<'_>, wheel: Wheel<'_>) -> Result<Artifact> {
         "body": wheel.body,
         "authors": core.authors,
         "license": core.license,
-        "expression": core.license.as_deref().and_then(text::spdx),
+        "expression": core.license.as_deref().and_then(license::spdx_expression),
         "license_files": wheel.licenses.iter().map(|entry| entry.name.trim_start_matches("licenses/")).collect::<Vec<_>>(),
         "repository": core.repository,
         "deprecated": wheel.variant.is_some_and(|variant| variant.notice.is_some()),

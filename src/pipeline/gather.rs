@@ -10,7 +10,7 @@ use crate::plan::variant::Variant;
 use crate::stage::evidence::{Evidence, Verdict};
 use crate::stage::suite::Suite;
 use crate::stage::{Profile, Stage};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::{files, text};
 
 /// Each of `dirs` is a stage, or holds stages up to three levels down.
@@ -21,7 +21,7 @@ pub fn gather<'a>(shop: &Workshop<'a>, variants: &[&'a Variant], dirs: &[PathBuf
             walkdir::WalkDir::new(dir).max_depth(3).follow_links(true).sort_by_file_name().into_iter().flatten();
         let stages: Vec<PathBuf> = below.map(walkdir::DirEntry::into_path).filter(|dir| Stage::is_at(dir)).collect();
         if stages.is_empty() {
-            return Err(Invalid::new(format!("there is no stage in {}", files::shown(dir)))
+            return Err(ConfigError::new(format!("there is no stage in {}", files::display(dir)))
                 .help("give a folder such as dist/stage")
                 .into());
         }
@@ -37,7 +37,7 @@ pub fn gather<'a>(shop: &Workshop<'a>, variants: &[&'a Variant], dirs: &[PathBuf
     for (evidence, stage) in &found {
         let twin = found.iter().map(|(_, other)| other).find(|other| other.id() == stage.id()).unwrap_or(stage);
         let fault = objection(shop, stage, evidence.as_ref(), &found[0].1, twin)?;
-        faults.extend(fault.map(|fault| format!("{} {fault}", files::shown(&stage.dir))));
+        faults.extend(fault.map(|fault| format!("{} {fault}", files::display(&stage.dir))));
     }
     if !faults.is_empty() {
         bail!(
@@ -74,7 +74,7 @@ fn objection(
     first: &Stage,
     twin: &Stage,
 ) -> Result<Option<String>> {
-    let (info, plan, other) = (&stage.info, &shop.project.plan, files::shown(&first.dir));
+    let (info, plan, other) = (&stage.info, &shop.project.plan, files::display(&first.dir));
     let (ours, theirs) = (&info.origin, &first.info.origin);
     Ok(Some(if info.profile != Profile::Release {
         "is a debug build".to_owned()
@@ -94,7 +94,7 @@ fn objection(
             text::join(info.audit.exports.symmetric_difference(&first.info.audit.exports), ", ")
         )
     } else if stage.libraries() != twin.libraries() {
-        format!("and {} are two builds of one variant", files::shown(&twin.dir))
+        format!("and {} are two builds of one variant", files::display(&twin.dir))
     } else if let Some(failed) = evidence.filter(|it| it.verdict == Verdict::Failed) {
         format!("failed its tests: {}", failed.failed.join(", "))
     } else {

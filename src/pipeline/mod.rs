@@ -19,7 +19,7 @@ use crate::plan::variant::Variant;
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
 use crate::stage::evidence::{Evidence, Verdict};
-use crate::sys::known::Stat;
+use crate::sys::file_digest::Stat;
 use crate::sys::{files, jobs, progress, text, timings};
 use crate::test;
 
@@ -57,7 +57,12 @@ pub fn run<'a>(shop: &Workshop<'a>, variants: &[&'a Variant], goal: Goal) -> Res
             outcome.error = advance(shop, goal, freshness, &mut outcome).err();
             outcome
         };
-        jobs::in_order(variants.iter(), (at_once, variants.len()), one, |all| all.collect())
+        jobs::in_order(
+            variants.iter(),
+            jobs::Concurrency { threads: at_once, read_ahead: variants.len() },
+            one,
+            |all| all.collect(),
+        )
     };
     let headers: Vec<_> = shop.project.config.core.headers.iter().map(|(_, path)| (path, Stat::of(path))).collect();
     let at_once = share_jobs(shop.project)?.min(variants.len());
@@ -67,7 +72,7 @@ pub fn run<'a>(shop: &Workshop<'a>, variants: &[&'a Variant], goal: Goal) -> Res
         progress::warn(format!(
             "{} was written during the build, so the variants are built again, one at a time\nhelp: have the build \
              script write the same header for all variants, and only when it differs from the file",
-            files::shown(path)
+            files::display(path)
         ));
         outcomes = pass(1, Freshness::Rebuild);
     }
@@ -82,7 +87,7 @@ fn share_jobs(project: &Project) -> Result<usize> {
     if project.options.jobs.is_none() && jobs::is_inherited() {
         return Ok(1);
     }
-    let cores = rayon::current_num_threads();
+    let cores = jobs::threads();
     let count = project.options.jobs.or_else(|| cargo_home::jobs(krate, cores)).unwrap_or(cores);
     jobs::serve(count)?;
     // Twice the jobs, as variants that wait for their turn to be tested have none.

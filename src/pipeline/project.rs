@@ -20,6 +20,7 @@ use crate::sdk::lock::{self, Lock};
 use crate::sdk::pins::Pins;
 use crate::sdk::{Remote, base};
 use crate::stage::origin::Origin;
+use crate::sys::file_lock::FileLock;
 use crate::sys::{files, jobs, timings};
 
 pub struct Project {
@@ -42,12 +43,12 @@ pub struct Workshop<'a> {
 }
 
 /// Keeps other runs out of an output folder, and returns its real path.
-pub fn claim(out: &Path) -> Result<(PathBuf, files::Lock)> {
+pub fn claim(out: &Path) -> Result<(PathBuf, FileLock)> {
     if !out.exists() {
         files::write(&out.join(".gitignore"), "*\n")?;
     }
-    let lock = files::Lock::exclusive(&out.join(".lock"), &files::shown(out))?;
-    [out, &out.join("stage"), &out.join("stage-debug")].into_iter().try_for_each(files::sweep)?;
+    let lock = FileLock::exclusive(&out.join(".lock"), &files::display(out))?;
+    [out, &out.join("stage"), &out.join("stage-debug")].into_iter().try_for_each(files::remove_leftovers)?;
     Ok((fs_err::canonicalize(out)?, lock))
 }
 

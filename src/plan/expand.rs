@@ -7,7 +7,7 @@ use super::platform::Platform;
 use super::resolve::{self, Listed, TOOLS, title};
 use super::variant::Variant;
 use crate::config::Config;
-use crate::sys::error::{Invalid, Location};
+use crate::sys::error::{ConfigError, Location};
 use crate::sys::text;
 
 const LIMIT: usize = 10_000;
@@ -33,11 +33,11 @@ struct Walk<'a> {
     steps: usize,
 }
 
-pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, Invalid> {
+pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, ConfigError> {
     let axes = listed(config, host)?;
     let exclude =
         |rule| Ok((allowed(toml::Spanned::get_ref(rule), &config.catalog, &config.at(rule))?, config.at(rule)));
-    let excludes = config.file.matrix.exclude.iter().map(exclude).collect::<Result<Vec<_>, Invalid>>()?;
+    let excludes = config.file.matrix.exclude.iter().map(exclude).collect::<Result<Vec<_>, ConfigError>>()?;
     let layers =
         config.catalog.axes.values().flat_map(|axis| axis.values().into_iter().flat_map(|value| axis.layers(value)));
     let dependent = layers.flat_map(|layer| layer.definition.uses.iter().flatten()).map(String::as_str).collect();
@@ -69,7 +69,7 @@ pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, Invalid
                 "two variants have the same name once it is normalised: `{}` and `{}`",
                 other.name, variant.name
             );
-            return Err(Invalid::new(message).help(format!(
+            return Err(ConfigError::new(message).help(format!(
                 "one is {}; the other is {}. Give them different `label`s",
                 describe(other),
                 describe(variant)
@@ -80,14 +80,14 @@ pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, Invalid
 }
 
 /// The values of `[matrix]`, an axis at a time, in the order of their labels.
-fn listed(config: &Config, host: Platform) -> Result<Vec<Vec<Listed<'_>>>, Invalid> {
+fn listed(config: &Config, host: Platform) -> Result<Vec<Vec<Listed<'_>>>, ConfigError> {
     let catalog = &config.catalog;
     let mut axes: BTreeMap<&str, Vec<Listed<'_>>> = BTreeMap::new();
     for (name, typed) in &config.file.matrix.axes {
         let (at, name) = (config.at(name), name.get_ref().as_str());
         let axis = catalog.axis(name, &at)?;
         if typed.is_empty() || name == TOOLS {
-            return Err(Invalid::new(format!("`{name}` lists nothing to build"))
+            return Err(ConfigError::new(format!("`{name}` lists nothing to build"))
                 .at(&at)
                 .help("list a value, or remove the line"));
         }
@@ -95,7 +95,7 @@ fn listed(config: &Config, host: Platform) -> Result<Vec<Vec<Listed<'_>>>, Inval
         for typed in typed {
             let (at, typed) = (config.at(typed), typed.get_ref());
             if name == "platform" && Platform::is_reserved(typed) {
-                typed.parse::<Platform>().map_err(|message| Invalid::new(message).at(&at))?;
+                typed.parse::<Platform>().map_err(|message| ConfigError::new(message).at(&at))?;
             }
             let value = axis.value(name, typed, &at)?;
             if values.iter().all(|listed| listed.value != value) {
@@ -103,7 +103,7 @@ fn listed(config: &Config, host: Platform) -> Result<Vec<Vec<Listed<'_>>>, Inval
             }
         }
     }
-    for (name, default) in [("platform", host.spelled().name), ("backend", "cpu")] {
+    for (name, default) in [("platform", host.names().name), ("backend", "cpu")] {
         if !axes.contains_key(name) {
             axes.insert(name, vec![Listed::new(catalog, name, default, config.at(&config.file.core))?]);
         }
@@ -115,7 +115,7 @@ fn listed(config: &Config, host: Platform) -> Result<Vec<Vec<Listed<'_>>>, Inval
 }
 
 /// An overlay on a misspelt axis or value would define a new one, and silently change nothing.
-fn check_overlays(config: &Config) -> Result<(), Invalid> {
+fn check_overlays(config: &Config) -> Result<(), ConfigError> {
     let listed = &config.file.matrix.axes;
     for (name, axis) in &config.catalog.axes {
         let typed: Vec<_> =
@@ -130,12 +130,13 @@ fn check_overlays(config: &Config) -> Result<(), Invalid> {
             let mut other_axes = config.catalog.axes.keys().filter(|other| *other != name);
             if built_in.is_empty() && typed.is_empty() && other_axes.any(|other| near(name, other)) {
                 let others = config.catalog.axes.keys().filter(|other| *other != name);
-                return Err(Invalid::new(format!("unknown axis `{name}`")).at(&layer.origin).suggest(name, others));
+                return Err(ConfigError::new(format!("unknown axis `{name}`")).at(&layer.origin).suggest(name, others));
             }
             let is_word = value.starts_with(|c: char| c.is_ascii_alphabetic());
             if is_word && built_in.iter().any(|known| near(value, known)) {
-                let error =
-                    Invalid::new(format!("unknown {name} `{value}`: it is neither built in nor listed in [matrix]"));
+                let error = ConfigError::new(format!(
+                    "unknown {name} `{value}`: it is neither built in nor listed in [matrix]"
+                ));
                 return Err(error.at(&layer.origin).suggest(value, &built_in));
             }
         }
@@ -144,10 +145,10 @@ fn check_overlays(config: &Config) -> Result<(), Invalid> {
 }
 
 impl<'a> Walk<'a> {
-    fn step(&mut self, depth: usize, chosen: &mut Vec<&'a Listed<'a>>) -> Result<(), Invalid> {
+    fn step(&mut self, depth: usize, chosen: &mut Vec<&'a Listed<'a>>) -> Result<(), ConfigError> {
         self.steps += 1;
         if self.found.len() > LIMIT || self.steps > STEP_LIMIT {
-            return Err(Invalid::new(format!("the matrix has more than the limit of {LIMIT} variants"))
+            return Err(ConfigError::new(format!("the matrix has more than the limit of {LIMIT} variants"))
                 .help("list fewer values, or split it into several files"));
         }
         if let Some(refusal) = self.refusal(chosen, &self.axes[depth..]) {
@@ -191,7 +192,7 @@ impl<'a> Walk<'a> {
         self.excludes.iter().find(|(rules, _)| rules.iter().all(holds)).map(|(_, at)| Refusal::Excluded(at))
     }
 
-    fn explain(&self, listed: &Listed<'a>, config: &Config) -> Invalid {
+    fn explain(&self, listed: &Listed<'a>, config: &Config) -> ConfigError {
         let (name, remove) = (listed.title(), format!("remove \"{}\"", listed.value));
         let either = |axis: &str, values: &[&str]| {
             (
@@ -200,7 +201,7 @@ impl<'a> Walk<'a> {
             )
         };
         match self.refusals.get(&listed.key()) {
-            Some(Refusal::Excluded(at)) => Invalid::new(format!("{name} is in no variant"))
+            Some(Refusal::Excluded(at)) => ConfigError::new(format!("{name} is in no variant"))
                 .at(at)
                 .label("this excludes it")
                 .help(format!("narrow this rule, or {remove}")),
@@ -224,7 +225,7 @@ impl<'a> Walk<'a> {
                     either(by.axis, &others.into_iter().filter(takes_it).collect::<Vec<_>>())
                 };
                 let label = if add.is_some() { label } else { "in no variant".to_owned() };
-                Invalid::new(message).at(&listed.at).label(label).help(add.unwrap_or_default() + &remove)
+                ConfigError::new(message).at(&listed.at).label(label).help(add.unwrap_or_default() + &remove)
             }
             None => {
                 let backends = config.catalog.axes.get("backend").map(|axis| axis.values()).unwrap_or_default();
@@ -233,7 +234,7 @@ impl<'a> Walk<'a> {
                         .is_ok_and(|it| it.uses.contains(&listed.axis))
                 };
                 let (label, add) = either("backend", &backends.into_iter().filter(uses_it).rev().collect::<Vec<_>>());
-                Invalid::new(format!("{name} is in no variant, as no listed backend uses `{}`", listed.axis))
+                ConfigError::new(format!("{name} is in no variant, as no listed backend uses `{}`", listed.axis))
                     .at(&listed.at)
                     .label(label)
                     .help(add.unwrap_or_default() + &remove)

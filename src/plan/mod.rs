@@ -19,7 +19,7 @@ use self::variant::{Part, Variant};
 use self::version::Versions;
 use crate::config::Config;
 use crate::config::matrix::Format;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::text;
 
 pub struct Plan {
@@ -42,7 +42,7 @@ pub enum Platforms {
 }
 
 impl Plan {
-    pub fn new(config: &Config, host: Platform, version: Option<semver::Version>) -> Result<Self, Invalid> {
+    pub fn new(config: &Config, host: Platform, version: Option<semver::Version>) -> Result<Self, ConfigError> {
         let mut variants = expand::variants(config, host)?;
         let retirements = Retirement::all(config, &variants)?;
         retirement::give_notice(&mut variants, &retirements);
@@ -58,7 +58,7 @@ impl Plan {
     }
 
     /// The variants that `--variant` and `--platform` mean.
-    pub fn select(&self, patterns: &[String], platforms: Platforms) -> Result<Vec<&Variant>, Invalid> {
+    pub fn select(&self, patterns: &[String], platforms: Platforms) -> Result<Vec<&Variant>, ConfigError> {
         let here = |variant: &&Variant| match platforms {
             Platforms::One(platform) => variant.platform == platform,
             Platforms::All => true,
@@ -68,11 +68,11 @@ impl Plan {
             let matching: Vec<&Variant> = self.variants.iter().filter(|variant| variant.matches(glob)).collect();
             if matching.is_empty() {
                 if let Some(gone) = self.dropped.iter().find(|it| variant::name_matches(&it.name, glob)) {
-                    return Err(Invalid::new(format!("{} {}", gone.name, gone.reason()))
+                    return Err(ConfigError::new(format!("{} {}", gone.name, gone.reason()))
                         .help("build it from that release's sources"));
                 }
                 let names = text::unique(self.variants.iter().map(|variant| &variant.name));
-                return Err(Invalid::new(format!("no variant matches `{typed}`")).suggest(typed, names));
+                return Err(ConfigError::new(format!("no variant matches `{typed}`")).suggest(typed, names));
             }
             if !matching.iter().any(here) {
                 return Err(elsewhere(&format!("`{typed}` is not built"), &matching));
@@ -102,8 +102,8 @@ impl Plan {
     }
 }
 
-fn elsewhere(what: &str, variants: &[&Variant]) -> Invalid {
+fn elsewhere(what: &str, variants: &[&Variant]) -> ConfigError {
     let platforms = text::join(text::unique(variants.iter().map(|variant| variant.platform)), " or ");
-    Invalid::new(format!("{what} for this platform"))
+    ConfigError::new(format!("{what} for this platform"))
         .help(format!("pass --platform {platforms}, or list it in `platform`"))
 }

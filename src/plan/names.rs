@@ -7,7 +7,7 @@ use super::variant::{self, Variant};
 use super::version::Versions;
 use crate::config::Config;
 use crate::config::matrix::{Base, Format, FormatKeys, Runtime, Text};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 
 /// The Maven group of a project that has named none. Only `local` accepts it.
 pub const NO_GROUP: &str = "local";
@@ -55,21 +55,21 @@ pub fn filter(
     config: &Config,
     variants: &[Variant],
     dropped: &[Dropped],
-) -> Result<Vec<glob::Pattern>, Invalid> {
+) -> Result<Vec<glob::Pattern>, ConfigError> {
     patterns
         .iter()
         .map(|typed| known_glob(typed.get_ref(), variants, dropped).map_err(|error| error.at(&config.at(typed))))
         .collect()
 }
 
-pub fn known_glob(typed: &str, variants: &[Variant], dropped: &[Dropped]) -> Result<glob::Pattern, Invalid> {
+pub fn known_glob(typed: &str, variants: &[Variant], dropped: &[Dropped]) -> Result<glob::Pattern, ConfigError> {
     let glob = variant::glob(typed)?;
     if variants.iter().any(|variant| variant.matches(&glob))
         || dropped.iter().any(|it| variant::name_matches(&it.name, &glob))
     {
         return Ok(glob);
     }
-    Err(Invalid::new(format!("no variant matches `{typed}`"))
+    Err(ConfigError::new(format!("no variant matches `{typed}`"))
         .suggest(typed, variants.iter().map(|variant| &variant.name)))
 }
 
@@ -79,11 +79,11 @@ impl Names {
         versions: &Versions,
         variants: &[Variant],
         dropped: &[Dropped],
-    ) -> Result<Self, Invalid> {
+    ) -> Result<Self, ConfigError> {
         let (file, core) = (&config.file, &config.core);
         let dotted = |given: &Option<Text>, what: &str, allowed: &str| match given {
             Some(text) if !text.get_ref().split('.').all(|word| is_plain(word, allowed)) => {
-                Err(Invalid::new(format!("`{}` is no {what}", text.get_ref()))
+                Err(ConfigError::new(format!("`{}` is no {what}", text.get_ref()))
                     .at(&config.at(text))
                     .help("write it as org.example"))
             }
@@ -135,7 +135,7 @@ impl Names {
             Some(Base::ByVariant(bases)) => bases
                 .iter()
                 .map(|(typed, base)| Ok((known_glob(typed, variants, dropped)?, base.clone())))
-                .collect::<Result<_, Invalid>>()?,
+                .collect::<Result<_, ConfigError>>()?,
         };
         Ok(names)
     }
@@ -147,10 +147,10 @@ impl Names {
         keys: &FormatKeys<'_>,
         config: &Config,
         variants: &[Variant],
-    ) -> Result<(), Invalid> {
+    ) -> Result<(), ConfigError> {
         let error = |message: String, text: Option<&Text>| match text {
-            Some(text) => Invalid::new(message).at(&config.at(text)),
-            None => Invalid::new(message),
+            Some(text) => ConfigError::new(message).at(&config.at(text)),
+            None => ConfigError::new(message),
         };
         let unfit = |name: &str, text| {
             error(format!("`{name}` cannot name a {format}"), text)
@@ -206,7 +206,7 @@ impl Names {
     /// As `variant_name`, with another text in the place of the version.
     pub fn variant_name_at(&self, format: Format, variant: &Variant, version: &str) -> String {
         let pattern = self.formats.get(&format).map_or("{platform}-{variant}", |plan| &plan.variant_name);
-        let platform = variant.platform.spelled();
+        let platform = variant.platform.names();
         let mut name = String::new();
         for (index, piece) in pattern.split(['{', '}']).enumerate() {
             name += match piece {

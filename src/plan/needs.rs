@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::platform::Platform;
 use super::variant::{Part, Variant, archs};
 use crate::config::definition::{Arch, Definition, GpuCode};
-use crate::sys::dotted::Dotted;
 use crate::sys::text;
+use crate::sys::version::NumericVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Needs {
     pub platform: Platform,
-    pub glibc: Dotted,
+    pub glibc: NumericVersion,
     pub cpu_features: Vec<String>,
     pub gpu: Option<GpuNeeds>,
 }
@@ -26,15 +26,15 @@ pub struct GpuNeeds {
     pub ptx: Option<Arch>,
     /// The newest GPU that it may run on: cuDNN fails on GPUs that its toolkit does not know.
     pub newest: Option<Arch>,
-    pub native_driver: Dotted,
-    pub ptx_driver: Dotted,
+    pub native_driver: NumericVersion,
+    pub ptx_driver: NumericVersion,
 }
 
 impl Needs {
     pub(super) fn of(platform: Platform, parts: &[Part]) -> Self {
         let definitions = || parts.iter().map(|part| &*part.definition);
-        let highest = |key: fn(&Definition) -> Option<&Dotted>| {
-            definitions().filter_map(key).max().cloned().unwrap_or(Dotted::new(&[0]))
+        let highest = |key: fn(&Definition) -> Option<&NumericVersion>| {
+            definitions().filter_map(key).max().cloned().unwrap_or(NumericVersion::new(&[0]))
         };
         let gpu = definitions().any(|it| it.device == Some(true)).then(|| {
             let archs = archs(parts);
@@ -83,7 +83,7 @@ pub fn kernel_name(feature: &str) -> String {
 pub fn by_preference<'a>(variants: impl IntoIterator<Item = &'a Variant>) -> Vec<&'a Variant> {
     let mut variants: Vec<&Variant> = variants.into_iter().collect();
     variants.sort_by_cached_key(|variant| {
-        let version = |axis: &str| variant.axes.get(axis).and_then(|value| value.parse::<Dotted>().ok());
+        let version = |axis: &str| variant.axes.get(axis).and_then(|value| value.parse::<NumericVersion>().ok());
         let priority: u64 =
             variant.parts.iter().filter_map(|part| part.definition.priority).map(|it| u64::from(it.0)).sum();
         (

@@ -2,13 +2,13 @@
 
 use crate::config::catalog::{Axis, Catalog};
 use crate::config::definition::Conditions;
-use crate::sys::dotted::Dotted;
-use crate::sys::error::{Invalid, Location};
+use crate::sys::error::{ConfigError, Location};
+use crate::sys::version::NumericVersion;
 
 pub enum Pattern<'a> {
     Value(&'a str),
     /// A version with no operator, which means its more exact forms too.
-    Prefix(Dotted),
+    Prefix(NumericVersion),
     Range(semver::VersionReq),
 }
 
@@ -21,9 +21,11 @@ impl<'a> Pattern<'a> {
     pub fn matches(&self, value: &str) -> bool {
         match self {
             Self::Value(wanted) => *wanted == value,
-            Self::Prefix(prefix) => value.parse::<Dotted>().is_ok_and(|version| version.refines(prefix)),
+            Self::Prefix(prefix) => value.parse::<NumericVersion>().is_ok_and(|version| version.refines(prefix)),
             Self::Range(range) if *range == semver::VersionReq::STAR => true,
-            Self::Range(range) => value.parse::<Dotted>().is_ok_and(|version| range.matches(&version.to_semver())),
+            Self::Range(range) => {
+                value.parse::<NumericVersion>().is_ok_and(|version| range.matches(&version.to_semver()))
+            }
         }
     }
 }
@@ -39,7 +41,7 @@ pub fn allowed<'a>(
     conditions: &'a Conditions,
     catalog: &'a Catalog,
     origin: &Location,
-) -> Result<Vec<Allowed<'a>>, Invalid> {
+) -> Result<Vec<Allowed<'a>>, ConfigError> {
     let mut all = Vec::new();
     for (name, patterns) in conditions {
         let axis = catalog.axis(name.get_ref(), &origin.source.at(name.span()))?;

@@ -53,7 +53,7 @@ const RESERVED: [&str; 4] = ["linux-armv7", "android-aarch64", "macos-aarch64", 
 impl Platform {
     pub const ALL: [Self; 2] = [Self::LinuxX86_64, Self::LinuxAarch64];
 
-    pub fn spelled(self) -> &'static Spellings {
+    pub fn names(self) -> &'static Spellings {
         &TABLE[self as usize]
     }
 
@@ -67,7 +67,7 @@ impl FromStr for Platform {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let spells = |it: &Spellings| [it.name, it.triple, it.maven, &format!("linux-{}", it.oci)].contains(&text);
-        Self::ALL.into_iter().find(|platform| spells(platform.spelled())).ok_or_else(|| {
+        Self::ALL.into_iter().find(|platform| spells(platform.names())).ok_or_else(|| {
             let state = if Self::is_reserved(text) { "is reserved, but not supported" } else { "is unknown" };
             format!("the platform `{text}` {state}: use {}", crate::sys::text::join(Self::ALL, " or "))
         })
@@ -76,7 +76,7 @@ impl FromStr for Platform {
 
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.spelled().name)
+        f.write_str(self.names().name)
     }
 }
 

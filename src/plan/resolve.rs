@@ -10,7 +10,7 @@ use super::platform::Platform;
 use super::variant::{Part, Variant};
 use crate::config::catalog::{Axis, Catalog};
 use crate::config::definition::Definition;
-use crate::sys::error::{Invalid, Location};
+use crate::sys::error::{ConfigError, Location};
 use crate::sys::text;
 
 /// The folder of `variants/` that defines the tool's own helpers, and is no axis.
@@ -42,7 +42,7 @@ pub struct Listed<'a> {
 }
 
 impl<'a> Listed<'a> {
-    pub fn new(catalog: &'a Catalog, axis: &'a str, value: &'a str, at: Location) -> Result<Self, Invalid> {
+    pub fn new(catalog: &'a Catalog, axis: &'a str, value: &'a str, at: Location) -> Result<Self, ConfigError> {
         let definitions = catalog.axis(axis, &at)?;
         let mut bases = Vec::new();
         collect_bases(definitions, axis, &mut vec![value], &mut bases)?;
@@ -88,14 +88,14 @@ fn collect_bases<'a>(
     name: &str,
     path: &mut Vec<&'a str>,
     bases: &mut Vec<&'a str>,
-) -> Result<(), Invalid> {
+) -> Result<(), ConfigError> {
     let value = path[path.len() - 1];
     if let Some(layer) = axis.layers(value).filter(|layer| layer.definition.extends.is_some()).last() {
         for typed in layer.definition.extends.iter().flatten() {
             let at = layer.origin.source.at(typed.span());
             let base = axis.value(name, typed.get_ref(), &at)?;
             if path.contains(&base) {
-                return Err(Invalid::new(format!("`{base}` extends itself"))
+                return Err(ConfigError::new(format!("`{base}` extends itself"))
                     .at(&at)
                     .help("remove one `extends` of the circle"));
             }
@@ -110,7 +110,7 @@ fn collect_bases<'a>(
     Ok(())
 }
 
-fn check_when(definition: &Definition, catalog: &Catalog, origin: &Location) -> Result<(), Invalid> {
+fn check_when(definition: &Definition, catalog: &Catalog, origin: &Location) -> Result<(), ConfigError> {
     for (name, cases) in definition.when.iter().filter(|(name, _)| !FACTS.contains(&name.get_ref().as_str())) {
         allowed(&[(name.clone(), cases.keys().cloned().collect())].into(), catalog, origin)?;
     }
@@ -119,16 +119,16 @@ fn check_when(definition: &Definition, catalog: &Catalog, origin: &Location) -> 
 
 pub fn tool(catalog: &Catalog, name: &str, host: Platform) -> Part {
     let merged = catalog.axes.get(TOOLS).map(|axis| Merged::new(axis, name, catalog));
-    let definition = merged.map(|merged| merged.given(&[("host", host.spelled().name)])).unwrap_or_default();
+    let definition = merged.map(|merged| merged.given(&[("host", host.names().name)])).unwrap_or_default();
     Part { axis: TOOLS.to_owned(), value: name.to_owned(), definition }
 }
 
 /// `values` starts with the platform.
-pub fn variant(values: &[&Listed<'_>], host: Platform) -> Result<Variant, Invalid> {
-    let platform = values[0].value.parse().map_err(|message: String| Invalid::new(message).at(&values[0].at))?;
+pub fn variant(values: &[&Listed<'_>], host: Platform) -> Result<Variant, ConfigError> {
+    let platform = values[0].value.parse().map_err(|message: String| ConfigError::new(message).at(&values[0].at))?;
     let mut facts: Vec<(&str, &str)> =
         values.iter().flat_map(|it| it.bases.iter().map(|base| (it.axis, *base))).collect();
-    facts.push(("host", host.spelled().name));
+    facts.push(("host", host.names().name));
     let mut parts: Vec<Part> = values[1..].iter().flat_map(|listed| listed.parts(&facts)).collect();
 
     // The sysroot follows the highest glibc floor of the platform and the SDKs.
@@ -143,7 +143,7 @@ pub fn variant(values: &[&Listed<'_>], host: Platform) -> Result<Variant, Invali
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
         || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     {
-        let error = Invalid::new(format!("`{name}` cannot name a variant")).at(&values[values.len() - 1].at);
+        let error = ConfigError::new(format!("`{name}` cannot name a variant")).at(&values[values.len() - 1].at);
         return Err(error.help("give its values a `label` of letters, digits, `.`, `_` and `-`"));
     }
     add_components(&mut parts, &name)?;
@@ -171,7 +171,7 @@ fn name(labels: &[(&str, &str)]) -> String {
 }
 
 /// Any value may ask for a component, and the value that defines it then brings it.
-fn add_components(parts: &mut [Part], variant: &str) -> Result<(), Invalid> {
+fn add_components(parts: &mut [Part], variant: &str) -> Result<(), ConfigError> {
     let wanted = text::unique(parts.iter().flat_map(|part| part.definition.components.iter().flatten()).cloned());
     for name in &wanted {
         let Some(part) = parts.iter_mut().find(|part| part.definition.component.contains_key(name)) else {
@@ -180,7 +180,7 @@ fn add_components(parts: &mut [Part], variant: &str) -> Result<(), Invalid> {
             }
             let known = text::join(parts.iter().flat_map(|part| part.definition.component.keys()), ", ");
             let known = if known.is_empty() { "none".to_owned() } else { known };
-            return Err(Invalid::new(format!("the SDK of {variant} has no component `{name}` (it has: {known})"))
+            return Err(ConfigError::new(format!("the SDK of {variant} has no component `{name}` (it has: {known})"))
                 .help(
                     "ask for it only on the values that have it, or give this toolkit the `path` of a full install",
                 ));

@@ -7,8 +7,8 @@ use super::resolve::title;
 use super::variant::Variant;
 use crate::config::Config;
 use crate::config::support::{AXES, DroppedVariant, Record};
-use crate::sys::dotted::Dotted;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
+use crate::sys::version::NumericVersion;
 
 /// The record of one version.
 pub struct Retirement {
@@ -26,7 +26,7 @@ pub struct Dropped {
 
 impl Retirement {
     /// `variants` are the matrix's.
-    pub(super) fn all(config: &Config, variants: &[Variant]) -> Result<Vec<Self>, Invalid> {
+    pub(super) fn all(config: &Config, variants: &[Variant]) -> Result<Vec<Self>, ConfigError> {
         let mut all = Vec::new();
         for axis in AXES {
             for (typed, record) in config.file.support.records(axis) {
@@ -55,10 +55,10 @@ impl Retirement {
                     _ => None,
                 };
                 if let Some((fault, help)) = fault {
-                    return Err(Invalid::new(format!("{} {fault}", title(axis, version))).at(&at).help(help));
+                    return Err(ConfigError::new(format!("{} {fault}", title(axis, version))).at(&at).help(help));
                 }
                 for variant in &record.variants {
-                    needs_of(variant).map_err(|message| Invalid::new(message).at(&at))?;
+                    needs_of(variant).map_err(|message| ConfigError::new(message).at(&at))?;
                 }
                 all.push(Self { axis, version: version.to_owned(), record: record.clone() });
             }
@@ -127,7 +127,8 @@ pub fn remember(variant: &Variant) -> Option<DroppedVariant> {
 
 /// Of `staying`, the GPU variant that is most like `variant`: the same but for the next newer versions, if there is one.
 pub fn successor<'a>(variant: &Variant, staying: impl IntoIterator<Item = &'a Variant>) -> Option<&'a Variant> {
-    let versions = |it: &Variant| AXES.map(|axis| it.axes.get(axis).and_then(|value| value.parse::<Dotted>().ok()));
+    let versions =
+        |it: &Variant| AXES.map(|axis| it.axes.get(axis).and_then(|value| value.parse::<NumericVersion>().ok()));
     let differences = |it: &Variant| {
         variant.axes.iter().filter(|(axis, value)| !AXES.contains(&axis.as_str()) && !it.has(axis, value)).count()
     };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::needs::Needs;
 use super::platform::Platform;
 use crate::config::definition::{Arch, Definition};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::text;
 
 pub struct Variant {
@@ -44,9 +44,9 @@ impl Part {
     }
 }
 
-pub fn glob(typed: &str) -> Result<glob::Pattern, Invalid> {
+pub fn glob(typed: &str) -> Result<glob::Pattern, ConfigError> {
     glob::Pattern::new(&typed.trim().to_lowercase())
-        .map_err(|error| Invalid::new(format!("`{typed}` is no glob: {}", error.msg)))
+        .map_err(|error| ConfigError::new(format!("`{typed}` is no glob: {}", error.msg)))
 }
 
 /// As `Variant::matches`, for a variant of which only the name is known.
@@ -78,7 +78,7 @@ impl Variant {
 
     pub fn has(&self, axis: &str, value: &str) -> bool {
         if axis == "platform" {
-            self.platform.spelled().name == value
+            self.platform.names().name == value
         } else {
             self.axes.get(axis).is_some_and(|own| own == value)
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Versions {
@@ -13,9 +13,10 @@ pub struct Versions {
 }
 
 impl Versions {
-    pub fn new(semver: semver::Version) -> Result<Self, Invalid> {
-        let refuse =
-            |why: &str, help: &str| Invalid::new(format!("the version {semver} cannot be published: {why}")).help(help);
+    pub fn new(semver: semver::Version) -> Result<Self, ConfigError> {
+        let refuse = |why: &str, help: &str| {
+            ConfigError::new(format!("the version {semver} cannot be published: {why}")).help(help)
+        };
         let base = format!("{}.{}.{}", semver.major, semver.minor, semver.patch);
         if !semver.build.is_empty() {
             return Err(refuse(

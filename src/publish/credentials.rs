@@ -11,7 +11,8 @@ use crate::config::destination::{Kind, variable_prefix};
 use crate::net::http::{self, Auth, Url};
 use crate::net::oci::registry::Login;
 use crate::net::s3::Keys;
-use crate::sys::{files, secrets, text};
+use crate::sys::text_file;
+use crate::sys::{files, secrets};
 
 /// Variables of other tools, and the kind of destination that reads each.
 const FOREIGN: [(Kind, &str); 8] = [
@@ -44,7 +45,7 @@ pub fn withhold(config: Option<&Config>) {
             it.split("${env.").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())).collect::<Vec<_>>()
         }));
     }
-    names.iter().for_each(|name| secrets::withhold(name));
+    secrets::withhold(names);
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -70,8 +71,8 @@ fn read_ini(path: Option<PathBuf>) -> Result<ini::Ini> {
         ..Default::default()
     };
     // The parser's own message could quote a secret.
-    let parsed = ini::Ini::load_from_str_opt(&text::read_source(&path)?.text, options);
-    parsed.map_err(|error| anyhow::anyhow!("cannot read line {} of {}", error.line, files::shown(&path)))
+    let parsed = ini::Ini::load_from_str_opt(&text_file::read(&path)?.text, options);
+    parsed.map_err(|error| anyhow::anyhow!("cannot read line {} of {}", error.line, files::display(&path)))
 }
 
 #[derive(Deserialize)]
@@ -94,8 +95,8 @@ fn servers() -> Result<Vec<Server>> {
         servers: Servers,
     }
     let Some(path) = home_file("XTASK_DIST_MAVEN_SETTINGS", ".m2/settings.xml") else { return Ok(Vec::new()) };
-    let settings: Option<Settings> = quick_xml::de::from_str(&text::read_source(&path)?.text).ok();
-    Ok(settings.with_context(|| format!("{} is no well-formed XML", files::shown(&path)))?.servers.server)
+    let settings: Option<Settings> = quick_xml::de::from_str(&text_file::read(&path)?.text).ok();
+    Ok(settings.with_context(|| format!("{} is no well-formed XML", files::display(&path)))?.servers.server)
 }
 
 pub struct Credentials<'a> {

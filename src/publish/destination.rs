@@ -56,7 +56,7 @@ pub struct File<'a> {
 pub type Checksums = [(&'static str, String); 3];
 
 pub fn checksums(blob: &Blob) -> Result<Checksums> {
-    let [md5, sha1] = blob.fact("md5 and sha1", || {
+    let [md5, sha1] = blob.cached("md5 and sha1", || {
         let (mut md5, mut sha1) = (md5::Md5::new(), sha1::Sha1::new());
         blob.each_chunk(|chunk| {
             md5.update(chunk);
@@ -70,7 +70,7 @@ pub fn checksums(blob: &Blob) -> Result<Checksums> {
 impl<'a> File<'a> {
     pub fn new(artifact: &'a Artifact, out: &Path) -> Result<Self> {
         let (path, known) = Manifest::checked(out, artifact)?;
-        Ok(Self { artifact, blob: Blob::Known(path.clone(), known), path, checksums: OnceLock::new() })
+        Ok(Self { artifact, blob: Blob::Digested(path.clone(), known), path, checksums: OnceLock::new() })
     }
 
     pub fn format(&self) -> Format {

@@ -13,13 +13,13 @@ use super::target::Target;
 use crate::config::Config;
 use crate::config::destination::Kind;
 use crate::sys::digest::Sha256;
-use crate::sys::interrupt::Unfinished;
+use crate::sys::files::TempPath;
 use crate::sys::{files, jobs, process, secrets};
 
 pub struct Signer {
     key: Option<String>,
     /// Only this user can read it. It holds the passphrase, and the keyring of a key that came in a variable.
-    private: Unfinished,
+    private: TempPath,
     has_own_keyring: bool,
     made: Mutex<HashMap<Sha256, Vec<u8>>>,
 }
@@ -29,7 +29,7 @@ impl Signer {
     pub fn for_targets(config: &Config, targets: &[Target<'_>]) -> Result<Option<Self>> {
         let holds = |target: &Target<'_>| !target.is_local() && !matches!(target.table.kind, Kind::Pypi | Kind::Oci);
         let Some(table) = config.file.sign.as_ref().filter(|_| targets.iter().any(holds)) else { return Ok(None) };
-        let private = files::scratch()?;
+        let private = files::private_temp_dir()?;
         let armored = variable("XTASK_DIST_SIGNING_KEY");
         let signer =
             Self { key: table.key.clone(), private, has_own_keyring: armored.is_some(), made: Mutex::default() };

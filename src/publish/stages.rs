@@ -17,7 +17,8 @@ use crate::stage::evidence::{Evidence, Verdict};
 use crate::stage::suite::Suite;
 use crate::stage::{self, Profile, Stage};
 use crate::sys::digest::Sha256;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
+use crate::sys::file_digest;
 use crate::sys::{files, json, progress, text};
 
 /// One stage in the store.
@@ -72,7 +73,7 @@ fn parse(bytes: Option<&[u8]>) -> Result<Index> {
 impl<'a> StageStore<'a> {
     pub fn open(config: &'a Config, target: &'a Target<'a>) -> Result<Self> {
         if !matches!(target.table.kind, Kind::Dir | Kind::S3) {
-            let error = Invalid::new(format!(
+            let error = ConfigError::new(format!(
                 "the destination `{}` is of the kind `{}`, which holds no stages",
                 target.name, target.table.kind
             ));
@@ -95,7 +96,7 @@ impl<'a> StageStore<'a> {
     pub fn push(&self, stages: &[Stage], scratch: &Path) -> Result<Vec<(Entry, bool)>> {
         let mut planned = Vec::new();
         for stage in stages {
-            let (info, shown) = (&stage.info, files::shown(&stage.dir));
+            let (info, shown) = (&stage.info, files::display(&stage.dir));
             let Some(commit) = info.origin.commit.clone().filter(|_| !info.origin.dirty) else {
                 bail!(
                     "{shown} was built from {}, and only a clean commit's stages are stored\nhelp: commit, and run `xtask-dist test` again",
@@ -178,11 +179,11 @@ impl<'a> StageStore<'a> {
         progress::status("Pulling", entry.id());
         ensure!(!entry.variant.contains('/'), "the store's index is damaged: `{}` names no variant", entry.variant);
         let dir = stage::dir(out, &entry.id(), Profile::Release);
-        let scratch = files::dir_beside(&dir)?;
+        let scratch = files::temp_dir_beside(&dir)?;
         let path = scratch.path().join("stage.tar.gz");
         self.tree.download(&self.archive(entry), &path)?;
         ensure!(
-            Sha256::of_file(&path)? == entry.sha256,
+            file_digest::sha256(&path)? == entry.sha256,
             "the stored stage of {} is damaged: its sha256 is not the index's",
             entry.id()
         );

@@ -12,8 +12,8 @@ use crate::package::manifest::Artifact;
 use crate::plan::Plan;
 use crate::plan::names::{self, NO_GROUP};
 use crate::plan::variant::Variant;
-use crate::sdk::pins::expand_variables;
-use crate::sys::error::Invalid;
+use crate::sys::env;
+use crate::sys::error::ConfigError;
 use crate::sys::{files, text};
 
 pub struct Target<'a> {
@@ -27,19 +27,19 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     /// The destinations of a release. With no names, `local`.
-    pub fn named(config: &Config, plan: &'a Plan, out: &Path, names: &[String]) -> Result<Vec<Self>, Invalid> {
+    pub fn named(config: &Config, plan: &'a Plan, out: &Path, names: &[String]) -> Result<Vec<Self>, ConfigError> {
         let names = if names.is_empty() { vec![LOCAL] } else { text::unique(names.iter().map(String::as_str)) };
         let targets =
             names.into_iter().map(|name| Self::new(config, plan, out, name)).collect::<Result<Vec<_>, _>>()?;
         let has_jars = |target: &&Self| !target.is_local() && !target.expected(Format::Jar).is_empty();
         if let Some(target) = targets.iter().find(has_jars).filter(|_| plan.names.group == NO_GROUP) {
-            return Err(Invalid::new(format!("jars for `{}` need a Maven group", target.name))
+            return Err(ConfigError::new(format!("jars for `{}` need a Maven group", target.name))
                 .help("set `group = \"org.example\"` in [maven], or leave `jar` out of its `formats`"));
         }
         Ok(targets)
     }
 
-    pub fn new(config: &Config, plan: &'a Plan, out: &Path, name: &str) -> Result<Self, Invalid> {
+    pub fn new(config: &Config, plan: &'a Plan, out: &Path, name: &str) -> Result<Self, ConfigError> {
         let mut variants: Vec<&Variant> = plan.variants.iter().collect();
         if name == LOCAL {
             let table = DestinationTable { allow_untested: true, ..DestinationTable::default() };
@@ -47,13 +47,13 @@ impl<'a> Target<'a> {
         }
         let Some((_, table)) = config.file.publish.iter().find(|(key, _)| key.get_ref() == name) else {
             let known = config.file.publish.keys().map(|key| key.get_ref().as_str()).chain([LOCAL]);
-            return Err(Invalid::new(format!("matrix.toml has no [publish.{name}]")).suggest(name, known));
+            return Err(ConfigError::new(format!("matrix.toml has no [publish.{name}]")).suggest(name, known));
         };
         if let Some(patterns) = &table.variants {
             let globs = names::filter(patterns, config, &plan.variants, &plan.dropped)?;
             variants.retain(|variant| globs.iter().any(|glob| variant.matches(glob)));
         }
-        let folder = config.root.join(expand_variables(table.path.as_deref().unwrap_or_default())?);
+        let folder = config.root.join(env::expand(table.path.as_deref().unwrap_or_default())?);
         Ok(Self { name: name.to_owned(), table: table.clone(), folder, plan, variants })
     }
 
@@ -95,11 +95,11 @@ impl<'a> Target<'a> {
         self.table.max_size.map(|size| size.0).or(default)
     }
 
-    pub fn url(&self) -> Result<Url, Invalid> {
+    pub fn url(&self) -> Result<Url, ConfigError> {
         self.table.parse_url(self.table.url.as_deref().unwrap_or_default())
     }
 
     pub fn location(&self) -> String {
-        self.table.url.clone().unwrap_or_else(|| files::shown(&self.folder))
+        self.table.url.clone().unwrap_or_else(|| files::display(&self.folder))
     }
 }

@@ -11,6 +11,7 @@ use crate::net::oci::registry::Repository;
 use crate::net::oci::{self, Descriptor, Index, Manifest};
 use crate::plan::platform::Platform;
 use crate::sys::digest::Sha256;
+use crate::sys::file_digest;
 use crate::sys::{files, progress, text};
 
 pub struct Base {
@@ -91,7 +92,7 @@ pub(super) fn resolve(reference: &str, platform: Platform, root: &Path, cache: &
         let origin = Origin::new(reference, root, cache)?;
         let mut bytes = origin.current()?;
         while let Ok(index) = serde_json::from_slice::<Index>(&bytes) {
-            let entry = index.manifests.iter().find(|entry| entry.is_for(platform.spelled().oci));
+            let entry = index.manifests.iter().find(|entry| entry.is_for(platform.names().oci));
             bytes = origin.manifest(entry.with_context(|| format!("it has no image for {platform}"))?.sha256()?)?;
         }
         anyhow::Ok(Sha256::of(bytes))
@@ -109,11 +110,11 @@ pub fn cached_files(digest: Sha256, cache: &Cache) -> Vec<PathBuf> {
 pub fn fetch(reference: &str, digest: Sha256, platform: Platform, cache: &Cache) -> Result<Base> {
     let cached = |digest: Sha256, get: &dyn Fn(&Origin, &Path) -> Result<()>| {
         let path = cache.dir(Area::Blobs).join(digest.to_string());
-        if !Sha256::of_file(&path).is_ok_and(|found| found == digest) {
+        if !file_digest::sha256(&path).is_ok_and(|found| found == digest) {
             progress::status("Fetching", format!("{reference} ({})", digest.short()));
             get(&Origin::new(reference, &cache.project, cache)?, &path)?;
         }
-        Blob::known(&path)
+        Blob::digested(&path)
     };
     let blob = |descriptor: &Descriptor| {
         descriptor.sha256().and_then(|digest| cached(digest, &|origin, path| origin.blob(digest, path)))
@@ -122,11 +123,7 @@ pub fn fetch(reference: &str, digest: Sha256, platform: Platform, cache: &Cache)
         let manifest = cached(digest, &|origin, path| files::write(path, origin.manifest(digest)?))?;
         let manifest: Manifest = serde_json::from_slice(&manifest.read()?)?;
         let config: serde_json::Value = serde_json::from_slice(&blob(&manifest.config)?.read()?)?;
-        ensure!(
-            config["architecture"] == platform.spelled().oci,
-            "it is for {}, not {platform}",
-            config["architecture"]
-        );
+        ensure!(config["architecture"] == platform.names().oci, "it is for {}, not {platform}", config["architecture"]);
         let layers = manifest.layers.iter().map(|layer| Ok((layer.clone(), blob(layer)?))).collect::<Result<_>>()?;
         Ok(Base { reference: reference.to_owned(), digest, config, layers })
     };

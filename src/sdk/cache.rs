@@ -7,15 +7,18 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
 
-use super::pins::{Pin, expand_variables};
+use super::pins::Pin;
 use super::tree::Tree;
 use super::{Network, Remote, location};
 use crate::archive::unpack::{check_links, unpack};
 use crate::net::download;
 use crate::sys::digest::Sha256;
-use crate::sys::files::{self, Lock};
-use crate::sys::interrupt::Unfinished;
-use crate::sys::{jobs, memo, progress, text, timings};
+use crate::sys::disk_cache;
+use crate::sys::env;
+use crate::sys::file_lock::FileLock;
+use crate::sys::files;
+use crate::sys::files::TempPath;
+use crate::sys::{jobs, progress, text, timings};
 
 const PARALLEL_DOWNLOADS: usize = 6;
 
@@ -47,7 +50,7 @@ pub struct Cache {
     /// What relative URLs and paths start from.
     pub(super) project: PathBuf,
     /// Keeps `sdk gc` away while this run may use an entry.
-    in_use: Lock,
+    in_use: FileLock,
     /// Spares a second round of retries for what `prefetch` could not get.
     failed: Mutex<BTreeMap<Sha256, String>>,
 }
@@ -61,9 +64,9 @@ impl Cache {
         fs_err::create_dir_all(&root)
             .context("cannot create the cache; XTASK_DIST_CACHE names another folder for it")?;
         let root = fs_err::canonicalize(root)?;
-        let in_use = Lock::shared(&root.join("locks/all"), "the cache")?;
+        let in_use = FileLock::shared(&root.join("locks/all"), "the cache")?;
         let cache = Self { root, remote, project: project.to_owned(), in_use, failed: Mutex::default() };
-        memo::keep_in(cache.dir(Area::Memos).join("1"));
+        disk_cache::set_dir(Some(cache.dir(Area::Memos).join("1")));
         Ok(cache)
     }
 
@@ -121,7 +124,7 @@ impl Cache {
         self.entry(&dir, name, |root| {
             let url = match pin {
                 Pin::Conda(package) => self.remote.url(&package.channel, &package.file),
-                Pin::Url { url, .. } => location(&expand_variables(url)?, &self.project)?,
+                Pin::Url { url, .. } => location(&env::expand(url)?, &self.project)?,
             };
             if self.remote.network == Network::Offline && url.scheme() != "file" {
                 bail!("{name} is not in the cache, and --offline forbids fetching it\nhelp: run `xtask-dist sdk fetch` online first");
@@ -150,7 +153,7 @@ impl Cache {
         if let Some(tree) = Tree::open(dir) {
             return Ok(tree);
         }
-        let _lock = Lock::exclusive(&self.root.join("locks").join(files::name(dir)), what)?;
+        let _lock = FileLock::exclusive(&self.root.join("locks").join(files::name(dir)), what)?;
         if let Some(tree) = Tree::open(dir) {
             return Ok(tree);
         }
@@ -158,9 +161,9 @@ impl Cache {
             progress::status("Mending", format!("{what}, which is damaged in the cache"));
         }
         // One name for each entry, so that the next run clears what a killed one left.
-        let aside = dir.with_file_name(format!("{}{}", files::ASIDE, files::name(dir)));
+        let aside = dir.with_file_name(format!("{}{}", files::TEMP_PREFIX, files::name(dir)));
         files::remove(&aside)?;
-        let aside = Unfinished::new(|| fs_err::create_dir_all(&aside).map(|()| aside))?;
+        let aside = TempPath::new(|| fs_err::create_dir_all(&aside).map(|()| aside))?;
         make(aside.path())?;
         files::remove(dir)?;
         fs_err::rename(aside.path(), dir)?;
@@ -204,7 +207,7 @@ fn lift_single_folder(root: &Path) -> Result<()> {
     {
         return Ok(());
     }
-    let aside = root.join(files::ASIDE);
+    let aside = root.join(files::TEMP_PREFIX);
     fs_err::rename(only, &aside)?;
     for child in files::children(&aside)? {
         fs_err::rename(&child, root.join(files::name(&child)))?;

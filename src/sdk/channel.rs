@@ -62,7 +62,7 @@ pub fn resolve(remote: &Remote, channel: &str, subdir: &str, specs: &[&PackageSp
 
 /// The records of the named packages, each under `subdir/file`. `None` if there is no such index.
 fn read(remote: &Remote, channel: &str, subdir: &str, names: &[&str]) -> Result<Option<Vec<(String, PackageRecord)>>> {
-    let scratch = files::scratch()?;
+    let scratch = files::private_temp_dir()?;
     let path = scratch.path().join("index");
     let fetch = |file: &str| download::unverified(&remote.url(channel, &format!("{subdir}/{file}")), &path);
     let reader: Box<dyn Read> = if fetch("repodata.json.zst")? {

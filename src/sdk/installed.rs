@@ -9,13 +9,13 @@ use anyhow::{Result, bail};
 use super::cache::Cache;
 use super::pins::{Pins, key, resolve_path};
 use super::tree::Tree;
-use crate::config::core::nearest_licenses;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Part;
 use crate::sys::digest::Sha256;
-use crate::sys::dotted::Dotted;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::files;
+use crate::sys::license;
+use crate::sys::version::NumericVersion;
 
 pub struct Sdk {
     pub pins: Pins,
@@ -67,7 +67,7 @@ impl Sdk {
     }
 
     fn existing(&self, below: &[&str]) -> Vec<PathBuf> {
-        let below = || below.iter().map(|dir| dir.replace("{arch}", self.platform.spelled().arch));
+        let below = || below.iter().map(|dir| dir.replace("{arch}", self.platform.names().arch));
         self.roots().iter().flat_map(|root| below().map(|dir| root.join(dir))).filter(|dir| dir.is_dir()).collect()
     }
 
@@ -109,7 +109,7 @@ impl Sdk {
         let mut found =
             [&self.fetched, &self.base].iter().map(|tree| tree.licenses_of(file)).collect::<Result<Vec<_>>>()?.concat();
         for (key, root) in self.paths.iter().filter(|(_, root)| file.starts_with(root)) {
-            let texts = nearest_licenses(&[root, &root.join("licensing"), &root.join("doc")])?;
+            let texts = license::nearest_files(&[root, &root.join("licensing"), &root.join("doc")])?;
             found.extend(texts.into_iter().map(|path| (format!("{key}/{}", files::name(&path)), path)));
         }
         Ok(found)
@@ -150,7 +150,7 @@ impl Sdk {
                 }
                 continue;
             };
-            let Ok(wanted) = part.value.parse::<Dotted>() else { continue };
+            let Ok(wanted) = part.value.parse::<NumericVersion>() else { continue };
             let stated = definition
                 .version_files
                 .iter()
@@ -160,7 +160,7 @@ impl Sdk {
             if let Some(other) =
                 found.first().filter(|_| !found.iter().any(|it| it.refines(&wanted) || wanted.refines(it)))
             {
-                let error = Invalid::new(format!("{} holds version {other}, not {}", root.display(), part.title()));
+                let error = ConfigError::new(format!("{} holds version {other}, not {}", root.display(), part.title()));
                 return Err(error
                     .help(format!("change `path` in {}, or list the version that is installed", part.table()))
                     .into());
@@ -170,7 +170,7 @@ impl Sdk {
     }
 
     /// The versions in the real file names of any release of the library `name` below `root`.
-    fn library_versions(&self, root: &Path, name: Option<&str>) -> Vec<Dotted> {
+    fn library_versions(&self, root: &Path, name: Option<&str>) -> Vec<NumericVersion> {
         let Some((stem, _)) = name.and_then(|name| name.split_once(".so")) else { return Vec::new() };
         let dirs = self.lib_dirs().into_iter().filter(|dir| dir.starts_with(root));
         let found = dirs.flat_map(|dir| files::glob(&dir, &format!("{stem}.so.*")).unwrap_or_default());
@@ -179,11 +179,11 @@ impl Sdk {
 }
 
 /// 7.6.5 for `libx.so.7.6.5`.
-pub fn file_version(library: &Path) -> Option<Dotted> {
+pub fn file_version(library: &Path) -> Option<NumericVersion> {
     files::name(library).split_once(".so.")?.1.parse().ok()
 }
 
-fn first_version(text: &str) -> Option<Dotted> {
+fn first_version(text: &str) -> Option<NumericVersion> {
     text.split(|c: char| !c.is_ascii_digit() && c != '.')
         .filter(|word| word.contains('.'))
         .find_map(|word| word.parse().ok())

@@ -14,7 +14,7 @@ use crate::plan::Plan;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Part;
 use crate::sys::digest::Sha256;
-use crate::sys::{files, progress, stored, text};
+use crate::sys::{files, progress, text};
 
 const VERSION: u32 = 1;
 const HEADER: &str = "# Written by xtask-dist. Commit it; `xtask-dist sdk lock --update` moves the pins.\n";
@@ -95,18 +95,18 @@ impl Lock {
         if mode == Mode::Locked && !lacks.is_empty() {
             bail!(
                 "{} has no pin for {lacks}, and --locked forbids adding one\nhelp: run `xtask-dist sdk lock` and commit the file",
-                files::shown(&path)
+                files::display(&path)
             );
         }
         if cache.remote.network == Network::Offline && !missing.is_empty() {
             bail!(
                 "{} has no pin for {lacks}, and --offline forbids looking one up\nhelp: run `xtask-dist sdk lock` online",
-                files::shown(&path)
+                files::display(&path)
             );
         }
         for ((name, platform), wanted) in missing {
             let specs: Vec<&PackageSpec> = wanted.iter().map(|(spec, _)| *spec).collect();
-            let packages = channel::resolve(&cache.remote, name, platform.spelled().conda, &specs)?;
+            let packages = channel::resolve(&cache.remote, name, platform.names().conda, &specs)?;
             let entry = |((spec, tool), package): ((&PackageSpec, bool), Package)| Entry {
                 spec: spec.text().to_owned(),
                 platform,
@@ -126,11 +126,11 @@ impl Lock {
         if mode == Mode::Locked && used(&new) != used(&old) {
             bail!(
                 "{} pins what the matrix no longer uses, and --locked forbids changing it\nhelp: run `xtask-dist sdk lock`",
-                files::shown(&path)
+                files::display(&path)
             );
         }
         if mode != Mode::Locked && new != old {
-            progress::status("Locking", format!("{} packages in {}", new.packages.len(), files::shown(&path)));
+            progress::status("Locking", format!("{} packages in {}", new.packages.len(), files::display(&path)));
             new.write(config)?;
         }
         Ok(new)
@@ -168,7 +168,11 @@ impl Lock {
             return Ok(Self { channel, ..Self::default() });
         }
         let mend = "restore it from version control, or delete it and run `xtask-dist sdk lock`";
-        Ok(Self { channel, ..stored::read(&path, "version", VERSION, mend)? })
+        Ok(Self {
+            channel,
+            ..crate::sys::toml_file::TomlFormat { version_key: "version", version: VERSION, repair_help: mend }
+                .read(&path)?
+        })
     }
 
     fn channel_of<'a>(&'a self, spec: &'a PackageSpec) -> &'a str {

@@ -13,7 +13,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::net::http::Url;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Network {
@@ -44,10 +44,11 @@ impl Remote {
 }
 
 /// A URL, or else a path relative to `root`.
-fn location(text: &str, root: &Path) -> Result<Url, Invalid> {
+fn location(text: &str, root: &Path) -> Result<Url, ConfigError> {
     let url = if text.contains("://") { text.parse().ok() } else { Url::from_file_path(root.join(text)).ok() };
     let known = url.filter(|url: &Url| ["https", "http", "file"].contains(&url.scheme()));
     known.ok_or_else(|| {
-        Invalid::new(format!("`{text}` is no URL that can be fetched")).help("use https://, http://, file:// or a path")
+        ConfigError::new(format!("`{text}` is no URL that can be fetched"))
+            .help("use https://, http://, file:// or a path")
     })
 }

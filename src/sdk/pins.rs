@@ -11,7 +11,8 @@ use crate::plan::Plan;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Part;
 use crate::sys::digest::Sha256;
-use crate::sys::error::Invalid;
+use crate::sys::env;
+use crate::sys::error::ConfigError;
 
 /// A conda package, by channel name and never by host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,7 +90,7 @@ impl Pins {
             match (&definition.url, definition.sha256) {
                 (Some(url), Some(sha256)) => own.push(Pin::Url { name: key(part), url: url.clone(), sha256 }),
                 (Some(_), None) => {
-                    let error = Invalid::new(format!("{} has a `url` and no `sha256`", part.title()));
+                    let error = ConfigError::new(format!("{} has a `url` and no `sha256`", part.title()));
                     return Err(error
                         .help(format!("add what `sha256sum` prints for the archive to {}", part.table()))
                         .into());
@@ -132,26 +133,10 @@ impl Pins {
     }
 }
 
-/// Replaces each `${NAME}` with that variable, and a leading `~/` with the home folder.
-pub fn expand_variables(text: &str) -> Result<String, Invalid> {
-    let text = text.strip_prefix("~/").map_or(text.to_owned(), |rest| format!("${{HOME}}/{rest}"));
-    let mut pieces = text.split("${");
-    let mut expanded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let (name, rest) =
-            piece.split_once('}').ok_or_else(|| Invalid::new(format!("`{text}` has a `${{` with no `}}`")))?;
-        let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-        expanded += &value
-            .ok_or_else(|| Invalid::new(format!("`{text}` needs the variable {name}")).help(format!("set {name}")))?;
-        expanded += rest;
-    }
-    Ok(expanded)
-}
-
 pub(super) fn resolve_path(text: &str, root: &Path) -> Result<std::path::PathBuf> {
-    let path = root.join(expand_variables(text)?);
+    let path = root.join(env::expand(text)?);
     if !path.is_dir() {
-        let error = Invalid::new(format!("there is no SDK at {}", path.display()));
+        let error = ConfigError::new(format!("there is no SDK at {}", path.display()));
         return Err(error.help(format!("install it there, or change `path = \"{text}\"`")).into());
     }
     Ok(fs_err::canonicalize(path)?)

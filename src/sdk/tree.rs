@@ -8,8 +8,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::config::core::is_license;
 use crate::sys::digest::each_chunk;
+use crate::sys::license;
 use crate::sys::{files, json};
 
 const RECEIPT: &str = ".receipt.json";
@@ -73,7 +73,7 @@ impl Tree {
             let name = match path.strip_prefix("info/licenses") {
                 Ok(below) => below.to_owned(),
                 Err(_) if path.starts_with("info") => continue,
-                Err(_) if in_folder || is_license(&path) || files::name(&path).contains("EULA") => {
+                Err(_) if in_folder || license::is_license_file(&path) || files::name(&path).contains("EULA") => {
                     files::name(&path).into()
                 }
                 Err(_) => continue,

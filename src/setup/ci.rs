@@ -11,7 +11,7 @@ use crate::config::matrix::Labels;
 use crate::plan::Plan;
 use crate::plan::variant::{self, Variant};
 use crate::publish::target::Target;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::{process, template, text};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -91,7 +91,7 @@ pub fn generate(config: &Config, plan: &Plan, engine: Engine) -> Result<(PathBuf
 }
 
 /// With no label, a variant has no device job. Of several globs, the longest wins.
-fn gpu_labels(config: &Config, plan: &Plan, variant: &Variant) -> Result<Vec<String>, Invalid> {
+fn gpu_labels(config: &Config, plan: &Plan, variant: &Variant) -> Result<Vec<String>, ConfigError> {
     match &config.file.ci.gpu_runner {
         _ if variant.needs.gpu.is_none() => Ok(Vec::new()),
         None => Ok(vec!["gpu".to_owned()]),
@@ -101,7 +101,7 @@ fn gpu_labels(config: &Config, plan: &Plan, variant: &Variant) -> Result<Vec<Str
             let globs = table.iter().map(|(typed, labels)| {
                 Ok((crate::plan::names::known_glob(typed, &plan.variants, &plan.dropped)?, labels))
             });
-            Ok(variant::most_exact(&globs.collect::<Result<Vec<_>, Invalid>>()?, variant)
+            Ok(variant::most_exact(&globs.collect::<Result<Vec<_>, ConfigError>>()?, variant)
                 .map(|labels| labels.to_vec())
                 .unwrap_or_default())
         }

@@ -16,7 +16,8 @@ use crate::sdk::Network;
 use crate::sdk::cache::Cache;
 use crate::sdk::installed::Sdk;
 use crate::sdk::lock::{Lock, Mode};
-use crate::sdk::pins::{Pin, Pins, expand_variables};
+use crate::sdk::pins::{Pin, Pins};
+use crate::sys::env;
 use crate::sys::{process, text};
 
 /// For each byte of a package: the download, and its files, which are up to six times as large but mostly under three.
@@ -155,7 +156,7 @@ fn sdks(variant: &Variant, cache: Option<&Cache>, findings: &mut Findings) {
             .env
             .values()
             .chain(&definition.url)
-            .for_each(|text| drop(findings.check(Some(variant), expand_variables(text))));
+            .for_each(|text| drop(findings.check(Some(variant), env::expand(text))));
         if let Some(lacks) = definition.lacks.as_ref().filter(|_| definition.packages.is_some()) {
             let message = format!(
                 "the {} that is fetched has no {lacks}\nhelp: if the core needs those, give {} the `path` of a full install",

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use crate::config::catalog::Catalog;
 use crate::config::core;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
+use crate::sys::license;
 use crate::sys::{files, progress, template, text};
 
 /// The words of a feature's name that make it one of a built-in value's.
@@ -19,7 +20,7 @@ const NOT_PUBLIC: [&str; 8] = ["target", "tests", "examples", "benches", "vendor
 /// `root` is the folder that the file will be in.
 pub fn draft(root: &Path) -> Result<String> {
     if !root.join("Cargo.toml").is_file() {
-        let error = Invalid::new(format!("there is no Cargo.toml in {}", root.display()));
+        let error = ConfigError::new(format!("there is no Cargo.toml in {}", root.display()));
         return Err(error
             .help("run this in the crate's folder. A core that is no crate needs `command` in [core], written by hand")
             .into());
@@ -31,7 +32,7 @@ pub fn draft(root: &Path) -> Result<String> {
     let is_for_c = |package: &Package| core::library(package).is_some_and(|it| it.is_cdylib() || it.is_staticlib());
     libraries.sort_by_cached_key(|it| (!has_c_api(it), !is_for_c(it), dir(it) != root, it.name.to_string()));
     let Some((package, others)) = libraries.split_first() else {
-        return Err(Invalid::new("no crate here has a library").help("add src/lib.rs, with the C API").into());
+        return Err(ConfigError::new("no crate here has a library").help("add src/lib.rs, with the C API").into());
     };
     if !has_c_api(package) {
         progress::warn(format!(
@@ -73,7 +74,7 @@ pub fn draft(root: &Path) -> Result<String> {
         "others": others.iter().filter(|it| has_c_api(it)).map(|it| relative(&dir(it))).collect::<Vec<_>>(),
         "headers": text::unique(headers.iter().map(pattern)),
         "has_license": package.license.is_some() || package.license_file.is_some(),
-        "has_license_file": !core::nearest_licenses(&[&dir(package), metadata.workspace_root.as_std_path(), root])?.is_empty(),
+        "has_license_file": !license::nearest_files(&[&dir(package), metadata.workspace_root.as_std_path(), root])?.is_empty(),
         "gpu": gpu,
         "cudnn": cudnn,
         "mkl": mkl,

@@ -16,8 +16,9 @@ use crate::plan::needs::Needs;
 use crate::plan::platform::Platform;
 use crate::sdk::pins::Pins;
 use crate::sys::digest::Sha256;
-use crate::sys::dotted::Dotted;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
+use crate::sys::file_digest;
+use crate::sys::version::NumericVersion;
 use crate::sys::{files, json};
 
 const INFO: &str = "stage.json";
@@ -62,7 +63,7 @@ pub struct Audit {
     pub exports: BTreeSet<String>,
     pub needed: Vec<String>,
     /// The oldest manylinux policy that it and its run-time libraries keep.
-    pub manylinux: Dotted,
+    pub manylinux: NumericVersion,
     pub gpu_code: GpuCode,
 }
 
@@ -88,7 +89,7 @@ pub struct RuntimeLibrary {
 pub struct BuiltAgainst {
     pub check: VersionCheck,
     pub soname: String,
-    pub version: Dotted,
+    pub version: NumericVersion,
 }
 
 #[derive(Clone, PartialEq, PartialOrd, Eq, Ord, Serialize, Deserialize)]
@@ -121,7 +122,7 @@ pub fn digests(dir: &Path, folders: &[&str]) -> Result<BTreeMap<String, Sha256>>
     let mut found = BTreeMap::new();
     for folder in folders {
         for path in files::walk(&dir.join(folder))? {
-            found.insert(format!("{folder}/{}", path.display()), Sha256::of_file(&dir.join(folder).join(path))?);
+            found.insert(format!("{folder}/{}", path.display()), file_digest::sha256(&dir.join(folder).join(path))?);
         }
     }
     Ok(found)
@@ -145,7 +146,7 @@ impl Stage {
     /// Opens a stage that holds exactly what its build left.
     pub fn open(dir: &Path) -> Result<Self> {
         if !Self::is_at(dir) {
-            let error = Invalid::new(format!("{} is no stage: it has no {INFO}", files::shown(dir)));
+            let error = ConfigError::new(format!("{} is no stage: it has no {INFO}", files::display(dir)));
             return Err(error.help("give a folder such as dist/stage/linux-x86_64-cpu").into());
         }
         let stage = Self { dir: fs_err::canonicalize(dir)?, info: json::read(&dir.join(INFO))? };
@@ -155,7 +156,7 @@ impl Stage {
             fs_err::os::unix::fs::symlink(&stage.info.audit.soname, link)?;
         }
         if let Some(name) = first_difference(&stage.info.files, &digests(dir, &BUILT)?) {
-            bail!("{name} in {} is not as its build left it\nhelp: build or copy the stage again", files::shown(dir));
+            bail!("{name} in {} is not as its build left it\nhelp: build or copy the stage again", files::display(dir));
         }
         Ok(stage)
     }

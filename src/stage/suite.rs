@@ -56,7 +56,7 @@ impl Suite {
     }
 
     pub fn open(stage: &Stage) -> Result<Self> {
-        let (tests, shown) = (stage.dir.join(TESTS), files::shown(&stage.dir));
+        let (tests, shown) = (stage.dir.join(TESTS), files::display(&stage.dir));
         if !tests.join(SUITE).is_file() {
             bail!("{shown} holds no tests\nhelp: run `xtask-dist test --no-run` where it is built, then copy it");
         }

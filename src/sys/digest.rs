@@ -1,45 +1,54 @@
-//! SHA-256 digests of bytes, files and streams.
+//! SHA-256 digests of bytes and streams. `file_digest` has those of files.
 
 use std::fmt;
 use std::io::{self, BufReader, Read, Write};
-use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sha2::Digest;
 
+use super::text::serde_as_text;
+
+/// The buffer size for streaming, chosen for files of a gigabyte.
+const BUFFER_SIZE: usize = 256 << 10;
+
+/// A SHA-256 digest. It is printed and stored as 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Sha256([u8; 32]);
 
+/// The digest and the length of a stream of bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hashed {
+    pub sha256: Sha256,
+    pub size: u64,
+}
+
 impl Sha256 {
+    /// Hashes bytes that are in memory.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(sha2::Sha256::digest(bytes).into())
     }
 
-    /// The fingerprint of any serialisable set of inputs.
+    /// Hashes the JSON form of a value, which gives any set of inputs a fingerprint.
     pub fn of_value(value: &impl Serialize) -> Result<Self> {
         Ok(Self::of(serde_json::to_vec(value)?))
     }
 
-    /// Reads the file only if its digest is not remembered.
-    pub fn of_file(path: &Path) -> Result<Self> {
-        Ok(super::known::Known::read(path)?.sha256)
-    }
-
-    /// The digest and the length of all that `reader` yields.
-    pub fn of_reader(reader: impl Read) -> io::Result<(Self, u64)> {
-        let mut sink = Hashing::new(io::sink());
+    /// Hashes everything that `reader` yields.
+    pub fn of_reader(reader: impl Read) -> io::Result<Hashed> {
+        let mut sink = HashingWriter::new(io::sink());
         copy(reader, &mut sink)?;
         Ok(sink.finish())
     }
 
+    /// The raw bytes, for formats that encode a digest in another way than hex.
     pub fn bytes(&self) -> &[u8; 32] {
         &self.0
     }
 
-    /// A prefix that is long enough to name a cache entry.
+    /// The first 20 hex digits, which are enough to name a cache entry.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..10])
     }
@@ -60,35 +69,41 @@ impl fmt::Debug for Sha256 {
 impl FromStr for Sha256 {
     type Err = String;
 
+    /// Parses 64 hex digits, with or without the prefix `sha256:`.
     fn from_str(text: &str) -> Result<Self, String> {
+        let trimmed = text.trim();
+        let digits = trimmed.strip_prefix("sha256:").unwrap_or(trimmed);
         let mut bytes = [0; 32];
-        let digits = text.trim();
-        hex::decode_to_slice(digits.strip_prefix("sha256:").unwrap_or(digits), &mut bytes)
-            .map_err(|_| format!("`{text}` is no SHA-256 digest, which has 64 hex digits"))?;
-        Ok(Self(bytes))
+        match hex::decode_to_slice(digits, &mut bytes) {
+            Ok(()) => Ok(Self(bytes)),
+            Err(_) => Err(format!("`{text}` is not a valid SHA-256 digest, which has 64 hex digits")),
+        }
     }
 }
 
-crate::sys::text::serde_as_text!(Sha256);
+serde_as_text!(Sha256);
 
-/// A writer that hashes and counts what passes through it.
-pub struct Hashing<W> {
+/// A writer that hashes and counts the bytes that pass through it.
+#[derive(Debug)]
+pub struct HashingWriter<W> {
     inner: W,
     hasher: sha2::Sha256,
     size: u64,
 }
 
-impl<W> Hashing<W> {
+impl<W> HashingWriter<W> {
+    /// Wraps `inner`, which receives every byte unchanged.
     pub fn new(inner: W) -> Self {
         Self { inner, hasher: sha2::Sha256::new(), size: 0 }
     }
 
-    pub fn finish(self) -> (Sha256, u64) {
-        (Sha256(self.hasher.finalize().into()), self.size)
+    /// The digest and the length of everything that was written.
+    pub fn finish(self) -> Hashed {
+        Hashed { sha256: Sha256(self.hasher.finalize().into()), size: self.size }
     }
 }
 
-impl<W: Write> Write for Hashing<W> {
+impl<W: Write> Write for HashingWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
         self.hasher.update(&bytes[..written]);
@@ -101,14 +116,14 @@ impl<W: Write> Write for Hashing<W> {
     }
 }
 
-/// `io::copy` with a buffer sized for gigabyte files.
+/// Works like `io::copy`, with a larger buffer.
 pub fn copy(reader: impl Read, writer: &mut (impl Write + ?Sized)) -> io::Result<u64> {
-    io::copy(&mut BufReader::with_capacity(256 << 10, reader), writer)
+    io::copy(&mut BufReader::with_capacity(BUFFER_SIZE, reader), writer)
 }
 
-/// Feeds all that `reader` yields to `consume`, a buffer at a time.
+/// Feeds everything that `reader` yields to `consume`, one buffer at a time.
 pub fn each_chunk(mut reader: impl Read, mut consume: impl FnMut(&[u8])) -> io::Result<()> {
-    let mut buffer = vec![0; 256 << 10];
+    let mut buffer = vec![0; BUFFER_SIZE];
     loop {
         match reader.read(&mut buffer)? {
             0 => return Ok(()),

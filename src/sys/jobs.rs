@@ -1,68 +1,139 @@
-//! How much runs at once: one job server for all builds and tests, and threads that keep their results in order.
+//! Limits how much runs at once: a thread pool for the tool's own work, and a job server for builds and tests.
 
 use std::process::Command;
-use std::sync::mpsc::sync_channel;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 
-/// A pipe holds the tokens, and may have room for no more.
-const MOST: usize = 4096;
+/// The job server keeps its tokens in a pipe, which may have room for no more than this.
+const MOST_TOKENS: usize = 4096;
+/// Idle threads of a pool look for work in each other's queues, which for thousands of them takes minutes.
+const MOST_THREADS: usize = 256;
 
-static SERVER: OnceLock<jobserver::Client> = OnceLock::new();
+static POOL: Mutex<Option<Arc<rayon::ThreadPool>>> = Mutex::new(None);
+static SERVER: Mutex<Option<jobserver::Client>> = Mutex::new(None);
 
-/// From now on at most `count` jobs run at once. The first limit of a process stays.
-pub fn serve(count: usize) -> Result<()> {
-    let server = jobserver::Client::new(count.clamp(1, MOST)).context("cannot start the job server")?;
-    SERVER.get_or_init(|| server);
+/// Starts a run with `threads` threads, or one for each core, and forgets the limits of any earlier run.
+pub fn start(threads: Option<usize>) -> Result<()> {
+    // Rayon reads 0 as one thread for each core.
+    let threads = threads.map_or(0, |count| count.min(MOST_THREADS));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().context("cannot start threads")?;
+    *lock(&POOL) = Some(Arc::new(pool));
+    *lock(&SERVER) = None;
     Ok(())
 }
 
-/// Whether make or Cargo has started this process under a job server of its own.
+/// Calls `work` in the run's thread pool. Rayon's iterators and `join` obey `-j` only inside such a call.
+pub fn in_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let pool = lock(&POOL).clone();
+    match pool {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
+}
+
+/// The number of threads that the tool's own work may use.
+pub fn threads() -> usize {
+    match lock(&POOL).as_ref() {
+        Some(pool) => pool.current_num_threads(),
+        None => rayon::current_num_threads(),
+    }
+}
+
+/// Starts a GNU make job server, so that from now on at most `count` builds and tests run at once.
+pub fn serve(count: usize) -> Result<()> {
+    let server = jobserver::Client::new(count.clamp(1, MOST_TOKENS)).context("cannot start the job server")?;
+    *lock(&SERVER) = Some(server);
+    Ok(())
+}
+
+/// Whether make or Cargo started this process under a job server of its own.
 pub fn is_inherited() -> bool {
-    ["CARGO_MAKEFLAGS", "MAKEFLAGS"].iter().any(|name| std::env::var(name).is_ok_and(|it| it.contains("--jobserver")))
+    let names_a_server = |name: &str| std::env::var(name).is_ok_and(|flags| flags.contains("--jobserver"));
+    names_a_server("CARGO_MAKEFLAGS") || names_a_server("MAKEFLAGS")
 }
 
-/// Waits for leave to run one job, which lasts until the token is dropped. Who holds one must not wait for another.
+/// Waits for a free job slot, which is given back when the token is dropped. Without a job server there is no wait.
+///
+/// A thread that holds a token must not wait for a second one, as that could deadlock.
 pub fn token() -> Result<Option<jobserver::Acquired>> {
-    SERVER.get().map(jobserver::Client::acquire).transpose().context("the job server has failed")
+    let Some(server) = lock(&SERVER).clone() else { return Ok(None) };
+    Ok(Some(server.acquire().context("the job server has failed")?))
 }
 
-/// Has Cargo, and the build scripts that it starts, take a token for each job but their first.
+/// Makes a Cargo command, and the build scripts that it starts, take a token for each job after their first.
 pub fn share_with(cargo: &mut Command) {
-    SERVER.get().inspect(|server| server.configure(cargo));
+    if let Some(server) = lock(&SERVER).as_ref() {
+        server.configure(cargo);
+    }
 }
 
-/// A lock that a panic of another thread, which ends the run anyway, does not spoil.
+/// Locks a mutex, and ignores poisoning: a panic in another thread ends the run anyway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs `work` on each item in `threads` threads, while `consume` is given the results in the items' order.
-/// The work gets at most `ahead` items ahead of `consume`, and ends when that returns.
+/// How much [`in_order`] does at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Concurrency {
+    pub threads: usize,
+    /// How many items the threads may be ahead of the consumer. This bounds the memory that results take.
+    pub read_ahead: usize,
+}
+
+/// Runs `work` on each item in several threads, and hands the results to `consume` in the order of the items.
+///
+/// The work stops when `consume` returns, even if items are left.
 pub fn in_order<T, U: Send, R>(
     items: impl Iterator<Item = T> + Send,
-    (threads, ahead): (usize, usize),
+    concurrency: Concurrency,
     work: impl Fn(T) -> U + Sync,
     consume: impl FnOnce(&mut dyn Iterator<Item = U>) -> R,
 ) -> R {
-    let (places, queue) = sync_channel(ahead);
-    let source = Mutex::new(Some((items, places)));
-    // An item is taken together with its place in the queue, which closes after the last.
-    let next = || {
-        let mut source = lock(&source);
-        let (mut items, places) = source.take()?;
-        let (item, (result, place)) = (items.next()?, sync_channel(1));
-        places.send(place).ok()?;
-        *source = Some((items, places));
-        Some((item, result))
+    // Each item gets a channel of its own for its result. The receiving ends are queued in the order of the items,
+    // so reading them in turn restores that order, whichever thread finishes first.
+    let (queue_sender, queue) = sync_channel(concurrency.read_ahead);
+    let backlog = Mutex::new(Some(Backlog { items, queue: queue_sender }));
+    let worker = || {
+        while let Some(task) = next_task(&backlog) {
+            if task.result.send(work(task.item)).is_err() {
+                break;
+            }
+        }
     };
     std::thread::scope(|scope| {
-        for _ in 0..threads.max(1) {
-            scope.spawn(|| std::iter::from_fn(next).try_for_each(|(item, result)| result.send(work(item)).ok()));
+        for _ in 0..concurrency.threads.max(1) {
+            scope.spawn(worker);
         }
-        consume(&mut queue.into_iter().map_while(|place| place.recv().ok()))
+        let mut results = queue.into_iter().map_while(|result: Receiver<U>| result.recv().ok());
+        consume(&mut results)
     })
+}
+
+/// The items that no thread has taken yet, and the queue in which each must reserve the place of its result.
+struct Backlog<I, U> {
+    items: I,
+    queue: SyncSender<Receiver<U>>,
+}
+
+/// An item, and where its result goes.
+struct Task<T, U> {
+    item: T,
+    result: SyncSender<U>,
+}
+
+/// Takes the next item and reserves its place in the queue, as one step. It waits while the queue is full.
+///
+/// When the items run out or the consumer has gone, the backlog is dropped, which closes the queue.
+fn next_task<I: Iterator, U>(backlog: &Mutex<Option<Backlog<I, U>>>) -> Option<Task<I::Item, U>> {
+    let mut slot = lock(backlog);
+    let mut backlog = slot.take()?;
+    let item = backlog.items.next()?;
+    let (sender, receiver) = sync_channel(1);
+    backlog.queue.send(receiver).ok()?;
+    *slot = Some(backlog);
+    Some(Task { item, result: sender })
 }
 
 #[cfg(test)]
@@ -79,7 +150,8 @@ mod tests {
             std::thread::sleep(std::time::Duration::from_micros(item * 7919 % 1000));
             item
         };
-        let results: Vec<u64> = in_order(0.., (5, 8), work, |results| results.take(100).collect());
+        let concurrency = Concurrency { threads: 5, read_ahead: 8 };
+        let results: Vec<u64> = in_order(0.., concurrency, work, |results| results.take(100).collect());
         assert_eq!(results, (0..100).collect::<Vec<_>>());
         assert!(begun.into_inner() <= 108);
     }

@@ -1,45 +1,53 @@
-//! JSON files that carry a format version.
+//! JSON documents that carry the version of their format in a `schema` field.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::error::Help;
 use super::files;
 
 /// The version of every JSON format that this release writes.
-pub const SCHEMA: u32 = 1;
+const SCHEMA: u32 = 1;
 
-#[derive(Serialize)]
+/// A document with the `schema` field before its own.
+#[derive(Debug, Serialize)]
 struct Versioned<'a, T> {
     schema: u32,
     #[serde(flatten)]
     body: &'a T,
 }
 
+/// The one field that every version of every document has.
+#[derive(Debug, Deserialize)]
+struct Header {
+    schema: u32,
+}
+
+/// Formats `body` as an indented document, with the `schema` field added.
 pub fn to_text(body: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(&Versioned { schema: SCHEMA, body })? + "\n")
 }
 
+/// Writes `body` to a file, with the `schema` field added.
 pub fn write(path: &Path, body: &impl Serialize) -> Result<()> {
     files::write(path, to_text(body)?)
 }
 
+/// Reads a file that [`write`] wrote.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    parse(&fs_err::read(path)?, &files::shown(path))
+    parse(&fs_err::read(path)?, &files::display(path))
 }
 
-/// `name` says in errors what the bytes are.
+/// Parses a document, and refuses one from a later release. Errors call the document `name`.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Header {
-        schema: u32,
-    }
     let damaged = || format!("{name} is damaged");
     let Header { schema } = serde_json::from_slice(bytes).with_context(damaged)?;
     if schema > SCHEMA {
-        bail!("{name} has schema {schema}, and this xtask-dist reads up to {SCHEMA}\nhelp: upgrade xtask-dist");
+        let error = anyhow!("{name} has schema {schema}, and this xtask-dist reads up to {SCHEMA}");
+        return Err(error.help("upgrade xtask-dist"));
     }
     serde_json::from_slice(bytes).with_context(damaged)
 }

@@ -1,20 +1,25 @@
-//! The operating system as the tool uses it. Nothing here knows a matrix.
+//! The operating system as the tool uses it. Nothing here knows about a matrix.
 
-#[cfg(test)]
-pub mod damage;
 pub mod digest;
-pub mod dotted;
+pub mod disk_cache;
+pub mod env;
 pub mod error;
+pub mod file_digest;
+pub mod file_lock;
 pub mod files;
 pub mod interrupt;
 pub mod jobs;
 pub mod json;
-pub mod known;
-pub mod memo;
+pub mod license;
 pub mod process;
 pub mod progress;
 pub mod secrets;
-pub mod stored;
+pub mod signals;
 pub mod template;
+#[cfg(test)]
+pub mod test_util;
 pub mod text;
+pub mod text_file;
 pub mod timings;
+pub mod toml_file;
+pub mod version;

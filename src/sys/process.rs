@@ -2,16 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::io::{ErrorKind, Read, Seek};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 
-use super::{files, interrupt, progress, text};
+use super::error::{DISK_FULL_HELP, Diagnostic, Help};
+use super::{files, interrupt, progress, secrets, text};
 
+/// How many lines of a failed child's output an error shows.
+const OUTPUT_LINES: usize = 60;
+
+/// Environment variables for a child, by name.
 pub type Env = BTreeMap<String, String>;
 
+/// A child process that has ended, and what it printed.
+#[derive(Debug)]
 pub struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
@@ -19,50 +27,70 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// The end of all that the child printed.
+    /// The last lines of everything that the child printed.
     pub fn output(&self) -> String {
-        text::tail(&format!("{}{}", self.stdout, self.stderr), 60)
+        text::tail(&format!("{}{}", self.stdout, self.stderr), OUTPUT_LINES)
+    }
+
+    /// Makes the error that reports this child's failure with `message`, and adds help if the disk is full.
+    pub fn failure(&self, message: String) -> anyhow::Error {
+        // A child has no way to pass on its errno but to print it.
+        let disk_full = "No space left on device";
+        let error = Diagnostic::new(message);
+        if self.stdout.contains(disk_full) || self.stderr.contains(disk_full) {
+            error.help(DISK_FULL_HELP).into()
+        } else {
+            error.into()
+        }
     }
 }
 
-/// A command from an argument list, which no shell ever splits.
+/// Makes a command from a program and its arguments. No shell is involved.
 pub fn command<S: AsRef<OsStr>>(words: impl IntoIterator<Item = S>) -> Result<Command> {
     let mut words = words.into_iter();
-    let mut command = Command::new(words.next().context("a command needs at least a program's name")?);
+    let program = words.next().context("a command needs at least the name of a program")?;
+    let mut command = Command::new(program);
     command.args(words);
     Ok(command)
 }
 
-/// Runs a command to its end, whatever its exit status.
+/// Runs a command to its end and collects its output, whatever its exit status. It sees no credentials.
 pub fn capture(command: &mut Command) -> Result<Finished> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let words = command.get_args().map(OsStr::to_string_lossy);
-    progress::detail(format!("$ {program} {}", text::join(words, " ")));
-    super::secrets::withhold_from(command);
+    let arguments = text::join(command.get_args().map(OsStr::to_string_lossy), " ");
+    progress::detail(format!("$ {program} {arguments}"));
+    secrets::withhold_from(command);
     // Files rather than pipes: a daemon that the child starts, such as sccache, would hold a pipe open.
-    let (mut out, mut err) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(err.try_clone()?);
-    // No child starts after an interruption, and none that it ended is reported.
-    drop(interrupt::hold());
+    let stdout = tempfile::tempfile()?;
+    let stderr = tempfile::tempfile()?;
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+
+    // No child starts after an interruption, and none that an interruption ended is reported as failed.
+    interrupt::checkpoint();
     let status = command.status();
-    drop(interrupt::hold());
-    let status = status.map_err(|error| match error.kind() {
-        ErrorKind::NotFound => {
-            anyhow!("cannot find the program `{program}`\nhelp: install it, or put its folder on PATH")
-        }
-        _ => anyhow!("cannot run `{program}`: {error}"),
-    })?;
-    let read = |file: &mut std::fs::File| -> Result<String> {
-        let mut bytes = Vec::new();
-        file.rewind()?;
-        file.read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    let finished = Finished { status, stdout: read(&mut out)?, stderr: read(&mut err)? };
+    interrupt::checkpoint();
+
+    let status = status.map_err(|error| spawn_error(&program, &error))?;
+    let finished = Finished { status, stdout: read_from_start(stdout)?, stderr: read_from_start(stderr)? };
     if !finished.stderr.trim().is_empty() {
         progress::detail(finished.stderr.trim_end());
     }
     Ok(finished)
+}
+
+fn spawn_error(program: &str, error: &io::Error) -> anyhow::Error {
+    if error.kind() == ErrorKind::NotFound {
+        anyhow!("cannot find the program `{program}`").help("install it, or add its directory to PATH")
+    } else {
+        anyhow!("cannot run `{program}`: {error}")
+    }
+}
+
+fn read_from_start(mut file: File) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Runs a command that must succeed, and returns its standard output.
@@ -70,36 +98,56 @@ pub fn run(command: &mut Command) -> Result<String> {
     let finished = capture(command)?;
     if !finished.status.success() {
         let program = files::name(Path::new(command.get_program()));
-        bail!("`{program}` failed ({}):\n{}", finished.status, finished.output());
+        return Err(finished.failure(format!("`{program}` failed ({}):\n{}", finished.status, finished.output())));
     }
     Ok(finished.stdout)
 }
 
-/// Where `program` is: on PATH, or at the path that it spells.
+/// Finds an executable: on PATH or, if `program` contains a slash, at that path.
 pub fn find(program: &str) -> Option<PathBuf> {
-    if program.contains('/') {
-        return Some(PathBuf::from(program)).filter(|path| files::is_executable(path));
-    }
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|dir| dir.join(program))
-        .find(|path| files::is_executable(path))
+    which::which(program).ok()
 }
 
-/// A search path of `first`, then what this process has in `variable`.
+/// The value for a search path such as PATH: the directories of `first`, then what this process has in `variable`.
 pub fn search_path(variable: &str, first: &[PathBuf]) -> String {
-    let inherited = std::env::var(variable).ok().filter(|value| !value.is_empty());
-    text::join(first.iter().map(|dir| dir.display().to_string()).chain(inherited), ":")
+    let mut entries: Vec<String> = first.iter().map(|dir| dir.display().to_string()).collect();
+    if let Ok(inherited) = std::env::var(variable)
+        && !inherited.is_empty()
+    {
+        entries.push(inherited);
+    }
+    entries.join(":")
 }
 
-/// Words as a POSIX shell must be given them.
+/// Joins words into one line that a POSIX shell splits into the same words.
 pub fn quote<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
-    let plain = |c: char| c.is_alphanumeric() || "/=-_.,:+@%".contains(c);
-    let quoted = |word: &str| {
-        if !word.is_empty() && word.chars().all(plain) {
-            word.to_owned()
-        } else {
-            format!("'{}'", word.replace('\'', r"'\''"))
-        }
-    };
-    text::join(words.into_iter().map(|word| quoted(word.as_ref())), " ")
+    text::join(words.into_iter().map(|word| quote_word(word.as_ref())), " ")
+}
+
+fn quote_word(word: &str) -> String {
+    // shlex also quotes `=` and `,`. Scripts expand `$CFLAGS` without `eval`, and would pass those quotes on.
+    let is_safe = |c: char| c.is_alphanumeric() || "/=-_.,:+@%".contains(c);
+    if !word.is_empty() && word.chars().all(is_safe) {
+        return word.to_owned();
+    }
+    // The only thing that shlex refuses is a NUL, and starting a process with one fails later in any case.
+    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_quoted_words_back_unchanged() {
+        let words = ["plain", "", "two words", "it's", "$HOME `id` \"x\" \\", "gpu-*", "é!", "a\nb"];
+        let script = format!("printf '%s|' {}", quote(words));
+        let printed = run(Command::new("sh").args(["-c", &script])).unwrap();
+        assert_eq!(printed, words.join("|") + "|");
+    }
+
+    #[test]
+    fn ordinary_compiler_flags_are_not_quoted() {
+        assert_eq!(quote(["--sysroot=/a/b", "-Wl,--as-needed"]), "--sysroot=/a/b -Wl,--as-needed");
+    }
 }

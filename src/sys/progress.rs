@@ -1,54 +1,75 @@
-//! Progress events. The command line decides how, and whether, they are shown.
+//! Progress events. Any module may report them, and the command line decides how they are shown.
 
 use std::io::{self, Read};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex};
 
+use super::jobs;
+
+/// Receives the progress events of a run. Each method matches the function of the same name in this module.
 pub trait Observer: Send + Sync {
     fn status(&self, verb: &str, subject: &str);
     fn detail(&self, text: &str);
     fn warn(&self, text: &str);
-    fn transfer(&self, name: &str, total: Option<u64>) -> Meter;
+    fn meter(&self, name: &str, total: Option<u64>) -> Meter;
 }
 
-/// Is told how many more bytes of a transfer are done. The transfer ends when it is dropped.
+/// A callback that is told how many more bytes of a transfer are done. The transfer ends when it is dropped.
 pub type Meter = Box<dyn Fn(u64) + Send>;
 
-static OBSERVER: OnceLock<Box<dyn Observer>> = OnceLock::new();
+static OBSERVER: Mutex<Option<Arc<dyn Observer>>> = Mutex::new(None);
 
-/// The first observer of a process stays.
-pub fn observe(observer: impl Observer + 'static) {
-    OBSERVER.get_or_init(|| Box::new(observer));
+/// Sends all events to `observer` from now on. Before the first call they are discarded.
+pub fn set_observer(observer: impl Observer + 'static) {
+    *jobs::lock(&OBSERVER) = Some(Arc::new(observer));
 }
 
+fn observer() -> Option<Arc<dyn Observer>> {
+    jobs::lock(&OBSERVER).clone()
+}
+
+/// Reports that a step begins, as Cargo does: `Building cpu`.
 pub fn status(verb: &str, subject: impl AsRef<str>) {
-    OBSERVER.get().inspect(|observer| observer.status(verb, subject.as_ref()));
+    if let Some(observer) = observer() {
+        observer.status(verb, subject.as_ref());
+    }
 }
 
+/// Reports something that only `--verbose` shows.
 pub fn detail(text: impl AsRef<str>) {
-    OBSERVER.get().inspect(|observer| observer.detail(text.as_ref()));
+    if let Some(observer) = observer() {
+        observer.detail(text.as_ref());
+    }
 }
 
+/// Reports a warning, which even `--quiet` shows.
 pub fn warn(text: impl AsRef<str>) {
-    OBSERVER.get().inspect(|observer| observer.warn(text.as_ref()));
+    if let Some(observer) = observer() {
+        observer.warn(text.as_ref());
+    }
 }
 
+/// Reports that a transfer of `total` bytes begins.
 pub fn meter(name: &str, total: Option<u64>) -> Meter {
-    OBSERVER.get().map_or_else(|| Box::new(|_| ()) as Meter, |observer| observer.transfer(name, total))
+    match observer() {
+        Some(observer) => observer.meter(name, total),
+        None => Box::new(|_| ()),
+    }
 }
 
-/// A reader that reports its progress.
-pub struct Metered<R> {
+/// A reader that reports how many bytes have been read from it.
+pub struct MeteredReader<R> {
     inner: R,
     meter: Meter,
 }
 
-impl<R> Metered<R> {
+impl<R> MeteredReader<R> {
+    /// Wraps `inner`, and reports the start of a transfer that is shown as `name`.
     pub fn new(inner: R, name: &str, total: Option<u64>) -> Self {
         Self { inner, meter: meter(name, total) }
     }
 }
 
-impl<R: Read> Read for Metered<R> {
+impl<R: Read> Read for MeteredReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         (self.meter)(count as u64);

@@ -6,28 +6,40 @@ use std::sync::Mutex;
 
 use super::jobs::lock;
 
+/// The secrets that `redact` hides.
 static VALUES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+/// The names of the environment variables that children must not inherit.
 static VARIABLES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-/// A shorter text than this is part of too many words, and blanking it would only reveal it.
+/// The shortest secret that is hidden. A shorter one occurs in ordinary words, and hiding those would reveal it.
 const SHORTEST: usize = 5;
 
+/// Hides `secret` in all output from now on.
 pub fn remember(secret: &str) {
-    lock(&VALUES).extend(Some(secret.trim().to_owned()).filter(|secret| secret.len() >= SHORTEST));
+    let secret = secret.trim();
+    if secret.len() >= SHORTEST {
+        lock(&VALUES).insert(secret.to_owned());
+    }
 }
 
-/// No child process sees this variable from now on.
-pub fn withhold(variable: &str) {
-    lock(&VARIABLES).insert(variable.to_owned());
+/// Sets the environment variables that no child process may see.
+pub fn withhold(variables: impl IntoIterator<Item = String>) {
+    *lock(&VARIABLES) = variables.into_iter().collect();
 }
 
+/// Removes the withheld variables from a command's environment.
 pub fn withhold_from(command: &mut Command) {
     for variable in lock(&VARIABLES).iter() {
         command.env_remove(variable);
     }
 }
 
-/// A server may quote a request in its answer.
+/// Replaces each remembered secret in `text` with `***`. It is needed because a server may quote a request.
 pub fn redact(text: &str) -> String {
-    lock(&VALUES).iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+    let mut redacted = text.to_owned();
+    // In reverse order, a secret comes before any other that is a prefix of it.
+    for secret in lock(&VALUES).iter().rev() {
+        redacted = redacted.replace(secret, "***");
+    }
+    redacted
 }

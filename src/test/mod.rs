@@ -109,7 +109,7 @@ pub fn run(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<Sources<'_>>
         bail!(
             "tests failed: {}\n{details}help: {} has all their output",
             evidence.failed.join(", "),
-            files::shown(&stage.dir.join(JUNIT))
+            files::display(&stage.dir.join(JUNIT))
         );
     }
     if mode == Mode::RequireDevice && stage.info.needs.gpu.is_some() && !on_device {

@@ -12,7 +12,7 @@ use crate::host::{Host, rule};
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
 use crate::stage::suite::{FILES, Program, Suite, TESTS};
-use crate::sys::interrupt::Unfinished;
+use crate::sys::files::TempPath;
 use crate::sys::process::{self, Env, Finished};
 use crate::sys::{files, jobs, text};
 
@@ -59,12 +59,12 @@ pub struct Runner<'a> {
     pub device: Option<String>,
     /// The driver is a stub, and the core does not say which tests need a real one. Any failure may then be the stub's.
     pub may_need_device: bool,
-    scratch: Unfinished,
+    scratch: TempPath,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(stage: &'a Stage, suite: &'a Suite, sdk: &Sdk, sources: Option<&Sources<'_>>) -> Result<Self> {
-        let (info, scratch) = (&stage.info, files::scratch()?);
+        let (info, scratch) = (&stage.info, files::private_temp_dir()?);
         let host = if info.needs.gpu.is_some() { Host::detect()? } else { Host::without_gpus()? };
         let sysroot = sdk.sysroot(suite.sysroot.as_deref()).unwrap_or("/".into());
         let runner = suite.runner.iter().filter(|_| host.platform != info.platform);

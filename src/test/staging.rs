@@ -13,6 +13,7 @@ use crate::config::core::Builder;
 use crate::stage::Stage;
 use crate::stage::suite::{FILES, Program, SMOKE_SHARED, SMOKE_STATIC, Suite, TESTS};
 use crate::sys::digest::Sha256;
+use crate::sys::file_digest;
 use crate::sys::{files, process};
 
 /// In the help text of libtest, and of the harnesses that take its arguments.
@@ -54,7 +55,7 @@ pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> R
         commands.map(|word| root.join(word)).filter(|path| path.starts_with(root) && path.is_file()).collect();
     // The library's own bytes may stay the same when the SDK that it loads does not.
     inputs.extend(stage.info.runtime.libraries.iter().filter_map(|it| job.sdk.library(&it.name)));
-    let digests = inputs.iter().chain(&scripts).map(|path| Sha256::of_file(path)).collect::<Result<Vec<_>>>()?;
+    let digests = inputs.iter().chain(&scripts).map(|path| file_digest::sha256(path)).collect::<Result<Vec<_>>>()?;
     let fingerprint = Sha256::of_value(&(digests, &stage.info.files, job.config.fingerprint()))?;
     if let Some(suite) = Suite::open(stage).ok().filter(|suite| suite.fingerprint == fingerprint) {
         return Ok((suite, sources));

@@ -16,7 +16,7 @@ pub fn run(trial: &Trial<'_>) -> Result<Outcome> {
         return missing("podman or docker");
     };
     // podman takes only a short path for its state.
-    let state = files::scratch()?;
+    let state = files::private_temp_dir()?;
     let engine = || {
         let mut command = Command::new(program);
         if program == "podman" {
@@ -66,7 +66,7 @@ pub fn run(trial: &Trial<'_>) -> Result<Outcome> {
     let core = &trial.config.core;
     match core.smoke {
         Some(_) => run.args([&format!("--entrypoint=/opt/{}/bin/smoke", core.name), &image]),
-        None => run.arg(format!("--entrypoint=/{}", trial.variant.platform.spelled().loader)).args([
+        None => run.arg(format!("--entrypoint=/{}", trial.variant.platform.names().loader)).args([
             &image,
             "--list",
             &format!("/opt/{}/lib/lib{}.so", core.name, core.lib_name),

@@ -85,7 +85,7 @@ pub fn verify(
                 .find(|it| it.kind == artifact.kind && it.variant.is_none() && it.frontend.is_none());
             let needs_sdk = !variant.runtime_libs().is_empty() && !plan.names.bundles(format);
             // Beside the packages, as the temporary folder may be small or noexec.
-            let dir = crate::sys::files::dir_beside(&out.join("verify"))?;
+            let dir = crate::sys::files::temp_dir_beside(&out.join("verify"))?;
             let trial = Trial {
                 config,
                 plan,

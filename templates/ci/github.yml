@@ -13,11 +13,11 @@ permissions:
 
 jobs:
   tool:
-    runs-on: [{{ labels | map("python") | join(", ") }}]
+    runs-on: [{{ labels | map("json") | join(", ") }}]
     steps:
       - uses: actions/checkout@v4
 {% for line in install %}
-      - run: {{ line | python }}
+      - run: {{ line | json }}
 {% endfor %}
       - run: mkdir tool && cp "$(command -v xtask-dist)" tool/
       - uses: actions/upload-artifact@v4
@@ -26,16 +26,16 @@ jobs:
 
   build-{{ job.key }}:
     needs: tool
-    runs-on: [{{ labels | map("python") | join(", ") }}]
+    runs-on: [{{ labels | map("json") | join(", ") }}]
     steps:
       - uses: actions/checkout@v4
 {{ take_tool }}
       - uses: actions/cache@v4
         with:
           path: ~/.cache/xtask-dist/packages
-          key: {{ ("sdk-" ~ job.id ~ "-" ~ open ~ " hashFiles('" ~ (lock | replace("'", "''")) ~ "') " ~ close) | python }}
+          key: {{ ("sdk-" ~ job.id ~ "-" ~ open ~ " hashFiles('" ~ (lock | replace("'", "''")) ~ "') " ~ close) | json }}
 {% for line in setup + job.script %}
-      - run: {{ line | python }}
+      - run: {{ line | json }}
 {% endfor %}
       - uses: actions/upload-artifact@v4
         with: {name: stage-{{ job.id }}, path: stages/{{ job.id }}.tar.gz}
@@ -45,13 +45,13 @@ jobs:
     needs: build-{{ job.key }}
     # A fork's code does not run on the project's own machines.
     if: github.event_name == 'push'
-    runs-on: [{{ job.gpu_labels | map("python") | join(", ") }}]
+    runs-on: [{{ job.gpu_labels | map("json") | join(", ") }}]
     steps:
 {{ take_tool }}
       - uses: actions/download-artifact@v4
         with: {name: stage-{{ job.id }}, path: stages}
 {% for line in job.on_device %}
-      - run: {{ line | python }}
+      - run: {{ line | json }}
 {% endfor %}
       - uses: actions/upload-artifact@v4
         with: {name: stage-{{ job.id }}.tested, path: stages/{{ job.id }}.tested.tar.gz}
@@ -64,7 +64,7 @@ jobs:
 {% for job in jobs %}
       - {{ "device" if job.gpu_labels else "build" }}-{{ job.key }}
 {% endfor %}
-    runs-on: [{{ labels | map("python") | join(", ") }}]
+    runs-on: [{{ labels | map("json") | join(", ") }}]
 {% if has_pypi %}
     permissions: {contents: read, id-token: write}
 {% endif %}
@@ -74,11 +74,11 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/xtask-dist/packages
-          key: {{ ("sdk-release-" ~ open ~ " hashFiles('" ~ (lock | replace("'", "''")) ~ "') " ~ close) | python }}
+          key: {{ ("sdk-release-" ~ open ~ " hashFiles('" ~ (lock | replace("'", "''")) ~ "') " ~ close) | json }}
       - uses: actions/download-artifact@v4
         with: {pattern: stage-*, merge-multiple: true, path: stages}
 {% for line in setup + release %}
-      - run: {{ line | python }}
+      - run: {{ line | json }}
 {% endfor %}
 {% if secrets %}
         env:

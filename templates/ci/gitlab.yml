@@ -2,9 +2,9 @@
 stages: [tool, build, device, release]
 
 .cpu:
-  image: {{ image | python }}
+  image: {{ image | json }}
 {% if labels %}
-  tags: [{{ labels | map("python") | join(", ") }}]
+  tags: [{{ labels | map("json") | join(", ") }}]
 {% endif %}
 
 .with-tool:
@@ -17,7 +17,7 @@ tool:
   stage: tool
   script:
 {% for line in install %}
-    - {{ line | python }}
+    - {{ line | json }}
 {% endfor %}
     - mkdir -p .xtask-dist/bin && cp "$(command -v xtask-dist)" .xtask-dist/bin/
   artifacts:
@@ -29,11 +29,11 @@ build-{{ job.key }}:
   stage: build
   needs: [tool]
   cache:
-    key: {files: [{{ lock | python }}], prefix: {{ job.key }}}
+    key: {files: [{{ lock | json }}], prefix: {{ job.key }}}
     paths: [.xtask-dist/cache/packages]
   script:
 {% for line in setup + job.script %}
-    - {{ line | python }}
+    - {{ line | json }}
 {% endfor %}
   artifacts:
     when: always
@@ -46,12 +46,12 @@ device-{{ job.key }}:
   extends: .with-tool
   stage: device
   needs: [tool, build-{{ job.key }}]
-  tags: [{{ job.gpu_labels | map("python") | join(", ") }}]
+  tags: [{{ job.gpu_labels | map("json") | join(", ") }}]
   variables:
     GIT_STRATEGY: none
   script:
 {% for line in job.on_device %}
-    - {{ line | python }}
+    - {{ line | json }}
 {% endfor %}
   artifacts:
     when: always
@@ -67,11 +67,11 @@ release:
   rules:
     - if: $CI_COMMIT_TAG
   cache:
-    key: {files: [{{ lock | python }}], prefix: release}
+    key: {files: [{{ lock | json }}], prefix: release}
     paths: [.xtask-dist/cache/packages]
   script:
 {% for line in setup + release %}
-    - {{ line | python }}
+    - {{ line | json }}
 {% endfor %}
   artifacts:
     paths: [dist/manifest.json, dist/packages]

@@ -2,32 +2,32 @@
 
 from . import _rule
 
-NAME = {{ name | python }}
-VERSION = {{ version | python }}
-DISTRIBUTION = {{ distribution | python }}
-ENV_PREFIX = {{ env_prefix | python }}
+NAME = {{ name | json }}
+VERSION = {{ version | json }}
+DISTRIBUTION = {{ distribution | json }}
+ENV_PREFIX = {{ env_prefix | json }}
 {% for title, table in [["VARIANTS", rows], ["DROPPED", dropped]] %}
 
 {{ title }}: list[_rule.Variant] = [{{ "" if table else "]" }}
 {% for row in table %}
     _rule.Variant(
-        name={{ row.name | python }},
-        module={{ row.package | python }},
-        platform={{ row.platform | python }},
-        glibc={{ row.glibc | python }},
-        cpu_features=[{{ row.cpu_features | map("python") | join(", ") }}],
+        name={{ row.name | json }},
+        module={{ row.package | json }},
+        platform={{ row.platform | json }},
+        glibc={{ row.glibc | json }},
+        cpu_features=[{{ row.cpu_features | map("json") | join(", ") }}],
 {% if row.gpu %}
         gpu=_rule.Gpu(
             native=[{{ row.gpu.native | join(", ") }}],
             ptx={{ row.gpu.ptx or "None" }},
             newest={{ row.gpu.newest or "None" }},
-            native_driver={{ row.gpu.native_driver | python }},
-            ptx_driver={{ row.gpu.ptx_driver | python }},
+            native_driver={{ row.gpu.native_driver | json }},
+            ptx_driver={{ row.gpu.ptx_driver | json }},
         ),
 {% else %}
         gpu=None,
 {% endif %}
-        notice={{ row.notice | python }},
+        notice={{ row.notice | json }},
     ),
 {% endfor %}
 {% if table %}

@@ -10,7 +10,7 @@ use super::{Descriptor, INDEX, MANIFEST, auth};
 use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Response, Url};
 use crate::net::retry::{Transient, retry};
-use crate::sys::digest::{Hashing, Sha256};
+use crate::sys::digest::{HashingWriter, Sha256};
 use crate::sys::{files, jobs};
 
 const DOCKER_TYPES: &str =
@@ -159,9 +159,9 @@ impl Repository {
         retry(|_| {
             let response = self.send(&request)?.success()?;
             files::write_with(path, |writer| {
-                let mut hashing = Hashing::new(writer);
+                let mut hashing = HashingWriter::new(writer);
                 response.copy_to(&mut hashing)?;
-                ensure!(hashing.finish().0 == digest, "the registry sent other bytes for sha256:{digest}");
+                ensure!(hashing.finish().sha256 == digest, "the registry sent other bytes for sha256:{digest}");
                 Ok(())
             })
         })

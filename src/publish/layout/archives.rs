@@ -63,7 +63,7 @@ impl Destination for Archives<'_> {
             {
                 entries.push(json!({
                     "variant": variant.name,
-                    "arch": variant.platform.spelled().arch,
+                    "arch": variant.platform.names().arch,
                     "tree": hash.trim(),
                     "sha256": sum.split_whitespace().next(),
                     "url": http::below(&base, &format!("{}{file}", self.tree.folder)).as_str(),

@@ -90,10 +90,10 @@ impl<'a> Images<'a> {
         let mut manifests = held.map(|index| index.manifests).unwrap_or_default();
         for variant in builds {
             if let Some((descriptor, _)) = self.store.get(&platform_tag(tag, variant.platform))? {
-                manifests.retain(|entry| !entry.is_for(variant.platform.spelled().oci));
+                manifests.retain(|entry| !entry.is_for(variant.platform.names().oci));
                 manifests.push(
                     Descriptor::new(oci::MANIFEST, descriptor.sha256()?, descriptor.size)
-                        .on(variant.platform.spelled().oci),
+                        .on(variant.platform.names().oci),
                 );
             }
         }
@@ -110,7 +110,7 @@ impl Destination for Images<'_> {
             let entries = serde_json::from_slice::<Index>(&bytes).map_or(vec![held], |index| index.manifests);
             if entries
                 .iter()
-                .any(|entry| entry.is_for(image.platform.spelled().oci) && entry.digest != image.descriptor.digest)
+                .any(|entry| entry.is_for(image.platform.names().oci) && entry.digest != image.descriptor.digest)
             {
                 return Ok(State::Other);
             }

@@ -16,7 +16,7 @@ const WORDS: [&[&str]; 7] = [
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Item {
-    Known(u64),
+    FileDigest(u64),
     Word(String),
     Number(u64),
 }
@@ -37,7 +37,7 @@ fn items(version: &str) -> Vec<Item> {
                 WORDS
                     .iter()
                     .position(|words| words.contains(&&*run))
-                    .map_or(Item::Word(run.to_string()), |rank| Item::Known(rank as u64)),
+                    .map_or(Item::Word(run.to_string()), |rank| Item::FileDigest(rank as u64)),
             );
         }
     }
@@ -54,7 +54,7 @@ fn drop_zeros(items: &mut Vec<Item>) {
 pub fn compare(a: &str, b: &str) -> Ordering {
     let (a, b) = (items(a), items(b));
     let against_end =
-        |item: &Item| item.cmp(if matches!(item, Item::Number(_)) { &Item::Number(0) } else { &Item::Known(END) });
+        |item: &Item| item.cmp(if matches!(item, Item::Number(_)) { &Item::Number(0) } else { &Item::FileDigest(END) });
     let at = |index: usize| match (a.get(index), b.get(index)) {
         (Some(a), Some(b)) => a.cmp(b),
         (Some(a), None) => against_end(a),
@@ -64,7 +64,7 @@ pub fn compare(a: &str, b: &str) -> Ordering {
 }
 
 pub fn is_prerelease(version: &str) -> bool {
-    items(version).iter().any(|item| *item < Item::Known(END))
+    items(version).iter().any(|item| *item < Item::FileDigest(END))
 }
 
 #[cfg(test)]

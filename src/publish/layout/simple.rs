@@ -41,7 +41,7 @@ pub fn project<'a>(file: &'a File<'_>) -> &'a str {
 /// Whether a wheel's name is that of this variant, under any glibc tag.
 pub fn is_wheel_of(name: &str, plan: &Plan, variant: &Variant) -> bool {
     let stem = file_stem(&plan.names.variant_name(Format::Wheel, variant), &plan.versions.python);
-    name.starts_with(&format!("{stem}-")) && name.ends_with(&format!("_{}.whl", variant.platform.spelled().arch))
+    name.starts_with(&format!("{stem}-")) && name.ends_with(&format!("_{}.whl", variant.platform.names().arch))
 }
 
 /// Whether an installer could take the wheel `name` in place of `file`.

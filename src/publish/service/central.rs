@@ -23,6 +23,7 @@ use crate::publish::store::Store;
 use crate::publish::store::http::Http;
 use crate::publish::target::Target;
 use crate::sys::digest::Sha256;
+use crate::sys::text_file;
 use crate::sys::{files, progress, text};
 
 const PATIENCE: Duration = Duration::from_secs(2 * 3600);
@@ -113,7 +114,7 @@ impl<'a> Central<'a> {
 
     fn send_bundle(&self, files: &[&File<'_>]) -> Result<String> {
         let mut entries = Vec::new();
-        let scratch = files::dir_beside(&self.receipts.join("bundle"))?;
+        let scratch = files::temp_dir_beside(&self.receipts.join("bundle"))?;
         let streams = archive::streams::Streams::new(scratch.path().to_owned());
         for file in files {
             let path = Member::of(file).path(None);
@@ -174,7 +175,7 @@ impl<'a> Central<'a> {
 /// What Central requires of a module, and it lacks.
 fn lacks(files: &[&File<'_>]) -> Result<Vec<&'static str>> {
     let Some(pom) = files.iter().find(|file| file.artifact.kind == Kind::Pom) else { return Ok(vec!["a POM"]) };
-    let elements: HashMap<String, IgnoredAny> = quick_xml::de::from_str(&text::read_source(&pom.path)?.text)?;
+    let elements: HashMap<String, IgnoredAny> = quick_xml::de::from_str(&text_file::read(&pom.path)?.text)?;
     let required = [
         ("name", "<name>"),
         ("description", "<description>"),

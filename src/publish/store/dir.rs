@@ -8,8 +8,9 @@ use super::{Condition, Store, Stored};
 use crate::archive::Blob;
 use crate::net::http::Url;
 use crate::sys::digest::Sha256;
+use crate::sys::file_digest;
+use crate::sys::file_digest::FileDigest;
 use crate::sys::files;
-use crate::sys::known::Known;
 
 pub struct Dir {
     pub root: PathBuf,
@@ -20,9 +21,11 @@ pub struct Dir {
 impl Dir {
     fn place(&self, blob: &Blob, file: &Path) -> Result<()> {
         match blob {
-            Blob::Known(source, known) if self.links && files::link(source, file).is_ok() => known.follow(file),
+            Blob::Digested(source, known) if self.links && files::hard_link(source, file).is_ok() => {
+                known.moved_to(file)
+            }
             Blob::Bytes(bytes) => files::write(file, bytes)?,
-            _ => _ = Known::write(file, |writer| blob.write_to(writer))?,
+            _ => _ = FileDigest::write(file, |writer| blob.write_to(writer))?,
         }
         Ok(())
     }
@@ -46,7 +49,7 @@ impl Store for Dir {
     }
 
     fn digest(&self, path: &str) -> Result<Option<Sha256>> {
-        self.exists(path)?.then(|| Sha256::of_file(&self.root.join(path))).transpose()
+        self.exists(path)?.then(|| file_digest::sha256(&self.root.join(path))).transpose()
     }
 
     fn write(&self, path: &str, blob: &Blob, _: Sha256, condition: Condition<'_>) -> Result<bool> {
@@ -56,7 +59,7 @@ impl Store for Dir {
         // The folder itself is locked, which leaves no file in the repository. Some network file systems cannot.
         let turn = fs_err::File::open(folder)?.into_file();
         if turn.lock().is_ok() {
-            files::sweep(folder)?;
+            files::remove_leftovers(folder)?;
         }
         let holds = match condition {
             Condition::None => true,

@@ -9,7 +9,7 @@ use super::{Condition, Store, Stored, content_type};
 use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Response, Url};
 use crate::net::retry::retry;
-use crate::sys::digest::{Hashing, Sha256};
+use crate::sys::digest::{HashingWriter, Sha256};
 
 pub struct Http {
     pub url: Url,
@@ -46,8 +46,8 @@ pub(super) fn saved(response: Response, to: &Path) -> Result<()> {
 
 /// Reads a file only to hash it.
 pub fn hashed(response: Response) -> Result<Option<Sha256>> {
-    let mut sink = Hashing::new(std::io::sink());
-    Ok(response.found()?.map(|response| response.copy_to(&mut sink)).transpose()?.map(|_| sink.finish().0))
+    let mut sink = HashingWriter::new(std::io::sink());
+    Ok(response.found()?.map(|response| response.copy_to(&mut sink)).transpose()?.map(|_| sink.finish().sha256))
 }
 
 impl Store for Http {

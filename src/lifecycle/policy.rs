@@ -11,9 +11,9 @@ use crate::config::definition::Count;
 use crate::config::support::{AXES, Policy, Record};
 use crate::plan::variant::Variant;
 use crate::plan::{Plan, title};
-use crate::sys::dotted::Dotted;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::text;
+use crate::sys::version::NumericVersion;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -66,21 +66,21 @@ impl Standing {
     }
 }
 
-pub fn months_after(date: Date, months: Option<Count>) -> Result<Date, Invalid> {
+pub fn months_after(date: Date, months: Option<Count>) -> Result<Date, ConfigError> {
     let months = months.map_or(0, |count| count.0);
     let later = jiff::Span::new().try_months(months).and_then(|span| date.checked_add(span));
     later.map_err(|_| {
-        Invalid::new(format!("{months} months after {date} is past the end of the calendar"))
+        ConfigError::new(format!("{months} months after {date} is past the end of the calendar"))
             .help("give [support] fewer months")
     })
 }
 
 /// Each axis's versions, the oldest first.
-pub fn judge(config: &Config, plan: &Plan, proofs: &Proofs<'_>, today: Date) -> Result<Vec<Standing>, Invalid> {
+pub fn judge(config: &Config, plan: &Plan, proofs: &Proofs<'_>, today: Date) -> Result<Vec<Standing>, ConfigError> {
     let mut all = Vec::new();
     for axis in AXES {
         let released = |version: &str| Some(config.catalog.axes.get(axis)?.last(version, |it| &it.released)?.0);
-        let number = |version: &str| version.parse::<Dotted>().ok();
+        let number = |version: &str| version.parse::<NumericVersion>().ok();
         let mut listed =
             text::unique(plan.variants.iter().filter_map(|variant| Some(variant.axes.get(axis)?.as_str())));
         listed.sort_by_key(|version| number(version));
@@ -136,7 +136,7 @@ fn by_rules(
     policy: Policy,
     released: &dyn Fn(&str) -> Option<Date>,
     today: Date,
-) -> Result<(State, String, Option<Date>), Invalid> {
+) -> Result<(State, String, Option<Date>), ConfigError> {
     let newer: Vec<&str> = listed.iter().copied().skip_while(|it| *it != version).skip(1).collect();
     let Some(next) = newer.first() else { return Ok((State::Supported, "it is the newest".to_owned(), None)) };
     let (major, mut against) = (|version: &str| version.split('.').next().unwrap_or_default().to_owned(), Vec::new());
@@ -167,7 +167,7 @@ fn by_rules(
     }
     if let Some(months) = policy.transition_months {
         let start = released(next).ok_or_else(|| {
-            Invalid::new(format!("`transition-months` needs the release date of {}", title(axis, next)))
+            ConfigError::new(format!("`transition-months` needs the release date of {}", title(axis, next)))
                 .help(format!("set `released = \"YYYY-MM\"` in [variants.{axis}.\"{next}\"]"))
         })?;
         let day = months_after(start, Some(months))?;

@@ -6,8 +6,8 @@ use crate::config::Config;
 use crate::config::definition::Arch;
 use crate::host::{Host, rule};
 use crate::plan::variant::Variant;
-use crate::sys::dotted::Dotted;
 use crate::sys::text;
+use crate::sys::version::NumericVersion;
 
 #[derive(Clone, Serialize)]
 pub struct Gpu {
@@ -28,13 +28,13 @@ pub fn known(config: &Config) -> Vec<Gpu> {
 }
 
 /// The GPU variant that a host gets from each driver on, the oldest driver first. The host lacks nothing else.
-pub fn by_driver<'a>(variants: &[&'a Variant], gpu: Arch) -> Vec<(Dotted, &'a Variant)> {
+pub fn by_driver<'a>(variants: &[&'a Variant], gpu: Arch) -> Vec<(NumericVersion, &'a Variant)> {
     let variants: Vec<&Variant> = variants.iter().copied().filter(|variant| variant.needs.gpu.is_some()).collect();
-    let mut drivers: Vec<&Dotted> =
+    let mut drivers: Vec<&NumericVersion> =
         variants.iter().flat_map(|it| &it.needs.gpu).flat_map(|gpu| [&gpu.native_driver, &gpu.ptx_driver]).collect();
     drivers.sort();
     drivers.dedup();
-    let best = |driver: &Dotted| {
+    let best = |driver: &NumericVersion| {
         let host = Host {
             platform: variants.iter().map(|variant| variant.platform).min()?,
             glibc: variants.iter().map(|variant| variant.needs.glibc.clone()).max(),

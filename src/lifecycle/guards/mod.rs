@@ -14,7 +14,8 @@ use self::directives::Directive;
 use self::expression::{Macro, tokens};
 use self::worlds::{World, Worlds};
 use crate::plan::variant::Variant;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
+use crate::sys::text_file;
 use crate::sys::{files, progress, text};
 
 const SOURCES: [&str; 15] =
@@ -35,7 +36,7 @@ pub struct Guard {
 /// `skipped` are folders that hold no sources of the project.
 pub fn find(dir: &Path, skipped: &[PathBuf], variants: &[&Variant]) -> Result<Vec<Guard>> {
     if !dir.exists() {
-        return Err(Invalid::new(format!("there is no folder {}", files::shown(dir)))
+        return Err(ConfigError::new(format!("there is no folder {}", files::display(dir)))
             .help("name the one that holds the sources")
             .into());
     }
@@ -54,12 +55,12 @@ pub fn find(dir: &Path, skipped: &[PathBuf], variants: &[&Variant]) -> Result<Ve
         if entry.metadata()?.len() > LIMIT {
             progress::warn(format!(
                 "{} is not searched for guards: it is over the limit of {}",
-                files::shown(entry.path()),
+                files::display(entry.path()),
                 text::size(LIMIT)
             ));
             continue;
         }
-        sources.insert(entry.path().to_owned(), directives::scan(&text::decode_lossy(&fs_err::read(entry.path())?)));
+        sources.insert(entry.path().to_owned(), directives::scan(&text_file::read_code(entry.path())?));
     }
     let worlds = Worlds::of(variants)?;
     let redefined = redefinitions(&sources, &worlds);
@@ -159,7 +160,7 @@ fn in_file(
             group.open = Some((guards.len(), (!value).then_some(directive.last_line + 1)));
             let spelled = format!("#{name} {}", text::one_line(&directive.rest));
             guards.push(Guard {
-                file: files::shown(path),
+                file: files::display(path),
                 line: directive.line,
                 directive: spelled,
                 value,

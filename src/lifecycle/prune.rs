@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::config::support::AXES;
 use crate::plan::variant::Variant;
 use crate::plan::{Plan, title};
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
 use crate::sys::text;
 
 pub struct Request {
@@ -48,7 +48,12 @@ impl Step {
     }
 }
 
-pub fn steps(config: &Config, plan: &Plan, standings: &[Standing], request: &Request) -> Result<Vec<Step>, Invalid> {
+pub fn steps(
+    config: &Config,
+    plan: &Plan,
+    standings: &[Standing],
+    request: &Request,
+) -> Result<Vec<Step>, ConfigError> {
     let named = request
         .named
         .iter()
@@ -83,7 +88,7 @@ pub fn steps(config: &Config, plan: &Plan, standings: &[Standing], request: &Req
     };
     if let Some(newest) = standings.iter().find(|it| it.newest && !is_left(it)) {
         let going = text::join(steps.iter().map(Step::title), ", ");
-        return Err(Invalid::new(format!(
+        return Err(ConfigError::new(format!(
             "retiring {going} would leave no variant of {}, and the newest is always kept",
             newest.title()
         ))
@@ -115,12 +120,12 @@ pub fn steps(config: &Config, plan: &Plan, standings: &[Standing], request: &Req
     Ok(steps)
 }
 
-fn find<'a>(config: &Config, standings: &'a [Standing], axis: &str, typed: &str) -> Result<&'a Standing, Invalid> {
+fn find<'a>(config: &Config, standings: &'a [Standing], axis: &str, typed: &str) -> Result<&'a Standing, ConfigError> {
     let version = config.catalog.axes.get(axis).and_then(|known| known.find(typed)).unwrap_or(typed);
     let own = || standings.iter().filter(|it| it.axis == axis);
     let listed = own().filter(|it| it.state != State::Dropped).map(|it| &it.version);
     own().find(|it| it.version == version).ok_or_else(|| {
-        Invalid::new(format!("[matrix] does not list {}", title(axis, typed)))
+        ConfigError::new(format!("[matrix] does not list {}", title(axis, typed)))
             .help(format!("it lists: {}", text::join(listed, ", ")))
     })
 }

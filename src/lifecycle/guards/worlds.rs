@@ -6,8 +6,8 @@ use std::path::Path;
 use super::expression::{Macro, evaluate, tokens};
 use crate::config::definition::Macros;
 use crate::plan::variant::{Part, Variant};
-use crate::sys::dotted::Dotted;
-use crate::sys::error::Invalid;
+use crate::sys::error::ConfigError;
+use crate::sys::version::NumericVersion;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Pass {
@@ -38,15 +38,17 @@ pub struct Worlds {
 
 /// A value's version, as exactly as its packages give it.
 fn version(part: &Part) -> Vec<i64> {
-    let Ok(value) = part.value.parse::<Dotted>() else { return Vec::new() };
+    let Ok(value) = part.value.parse::<NumericVersion>() else { return Vec::new() };
     let pinned = part.definition.packages.iter().flatten().filter_map(|spec| spec.text().split(' ').nth(1));
-    let exact =
-        pinned.into_iter().find(|it| it.parse::<Dotted>().is_ok_and(|it| it.refines(&value))).unwrap_or(&part.value);
+    let exact = pinned
+        .into_iter()
+        .find(|it| it.parse::<NumericVersion>().is_ok_and(|it| it.refines(&value)))
+        .unwrap_or(&part.value);
     exact.split('.').filter_map(|number| number.parse().ok()).collect()
 }
 
 impl Worlds {
-    pub fn of(variants: &[&Variant]) -> Result<Self, Invalid> {
+    pub fn of(variants: &[&Variant]) -> Result<Self, ConfigError> {
         let mut worlds = Self { all: BTreeSet::new(), of_headers: BTreeSet::new() };
         for variant in variants.iter().filter(|variant| variant.needs.gpu.is_some()) {
             let archs: Vec<Option<u32>> = variant.archs().iter().map(|arch| Some(arch.0)).collect();
@@ -110,10 +112,10 @@ fn is_asked_for(condition: &[&str], at: usize) -> bool {
     condition[..at].ends_with(&["defined"]) || condition[..at].ends_with(&["defined", "("])
 }
 
-fn value(part: &Part, pass: Pass, formula: &str) -> Result<Macro, Invalid> {
+fn value(part: &Part, pass: Pass, formula: &str) -> Result<Macro, ConfigError> {
     let (version, tokens, names) = (version(part), tokens(formula), ["major", "minor", "patch", "arch"]);
     if evaluate(&tokens, &|name| if names.contains(&name) { Macro::Is(1) } else { Macro::Unknown }).is_none() {
-        return Err(Invalid::new(format!("`{formula}` in the `macros` of {} is no formula", part.table()))
+        return Err(ConfigError::new(format!("`{formula}` in the `macros` of {} is no formula", part.table()))
             .help("compute with major, minor, patch and arch"));
     }
     let input = |name: &str| match pass {

@@ -14,8 +14,8 @@ use crate::plan::retirement::successor;
 use crate::plan::variant::Variant;
 use crate::sdk::lock::Lock;
 use crate::sdk::pins::{Pin, Pins};
-use crate::sys::dotted::Dotted;
 use crate::sys::text;
+use crate::sys::version::NumericVersion;
 
 #[derive(Serialize)]
 pub struct Cost {
@@ -46,8 +46,8 @@ pub struct Going {
 #[derive(Serialize)]
 pub struct Drivers {
     pub gpus: Vec<Gpu>,
-    pub from: Dotted,
-    pub below: Dotted,
+    pub from: NumericVersion,
+    pub below: NumericVersion,
 }
 
 #[derive(Serialize)]
@@ -139,7 +139,7 @@ impl Cost {
             let titles: Vec<String> =
                 versions().filter(|step| (step.action, step.removal) == (action, removal)).map(Step::title).collect();
             let (titles, [is, it]) =
-                (text::and(&titles), if titles.len() == 1 { ["is", "it"] } else { ["are", "them"] });
+                (text::join_with_and(&titles), if titles.len() == 1 { ["is", "it"] } else { ["are", "them"] });
             sentences.push(match action {
                 Action::Deprecate => {
                     format!("{titles} {is} deprecated, and will be removed on {}.", text::join(removal, ""))
@@ -154,7 +154,7 @@ impl Cost {
             let names = text::unique(
                 self.variants.iter().filter(|it| it.successor.as_ref() == Some(next)).map(|it| it.name.clone()),
             );
-            sentences.push(format!("Move from {} to {next}.", text::and(&names)));
+            sentences.push(format!("Move from {} to {next}.", text::join_with_and(&names)));
         }
         let when = if steps.iter().any(|step| step.action == Action::Deprecate) { "will then" } else { "now" };
         for variant in text::unique(self.moved_gpus.iter().map(|it| &it.variant)) {

@@ -1,0 +1,63 @@
+//! A key-value cache on disk, for results that are slow to compute. An entry that is lost or damaged costs only time.
+//!
+//! A key must contain everything that its value depends on, because nothing else invalidates an entry.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::digest::Sha256;
+use super::{files, jobs};
+
+static DIR: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// Sets the directory that holds the entries. With `None`, as at the start, nothing is cached.
+pub fn set_dir(dir: Option<PathBuf>) {
+    *jobs::lock(&DIR) = dir;
+}
+
+/// The value that is stored under `key`, if there is one and it is intact.
+pub fn get<T: DeserializeOwned>(key: &impl Serialize) -> Option<T> {
+    let path = entry_path(key)?;
+    let text = fs_err::read_to_string(&path).ok()?;
+    let (stored_checksum, json) = text.split_once(' ')?;
+    if stored_checksum != checksum(&path, json) {
+        return None;
+    }
+    serde_json::from_str(json).ok()
+}
+
+/// Stores `value` under `key`. A failure is ignored, so that a read-only cache still works.
+pub fn put(key: &impl Serialize, value: &impl Serialize) {
+    let Some(path) = entry_path(key) else { return };
+    let Ok(json) = serde_json::to_string(value) else { return };
+    let _ = files::write(&path, format!("{} {json}", checksum(&path, &json)));
+}
+
+/// The value that is stored under `key`, or else the result of `compute`, which is then stored.
+pub fn get_or_compute<T: Serialize + DeserializeOwned>(
+    key: &impl Serialize,
+    compute: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    if let Some(value) = get(key) {
+        return Ok(value);
+    }
+    let value = compute()?;
+    put(key, &value);
+    Ok(value)
+}
+
+/// The file of an entry, which is named by the digest of its key.
+fn entry_path(key: &impl Serialize) -> Option<PathBuf> {
+    let dir = jobs::lock(&DIR).clone()?;
+    let name = Sha256::of_value(key).ok()?;
+    Some(dir.join(name.to_string()))
+}
+
+/// The checksum that starts an entry. It covers the file's name, so an entry copied from another key is not believed.
+fn checksum(path: &Path, json: &str) -> String {
+    Sha256::of(format!("{} {json}", files::name(path))).short()
+}
