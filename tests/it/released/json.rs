@@ -276,18 +276,3 @@ fn timings_add_their_fields_to_a_document() {
     let project = projects::with_every_table();
     assert_snapshot!("timings", fields(&[document(&project, "sdk lock --timings")]));
 }
-
-#[test]
-fn an_archives_variant_json_keeps_its_fields() {
-    let project = projects::buildable();
-    let deprecation = "[support.cuda.'10.1']\ndeprecated = 2020-01-01\nremoval = 2020-07-01";
-    project.matrix(read(fixture("buildable.toml")) + deprecation);
-    with_driver(&project, OLD_DRIVER, "package").ok();
-    let mut documents = Vec::new();
-    for variant in ["cpu", "gpu-cu101"] {
-        let mut tar = Command::new("tar");
-        tar.args(["--to-stdout", "--wildcards", "-xf"]).arg(project.artifact("archive", variant));
-        documents.push(tar.arg("*/variant.json").ok().json());
-    }
-    assert_snapshot!("variant_json", fields(&documents));
-}

@@ -8,3 +8,6 @@ mod help;
 mod json;
 mod pipelines;
 mod projects;
+mod samples;
+mod stored;
+mod upgrading;

@@ -1,6 +1,9 @@
 //! The projects on which the released behaviour is checked.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 use crate::support::{Project, Run, read, repository, sh, stand_ins};
 
@@ -60,4 +63,14 @@ pub fn library_path_with_driver(project: &Project, version: &str) -> String {
     let stubs = project.path("toolkit/lib/stubs");
     let driver = project.driver(version, &[75]);
     format!("{}:{}", stubs.display(), driver.display())
+}
+
+/// Returns the digest of each tag in the `index.json` of an OCI layout.
+pub fn image_tags(index: &Value) -> BTreeMap<String, Value> {
+    let mut tags = BTreeMap::new();
+    for manifest in index["manifests"].as_array().unwrap() {
+        let tag = manifest["annotations"]["org.opencontainers.image.ref.name"].as_str().unwrap();
+        tags.insert(tag.to_owned(), manifest["digest"].clone());
+    }
+    tags
 }

@@ -1,0 +1,1 @@
+grep -q "stands for" "$XTASK_DIST_LIBRARY"
