@@ -68,7 +68,7 @@ fn a_release_may_break_only_with_a_new_soname() {
 }
 
 #[test]
-#[ignore = "needs abidiff and clang"]
+#[ignore = "needs abidiff, clang"]
 fn the_verdicts_are_abidiffs_and_do_not_depend_on_the_compiler() {
     let project = with_baseline();
     let by_gcc = read(project.path("abi.toml"));

@@ -20,7 +20,7 @@ fn newcomer() -> Project {
 }
 
 #[test]
-#[ignore = "needs the network"]
+#[ignore = "needs network"]
 fn the_readmes_three_commands_release_a_crate() {
     let project = newcomer();
     with_tool_on_path(&project, &readme_commands(3), env!("CARGO_BIN_EXE_xtask-dist").as_ref())
@@ -96,7 +96,7 @@ fn doctor_reports_everything_at_once() {
 }
 
 #[test]
-#[ignore = "compiles the tool anew, and needs the network"]
+#[ignore = "needs network"]
 fn full_an_installed_or_embedded_tool_releases_with_no_checkout_around() {
     let (tools, target) = (Project::bare(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("installs"));
     let script = r#"mkdir clone; git -C "$1" ls-files -z --cached --others --exclude-standard | tar -C "$1" --null -T - --ignore-failed-read -c | tar -C clone -x

@@ -69,7 +69,7 @@ fn uploads(portal: &Server) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs the network, gpg and Maven"]
+#[ignore = "needs network, python, gpg, maven"]
 fn a_release_is_one_signed_bundle_that_maven_can_read() {
     let (keyring, (project, portal)) =
         (Keyring::new(), publishing_to(&["PENDING", "VALIDATING", "VALIDATED", "PUBLISHED"], ""));
@@ -93,7 +93,7 @@ fn a_release_is_one_signed_bundle_that_maven_can_read() {
 }
 
 #[test]
-#[ignore = "needs the network and gpg"]
+#[ignore = "needs network, python, gpg"]
 fn centrals_rules_are_checked_before_anything_is_sent() {
     let (keyring, (project, portal)) = (Keyring::new(), publishing_to(&["FAILED"], ""));
     let release = |arguments: &str| {
@@ -111,7 +111,7 @@ fn centrals_rules_are_checked_before_anything_is_sent() {
 }
 
 #[test]
-#[ignore = "needs the network and gpg"]
+#[ignore = "needs network, python, gpg"]
 fn a_deployment_that_waits_for_its_owner_is_not_sent_twice() {
     let (keyring, (project, portal)) = (Keyring::new(), publishing_to(&["VALIDATED"], "auto-publish = false"));
     for _ in 0..2 {

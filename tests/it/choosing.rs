@@ -43,7 +43,7 @@ fn select_gives_each_host_of_the_file_its_variant() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn the_loaders_give_the_same_answers_and_reasons() {
     let (project, hosts) = (project(Project::pinned()), repository("tests/data/hosts.txt"));
     let expected = by_select(&project);

@@ -57,18 +57,18 @@ fn the_schema_and_the_manual_have_exactly_the_parsers_keys() {
 }
 
 #[test]
-#[ignore = "needs a JSON Schema validator"]
+#[ignore = "needs jsonschema"]
 fn the_schema_takes_real_files_and_refuses_a_wrong_one() {
     let project = Project::bare();
     project.write("schema.json", project.tool("schema").ok().stdout);
-    let script = "import glob, json, sys, tomllib
+    let script = "import glob, json, sys, tomli
 from jsonschema import Draft202012Validator as Validator
 schema = json.load(open('schema.json')); Validator.check_schema(schema)
-read = lambda path: tomllib.load(open(path, 'rb'))
+read = lambda path: tomli.load(open(path, 'rb'))
 Validator(schema).validate(read(sys.argv[1] + 'matrix.toml'))
 for path in glob.glob(sys.argv[1] + 'variants/*/*.toml'): Validator(schema).validate({'core': {}, 'variants': {'a': {'b': read(path)}}})
 print(Validator(schema).is_valid({'core': {'headers': 'one.h'}}))";
-    let mut python = std::process::Command::new(crate::support::clients::tool("clients/bin/python"));
+    let mut python = std::process::Command::new(crate::support::clients::tool("jsonschema/bin/python"));
     assert_eq!(python.current_dir(&project.dir).args(["-c", script]).arg(repository("")).ok().stdout, "False\n");
 }
 

@@ -235,14 +235,14 @@ fn survive(seeds: std::ops::Range<u64>) {
 }
 
 #[test]
-#[ignore = "needs the network and all four servers"]
+#[ignore = "needs network, nginx, pypiserver, docker-registry, minio"]
 fn a_rerun_after_faults_and_kills_gives_what_a_clean_publish_does() {
     survive(0..4);
 }
 
 /// Each seed is two interrupted runs and their rerun.
 #[test]
-#[ignore = "needs the network and all four servers"]
+#[ignore = "needs network, nginx, pypiserver, docker-registry, minio"]
 fn full_so_it_does_for_two_hundred_interrupted_runs() {
     survive(4..104);
 }

@@ -99,7 +99,7 @@ fn a_folder_stores_the_stages_of_a_clean_commit_and_damage_is_noticed() {
 }
 
 #[test]
-#[ignore = "needs MinIO"]
+#[ignore = "needs minio"]
 fn a_bucket_stores_stages() {
     let minio = Daemon::minio();
     shares_stages(&format!("kind = 's3'\nurl = '{}/releases'\n", minio.url()));
@@ -174,7 +174,7 @@ fn actionlint_accepts_the_workflow_for_the_repositorys_matrix() {
 }
 
 #[test]
-#[ignore = "needs the network and gitlab-ci-local"]
+#[ignore = "needs network, gitlab-ci-local"]
 fn the_gitlab_pipeline_gives_the_bytes_of_a_release_on_one_machine() {
     // The GPU runner has the toolkit and a driver, and no checkout.
     let (project, machine) = (Project::pinned(), Project::bare().with_toolkit());
@@ -186,8 +186,8 @@ fn the_gitlab_pipeline_gives_the_bytes_of_a_release_on_one_machine() {
     project.tool("ci generate --engine gitlab").ok();
     commit(&project);
     let path = [
-        tool("programs/bin"),
-        tool("node/node_modules/.bin"),
+        tool("nodejs/bin"),
+        tool("gitlab-ci-local/node_modules/.bin"),
         std::path::Path::new(env!("CARGO_BIN_EXE_xtask-dist")).with_file_name(""),
     ];
     let pipeline = |arguments: &str| {

@@ -13,7 +13,7 @@ echo "<project><modelVersion>4.0.0</modelVersion><groupId>org.example</groupId><
 </project>" > "$XTASK_DIST_OUT/pom.xml""#;
 
 #[test]
-#[ignore = "needs the network and Maven"]
+#[ignore = "needs network, jdk, maven"]
 fn a_frontends_jar_and_pom_are_published_with_the_natives_that_it_names() {
     let project = Project::pinned();
     project.write("front.sh", BUILD).write("target/front-0.9.0.jar", "of an earlier release");

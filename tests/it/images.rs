@@ -18,7 +18,7 @@ fn manifest(project: &Project, tag: &str) -> Value {
 }
 
 #[test]
-#[ignore = "needs the network, skopeo, umoci and runc"]
+#[ignore = "needs network, skopeo, umoci, runc"]
 fn variants_that_share_an_sdk_share_its_layer() {
     let project = Project::pinned().with_toolkit();
     project
@@ -59,7 +59,7 @@ fn make_base(project: &Project, marker: &str) {
 }
 
 #[test]
-#[ignore = "needs the network, docker-registry, skopeo, umoci and runc"]
+#[ignore = "needs network, docker-registry, skopeo, umoci, runc"]
 fn a_base_is_pinned_by_digest_and_left_untouched() {
     let (project, registry) = (Project::pinned().with_toolkit(), Daemon::registry_with("{}"));
     let reference = format!("127.0.0.1:{}/team/base:1", registry.port);

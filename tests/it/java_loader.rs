@@ -21,7 +21,7 @@ fn copies(machine: &Project) -> usize {
 }
 
 #[test]
-#[ignore = "needs the network and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn sixteen_jvms_make_one_copy_for_each_content() {
     let machine = Project::bare();
     let start =
@@ -46,7 +46,7 @@ fn sixteen_jvms_make_one_copy_for_each_content() {
 }
 
 #[test]
-#[ignore = "needs the network, a JDK and mount namespaces"]
+#[ignore = "needs network, pip, jdk, namespaces"]
 fn a_noexec_or_read_only_cache_is_passed_over_or_named() {
     let machine = Project::bare();
     for (option, cause) in [("noexec", "it is mounted noexec"), ("ro", "Read-only file system")] {
@@ -63,7 +63,7 @@ fn a_noexec_or_read_only_cache_is_passed_over_or_named() {
 }
 
 #[test]
-#[ignore = "needs the network and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn it_works_from_two_class_loaders_a_merged_jar_and_the_module_path() {
     let machine = Project::bare();
     let source = r#"import java.net.*; import java.util.*;
@@ -104,7 +104,7 @@ fn it_works_from_two_class_loaders_a_merged_jar_and_the_module_path() {
 }
 
 #[test]
-#[ignore = "needs the network and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn a_frontends_jni_library_links_to_the_core() {
     let machine = Project::bare();
     let source = r#"import java.nio.file.*; import local.demo.NativeLoader;
@@ -132,7 +132,7 @@ fn a_frontends_jni_library_links_to_the_core() {
 }
 
 #[test]
-#[ignore = "needs the network"]
+#[ignore = "needs network, pip"]
 fn the_foreign_function_api_finds_the_loaded_library() {
     let machine = Project::bare();
     let source = r#"import java.lang.foreign.*;

@@ -46,7 +46,7 @@ impl Released {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn with_no_gpu_cpu_loads_in_silence() {
     for mut loader in EXTERNAL.loaders(&[]) {
         assert_eq!(loader.ok().all(), "cpu\n");
@@ -54,7 +54,7 @@ fn with_no_gpu_cpu_loads_in_silence() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn a_driver_with_no_toolkit_is_seen_and_cuda_is_never_started() {
     let machine = Project::bare();
     for mut loader in BUNDLED.loaders(&[machine.driver("418.39", &[75, 80])]) {
@@ -69,7 +69,7 @@ fn a_driver_with_no_toolkit_is_seen_and_cuda_is_never_started() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn falling_back_on_a_machine_with_a_gpu_warns_once_with_the_reason() {
     let machine = Project::bare();
     for mut loader in BUNDLED.loaders(&[machine.driver("410.48", &[75])]) {
@@ -79,7 +79,7 @@ fn falling_back_on_a_machine_with_a_gpu_warns_once_with_the_reason() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn one_error_lists_all_missing_libraries_and_where_they_were_sought() {
     let machine = Project::bare();
     stand_ins::cudnn(&machine.path("lib"), "libcudnn.so.8", 8907);
@@ -97,7 +97,7 @@ fn one_error_lists_all_missing_libraries_and_where_they_were_sought() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn an_older_or_other_sdk_is_an_error_that_names_both_versions() {
     let machine = Project::bare();
     for (number, complaint) in
@@ -122,7 +122,7 @@ fn an_older_or_other_sdk_is_an_error_that_names_both_versions() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn a_bundled_library_wins_over_the_path_and_one_that_is_loaded_already_is_checked() {
     let machine = Project::bare();
     stand_ins::cudnn(&machine.path("lib"), "libcudnn.so.7", 7401);
@@ -139,7 +139,7 @@ fn a_bundled_library_wins_over_the_path_and_one_that_is_loaded_already_is_checke
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn an_override_loads_that_or_fails() {
     for mut loader in EXTERNAL.loaders(&[]) {
         loader.env("DEMO_VARIANT", "gpu").fails(1).says("has no variant gpu").says("gpu-cu101, cpu");
@@ -153,7 +153,7 @@ fn an_override_loads_that_or_fails() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip, jdk"]
 fn a_backend_of_another_version_is_never_loaded() {
     let newer = Project::pinned();
     newer.c_matrix("[image]\nenabled = false").tool("release --set-version 1.1.0").ok();
@@ -172,7 +172,7 @@ fn a_backend_of_another_version_is_never_loaded() {
 }
 
 #[test]
-#[ignore = "needs the network, pip, uv and a JDK"]
+#[ignore = "needs network, pip, uv"]
 fn removing_one_variants_wheel_leaves_the_other_whole() {
     let (home, index) = (Project::bare(), file_url(&BUNDLED.project.path("dist/repo/simple")));
     let uv =
@@ -199,7 +199,7 @@ fn removing_one_variants_wheel_leaves_the_other_whole() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and a JDK"]
+#[ignore = "needs network, pip"]
 fn explain_gives_each_variants_reason() {
     let machine = Project::bare();
     let ran = EXTERNAL
@@ -215,7 +215,7 @@ fn explain_gives_each_variants_reason() {
 }
 
 #[test]
-#[ignore = "needs the network and pip"]
+#[ignore = "needs pip, wheel"]
 fn a_wheel_can_require_the_vendors_wheels_and_finds_their_libraries() {
     let project = Project::bare().with_toolkit();
     project
@@ -239,7 +239,7 @@ fn a_wheel_can_require_the_vendors_wheels_and_finds_their_libraries() {
 }
 
 #[test]
-#[ignore = "needs Python 3.9 and Java 8"]
+#[ignore = "needs network, pip, python39, java8"]
 fn full_the_loaders_run_on_python_3_9_and_java_8() {
     let (machine, site) = (Project::bare(), BUNDLED.site.0.path());
     let driver = machine.driver("418.39", &[75]);

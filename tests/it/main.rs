@@ -1,6 +1,7 @@
 //! The tool as its users run it, judged by outside readers.
 //!
-//! A test that needs the network, a client or a server is `#[ignore]`d, and `ci/test` installs those and runs it.
+//! A test that needs the network, a client or a server says so as `#[ignore = "needs network, pip, jdk"]`, with names
+//! from `ci/harness/needs.py`. `ci/test` installs those and runs it.
 
 mod abi;
 mod adopting;

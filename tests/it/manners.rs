@@ -61,7 +61,7 @@ fn a_second_run_in_one_folder_waits_for_the_first() {
 }
 
 #[test]
-#[ignore = "needs mount namespaces"]
+#[ignore = "needs namespaces"]
 fn a_disk_with_no_room_is_foreseen_by_doctor_and_is_a_clear_error() {
     let project = Project::bare();
     project.c_matrix("[publish.small]\nkind = 'dir'\npath = 'small'").write("small/.keep", "").tool("package").ok();
@@ -96,7 +96,7 @@ fn a_closed_pipe_is_quiet_and_a_pipe_gets_no_colour() {
 }
 
 #[test]
-#[ignore = "needs Python"]
+#[ignore = "needs python"]
 fn no_color_turns_a_terminals_colour_off() {
     let project = Project::bare();
     let on_terminal = |no_color: &str| {

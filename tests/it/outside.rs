@@ -15,7 +15,7 @@ fn documented(text: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs the network"]
+#[ignore = "needs network, pip, jdk, pkg-config, podman"]
 fn rure_releases_from_init_and_its_own_c_tests_pass_against_both_libraries() {
     let project = Project::pinned();
     let fetch = r#"rm ./*; cargo init -q --lib --vcs none ../user; cd ../user; cargo add -q rure@0.2; cargo vendor -q
@@ -58,7 +58,7 @@ fn draws_on_the_gpu() {
 "#;
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network, pip, jdk, pkg-config"]
 fn full_a_crate_on_cudarc_builds_against_the_stub_and_is_untested() {
     let project = Project::pinned().with_crate(&[]);
     let dependency = "cudarc = { version = '0.19', optional = true, default-features = false, features = ['std', 'driver', 'curand', 'dynamic-linking'] }";
@@ -96,7 +96,7 @@ fn full_a_crate_on_cudarc_builds_against_the_stub_and_is_untested() {
 }
 
 #[test]
-#[ignore = "needs the network and CMake 3.28, and compiles for minutes"]
+#[ignore = "needs network, pip, jdk, jna, pkg-config, podman, cmake4"]
 fn full_lightgbm_builds_through_cmake_keeps_the_glibc_floor_and_answers() {
     let project = Project::pinned();
     project.sh("python3 -m pip download -q --no-deps --no-binary lightgbm lightgbm==4.7.0; mkdir source; tar -C source --strip-components 1 -xf lightgbm-*.tar.gz").ok();
@@ -106,7 +106,7 @@ fn full_lightgbm_builds_through_cmake_keeps_the_glibc_floor_and_answers() {
     );
     let mut release = project.matrix(documented("lightgbm")).tool("release --verify");
     release
-        .env("PATH", format!("{}:{}", tool("cmake/bin").display(), std::env::var("PATH").unwrap()))
+        .env("PATH", format!("{}:{}", tool("cmake4/bin").display(), std::env::var("PATH").unwrap()))
         .ok()
         .never_says("not checked");
     assert!(project.artifact("wheel", "cpu").to_str().unwrap().ends_with("manylinux_2_17_x86_64.whl"));

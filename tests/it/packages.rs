@@ -77,7 +77,7 @@ fn loaders_do_not_depend_on_which_variants_a_run_builds() {
 }
 
 #[test]
-#[ignore = "needs the network, pip, Maven, skopeo and pkg-config"]
+#[ignore = "needs network, pip, jdk, pkg-config, podman, skopeo"]
 fn a_users_text_stays_text() {
     const TEXT: &str = "R&D <b>\"x\" 'y' #1 \\ ${project.version} */ é\nName: evil\n\n</description>";
     let project = Project::pinned();
@@ -109,7 +109,7 @@ fn a_users_text_stays_text() {
 }
 
 #[test]
-#[ignore = "needs the network, pip and Maven"]
+#[ignore = "needs network, pip, jdk, maven"]
 fn versions_keep_their_order_in_python_and_maven() {
     let project = Project::pinned();
     project.c_matrix("[image]\nenabled = false");
@@ -140,7 +140,7 @@ fn versions_keep_their_order_in_python_and_maven() {
 }
 
 #[test]
-#[ignore = "needs the network, pip, a JVM, pkg-config and podman"]
+#[ignore = "needs network, pip, jdk, pkg-config, podman"]
 fn verify_runs_each_package_and_never_passes_what_it_could_not() {
     let project = Project::pinned().with_toolkit();
     project.c_matrix(GPU_MATRIX).tool("package").ok();
@@ -159,7 +159,7 @@ fn verify_runs_each_package_and_never_passes_what_it_could_not() {
 }
 
 #[test]
-#[ignore = "needs Julia"]
+#[ignore = "needs julia"]
 fn full_julia_installs_the_archive_from_the_artifacts_file() {
     let project = Project::bare().with_toolkit();
     project.c_matrix(GPU_MATRIX).tool("release").ok();
@@ -173,7 +173,7 @@ fn full_julia_installs_the_archive_from_the_artifacts_file() {
 }
 
 #[test]
-#[ignore = "needs the network, Gradle and Maven"]
+#[ignore = "needs network, gradle, maven"]
 fn full_gradle_resolves_what_maven_does() {
     let project = Project::pinned();
     project.c_matrix("[image]\nenabled = false").tool("release").ok();
@@ -195,7 +195,7 @@ fn full_gradle_resolves_what_maven_does() {
 }
 
 #[test]
-#[ignore = "needs 20 GB of disk, uv and a JDK"]
+#[ignore = "needs network, python, uv, jdk, disk-20gb"]
 fn full_a_member_over_4_gib_and_one_placed_past_it_make_a_valid_zip64() {
     let project = Project::pinned().with_toolkit();
     // Noise that repeats further apart than deflate can see, after the end of a library.

@@ -197,7 +197,7 @@ fn a_tested_version_is_not_dropped_for_one_that_never_passed() {
 }
 
 #[test]
-#[ignore = "needs the network, pip, a JVM and skopeo"]
+#[ignore = "needs network, pip, jdk, skopeo"]
 fn a_version_goes_from_supported_to_dropped_and_users_are_told_at_each_step() {
     let project = aging(Project::pinned());
     let driver = project.driver("418.39", &[75]);

@@ -37,7 +37,7 @@ fn is_settled(project: &Project, proxy: &Server) {
 const METADATA: &str = "org/example/demo-native/maven-metadata.xml";
 
 #[test]
-#[ignore = "needs the network, nginx and Maven"]
+#[ignore = "needs network, nginx, jdk, maven"]
 fn maven_reads_a_release_and_older_versions_never_take_its_place() {
     let nginx = Daemon::nginx();
     let proxy = Server::before(nginx.port);
@@ -75,7 +75,7 @@ fn maven_reads_a_release_and_older_versions_never_take_its_place() {
 }
 
 #[test]
-#[ignore = "needs the network, nginx and Maven"]
+#[ignore = "needs network, nginx, maven"]
 fn a_snapshots_classifiers_share_one_build_and_an_unchanged_one_sends_nothing() {
     let nginx = Daemon::nginx();
     let proxy = Server::before(nginx.port);
@@ -101,7 +101,7 @@ fn a_snapshots_classifiers_share_one_build_and_an_unchanged_one_sends_nothing() 
 }
 
 #[test]
-#[ignore = "needs the network and nginx"]
+#[ignore = "needs network, nginx"]
 fn metadata_that_another_publisher_overwrites_is_merged_again() {
     let nginx = Daemon::nginx();
     let (port, file, count) = (nginx.port, nginx.data().join(METADATA), AtomicUsize::new(0));
@@ -128,7 +128,7 @@ fn metadata_that_another_publisher_overwrites_is_merged_again() {
 }
 
 #[test]
-#[ignore = "needs the network and nginx"]
+#[ignore = "needs network, nginx"]
 fn a_redirect_to_another_origin_is_followed_without_credentials() {
     let nginx = Daemon::nginx();
     let (port, elsewhere) = (nginx.port, Server::before(nginx.port));
@@ -144,7 +144,7 @@ fn a_redirect_to_another_origin_is_followed_without_credentials() {
 }
 
 #[test]
-#[ignore = "needs the network, pypiserver, pip and uv"]
+#[ignore = "needs network, pypiserver, pip, uv"]
 fn pip_and_uv_read_an_index_that_lost_a_reply_and_asked_for_a_pause() {
     let index = Daemon::pypiserver();
     let (port, count) = (index.port, AtomicUsize::new(0));
@@ -250,7 +250,7 @@ fn version_at(registry: &Daemon, image: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs the network, docker-registry and skopeo"]
+#[ignore = "needs network, docker-registry, skopeo"]
 fn skopeo_reads_a_registry_whose_floating_tags_only_move_forward() {
     let registry = Daemon::registry();
     let proxy = Server::before(registry.port);
@@ -299,7 +299,7 @@ const TOKEN: &str = r#"cd "$1"; encode() { basenc --base64url -w0 | tr -d =; }; 
     printf '{"token":"%s"}' "$head.$body.$(printf %s "$head.$body" | openssl dgst -sha256 -sign key.pem | encode)""#;
 
 #[test]
-#[ignore = "needs the network, docker-registry and openssl"]
+#[ignore = "needs network, docker-registry, openssl"]
 fn a_push_outlives_an_expired_token_odd_answers_and_a_cut() {
     let keys = Project::bare();
     keys.sh("openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=issuer").ok();
@@ -335,7 +335,7 @@ fn a_push_outlives_an_expired_token_odd_answers_and_a_cut() {
 }
 
 #[test]
-#[ignore = "needs the network, MinIO, pip, Maven and runc"]
+#[ignore = "needs network, minio, pip, maven, skopeo, umoci, runc"]
 fn a_bucket_is_a_static_repository_with_the_tree_of_a_folder() {
     let minio = Daemon::minio();
     let proxy = Server::before(minio.port);
@@ -376,7 +376,7 @@ fn a_bucket_is_a_static_repository_with_the_tree_of_a_folder() {
 }
 
 #[test]
-#[ignore = "needs MinIO"]
+#[ignore = "needs minio"]
 fn instance_metadata_is_asked_only_when_the_destination_says_so() {
     let (minio, project) = (Daemon::minio(), Project::bare());
     let metadata =
@@ -413,7 +413,7 @@ fn a_server_that_never_answers_or_always_fails_is_given_up_on() {
 }
 
 #[test]
-#[ignore = "needs all four servers and 10 GB of disk"]
+#[ignore = "needs network, nginx, pypiserver, docker-registry, minio, python, disk-10gb"]
 fn full_a_gigabyte_is_published_in_under_200_mib_of_memory() {
     let (nginx, index, registry, minio) = (Daemon::nginx(), Daemon::pypiserver(), Daemon::registry(), Daemon::minio());
     let places =

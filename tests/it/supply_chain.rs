@@ -71,7 +71,7 @@ fn files_are_signed_by_the_users_key_and_a_good_signature_is_kept() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs and the CycloneDX library"]
+#[ignore = "needs network, cyclonedx"]
 fn the_sbom_is_valid_and_lists_crates_sdks_and_compilers_with_licences() {
     let script = "import json, sys
 from cyclonedx.schema import SchemaVersion
@@ -80,7 +80,7 @@ text = open(sys.argv[1]).read()
 assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None, JsonStrictValidator(SchemaVersion.V1_6).validate_str(text)
 for it in json.loads(text)['components']: print(it['purl'], it['licenses'])";
     let listed =
-        Command::new(tool("clients/bin/python")).args(["-c", script]).arg(RELEASE.0.artifact("sbom", "gpu-cu101")).ok();
+        Command::new(tool("cyclonedx/bin/python")).args(["-c", script]).arg(RELEASE.0.artifact("sbom", "gpu-cu101")).ok();
     let listed = listed
         .says("pkg:conda/cudatoolkit@10.1.243?")
         .says("pkg:conda/cudnn@7.6.5.32?")

@@ -21,7 +21,7 @@ fn unpacked() -> Project {
 }
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network"]
 fn the_release_has_every_format_and_is_honest_about_the_gpu() {
     let (project, table) = &*RELEASE;
     assert_eq!(strings(&project.json("dist/manifest.json")["variants"], "tests"), ["passed", "passed", "untested"]);
@@ -36,7 +36,7 @@ fn the_release_has_every_format_and_is_honest_about_the_gpu() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs, pip and auditwheel"]
+#[ignore = "needs network, pip, wheel, auditwheel"]
 fn pip_installs_wheels_that_multiply_and_auditwheel_agrees_with_their_tags() {
     for (extras, variant) in [("cpu", "cpu"), ("cpu,mkl,gpu-cu101", "mkl")] {
         assert_eq!(
@@ -63,7 +63,7 @@ fn pip_installs_wheels_that_multiply_and_auditwheel_agrees_with_their_tags() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs and pip"]
+#[ignore = "needs network, venv"]
 fn the_readmes_way_to_try_the_release_works() {
     let venv = tempfile::tempdir().unwrap();
     let script = format!("python3 -m venv \"$1\"; . \"$1/bin/activate\"\n{}", readme_commands(1));
@@ -71,7 +71,7 @@ fn the_readmes_way_to_try_the_release_works() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs, Maven and JNA"]
+#[ignore = "needs network, jdk, maven, jna"]
 fn maven_resolves_a_classifier_that_multiplies_in_a_jvm() {
     let (user, loader) = (Project::bare(), "dev.tensorcore:tensor-core-native:1.5.0");
     maven(&user.dir, &file_url(&RELEASE.0.path("dist/repo/maven")), &[loader, &format!("{loader}:linux-x86_64-mkl")])
@@ -84,7 +84,7 @@ fn maven_resolves_a_classifier_that_multiplies_in_a_jvm() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs and runc"]
+#[ignore = "needs network, skopeo, umoci, runc"]
 fn the_images_run_their_smoke_program() {
     for (tag, build) in [("1.5.0-cpu", "\"cpu\""), ("latest-gpu-cu101", "7605")] {
         run_image(&format!("oci:{}:{tag}", RELEASE.0.path("dist/repo/oci").display()))
@@ -95,7 +95,7 @@ fn the_images_run_their_smoke_program() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs, pkg-config and CMake"]
+#[ignore = "needs network, pkg-config, cmake"]
 fn c_programs_link_through_pkg_config_and_cmake() {
     let script = r#"export PKG_CONFIG_PATH=$PWD/core/lib/pkgconfig
         cc "$1/multiply.c" $(pkg-config --cflags --libs tensor-core) -o shared; LD_LIBRARY_PATH=core/lib ./shared
@@ -109,7 +109,7 @@ fn c_programs_link_through_pkg_config_and_cmake() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network"]
 fn the_library_runs_under_the_loader_of_glibc_2_17() {
     let script = r#"glibc=$(echo "$1"/packages/sysroot_linux-64-*/*/sysroot/lib64/libc-2.17.so); gcc=$(ls -d "$1"/packages/libgcc-*/lib | tr '\n' :)
         LD_DEBUG=libs "${glibc%/*}/ld-2.17.so" --library-path "${glibc%/*}:$gcc" "$2/tests/smoke-shared""#;
@@ -120,7 +120,7 @@ fn the_library_runs_under_the_loader_of_glibc_2_17() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network"]
 fn the_static_library_links_beside_another_rust_library() {
     let (user, other) = (unpacked(), Project::bare().with_crate(&[]));
     other.matrix(CRATE).edit(
@@ -135,7 +135,7 @@ fn the_static_library_links_beside_another_rust_library() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs, pip and clang"]
+#[ignore = "needs network, pip, gcc, clang"]
 fn a_plugin_that_is_built_once_from_the_wheel_loads_into_every_variant() {
     let (site, sdk) = (site("cpu,mkl,gpu-cu101"), sdk_path(&RELEASE.0, "gpu-cu101"));
     let flags = site.python().args(["-m", "tensor_core_native", "--cflags", "--libs"]).ok().stdout;
@@ -162,7 +162,7 @@ print(native.variant(), core.tc_tensor_data(c.c_void_p(core.tc_op_run(b'square',
 }
 
 #[test]
-#[ignore = "needs the real SDKs and gdb"]
+#[ignore = "needs network, gdb"]
 fn gdb_finds_the_symbols_of_the_shipped_library_by_build_id() {
     let script = r#"cc "$1" -I core/include -L core/lib -ltensor_core -Wl,-rpath,"$PWD/core/lib"
         gdb -batch -ex "set debug-file-directory $PWD/core/debug" -ex 'set breakpoint pending on' -ex 'break tc_op_run' -ex run -ex bt ./a.out"#;
@@ -170,7 +170,7 @@ fn gdb_finds_the_symbols_of_the_shipped_library_by_build_id() {
 }
 
 #[test]
-#[ignore = "needs the network and gdb"]
+#[ignore = "needs network, gdb, python"]
 fn debug_stops_in_a_kernel_that_python_calls_and_prints_the_tensor() {
     let project = Project::tensor_core("debug");
     let mut debug = project.tool("debug --variant cpu --break tensor_core::host::matmul --ex run --ex bt");
@@ -185,7 +185,7 @@ fn debug_stops_in_a_kernel_that_python_calls_and_prints_the_tensor() {
 }
 
 #[test]
-#[ignore = "needs the network and pip"]
+#[ignore = "needs network, pip"]
 fn the_example_frontend_is_released_and_a_broken_kernel_is_not() {
     let project = Project::tensor_core("frontend");
     let table = read(repository("examples/frontend/build.py"))

@@ -11,7 +11,7 @@ fn has_toolkit(project: &Project, variant: &str, cudart: &str, ptx: &str) {
 }
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network"]
 fn full_each_old_variant_links_its_own_toolkit() {
     let project = Project::tensor_core("old");
     project.tool("test --variant gpu-cu92,gpu-cu100,gpu-cu101-mkl --locked").ok();
@@ -23,7 +23,7 @@ fn full_each_old_variant_links_its_own_toolkit() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network, pip, jdk, pkg-config"]
 fn full_cuda_12_and_13_build_native_code_and_load_with_cudnn_9() {
     let project = Project::tensor_core("new");
     project
@@ -48,7 +48,7 @@ fn full_cuda_12_and_13_build_native_code_and_load_with_cudnn_9() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network"]
 fn full_the_cuda_10_2_and_11_8_definitions_build() {
     let project = Project::tensor_core("between");
     let core = read(project.path("matrix.toml")).split("[matrix]").next().unwrap().to_owned();
@@ -60,7 +60,7 @@ fn full_the_cuda_10_2_and_11_8_definitions_build() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network, g++"]
 fn full_a_crate_that_calls_nvcc_through_cc_builds_for_each_sm() {
     let project = Project::pinned().with_crate(&["cuda"]);
     project.edit("Cargo.toml", "[features]", "[build-dependencies]\ncc = '1'\n[features]");
@@ -94,7 +94,7 @@ fn full_a_crate_that_calls_nvcc_through_cc_builds_for_each_sm() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs, pip and runc"]
+#[ignore = "needs network, pip, jdk, pkg-config, podman, skopeo, umoci, runc"]
 fn full_dynamic_mkl_ships_the_kernels_that_it_opens_by_name() {
     let project = Project::tensor_core("dynamic");
     project.tool("release --variant mkl-dynamic --verify --locked").ok().never_says("not checked");
@@ -107,7 +107,7 @@ fn full_dynamic_mkl_ships_the_kernels_that_it_opens_by_name() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs and pip"]
+#[ignore = "needs network, pip"]
 fn full_a_bundled_wheel_loads_in_a_clean_environment_and_reports_its_cudnn() {
     let project = Project::tensor_core("bundled");
     project
@@ -121,7 +121,7 @@ fn full_a_bundled_wheel_loads_in_a_clean_environment_and_reports_its_cudnn() {
 }
 
 #[test]
-#[ignore = "needs the cross toolchain, qemu and skopeo"]
+#[ignore = "needs network, qemu, auditwheel, skopeo, umoci"]
 fn full_aarch64_is_cross_built_tested_under_qemu_and_joins_the_index() {
     let project = Project::tensor_core("arm");
     let variants = project.tool("release --variant cpu --platform all --json --locked").ok().json()["variants"].clone();
@@ -153,7 +153,7 @@ fn full_aarch64_is_cross_built_tested_under_qemu_and_joins_the_index() {
 }
 
 #[test]
-#[ignore = "needs the real SDKs"]
+#[ignore = "needs network"]
 fn full_two_clones_give_the_same_bytes() {
     let release = |folder: &str, setup: &str, jobs: u32| {
         let project = Project::tensor_core(folder);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use super::{Run, http, sh, write};
+use super::{http, write};
 
 pub const USER: &str = "publisher";
 pub const PASSWORD: &str = "correct-horse-battery";
@@ -25,11 +25,10 @@ impl Daemon {
         for _ in 0..5 {
             let (dir, port) =
                 (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
-            sh(
-                r#"cd "$1"; mkdir data; htpasswd -Bbc -C 4 passwords "$2" "$3"; htpasswd -mbc md5-passwords "$2" "$3""#,
-                [&dir.path(), &USER, &PASSWORD],
-            )
-            .ok();
+            fs_err::create_dir(dir.path().join("data")).unwrap();
+            // `htpasswd -B` and `htpasswd -m` made these of `USER` and `PASSWORD`.
+            write(dir.path().join("passwords"), include_str!("../../fixtures/servers/bcrypt.htpasswd"));
+            write(dir.path().join("md5-passwords"), include_str!("../../fixtures/servers/md5.htpasswd"));
             let log = fs_err::File::create(dir.path().join("log")).unwrap().into_file();
             let child = command(dir.path(), port)
                 .current_dir(dir.path())
