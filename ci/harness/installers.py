@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def run(*command: str | Path, cwd: Path | None = None, env: dict[str, str] | Non
     )
     if finished.returncode != 0:
         sys.stderr.write(finished.stdout.decode(errors="replace"))
-        finished.check_returncode()
+        raise subprocess.CalledProcessError(finished.returncode, shlex.join(str(word) for word in command))
 
 
 def succeeds(*command: str | Path) -> bool:

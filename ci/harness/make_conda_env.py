@@ -4,6 +4,7 @@ Usage: make_conda_env.py PREFIX CACHE SPEC...
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,5 @@ async def make(prefix: Path, cache: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(make(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+    # The work is done, and py-rattler's threads sometimes crash an interpreter that shuts down in order.
+    os._exit(0)

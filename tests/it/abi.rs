@@ -1,17 +1,11 @@
 //! The ABI gate.
 
-use crate::support::{Project, Run, read};
+use crate::support::{C_CORE, Project, Run, fixture, read};
 
-const HEADER: &str = "#include <stddef.h>
-typedef struct demo_handle demo_handle;
-typedef enum { DEMO_CPU, DEMO_GPU } demo_device;
-typedef struct { int rank; int flags; size_t shape[4]; unsigned low : 3, high : 5; float (*scale)(float); } demo_view;
-int demo_add(int a, int b);
-demo_handle *demo_open(const demo_view *view, demo_device device);
-void demo_close(demo_handle *handle);
-";
+/// The changes below edit this by its text, and `declare` takes each prototype from one line.
+const HEADER: &str = fixture!("abi/demo.h");
 
-/// Each edit of the header, whether it breaks callers, and what the refusal names.
+/// Each edit of the header as old and new text, and what the refusal names if it breaks callers.
 const CHANGES: [(&str, &str, Option<&str>); 14] = [
     ("void demo_close(demo_handle *handle);", "", Some("demo_close is removed")),
     ("int b)", "long b)", Some("demo_add was `fn(int, int) -> int`, and is `fn(int, long) -> int`")),
@@ -38,7 +32,7 @@ fn declare(project: &Project, header: &str) {
 
 fn with_baseline() -> Project {
     let project = Project::bare();
-    declare(project.matrix(crate::support::C_CORE.replace("smoke = \"smoke.c\"\n", "")), HEADER);
+    declare(project.matrix(C_CORE.replace("smoke = \"smoke.c\"\n", "")), HEADER);
     project.tool("abi check").fails(2).says("abi update");
     project.tool("abi update").ok();
     project
@@ -49,7 +43,10 @@ fn each_break_is_refused_by_name_and_nothing_else_is() {
     let project = with_baseline();
     for (old, new, named) in CHANGES {
         declare(&project, &HEADER.replace(old, new));
-        project.tool("abi check").ran().exits(named.is_some().into()).says(named.unwrap_or("keeps the C API of 1.0.0"));
+        match named {
+            Some(message) => project.tool("abi check").fails(1).says(message),
+            None => project.tool("abi check").ok().says("keeps the C API of 1.0.0"),
+        };
     }
 }
 

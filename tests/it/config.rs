@@ -2,16 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{C_CORE, Project, Run, read, repository, strings};
+use crate::support::{C_CORE, Project, Run, fixture, read, repository, strings};
 
 fn names(project: &Project, arguments: &str) -> Vec<String> {
     strings(&project.tool(&format!("list --json {arguments}")).ok().json()["variants"], "name")
-}
-
-fn with(matrix: &str) -> Project {
-    let project = Project::bare();
-    project.write("matrix.toml", format!("{C_CORE}{matrix}"));
-    project
 }
 
 #[test]
@@ -31,12 +25,12 @@ fn the_repositorys_matrix_lists_its_variants_offline() {
 
 #[test]
 fn with_no_matrix_table_there_is_one_variant() {
-    assert_eq!(names(&with(""), ""), ["cpu"]);
+    assert_eq!(names(&Project::unbuilt(""), ""), ["cpu"]);
 }
 
 #[test]
 fn variants_are_chosen_by_name_glob_and_short_form() {
-    let project = with("[matrix]\nbackend = ['cpu', 'gpu', 'gpu-mkl']\ncuda = [9, 10, 10.1]\ncudnn = [7]");
+    let project = Project::unbuilt(fixture!("config/short-forms.toml"));
     assert_eq!(names(&project, "--variant cu101mkl,cpu --variant cu92"), ["cpu", "gpu-cu92", "gpu-cu101-mkl"]);
     assert_eq!(names(&project, "--variant gpu-cu10?"), ["gpu-cu100", "gpu-cu101"]);
     project.tool("list --variant gpu-cu102").fails(2).says("did you mean `gpu-cu10");
@@ -44,57 +38,118 @@ fn variants_are_chosen_by_name_glob_and_short_form() {
 
 #[test]
 fn a_name_does_not_depend_on_what_else_is_listed() {
-    let gpu = "[matrix]\nbackend = ['gpu']\ncuda = ['10.2', '12.9']\n";
-    assert_eq!(names(&with(&format!("{gpu}cudnn = [8]")), ""), ["gpu-cu102-cudnn8", "gpu-cu129-cudnn8"]);
+    let gpu = fixture!("config/two-toolkits.toml");
+    assert_eq!(names(&Project::unbuilt(&format!("{gpu}cudnn = [8]")), ""), ["gpu-cu102-cudnn8", "gpu-cu129-cudnn8"]);
     assert_eq!(
-        names(&with(&format!("{gpu}cudnn = [7, 8, 9]")), ""),
+        names(&Project::unbuilt(&format!("{gpu}cudnn = [7, 8, 9]")), ""),
         ["gpu-cu102", "gpu-cu102-cudnn8", "gpu-cu129-cudnn8", "gpu-cu129"]
     );
-    assert_eq!(names(&with(&format!("{gpu}sm = [35, 80]")), ""), ["gpu-cu102-sm35", "gpu-cu129-sm80"]);
+    assert_eq!(names(&Project::unbuilt(&format!("{gpu}sm = [35, 80]")), ""), ["gpu-cu102-sm35", "gpu-cu129-sm80"]);
 }
 
 #[test]
 fn a_project_adds_axes_and_overlays_values() {
-    let project = with(
-        "[matrix]\nbackend = ['cpu', 'gpu']\ncuda = [10.1]\nsimd = ['plain', 'avx2']\nexclude = [{ backend = 'gpu', simd = 'avx2' }]\n[variants.cuda.10.1]\ndriver = '418.87'",
-    );
+    let project = Project::unbuilt(fixture!("config/own-axis.toml"));
     project.write("variants/simd/plain.toml", "label = ''").write("variants/simd/avx2.toml", "cpu-features = ['avx2']");
-    project.write("variants/cuda/10.1.toml", "driver = '1'\narchs = [75]");
+    project.write("variants/cuda/10.1.toml", fixture!("config/cuda-overlay.toml"));
     let listing = project.tool("list --json").ok().json();
     assert_eq!(strings(&listing["variants"], "name"), ["cpu", "cpu-avx2", "gpu-cu101"]);
     assert_eq!(listing["variants"][1]["needs"]["cpu_features"], json!(["avx2"]));
     let gpu = &listing["variants"][2]["needs"]["gpu"];
-    assert_eq!((&gpu["ptx_driver"], &gpu["ptx"]), (&json!("418.87"), &json!("7.5")));
+    assert_eq!(&gpu["ptx_driver"], &json!("418.87"));
+    assert_eq!(&gpu["ptx"], &json!("7.5"));
 }
 
 #[test]
 fn errors_point_at_the_line_and_suggest_the_fix() {
-    let gpu = "[matrix]\nbackend = ['gpu']\n";
+    let gpu = fixture!("config/gpu-backend.toml");
+    // What follows the ten lines of `C_CORE`, the line of the error, and its message.
     let cases = [
         ("smoek = 'x'", 11, "did you mean `smoke`?"),
         ("device_tests = 'x'", 11, "did you mean `device-tests`?"),
-        ("[matrix]\nbackend = ['cpu', 'mlk']", 12, "did you mean `mkl`?"),
-        ("[matrix]\nbackends = ['cpu']", 12, "did you mean `backend`?"),
-        ("[wheel]\nruntime = 'bundle'", 12, "did you mean `bundled`?"),
-        ("[variants.backend.gpu]\nfeature = []", 12, "did you mean `features`?"),
-        ("[variants.backend.gup]\nfeatures = []", 11, "did you mean `gpu`?"),
-        (&format!("{gpu}cuda = [10.1, 12.9]\ncudnn = [7]"), 13, "cuDNN 7 has no build for CUDA 12.9"),
+        (
+            "[matrix]
+             backend = ['cpu', 'mlk']",
+            12,
+            "did you mean `mkl`?",
+        ),
+        (
+            "[matrix]
+             backends = ['cpu']",
+            12,
+            "did you mean `backend`?",
+        ),
+        (
+            "[wheel]
+             runtime = 'bundle'",
+            12,
+            "did you mean `bundled`?",
+        ),
+        (
+            "[variants.backend.gpu]
+             feature = []",
+            12,
+            "did you mean `features`?",
+        ),
+        (
+            "[variants.backend.gup]
+             features = []",
+            11,
+            "did you mean `gpu`?",
+        ),
+        (
+            "[matrix]
+             backend = ['gpu']
+             cuda = [10.1, 12.9]
+             cudnn = [7]",
+            13,
+            "cuDNN 7 has no build for CUDA 12.9",
+        ),
         (&format!("{gpu}cuda = [10.10]"), 13, "unknown cuda `10.10`"),
         (&format!("{gpu}cuda = ['10.1.243']"), 13, "did you mean `10.1`?"),
-        ("[matrix]\ncuda = [10.1]", 12, "no listed backend uses `cuda`"),
-        ("[matrix]\nbackend = ['cpu', 'mkl']\nexclude = [{ backend = 'mkl' }]", 13, "this excludes it"),
-        ("[matrix]\nplatform = ['macos-aarch64']", 12, "is reserved"),
-        ("[publish.x]\nkind = 'maven'\npath = 'x'", 11, "write `url`"),
-        ("[publish.x]\nkind = 'pypi'\nurl = 'https://example.org'\nmax-size = 'large'", 14, "is no size"),
+        (
+            "[matrix]
+             cuda = [10.1]",
+            12,
+            "no listed backend uses `cuda`",
+        ),
+        (
+            "[matrix]
+             backend = ['cpu', 'mkl']
+             exclude = [{ backend = 'mkl' }]",
+            13,
+            "this excludes it",
+        ),
+        (
+            "[matrix]
+             platform = ['macos-aarch64']",
+            12,
+            "is reserved",
+        ),
+        (
+            "[publish.x]
+             kind = 'maven'
+             path = 'x'",
+            11,
+            "write `url`",
+        ),
+        (
+            "[publish.x]
+             kind = 'pypi'
+             url = 'https://example.org'
+             max-size = 'large'",
+            14,
+            "is no size",
+        ),
     ];
     for (matrix, line, message) in cases {
-        with(matrix).tool("list").fails(2).says(&format!("matrix.toml:{line}:")).says(message);
+        Project::unbuilt(matrix).tool("list").fails(2).says(&format!("matrix.toml:{line}:")).says(message);
     }
 }
 
 #[test]
 fn a_file_as_people_save_or_type_it_gives_the_same_variants() {
-    let project = with("[matrix]\nbackend = [\"cpu\", \"gpu\"]\ncuda = [\"10.1\"]\n");
+    let project = Project::unbuilt(fixture!("config/cpu-and-gpu.toml"));
     let clean = read(project.path("matrix.toml"));
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let typed = ["10.1", "[\"v10.1\"]", "[\"cu101\"]", "[10.1, \"10.1\"]"]
@@ -108,18 +163,14 @@ fn a_file_as_people_save_or_type_it_gives_the_same_variants() {
 
 #[test]
 fn two_variants_that_normalise_to_one_name_are_refused() {
-    let project =
-        with("[matrix]\nsimd = ['a', 'b']\n[variants.simd.a]\nlabel = 'v.2'\n[variants.simd.b]\nlabel = 'V_2'");
+    let project = Project::unbuilt(fixture!("config/colliding-labels.toml"));
     project.tool("list").fails(2).says("`cpu-v.2` and `cpu-V_2`");
-    with("[matrix]\nbackend = ['cpu', 'mkl']\n[wheel]\nvariant-name = '{name}-bin'")
-        .tool("list")
-        .fails(2)
-        .says("would both be the wheel");
+    Project::unbuilt(fixture!("config/colliding-wheels.toml")).tool("list").fails(2).says("would both be the wheel");
 }
 
 #[test]
 fn a_version_that_would_sort_wrongly_is_refused() {
-    let project = with("");
+    let project = Project::unbuilt("");
     project.tool("list --set-version 1.0.0-1").fails(2).says("would not sort `-1` before 1.0.0");
     project.tool("list --set-version 1.0.0+abc").fails(2).says("an image tag cannot hold `+`");
 }
@@ -131,7 +182,7 @@ fn a_matrix_past_the_limit_is_refused() {
     let lists: String = axes.iter().map(|axis| format!("{axis} = {values:?}\n")).collect();
     let tables: String =
         axes.iter().flat_map(|axis| values.iter().map(move |value| format!("[variants.{axis}.{value}]\n"))).collect();
-    with(&format!("[matrix]\n{lists}{tables}")).tool("list").fails(2).says("limit of 10000 variants");
+    Project::unbuilt(&format!("[matrix]\n{lists}{tables}")).tool("list").fails(2).says("limit of 10000 variants");
 }
 
 #[test]

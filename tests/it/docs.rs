@@ -1,6 +1,57 @@
 //! The manual's examples.
 
-use crate::support::{Project, Run, read, repository, sh};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::support::clients::tool;
+use crate::support::docs::code_blocks;
+use crate::support::{Project, Run, fixture, read, repository, sh};
+
+/// The pages of `docs/`.
+fn manual_pages() -> Vec<PathBuf> {
+    let files = fs_err::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "md")).collect()
+}
+
+/// The manual and the README.
+fn pages() -> Vec<PathBuf> {
+    [manual_pages(), vec![repository("README.md")]].concat()
+}
+
+/// Adds the keys of a TOML value, at any depth.
+fn collect_keys(value: &toml::Value, keys: &mut BTreeSet<String>) {
+    for (key, inner) in value.as_table().into_iter().flatten() {
+        keys.insert(key.clone());
+        collect_keys(inner, keys);
+    }
+}
+
+/// The key that a code span names: `key`, `key = value`, `[table] key`, or a table as `[key]` or `[key.NAME]`.
+fn key_of_span(span: &str) -> &str {
+    let key = span.split(" = ").next().unwrap();
+    match key.split_once("] ") {
+        Some((_table, key)) => key,
+        None if key.starts_with('[') => key[1..].split(['.', ']']).next().unwrap(),
+        None => key,
+    }
+}
+
+/// The keys that the manual names in a code span or sets in a TOML example. A word of its prose does not count.
+fn documented_keys() -> BTreeSet<String> {
+    let mut keys = BTreeSet::new();
+    for page in manual_pages() {
+        let text = read(page);
+        for example in code_blocks(&text, "toml") {
+            collect_keys(&toml::Value::Table(example.parse().unwrap()), &mut keys);
+        }
+        for prose in text.split("```").step_by(2) {
+            for span in prose.split('`').skip(1).step_by(2) {
+                keys.insert(key_of_span(span).to_owned());
+            }
+        }
+    }
+    keys
+}
 
 #[test]
 fn every_toml_example_is_a_valid_matrix_and_every_link_leads_somewhere() {
@@ -9,15 +60,15 @@ fn every_toml_example_is_a_valid_matrix_and_every_link_leads_somewhere() {
         .current_dir(&project.dir)
         .ok();
     let mut examples = 0;
-    for page in sh(r#"ls "$1"/README.md "$1"/docs/*.md"#, [&repository("")]).ok().stdout.lines() {
-        let text = read(page);
-        for example in text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            let core = if example.contains("[core]") { "" } else { "[core]\ncrate = '.'\n" };
+    for page in pages() {
+        let text = read(&page);
+        for example in code_blocks(&text, "toml") {
+            let core = if example.contains("[core]") { "" } else { "core.crate = '.'\n" };
             project.write("matrix.toml", format!("{core}{example}")).tool("list").ok();
             examples += 1;
         }
         for link in text.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap()) {
-            assert!(std::path::Path::new(page).with_file_name(link).exists(), "{page}: {link}");
+            assert!(page.with_file_name(link).exists(), "{}: {link}", page.display());
         }
     }
     assert!(examples >= 10);
@@ -25,7 +76,8 @@ fn every_toml_example_is_a_valid_matrix_and_every_link_leads_somewhere() {
 
 #[test]
 fn the_schema_and_the_manual_have_exactly_the_parsers_keys() {
-    let (project, manual) = (Project::bare(), sh(r#"cat "$1"/*.md"#, [&repository("docs")]).ok().stdout);
+    let project = Project::bare();
+    let documented = documented_keys();
     let schema = project.tool("schema").ok().json();
     let own = ["core", "sdk", "archive", "maven", "wheel", "image", "support", "ci", "sign"]
         .map(|it| (it, format!("/properties/{it}")));
@@ -48,10 +100,7 @@ fn the_schema_and_the_manual_have_exactly_the_parsers_keys() {
             "{table}"
         );
         for key in known {
-            assert!(
-                ["`", "\n", "[", "] "].iter().any(|before| manual.contains(&format!("{before}{key}"))),
-                "{table}: {key}"
-            );
+            assert!(documented.contains(key), "the manual does not name `{key}` of [{table}]");
         }
     }
 }
@@ -61,28 +110,21 @@ fn the_schema_and_the_manual_have_exactly_the_parsers_keys() {
 fn the_schema_takes_real_files_and_refuses_a_wrong_one() {
     let project = Project::bare();
     project.write("schema.json", project.tool("schema").ok().stdout);
-    let script = "import glob, json, sys, tomli
-from jsonschema import Draft202012Validator as Validator
-schema = json.load(open('schema.json')); Validator.check_schema(schema)
-read = lambda path: tomli.load(open(path, 'rb'))
-Validator(schema).validate(read(sys.argv[1] + 'matrix.toml'))
-for path in glob.glob(sys.argv[1] + 'variants/*/*.toml'): Validator(schema).validate({'core': {}, 'variants': {'a': {'b': read(path)}}})
-print(Validator(schema).is_valid({'core': {'headers': 'one.h'}}))";
-    let mut python = std::process::Command::new(crate::support::clients::tool("jsonschema/bin/python"));
+    let script = fixture!("docs/validate_schema.py");
+    let mut python = std::process::Command::new(tool("jsonschema/bin/python"));
     assert_eq!(python.current_dir(&project.dir).args(["-c", script]).arg(repository("")).ok().stdout, "False\n");
 }
 
 #[test]
 fn the_manual_names_every_command_and_flag() {
-    let (project, manual) = (Project::bare(), read(repository("docs/commands.md")));
-    let help = project.tool("--help").ok().stdout;
-    let commands =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
-    for command in commands.filter(|command| *command != "help") {
+    let project = Project::bare();
+    let manual = read(repository("docs/commands.md"));
+    let words: BTreeSet<&str> = manual.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
+    for command in project.command_names() {
         assert!(manual.contains(&format!("`{command}")), "{command}");
         let help = project.tool(&format!("{command} --help")).ok().stdout;
         for flag in help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()) {
-            assert!(manual.contains(&format!("--{flag}")), "{command} --{flag}");
+            assert!(words.contains(format!("--{flag}").as_str()), "{command} --{flag}");
         }
     }
 }

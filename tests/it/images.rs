@@ -5,42 +5,38 @@ use serde_json::Value;
 use crate::support::clients::{run_image, skopeo};
 use crate::support::servers::Daemon;
 use crate::support::stand_ins::GPU_MATRIX;
-use crate::support::{Project, Run, read, strings};
+use crate::support::{Project, Run, fill, fixture, read, strings};
 
-const ONLY_IMAGES: &str = "[maven]\nenabled = false\n[wheel]\nenabled = false\n[archive]\nenabled = false\n";
+const ONLY_IMAGES: &str = fixture!("images/only-images.toml");
 
-fn local(project: &Project, tag: &str) -> String {
+fn local_image(project: &Project, tag: &str) -> String {
     format!("oci:{}:{tag}", project.path("dist/repo/oci").display())
 }
 
 fn manifest(project: &Project, tag: &str) -> Value {
-    skopeo().args(["inspect", "--raw", &local(project, &format!("{tag}-linux-x86_64"))]).ok().json()
+    skopeo().args(["inspect", "--raw", &local_image(project, &format!("{tag}-linux-x86_64"))]).ok().json()
 }
 
 #[test]
 #[ignore = "needs network, skopeo, umoci, runc"]
 fn variants_that_share_an_sdk_share_its_layer() {
     let project = Project::pinned().with_toolkit();
-    project
-        .c_matrix(
-            GPU_MATRIX.replace("cudnn = [\"7\"]", "cudnn = [7]\nkit = ['a', 'b']")
-                + "[variants.kit]\na = {}\nb = {}\n"
-                + ONLY_IMAGES,
-        )
-        .tool("release")
-        .ok();
+    project.c_matrix(format!("{GPU_MATRIX}{}{ONLY_IMAGES}", fixture!("matrix/two-kits.toml")));
+    project.edit("matrix.toml", "cudnn =", "kit = ['a', 'b']\ncudnn =").tool("release").ok();
     let [a, b] =
         ["a", "b"].map(|kit| strings(&manifest(&project, &format!("1.0.0-gpu-cu101-{kit}"))["layers"], "digest"));
-    assert!(a.len() == 3 && a[..2] == b[..2] && a[2] != b[2], "{a:?} {b:?}");
+    assert!(a.len() == 3, "{a:?} {b:?}");
+    assert!(a[..2] == b[..2], "{a:?} {b:?}");
+    assert!(a[2] != b[2], "{a:?} {b:?}");
 
-    let image = skopeo().args(["inspect", &local(&project, "latest-gpu-cu101-a")]).ok().json();
+    let image = skopeo().args(["inspect", &local_image(&project, "latest-gpu-cu101-a")]).ok().json();
     for pair in
         ["NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility", "NVIDIA_REQUIRE_CUDA=cuda>=10.1"]
     {
         assert!(image["Env"].as_array().unwrap().contains(&pair.into()), "{image}");
     }
     assert_eq!(image["Labels"]["xtask-dist.tests"], "untested");
-    assert_eq!(run_image(&local(&project, "1.0.0-gpu-cu101-a")).exits(0).stdout, "sum 5\n");
+    assert_eq!(run_image(&local_image(&project, "1.0.0-gpu-cu101-a")).exits(0).stdout, "sum 5\n");
     skopeo()
         .arg("inspect")
         .arg(format!("docker-archive:{}", project.artifact("image", "cpu-a").display()))
@@ -50,18 +46,15 @@ fn variants_that_share_an_sdk_share_its_layer() {
 
 /// A base in `base/` like a distribution's: `/lib64` is a link, and `/opt` has its own owner.
 fn make_base(project: &Project, marker: &str) {
-    let script = r#"rm -rf root base; mkdir -p root/usr/lib root/opt; ln -s usr/lib root/lib64; ln -s usr/lib root/lib
-        cp -L /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/libc.so.6 root/usr/lib; echo "$MARKER" > root/marker
-        tar -C root --owner 7 --group 7 -cf layer.tar .
-        umoci init --layout base; umoci new --image base:1; umoci raw add-layer --image base:1 layer.tar
-        umoci config --image base:1 --config.env LD_LIBRARY_PATH=/usr/lib --config.env KEPT=1 --config.user 7:7"#;
+    let script = fixture!("images/make-base.sh");
     project.sh(script).env("MARKER", marker).ok();
 }
 
 #[test]
 #[ignore = "needs network, docker-registry, skopeo, umoci, runc"]
 fn a_base_is_pinned_by_digest_and_left_untouched() {
-    let (project, registry) = (Project::pinned().with_toolkit(), Daemon::registry_with("{}"));
+    let project = Project::pinned().with_toolkit();
+    let registry = Daemon::registry_with("{}");
     let reference = format!("127.0.0.1:{}/team/base:1", registry.port);
     let push = |marker: &str| {
         make_base(&project, marker);
@@ -73,35 +66,30 @@ fn a_base_is_pinned_by_digest_and_left_untouched() {
     };
     let first = push("first");
     project
-        .c_matrix(format!("{GPU_MATRIX}{ONLY_IMAGES}[image]\nbase = {{ '*' = '{reference}', 'gpu-*' = 'oci:base:1' }}"))
+        .c_matrix(format!(
+            "{GPU_MATRIX}{ONLY_IMAGES}{}",
+            fill(fixture!("images/bases.toml"), &[("reference", &reference)])
+        ))
         .tool("release")
         .ok();
     assert!(read(project.path("matrix.lock")).contains(&first["Digest"].as_str().unwrap()[7..]));
 
     for tag in ["1.0.0-cpu", "1.0.0-gpu-cu101"] {
         let ours = manifest(&project, tag);
-        assert!(
-            ours["layers"][0]["digest"] == first["Layers"][0] && !ours.to_string().contains("vnd.docker"),
-            "{ours}"
-        );
-        assert_eq!(run_image(&local(&project, tag)).exits(0).stdout, "sum 5\n");
+        assert!(ours["layers"][0]["digest"] == first["Layers"][0], "{ours}");
+        assert!(!ours.to_string().contains("vnd.docker"), "{ours}");
+        assert_eq!(run_image(&local_image(&project, tag)).exits(0).stdout, "sum 5\n");
     }
     let config = skopeo()
-        .args(["inspect", "--config", &local(&project, "1.0.0-cpu")])
+        .args(["inspect", "--config", &local_image(&project, "1.0.0-cpu")])
         .ok()
         .says("LD_LIBRARY_PATH=/opt/demo/lib:/usr/lib")
         .says("KEPT=1")
         .json();
     assert_eq!(config["config"]["User"], "7:7");
     let own = manifest(&project, "1.0.0-cpu")["layers"][1]["digest"].as_str().unwrap()[7..].to_owned();
-    assert!(
-        project
-            .sh(&format!("tar tf dist/repo/oci/blobs/sha256/{own}"))
-            .ok()
-            .stdout
-            .lines()
-            .all(|name| name.starts_with("opt/demo/"))
-    );
+    let members = project.sh(&format!("tar tf dist/repo/oci/blobs/sha256/{own}")).ok().stdout;
+    assert!(members.lines().all(|name| name.starts_with("opt/demo/")), "{members}");
 
     let second = push("second");
     project.tool("release --variant cpu").ok();

@@ -2,34 +2,38 @@
 //!
 //! A test that needs the network, a client or a server says so as `#[ignore = "needs network, pip, jdk"]`, with names
 //! from `ci/harness/needs.py`. `ci/test` installs those and runs it.
+//!
+//! The sources, scripts and TOML that the tests give to the tool are files in `tests/fixtures/`. `fill` replaces their
+//! `@name@`s. A name ends in `.in` where Cargo, a compiler or a linter must not take the file as it stands.
 
 mod abi;
-mod adopting;
 mod audit;
-mod building;
-mod central;
-mod choosing;
+mod build;
+mod ci_pipelines;
 mod config;
+mod config_fuzzing;
 mod docs;
-mod faults;
-mod fleet;
+mod doctor;
 mod frontends;
-mod guards;
 mod images;
-mod java_loader;
-mod loading;
-mod manners;
-mod outside;
+mod incremental;
+mod init;
+mod installation;
+mod interruption;
+mod lifecycle;
+mod loaders;
 mod packages;
-mod publishing;
+mod parallel_builds;
+mod publish;
 mod released;
-mod rerunning;
-mod retiring;
+mod sbom;
 mod sdk;
-mod services;
-mod side_by_side;
-mod supply_chain;
+mod selection;
+mod stages;
 mod support;
 mod tensor_core;
-mod testing;
+mod terminal;
+mod test_evidence;
+mod third_party_cores;
 mod toolkits;
+mod verify;

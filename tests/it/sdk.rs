@@ -8,9 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::support::http::{Request, Server, answer};
-use crate::support::{Project, Run, Seeded, read, sha256, snapshot, stand_ins, write};
-
-const PACKAGE: &str = "[variants.backend.cpu]\npackages = ['kit']\n";
+use crate::support::{Project, Run, Seeded, fill, fixture, read, sha256, snapshot, stand_ins, write};
 
 /// Each member is a name and either content or, after `->`, a link's target.
 fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
@@ -37,7 +35,8 @@ fn channel(project: &Project, versions: &[&str]) {
         let noise: Vec<u8> = (0..200_000).map(|_| random.below(256) as u8).collect();
         let members =
             [("share/version", version.as_bytes()), ("share/noise", &noise), ("info/licenses/LICENSE", b"Kit")];
-        let (file, mut bytes) = (format!("kit-{version}-0.tar.bz2"), Vec::new());
+        let file = format!("kit-{version}-0.tar.bz2");
+        let mut bytes = Vec::new();
         std::io::copy(&mut bzip2::read::BzEncoder::new(&tar(&members)[..], bzip2::Compression::fast()), &mut bytes)
             .unwrap();
         let path = project.path(&format!("mirror/conda-forge/linux-64/{file}"));
@@ -61,21 +60,24 @@ fn serve(root: &Path, request: &Request) -> Vec<u8> {
 
 /// `fault` may change the answer to the nth download of a package.
 fn mirrored(fault: impl Fn(usize, Vec<u8>) -> Vec<u8> + Send + Sync + 'static) -> (Project, Server) {
-    let (project, count) = (Project::bare(), AtomicUsize::new(0));
+    let project = Project::bare();
+    let count = AtomicUsize::new(0);
     channel(&project, &["1.9", "1.10"]);
     let root = project.path("mirror");
     let server = Server::start(move |request| match serve(&root, request) {
         whole if request.path.ends_with(".bz2") => fault(count.fetch_add(1, Ordering::Relaxed), whole),
         index => index,
     });
-    project.c_matrix(format!("[sdk]\nmirror = '{}'\n{PACKAGE}", server.url()));
+    project.c_matrix(fill(fixture!("sdk/mirrored-kit.toml"), &[("url", &server.url())]));
     (project, server)
 }
 
+/// The versions of `kit` in the cache, run together.
 fn cached_version(project: &Project) -> String {
     project.sh("cat \"$CACHE\"/prefixes/*/share/version").env("CACHE", &project.cache).ok().stdout
 }
 
+/// The `Range` header of each download of a package since the last call.
 fn downloads(server: &Server) -> Vec<Option<String>> {
     server
         .take_log()
@@ -91,10 +93,9 @@ fn the_lock_pins_the_newest_by_channel_name_and_keeps_it() {
     project.tool("sdk fetch --locked").fails(1).says("--locked forbids");
     project.tool("sdk lock").ok();
     let lock = read(project.path("matrix.lock"));
-    assert!(
-        lock.contains("linux-64/kit-1.10-0.tar.bz2") && lock.contains("conda-forge") && !lock.contains("127.0.0.1"),
-        "{lock}"
-    );
+    assert!(lock.contains("linux-64/kit-1.10-0.tar.bz2"), "{lock}");
+    assert!(lock.contains("conda-forge"), "{lock}");
+    assert!(!lock.contains("127.0.0.1"), "{lock}");
 
     channel(&project, &["1.10", "2.0"]);
     server.take_log();
@@ -103,7 +104,8 @@ fn the_lock_pins_the_newest_by_channel_name_and_keeps_it() {
         server.take_log().iter().map(|it| it.path.as_str()).collect::<Vec<_>>(),
         ["/conda-forge/linux-64/kit-1.10-0.tar.bz2"]
     );
-    assert_eq!((read(project.path("matrix.lock")), cached_version(&project).as_str()), (lock, "1.10"));
+    assert_eq!(read(project.path("matrix.lock")), lock);
+    assert_eq!(cached_version(&project).as_str(), "1.10");
     project.tool("sdk lock --update").ok();
     assert!(read(project.path("matrix.lock")).contains("kit-2.0-0"));
 }
@@ -130,7 +132,7 @@ fn a_cut_download_goes_on_where_it_stopped() {
 }
 
 #[test]
-fn other_bytes_than_the_pinned_never_enter_the_cache() {
+fn a_download_that_does_not_match_its_pin_never_enters_the_cache() {
     let (project, _server) = mirrored(|nth, mut whole| {
         whole[5000] ^= u8::from(nth == 0);
         whole
@@ -161,11 +163,12 @@ fn runs_that_share_a_cache_download_once_and_outlive_a_killed_one() {
         killed.kill().unwrap();
     });
     killed.wait().unwrap();
-    assert_eq!((downloads(&server).len(), cached_version(&project).as_str()), (2, "1.10"));
+    assert_eq!(downloads(&server).len(), 2);
+    assert_eq!(cached_version(&project).as_str(), "1.10");
 }
 
 #[test]
-fn a_damaged_cache_mends_itself() {
+fn a_damaged_cache_repairs_itself() {
     let (project, _server) = mirrored(|_, whole| whole);
     project.tool("sdk fetch").ok();
     for damage in [
@@ -198,10 +201,7 @@ fn gc_frees_only_what_the_matrix_no_longer_needs() {
 fn from_archive(members: &[(&str, &[u8])]) -> Project {
     let project = Project::bare();
     project.write("kit.tar", tar(members)).sh("gzip kit.tar").ok();
-    project.c_matrix(format!(
-        "[variants.backend.cpu]\nurl = 'kit.tar.gz'\nsha256 = '{}'",
-        sha256(project.path("kit.tar.gz"))
-    ));
+    project.c_matrix(fill(fixture!("sdk/archive.toml"), &[("sha256", &sha256(project.path("kit.tar.gz")))]));
     project
 }
 
@@ -244,5 +244,5 @@ fn an_installed_toolkit_must_be_the_listed_version() {
         .env("KIT", project.path("toolkit"))
         .fails(2)
         .says("holds version 10.0.130, not CUDA 10.1");
-    project.c_matrix("[matrix]\nbackend = ['gpu']\ncuda = ['9.0']").tool("build").fails(1).says("set `path`");
+    project.c_matrix(fixture!("sdk/unpackaged-cuda.toml")).tool("build").fails(1).says("set `path`");
 }

@@ -2,19 +2,21 @@
 
 use std::process::Command;
 
-use crate::support::clients::{PYTHON, Site, clean, file_url, jars_in, java, maven, run_image};
-use crate::support::real::{RELEASE, readme_commands, sdk_path};
-use crate::support::{CRATE, Project, Run, read, repository, sh, strings};
+use crate::support::clients::{JNA, PYTHON, Site, clean, file_url, jars_in, java, maven, run_image};
+use crate::support::docs::readme_commands;
+use crate::support::real::{RELEASE, Release, sdk_path};
+use crate::support::{CRATE, Project, Run, fixture, read, repository, sh, strings};
 
 const PRODUCT: &str = "[58.0, 64.0, 139.0, 154.0]";
 
 fn site(extras: &str) -> Site {
-    Site::install(&file_url(&RELEASE.0.path("dist/repo/simple")), &[&format!("tensor-core-native[{extras}]")])
+    Site::install(&file_url(&RELEASE.project.path("dist/repo/simple")), &[&format!("tensor-core-native[{extras}]")])
 }
 
 /// A folder with the `cpu` archive and its symbols unpacked into `core/`.
 fn unpacked() -> Project {
-    let (user, project) = (Project::bare(), &RELEASE.0);
+    let user = Project::bare();
+    let project = &RELEASE.project;
     let script = r#"mkdir core; for archive; do tar -C core --strip-components 1 -xf "$archive"; done"#;
     sh(script, [&project.artifact("archive", "cpu"), &project.artifact("debug", "cpu")]).current_dir(&user.dir).ok();
     user
@@ -23,9 +25,10 @@ fn unpacked() -> Project {
 #[test]
 #[ignore = "needs network"]
 fn the_release_has_every_format_and_is_honest_about_the_gpu() {
-    let (project, table) = &*RELEASE;
+    let Release { project, table } = &*RELEASE;
     assert_eq!(strings(&project.json("dist/manifest.json")["variants"], "tests"), ["passed", "passed", "untested"]);
-    assert!(table.matches("archive jar wheel image").count() == 3 && table.contains("need a GPU"), "{table}");
+    assert!(table.matches("archive jar wheel image").count() == 3, "{table}");
+    assert!(table.contains("need a GPU"), "{table}");
     let library = project.stage("gpu-cu101").join("lib/libtensor_core.so");
     sh(r#"readelf -d "$1"; grep -ao '\.version 6\.[0-9]' "$1" | sort -u | xargs"#, [&library])
         .ok()
@@ -43,7 +46,7 @@ fn pip_installs_wheels_that_multiply_and_auditwheel_agrees_with_their_tags() {
             site(extras).python().arg(repository("examples/python/multiply.py")).ok().all(),
             format!("{variant} {PRODUCT}\n")
         );
-        let wheel = RELEASE.0.artifact("wheel", variant);
+        let wheel = RELEASE.project.artifact("wheel", variant);
         let shown = Command::new("auditwheel")
             .arg("show")
             .arg(&wheel)
@@ -52,11 +55,8 @@ fn pip_installs_wheels_that_multiply_and_auditwheel_agrees_with_their_tags() {
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" ");
-        assert!(
-            shown.contains("platform tag: \"manylinux_2_17_x86_64\"")
-                && wheel.to_str().unwrap().ends_with("manylinux_2_17_x86_64.whl"),
-            "{shown}"
-        );
+        assert!(shown.contains("platform tag: \"manylinux_2_17_x86_64\""), "{shown}");
+        assert!(wheel.to_str().unwrap().ends_with("manylinux_2_17_x86_64.whl"), "{shown}");
         // It checks each hash of RECORD.
         Command::new("wheel").arg("unpack").arg(&wheel).arg("--dest").arg(tempfile::tempdir().unwrap().path()).ok();
     }
@@ -66,17 +66,23 @@ fn pip_installs_wheels_that_multiply_and_auditwheel_agrees_with_their_tags() {
 #[ignore = "needs network, venv"]
 fn the_readmes_way_to_try_the_release_works() {
     let venv = tempfile::tempdir().unwrap();
-    let script = format!("python3 -m venv \"$1\"; . \"$1/bin/activate\"\n{}", readme_commands(1));
-    sh(&script, [&venv.path()]).current_dir(&RELEASE.0.dir).ok().says(&format!("cpu {PRODUCT}"));
+    let script =
+        format!("python3 -m venv \"$1\"; . \"$1/bin/activate\"\n{}", readme_commands("examples/python/multiply.py"));
+    sh(&script, [&venv.path()]).current_dir(&RELEASE.project.dir).ok().says(&format!("cpu {PRODUCT}"));
 }
 
 #[test]
 #[ignore = "needs network, jdk, maven, jna"]
 fn maven_resolves_a_classifier_that_multiplies_in_a_jvm() {
-    let (user, loader) = (Project::bare(), "dev.tensorcore:tensor-core-native:1.5.0");
-    maven(&user.dir, &file_url(&RELEASE.0.path("dist/repo/maven")), &[loader, &format!("{loader}:linux-x86_64-mkl")])
-        .ok();
-    let jars = [jars_in(&user.path("jars")), vec!["/usr/share/java/jna.jar".into()]].concat();
+    let user = Project::bare();
+    let loader = "dev.tensorcore:tensor-core-native:1.5.0";
+    maven(
+        &user.dir,
+        &file_url(&RELEASE.project.path("dist/repo/maven")),
+        &[loader, &format!("{loader}:linux-x86_64-mkl")],
+    )
+    .ok();
+    let jars = [jars_in(&user.path("jars")), vec![JNA.into()]].concat();
     assert_eq!(
         java(&user.dir, &jars).arg(repository("examples/java/Multiply.java")).ok().stdout,
         format!("mkl {PRODUCT}\n")
@@ -87,7 +93,7 @@ fn maven_resolves_a_classifier_that_multiplies_in_a_jvm() {
 #[ignore = "needs network, skopeo, umoci, runc"]
 fn the_images_run_their_smoke_program() {
     for (tag, build) in [("1.5.0-cpu", "\"cpu\""), ("latest-gpu-cu101", "7605")] {
-        run_image(&format!("oci:{}:{tag}", RELEASE.0.path("dist/repo/oci").display()))
+        run_image(&format!("oci:{}:{tag}", RELEASE.project.path("dist/repo/oci").display()))
             .exits(0)
             .says("matmul: 58 64 139 154")
             .says(build);
@@ -97,11 +103,7 @@ fn the_images_run_their_smoke_program() {
 #[test]
 #[ignore = "needs network, pkg-config, cmake"]
 fn c_programs_link_through_pkg_config_and_cmake() {
-    let script = r#"export PKG_CONFIG_PATH=$PWD/core/lib/pkgconfig
-        cc "$1/multiply.c" $(pkg-config --cflags --libs tensor-core) -o shared; LD_LIBRARY_PATH=core/lib ./shared
-        cmake -S "$1" -B build -DCMAKE_PREFIX_PATH="$PWD/core" >&2; cmake --build build >&2; build/multiply
-        rm core/lib/*.so*; build/multiply-static
-        cc "$1/multiply.c" $(pkg-config --static --cflags --libs tensor-core) -o static; ./static"#;
+    let script = fixture!("tensor-core/link-c-programs.sh");
     assert_eq!(
         sh(script, [&repository("examples/c")]).current_dir(&unpacked().dir).ok().stdout,
         "58 64 139 154\n".repeat(4)
@@ -111,9 +113,8 @@ fn c_programs_link_through_pkg_config_and_cmake() {
 #[test]
 #[ignore = "needs network"]
 fn the_library_runs_under_the_loader_of_glibc_2_17() {
-    let script = r#"glibc=$(echo "$1"/packages/sysroot_linux-64-*/*/sysroot/lib64/libc-2.17.so); gcc=$(ls -d "$1"/packages/libgcc-*/lib | tr '\n' :)
-        LD_DEBUG=libs "${glibc%/*}/ld-2.17.so" --library-path "${glibc%/*}:$gcc" "$2/tests/smoke-shared""#;
-    sh(script, [&RELEASE.0.cache, &RELEASE.0.stage("cpu")])
+    let script = fixture!("tensor-core/run-on-glibc-2.17.sh");
+    sh(script, [&RELEASE.project.cache, &RELEASE.project.stage("cpu")])
         .ok()
         .says("sysroot/lib64/libc.so.6")
         .says("matmul: 58 64 139 154");
@@ -122,14 +123,15 @@ fn the_library_runs_under_the_loader_of_glibc_2_17() {
 #[test]
 #[ignore = "needs network"]
 fn the_static_library_links_beside_another_rust_library() {
-    let (user, other) = (unpacked(), Project::bare().with_crate(&[]));
+    let user = unpacked();
+    let other = Project::bare().with_crate(&[]);
     other.matrix(CRATE).edit(
         "src/lib.rs",
         "a + b",
         "std::panic::catch_unwind(|| format!(\"{}\", a + b).parse().unwrap()).unwrap()",
     );
     other.sh("cargo rustc --quiet --crate-type staticlib --target-dir target").ok();
-    user.write("both.c", "#include <stdio.h>\n#include <tensor_core.h>\nint demo_add(int, int);\nint main(void) { printf(\"%d %s\", demo_add(2, 3), tc_op_name(0)); }");
+    user.write("both.c", fixture!("tensor-core/both.c"));
     let script = r#"cc both.c -I core/include core/lib/libtensor_core.a "$1" -lm -o both; ./both"#;
     assert_eq!(sh(script, [&other.path("target/debug/libdemo.a")]).current_dir(&user.dir).ok().stdout, "5 add");
 }
@@ -137,15 +139,10 @@ fn the_static_library_links_beside_another_rust_library() {
 #[test]
 #[ignore = "needs network, pip, gcc, clang"]
 fn a_plugin_that_is_built_once_from_the_wheel_loads_into_every_variant() {
-    let (site, sdk) = (site("cpu,mkl,gpu-cu101"), sdk_path(&RELEASE.0, "gpu-cu101"));
+    let site = site("cpu,mkl,gpu-cu101");
+    let sdk = sdk_path(&RELEASE.project, "gpu-cu101");
     let flags = site.python().args(["-m", "tensor_core_native", "--cflags", "--libs"]).ok().stdout;
-    let script = "import ctypes as c, sys, tensor_core_native as native
-core = native.load(sys.argv[1])
-core.tc_tensor_new.restype = core.tc_op_run.restype = c.c_void_p
-core.tc_tensor_data.restype = c.POINTER(c.c_float)
-assert core.tc_plugin_load(b'./square.so') == 0
-tensor = core.tc_tensor_new((c.c_size_t * 1)(2), c.c_size_t(1), (c.c_float * 2)(3, -4))
-print(native.variant(), core.tc_tensor_data(c.c_void_p(core.tc_op_run(b'square', (c.c_void_p * 1)(tensor), c.c_size_t(1))))[:2])";
+    let script = fixture!("tensor-core/run_plugin.py");
     for compiler in ["gcc", "clang"] {
         let mut cc = clean(compiler, site.0.path());
         cc.args(["-shared", "-fPIC", "-o", "square.so"])
@@ -164,8 +161,7 @@ print(native.variant(), core.tc_tensor_data(c.c_void_p(core.tc_op_run(b'square',
 #[test]
 #[ignore = "needs network, gdb"]
 fn gdb_finds_the_symbols_of_the_shipped_library_by_build_id() {
-    let script = r#"cc "$1" -I core/include -L core/lib -ltensor_core -Wl,-rpath,"$PWD/core/lib"
-        gdb -batch -ex "set debug-file-directory $PWD/core/debug" -ex 'set breakpoint pending on' -ex 'break tc_op_run' -ex run -ex bt ./a.out"#;
+    let script = fixture!("tensor-core/backtrace.sh");
     sh(script, [&repository("examples/c/multiply.c")]).current_dir(&unpacked().dir).ok().says("c_api.rs:");
 }
 
@@ -188,15 +184,11 @@ fn debug_stops_in_a_kernel_that_python_calls_and_prints_the_tensor() {
 #[ignore = "needs network, pip"]
 fn the_example_frontend_is_released_and_a_broken_kernel_is_not() {
     let project = Project::tensor_core("frontend");
-    let table = read(repository("examples/frontend/build.py"))
-        .split("\"\"\"")
-        .nth(1)
-        .unwrap()
-        .split_once("\n\n")
-        .unwrap()
-        .1
-        .replace("python3", &PYTHON);
-    project.write("matrix.toml", read(project.path("matrix.toml")) + &table).tool("release --variant cpu").ok();
+    // The script's docstring has a summary, and then the table that adds the frontend to a matrix.
+    let source = read(repository("examples/frontend/build.py"));
+    let docstring = source.split(r#"""""#).nth(1).unwrap();
+    let (_summary, table) = docstring.split_once("\n\n").unwrap();
+    project.append("matrix.toml", &table.replace("python3", &PYTHON)).tool("release --variant cpu").ok();
     let site = Site::install(&file_url(&project.path("dist/repo/simple")), &["tensor[cpu]"]);
     let script = "from tensor import Tensor as T; a = T([2, 2], [1, 2, 3, 4]); print(a @ a + a)";
     assert_eq!(site.python().args(["-c", script]).ok().stdout, "Tensor([2, 2], [8.0, 12.0, 18.0, 26.0])\n");

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use super::{Run, repository, sh, write};
+use super::{Run, fill, fixture, repository, sh, write};
 
 /// The interpreter itself, as a shim for it needs the user's environment.
 pub static PYTHON: LazyLock<String> =
@@ -72,34 +72,23 @@ pub fn java(home: &Path, jars: &[PathBuf]) -> Command {
     java
 }
 
+fn dependency_xml(coordinates: &str) -> String {
+    let tags = ["groupId", "artifactId", "version", "classifier"].iter().zip(coordinates.split(':'));
+    let elements: String = tags.map(|(tag, value)| format!("<{tag}>{value}</{tag}>")).collect();
+    format!("<dependency>{elements}</dependency>")
+}
+
 /// Resolves `group:artifact:version[:classifier]`s with strict checksums, and copies them to `dir/jars`.
 /// The plugins come from Debian's repository.
 pub fn maven(dir: &Path, url: &str, dependencies: &[&str]) -> Command {
-    let dependency = |coordinates: &&str| {
-        let tags = ["groupId", "artifactId", "version", "classifier"].iter().zip(coordinates.split(':'));
-        format!(
-            "<dependency>{}</dependency>",
-            tags.map(|(tag, value)| format!("<{tag}>{value}</{tag}>")).collect::<String>()
-        )
-    };
-    let pom = format!(
-        "<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version>
-         <repositories><repository><id>ours</id><url>{url}</url></repository></repositories>
-         <dependencies>{}</dependencies></project>",
-        dependencies.iter().map(dependency).collect::<String>()
-    );
-    let settings = format!(
-        "<settings><localRepository>{}/m2</localRepository>
-         <mirrors><mirror><id>debian</id><mirrorOf>*,!ours</mirrorOf><url>file:///usr/share/maven-repo</url></mirror></mirrors></settings>",
-        dir.display()
-    );
-    write(dir.join("pom.xml"), pom);
-    write(dir.join("settings.xml"), settings);
-    let script = r#"cd "$1"; rm -rf m2 jars; cp -rsL /usr/share/maven-repo m2 2>/dev/null || true
-        plugin=org.apache.maven.plugins:maven-dependency-plugin:$(ls m2/org/apache/maven/plugins/maven-dependency-plugin | sort -V | head -n 1)
-        MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn -B -C -s settings.xml -gs settings.xml "$plugin:copy-dependencies" -DoutputDirectory=jars"#;
-    sh(script, [&dir])
+    let dependencies: String = dependencies.iter().map(|coordinates| dependency_xml(coordinates)).collect();
+    write(dir.join("pom.xml"), fill(fixture!("clients/pom.xml"), &[("url", &url), ("dependencies", &dependencies)]));
+    write(dir.join("settings.xml"), fill(fixture!("clients/settings.xml"), &[("folder", &dir.display())]));
+    sh(fixture!("clients/resolve-with-maven.sh"), [&dir])
 }
+
+/// JNA, as Debian installs it.
+pub const JNA: &str = "/usr/share/java/jna.jar";
 
 pub fn jars_in(dir: &Path) -> Vec<PathBuf> {
     let mut jars: Vec<PathBuf> = fs_err::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -116,9 +105,6 @@ pub fn skopeo() -> Command {
 /// Runs an image's default command under runc. `image` is as skopeo names it.
 pub fn run_image(image: &str) -> super::Ran {
     let dir = tempfile::tempdir().unwrap();
-    let script = r#"cd "$1"; skopeo --insecure-policy copy --quiet --src-tls-verify=false "$2" oci:image:tag
-        umoci unpack $([ "$(id -u)" = 0 ] || echo --rootless) --image image:tag bundle
-        sed -i 's/"terminal": true/"terminal": false/' bundle/config.json
-        runc --root state run --bundle bundle "test-$$""#;
+    let script = fixture!("clients/run-image.sh");
     sh(script, [&dir.path(), &image]).ran()
 }

@@ -27,11 +27,23 @@ impl Request {
         let mut request =
             Self { method: first.next()?, path: first.next()?, headers: headers.collect(), body: Vec::new() };
         request.body = vec![0; request.header("content-length").map_or(0, |length| length.parse().unwrap())];
-        reader.read_exact(&mut request.body).ok().map(|()| request)
+        reader.read_exact(&mut request.body).ok()?;
+        Some(request)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A copy in which a header that the request has takes another value.
+    pub fn with_header(&self, name: &str, value: &str) -> Self {
+        let mut request = self.clone();
+        for (known, old) in &mut request.headers {
+            if known == name {
+                value.clone_into(old);
+            }
+        }
+        request
     }
 
     pub fn writes(&self) -> bool {
@@ -51,7 +63,8 @@ impl Request {
 
     /// The whole answer of the server on that port.
     pub fn forward(&self, port: u16) -> Vec<u8> {
-        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), Vec::new());
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let mut answer = Vec::new();
         // A server may answer before it has read all.
         let _ = stream.write_all(&self.bytes());
         let _ = stream.read_to_end(&mut answer);
@@ -82,10 +95,13 @@ impl Server {
     pub fn start(respond: impl Fn(&Request) -> Vec<u8> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { port: listener.local_addr().unwrap().port(), log: Arc::default(), stopped: Arc::default() };
-        let (respond, log, stopped) = (Arc::new(respond), server.log.clone(), server.stopped.clone());
+        let respond = Arc::new(respond);
+        let log = server.log.clone();
+        let stopped = server.stopped.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten().take_while(|_| !stopped.load(Ordering::Relaxed)) {
-                let (respond, log) = (respond.clone(), log.clone());
+                let respond = respond.clone();
+                let log = log.clone();
                 std::thread::spawn(move || {
                     if let Some(request) = Request::read(&stream) {
                         log.lock().unwrap().push(Request {

@@ -1,6 +1,8 @@
 //! Projects to run the tool on, and ways to judge what comes out.
 
 pub mod clients;
+pub mod docs;
+pub mod gpg;
 pub mod http;
 pub mod real;
 pub mod servers;
@@ -13,6 +15,54 @@ use serde_json::Value;
 
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
+/// The text of a file in `tests/fixtures/`.
+macro_rules! fixture {
+    ($path:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/", $path))
+    };
+}
+pub(crate) use fixture;
+
+/// A fixture's text with each `@name@` replaced by its value.
+#[track_caller]
+pub fn fill(template: &str, values: &[(&str, &dyn std::fmt::Display)]) -> String {
+    let mut text = template.to_owned();
+    for (name, value) in values {
+        let placeholder = format!("@{name}@");
+        assert!(text.contains(&placeholder), "the fixture has no {placeholder}");
+        text = text.replace(&placeholder, &value.to_string());
+    }
+    text
+}
+
+/// A `[publish.NAME]` table. More of its keys may follow.
+pub fn destination(name: &str, kind: &str, url: &str) -> String {
+    fill(fixture!("matrix/destination.toml"), &[("name", &name), ("kind", &kind), ("url", &url)])
+}
+
+/// A `[publish.NAME]` table for the folder of the same name. More of its keys may follow.
+pub fn folder_destination(name: &str) -> String {
+    fill(fixture!("matrix/folder-destination.toml"), &[("name", &name)])
+}
+
+/// The PATH of the tests, with this folder first.
+pub fn path_with(folder: &Path) -> String {
+    format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())
+}
+
+/// Polls for up to a minute.
+#[track_caller]
+pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
+    for _ in 0..6000 {
+        if is_done() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    panic!("timed out waiting for {what}");
+}
+
+/// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(REPOSITORY).join(path)
 }
@@ -25,6 +75,7 @@ pub struct Ran {
     command: String,
 }
 
+/// Runs a command to its end, and checks its exit code.
 pub trait Run {
     fn ran(&mut self) -> Ran;
 
@@ -106,15 +157,15 @@ pub fn sha256(path: impl AsRef<Path>) -> String {
 
 /// The digest of each file below a folder.
 pub fn snapshot(dir: impl AsRef<Path>) -> String {
-    sh("[ ! -d \"$1\" ] || { cd \"$1\"; find . -type f -print0 | sort -z | xargs -0 -r sha256sum; }", [&dir.as_ref()])
-        .ok()
-        .stdout
+    sh(fixture!("support/digests.sh"), [&dir.as_ref()]).ok().stdout
 }
 
+/// The text under this key in each object of a JSON array.
 pub fn strings(list: &Value, key: &str) -> Vec<String> {
     list.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap().to_owned()).collect()
 }
 
+/// A folder with the sources of a small core, in which the tool runs.
 pub struct Project {
     pub dir: PathBuf,
     pub cache: PathBuf,
@@ -124,44 +175,21 @@ pub struct Project {
 }
 
 /// A core in C, which builds in a moment.
-pub const C_CORE: &str = r#"[core]
-command = ["sh", "build.sh"]
-name = "demo"
-version = "1.0.0"
-license = "MIT"
-authors = ["The demo maintainers"]
-repository = "https://example.org/demo"
-headers = ["demo.h"]
-exports = ["demo_*"]
-smoke = "smoke.c"
-"#;
+pub const C_CORE: &str = fixture!("demo/c-core.toml");
 
-const BUILD: &str = r#"set -e
-eval "$CC $CFLAGS" -g -fPIC -DVARIANT='\"$XTASK_DIST_VARIANT\"' -c demo.c -o '"$XTASK_DIST_WORK/demo.o"'
-ar rcs "$XTASK_DIST_OUT/lib/libdemo.a" "$XTASK_DIST_WORK/demo.o"
-"#;
+const BUILD: &str = fixture!("demo/build.sh");
 
-pub const DEMO_C: &str = r#"
-const char *demo_variant(void) { return VARIANT; }
-int demo_add(int a, int b) { return a + b; }
-#ifdef WITH_SDK
-unsigned long cudnnGetVersion(void);
-int cublasGetProperty(int, int *), cudaRuntimeGetVersion(int *);
-long demo_cudnn(void) { int part; cublasGetProperty(0, &part); cudaRuntimeGetVersion(&part); return cudnnGetVersion(); }
-#else
-long demo_cudnn(void) { return 0; }
-#endif
-"#;
+/// The source of the C core. With `WITH_SDK` it calls into the stand-in toolkit.
+pub const DEMO_C: &str = fixture!("demo/demo.c");
 
-pub const CRATE: &str = "[core]\ncrate = \".\"\nsmoke = \"smoke.c\"\nheaders = [\"demo.h\"]\n";
+/// The `[core]` of a project `with_crate`.
+pub const CRATE: &str = fixture!("demo/crate-core.toml");
 
-pub const LIB_RS: &str = r#"
-#[unsafe(no_mangle)]
-pub extern "C" fn demo_add(a: i32, b: i32) -> i32 { a + b }
+pub const NO_IMAGES: &str = fixture!("matrix/no-images.toml");
+pub const MAVEN_GROUP: &str = fixture!("matrix/maven-group.toml");
 
-#[test]
-fn adds() { assert_eq!(demo_add(2, 3), 5); }
-"#;
+/// The source of the crate: one export and one test.
+pub const LIB_RS: &str = fixture!("demo/lib.rs");
 
 impl Project {
     fn new(name: &str) -> Self {
@@ -173,9 +201,9 @@ impl Project {
             platform: String::new(),
             _temporary: Some(temporary),
         };
-        project.write("demo.h", "int demo_add(int a, int b);\n");
+        project.write("demo.h", fixture!("demo/demo.h"));
         project.write("demo.c", DEMO_C).write("build.sh", BUILD).write("LICENSE", "The demo licence.\n");
-        project.write("smoke.c", "#include <stdio.h>\n#include <demo.h>\nint main(void) { printf(\"sum %d\\n\", demo_add(2, 3)); return 0; }\n");
+        project.write("smoke.c", fixture!("demo/smoke.c"));
         project
     }
 
@@ -186,10 +214,7 @@ impl Project {
 
     pub fn bare_in(folder: &str) -> Self {
         let glibc = Command::new("getconf").arg("GNU_LIBC_VERSION").ok().stdout.replace("glibc", "");
-        let platform = format!(
-            "[maven]\nenabled = false\n[image]\nenabled = false\n[variants.platform.linux-x86_64]\npackages = []\nglibc = \"{}\"\n",
-            glibc.trim()
-        );
+        let platform = fill(fixture!("matrix/host-platform.toml"), &[("glibc", &glibc.trim())]);
         Self { platform, ..Self::new(folder) }
     }
 
@@ -201,9 +226,39 @@ impl Project {
     /// Adds a crate that has these features.
     pub fn with_crate(self, features: &[&str]) -> Self {
         let features: String = features.iter().map(|name| format!("{name} = []\n")).collect();
-        self.write("Cargo.toml", format!("[package]\nname = \"demo\"\nversion = \"1.0.0\"\nedition = \"2024\"\n[lib]\ndoctest = false\n[workspace]\n[features]\n{features}"));
+        self.write("Cargo.toml", format!("{}{features}", fixture!("demo/Cargo.toml.in")));
         self.write("src/lib.rs", LIB_RS);
         self
+    }
+
+    /// Adds a line to the crate's `[dependencies]`.
+    pub fn depend_on(&self, dependency: &str) -> &Self {
+        self.append("Cargo.toml", &format!("[dependencies]\n{dependency}"))
+    }
+
+    /// Copies a folder of `tests/fixtures/` over the project. A `Cargo.toml` is stored as `Cargo.toml.in`, so that
+    /// Cargo does not take it for a package of this repository.
+    pub fn copy_fixture(&self, folder: &str) -> &Self {
+        let root = repository("tests/fixtures").join(folder);
+        for entry in walkdir::WalkDir::new(&root) {
+            let entry = entry.unwrap();
+            if entry.file_type().is_file() {
+                let relative = entry.path().strip_prefix(&root).unwrap().to_str().unwrap();
+                self.write(relative.trim_end_matches(".in"), fs_err::read(entry.path()).unwrap());
+            }
+        }
+        self
+    }
+
+    /// Adds lines to the end of a file.
+    pub fn append(&self, path: &str, lines: &str) -> &Self {
+        self.write(path, format!("{}\n{lines}\n", read(self.path(path))))
+    }
+
+    /// Locks the SDKs, commits everything, and returns the commit's id.
+    pub fn lock_and_commit(&self) -> String {
+        self.tool("sdk lock").ok();
+        self.sh(fixture!("demo/commit.sh")).ok().stdout.trim().to_owned()
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -222,11 +277,19 @@ impl Project {
         self.write(path, text.replace(old, new))
     }
 
+    /// Writes `matrix.toml`, and for a `pinned` project the repository's lock.
     pub fn matrix(&self, text: impl AsRef<str>) -> &Self {
         if self.platform.is_empty() {
             self.write("matrix.lock", read(repository("matrix.lock")));
         }
         self.write("matrix.toml", format!("{}\n{}", text.as_ref(), self.platform))
+    }
+
+    /// A project whose matrix is exactly `C_CORE` and more, for commands that build nothing.
+    pub fn unbuilt(more: &str) -> Self {
+        let project = Self::bare();
+        project.write("matrix.toml", format!("{C_CORE}{more}"));
+        project
     }
 
     /// `C_CORE` and more.
@@ -254,6 +317,17 @@ impl Project {
         command
     }
 
+    /// The commands that `--help` lists, but for `help` itself.
+    pub fn command_names(&self) -> Vec<String> {
+        let help = self.tool("--help").ok().stdout;
+        let rows = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names = rows.map_while(|row| row.split_whitespace().next());
+        let names: Vec<String> = names.filter(|name| *name != "help").map(str::to_owned).collect();
+        assert!(names.iter().any(|name| name == "release"), "{help}");
+        names
+    }
+
+    /// A shell script that runs in the project's folder.
     pub fn sh(&self, script: &str) -> Command {
         let mut command = sh(script, []);
         command.current_dir(&self.dir);

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use super::{http, write};
+use rusty_s3::S3Action;
+
+use super::{fill, fixture, http, wait_until, write};
 
 pub const USER: &str = "publisher";
 pub const PASSWORD: &str = "correct-horse-battery";
@@ -23,12 +25,12 @@ impl Daemon {
     fn start(command: impl Fn(&Path, u16) -> Command) -> Self {
         // Another test may take the port between its choice and its use.
         for _ in 0..5 {
-            let (dir, port) =
-                (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+            let dir = tempfile::tempdir().unwrap();
+            let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
             fs_err::create_dir(dir.path().join("data")).unwrap();
             // `htpasswd -B` and `htpasswd -m` made these of `USER` and `PASSWORD`.
-            write(dir.path().join("passwords"), include_str!("../../fixtures/servers/bcrypt.htpasswd"));
-            write(dir.path().join("md5-passwords"), include_str!("../../fixtures/servers/md5.htpasswd"));
+            write(dir.path().join("passwords"), fixture!("servers/bcrypt.htpasswd"));
+            write(dir.path().join("md5-passwords"), fixture!("servers/md5.htpasswd"));
             let log = fs_err::File::create(dir.path().join("log")).unwrap().into_file();
             let child = command(dir.path(), port)
                 .current_dir(dir.path())
@@ -59,15 +61,7 @@ impl Daemon {
     /// Anyone may read.
     pub fn nginx() -> Self {
         Self::start(|dir, port| {
-            let temporary: String =
-                ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path tmp; ")).concat();
-            let config = format!(
-                "daemon off; master_process off; pid pid; error_log stderr; events {{}}
-                 http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; root data; client_max_body_size 0;
-                 location / {{ dav_methods PUT; create_full_put_path on;
-                 limit_except GET {{ auth_basic repository; auth_basic_user_file md5-passwords; }} }} }} }}"
-            );
-            write(dir.join("nginx.conf"), config);
+            write(dir.join("nginx.conf"), fill(fixture!("servers/nginx.conf"), &[("port", &port)]));
             let mut nginx = Command::new("nginx");
             nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(dir);
             nginx
@@ -88,13 +82,9 @@ impl Daemon {
 
     pub fn registry_with(auth: &str) -> Self {
         Self::start(|dir, port| {
-            let storage = format!("{{filesystem: {{rootdirectory: {}/data}}}}", dir.display());
-            write(
-                dir.join("config.yml"),
-                format!(
-                    "version: 0.1\nlog: {{level: error}}\nstorage: {storage}\nhttp: {{addr: '127.0.0.1:{port}'}}\nauth: {auth}\n"
-                ),
-            );
+            let config =
+                fill(fixture!("servers/registry.yml"), &[("folder", &dir.display()), ("port", &port), ("auth", &auth)]);
+            write(dir.join("config.yml"), config);
             let mut registry = Command::new("docker-registry");
             registry.args(["serve", "config.yml"]);
             registry
@@ -110,36 +100,29 @@ impl Daemon {
             minio.args(["server", "--quiet", "--address", &format!("127.0.0.1:{port}"), "data"]);
             minio
         });
-        let credentials = rusty_s3::Credentials::new(USER, PASSWORD);
-        let bucket =
-            rusty_s3::Bucket::new(daemon.url().parse().unwrap(), rusty_s3::UrlStyle::Path, "releases", "us-east-1")
-                .unwrap();
-        let policy = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","Action":["s3:GetObject","s3:ListBucket"],
-            "Resource":["arn:aws:s3:::releases","arn:aws:s3:::releases/*"]}]}"#;
-        for (query, body) in [(None, ""), (Some("policy"), policy)] {
-            let mut action = bucket.create_bucket(&credentials);
-            query.iter().for_each(|name| rusty_s3::S3Action::query_mut(&mut action).insert(*name, ""));
-            let url = rusty_s3::S3Action::sign(&action, Duration::from_secs(600));
-            let headers = [("host", url.authority().to_owned()), ("content-length", body.len().to_string())]
-                .map(|(name, value)| (name.to_owned(), value));
-            let request = http::Request {
-                method: "PUT".into(),
-                path: format!("{}?{}", url.path(), url.query().unwrap()),
-                headers: headers.into(),
-                body: body.into(),
-            };
-            // It listens before it is ready.
-            let is_done = |_: &u32| {
-                request.forward(daemon.port).starts_with(b"HTTP/1.1 2")
-                    || (std::thread::sleep(Duration::from_millis(100)), false).1
-            };
-            assert!(
-                (0..600).any(|attempt| is_done(&attempt)),
-                "{}",
-                String::from_utf8_lossy(&request.forward(daemon.port))
-            );
-        }
+        daemon.put_bucket(None, "");
+        daemon.put_bucket(Some("policy"), fixture!("servers/public-bucket.json"));
         daemon
+    }
+
+    /// Creates MinIO's bucket, or sets one of its subresources.
+    fn put_bucket(&self, subresource: Option<&str>, body: &str) {
+        let credentials = rusty_s3::Credentials::new(USER, PASSWORD);
+        let endpoint = self.url().parse().unwrap();
+        let bucket = rusty_s3::Bucket::new(endpoint, rusty_s3::UrlStyle::Path, "releases", "us-east-1").unwrap();
+        let mut action = bucket.create_bucket(&credentials);
+        if let Some(name) = subresource {
+            action.query_mut().insert(name, "");
+        }
+        let url = action.sign(Duration::from_secs(600));
+        let request = http::Request {
+            method: "PUT".into(),
+            path: format!("{}?{}", url.path(), url.query().unwrap()),
+            headers: vec![("host".into(), url.authority().into()), ("content-length".into(), body.len().to_string())],
+            body: body.into(),
+        };
+        // It listens before it is ready.
+        wait_until("MinIO to accept its bucket", || request.forward(self.port).starts_with(b"HTTP/1.1 2"));
     }
 }
 

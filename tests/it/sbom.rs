@@ -1,0 +1,24 @@
+//! The SBOM, judged by the CycloneDX library.
+
+use std::process::Command;
+
+use crate::support::clients::tool;
+use crate::support::real::RELEASE;
+use crate::support::{Run, fixture};
+
+#[test]
+#[ignore = "needs network, cyclonedx"]
+fn the_sbom_is_valid_and_lists_crates_sdks_and_compilers_with_licences() {
+    let script = fixture!("sbom/validate.py");
+    let listed = Command::new(tool("cyclonedx/bin/python"))
+        .args(["-c", script])
+        .arg(RELEASE.project.artifact("sbom", "gpu-cu101"))
+        .ok();
+    let listed = listed
+        .says("pkg:conda/cudatoolkit@10.1.243?")
+        .says("pkg:conda/cudnn@7.6.5.32?")
+        .says("pkg:generic/rustc@")
+        .says("pkg:generic/gcc@");
+    // `cc` only runs in the build script.
+    listed.says("pkg:cargo/matrixmultiply@").says("{'expression': 'MIT OR Apache-2.0'}").never_says("pkg:cargo/cc@");
+}
