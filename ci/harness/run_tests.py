@@ -19,9 +19,6 @@ class Test:
     name: str
     needs: list[str]
 
-    def is_full(self) -> bool:
-        return "::full_" in self.name
-
 
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -63,26 +60,27 @@ def parse_needs(test: str, reason: str) -> list[str]:
     return needs
 
 
-def discover() -> list[Test]:
-    """Every unit and integration test, with the needs that its `#[ignore]` declares."""
-    ignored = list_names("--ignored")
+def with_needs(names: list[str]) -> list[Test]:
+    """These tests, each with the needs that its `#[ignore]` declares."""
+    ignored = [name for name in list_names("--ignored") if name in names]
     reasons = {}
     if ignored:
         # `--list` shows no reasons. A run of only the ignored tests runs nothing, and prints them.
         report = ask_harness("--color=never", "--exact", *ignored)
         reasons = dict(re.findall(r"^test (\S+) .*?\.\.\. ignored, (.*)$", report, re.MULTILINE))
-    return [Test(name, parse_needs(name, reasons.get(name, "")) if name in ignored else []) for name in list_names()]
+    return [Test(name, parse_needs(name, reasons.get(name, "")) if name in ignored else []) for name in names]
 
 
-def choose(tests: list[Test], options: argparse.Namespace) -> list[Test]:
-    eligible = [test for test in tests if options.full or not test.is_full()]
+def choose(tests: list[str], options: argparse.Namespace) -> list[str]:
+    """The names of the unit and integration tests that the command line asks for."""
+    eligible = [test for test in tests if options.full or "::full_" not in test]
     for name in options.names:
-        if any(name in test.name for test in eligible):
+        if any(name in test for test in eligible):
             continue
-        if any(name in test.name for test in tests):
+        if any(name in test for test in tests):
             fail(f"`{name}` matches only tests that are named full_*", "add --full")
         fail(f"`{name}` matches no test", "`ci/test --full --list` lists them all")
-    return [test for test in eligible if not options.names or any(name in test.name for name in options.names)]
+    return [test for test in eligible if not options.names or any(name in test for name in options.names)]
 
 
 def not_run_report(plan: Plan, tests: list[Test]) -> str:
@@ -108,7 +106,7 @@ def main(options: argparse.Namespace) -> None:
         fail(f"this machine lacks:{bullets(missing)}", "install these, and run ci/test again")
     if subprocess.run([*CARGO_TEST, "--tests", "--no-run"]).returncode != 0:
         sys.exit("error: the tests do not compile")
-    chosen = choose(discover(), options)
+    chosen = with_needs(choose(list_names(), options))
     if options.list:
         for test in chosen:
             print(f"{test.name}: needs {', '.join(test.needs) or 'nothing'}")
