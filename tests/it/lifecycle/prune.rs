@@ -112,13 +112,7 @@ fn an_edit_keeps_the_encoding_and_finds_a_record_however_it_is_written() {
             .ok();
         assert_eq!(in_state(&project, "2020-01-01", "dropped"), "9.2");
         let edited = project.sh("head -c 2 matrix.toml | od -An -tx1; iconv -f utf-16 matrix.toml").ok().stdout;
-        assert!(
-            edited.starts_with(
-                " ff fe
-         [core]\r\n"
-            ),
-            "{edited}"
-        );
+        assert!(edited.starts_with(" ff fe\n[core]\r\n"), "{edited}");
         assert!(edited.matches('\n').count() == edited.matches("\r\n").count() + 1, "{edited}");
     }
 }
