@@ -1,16 +1,19 @@
 //! Bytes that can be read any number of times, and are held in memory only when small.
 
+use std::fmt;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::sys::digest::{self, HashingWriter, Sha256};
+use crate::sys::digest::{self, Sha256};
 use crate::sys::disk_cache;
 use crate::sys::file_digest::{FileDigest, SMALLEST_CACHED};
-use crate::sys::files;
 
+/// A sequence of bytes of a known size, in memory or in a file. It is cheap to clone.
 #[derive(Clone)]
 pub enum Blob {
     Bytes(Arc<[u8]>),
@@ -20,32 +23,37 @@ pub enum Blob {
         offset: u64,
         size: u64,
     },
-    /// A whole file, which must keep its content.
+    /// A complete file with its digest. Reading it fails if the file has changed since the digest was taken.
     Digested(PathBuf, FileDigest),
 }
 
 impl Blob {
+    /// Holds bytes in memory.
     pub fn bytes(bytes: impl Into<Vec<u8>>) -> Self {
         Self::Bytes(bytes.into().into())
     }
 
+    /// Refers to a complete file, without reading it.
     pub fn file(path: &Path) -> Result<Self> {
-        Ok(Self::Slice { path: path.to_owned(), offset: 0, size: fs_err::metadata(path)?.len() })
+        let size = fs_err::metadata(path)?.len();
+        Ok(Self::Slice { path: path.to_owned(), offset: 0, size })
     }
 
-    /// As `file`, with its digest at hand.
+    /// Refers to a complete file, and takes its digest now.
     pub fn digested(path: &Path) -> Result<Self> {
         Ok(Self::Digested(path.to_owned(), FileDigest::read(path)?))
     }
 
+    /// The number of bytes.
     pub fn size(&self) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::Slice { size, .. } | Self::Digested(_, FileDigest { size, .. }) => *size,
+            Self::Slice { size, .. } => *size,
+            Self::Digested(_, digest) => digest.size,
         }
     }
 
-    /// At most `length` bytes, from `start` on.
+    /// The part that begins at `start` and has at most `length` bytes.
     pub fn range(&self, start: u64, length: u64) -> Self {
         let size = length.min(self.size().saturating_sub(start));
         match self {
@@ -55,106 +63,117 @@ impl Blob {
         }
     }
 
+    /// Starts to read the bytes. Call [`Self::confirm`] afterwards to detect a file that changed meanwhile.
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
-        let (path, offset) = match self {
-            Self::Bytes(bytes) => return Ok(Box::new(io::Cursor::new(bytes.clone()))),
-            Self::Slice { path, offset, .. } => (path, *offset),
-            Self::Digested(path, _) => (path, 0),
-        };
-        let mut file = fs_err::File::open(path)?;
-        file.seek(io::SeekFrom::Start(offset))?;
-        Ok(Box::new(file.take(self.size())))
+        match self {
+            Self::Bytes(bytes) => Ok(Box::new(io::Cursor::new(Arc::clone(bytes)))),
+            Self::Slice { path, offset, size } => open_range(path, *offset, *size),
+            Self::Digested(path, digest) => open_range(path, 0, digest.size),
+        }
     }
 
-    /// Fails if what was read from `open` may not have been the known content.
+    /// Fails if this is a file that no longer matches its digest, so that what was read from it cannot be trusted.
     pub fn confirm(&self) -> Result<()> {
-        if let Self::Digested(path, known) = self { known.confirm(path) } else { Ok(()) }
+        match self {
+            Self::Digested(path, digest) => digest.confirm(path),
+            Self::Bytes(_) | Self::Slice { .. } => Ok(()),
+        }
     }
 
+    /// Streams all the bytes into `writer`.
     pub fn write_to(&self, writer: &mut dyn Write) -> Result<()> {
         if let Self::Bytes(bytes) = self {
             return Ok(writer.write_all(bytes)?);
         }
-        ensure!(digest::copy(self.open()?, writer)? == self.size(), "a file shrank while it was being read");
+        let copied = digest::copy(self.open()?, writer)?;
+        ensure!(copied == self.size(), "a file shrank while it was being read");
         self.confirm()
     }
 
-    /// Feeds all the bytes to `consume`, a buffer at a time.
+    /// Feeds all the bytes to `consume`, one buffer at a time.
     pub fn each_chunk(&self, consume: impl FnMut(&[u8])) -> Result<()> {
         digest::each_chunk(self.open()?, consume)?;
         self.confirm()
     }
 
+    /// Reads all the bytes into memory.
     pub fn read(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.size() as usize);
         self.write_to(&mut bytes)?;
         Ok(bytes)
     }
 
+    /// The digest of the bytes. It is computed on each call, unless the blob already carries it.
     pub fn sha256(&self) -> Result<Sha256> {
-        Ok(match self {
-            Self::Bytes(bytes) => Sha256::of(bytes),
-            Self::Slice { .. } => Sha256::of_reader(self.open()?)?.sha256,
-            Self::Digested(_, known) => known.sha256,
-        })
+        match self {
+            Self::Bytes(bytes) => Ok(Sha256::of(bytes)),
+            Self::Slice { .. } => Ok(Sha256::of_reader(self.open()?)?.sha256),
+            Self::Digested(_, digest) => Ok(digest.sha256),
+        }
     }
 
-    /// Something that follows from the bytes alone, and is remembered for a known file.
-    pub fn cached<T: serde::Serialize + serde::de::DeserializeOwned>(
+    /// Computes a value that depends only on the bytes, such as another checksum.
+    ///
+    /// For a large file with a digest, the value is kept in the disk cache under `name` and that digest.
+    pub fn cached<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
-        work_out: impl FnOnce() -> Result<T>,
+        compute: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         match self {
-            Self::Digested(_, known) if known.size >= SMALLEST_CACHED => {
-                disk_cache::get_or_compute(&(name, known.sha256), work_out)
+            Self::Digested(_, digest) if digest.size >= SMALLEST_CACHED => {
+                disk_cache::get_or_compute(&(name, digest.sha256), compute)
             }
-            _ => work_out(),
+            _ => compute(),
         }
     }
 }
 
-/// The content of one file, as the blobs that make it up.
-pub struct Pieces(pub Vec<Blob>);
+/// Opens a reader of at most `size` bytes of a file, from `offset` on.
+fn open_range(path: &Path, offset: u64, size: u64) -> io::Result<Box<dyn Read + Send>> {
+    let mut file = fs_err::File::open(path)?;
+    file.seek(io::SeekFrom::Start(offset))?;
+    Ok(Box::new(file.take(size)))
+}
 
-impl From<Blob> for Pieces {
-    fn from(blob: Blob) -> Self {
-        Self(vec![blob])
+impl fmt::Debug for Blob {
+    /// Leaves out the bytes, which may be many, or may be a request's body with a secret in it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(bytes) => write!(f, "Blob({} bytes in memory)", bytes.len()),
+            Self::Slice { path, offset, size } => write!(f, "Blob({size} bytes at {offset} of {})", path.display()),
+            Self::Digested(path, digest) => write!(f, "Blob({}, sha256 {})", path.display(), digest.sha256),
+        }
     }
 }
 
-impl Pieces {
-    pub fn size(&self) -> u64 {
-        self.0.iter().map(Blob::size).sum()
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::files;
 
-    pub fn write_to(&self, writer: &mut dyn Write) -> Result<()> {
-        self.0.iter().try_for_each(|piece| piece.write_to(writer))
-    }
-
-    /// The same pieces give the same file, so their digests stand for its own.
-    fn question(&self) -> Result<impl serde::Serialize> {
-        Ok(("pieces", self.0.iter().map(Blob::sha256).collect::<Result<Vec<_>>>()?))
-    }
-
-    pub fn sha256(&self) -> Result<Sha256> {
-        disk_cache::get_or_compute(&self.question()?, || {
-            let mut hashing = HashingWriter::new(io::sink());
-            self.write_to(&mut hashing).map(|()| hashing.finish().sha256)
-        })
-    }
-
-    pub fn create(&self, path: &Path) -> Result<FileDigest> {
-        FileDigest::write(path, |writer| self.write_to(writer))
-    }
-
-    /// As `create`, but if the file `earlier` has exactly these bytes, `path` becomes a link to it.
-    pub fn create_or_link(&self, path: &Path, earlier: &Path) -> Result<FileDigest> {
-        let question = self.question()?;
-        let same = |sha256: Sha256| FileDigest::read(earlier).ok().filter(|known| known.sha256 == sha256);
-        match disk_cache::get(&question).and_then(same) {
-            Some(known) if files::hard_link(earlier, path).is_ok() => Ok(known),
-            _ => self.create(path).inspect(|known| disk_cache::put(&question, &known.sha256)),
+    #[test]
+    fn ranges_nest_and_stop_at_the_end() {
+        let dir = files::private_temp_dir().unwrap();
+        let path = dir.path().join("digits");
+        files::write(&path, "0123456789").unwrap();
+        for blob in [Blob::bytes("0123456789"), Blob::file(&path).unwrap(), Blob::digested(&path).unwrap()] {
+            assert_eq!(blob.range(2, 5).range(1, 2).read().unwrap(), b"34", "{blob:?}");
+            assert_eq!(blob.range(8, 5).read().unwrap(), b"89", "{blob:?}");
         }
+    }
+
+    #[test]
+    fn a_file_that_shrank_or_no_longer_matches_its_digest_is_an_error() {
+        let dir = files::private_temp_dir().unwrap();
+        let path = dir.path().join("file");
+        files::write(&path, "before").unwrap();
+        let slice = Blob::file(&path).unwrap();
+        let digested = Blob::digested(&path).unwrap();
+
+        files::write(&path, "BEFORE").unwrap();
+        assert!(digested.read().unwrap_err().to_string().contains("changed while it was being read"));
+        files::write(&path, "b").unwrap();
+        assert!(slice.read().unwrap_err().to_string().contains("shrank"));
     }
 }

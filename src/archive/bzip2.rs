@@ -1,112 +1,194 @@
-//! Decodes the blocks of a bzip2 file side by side. One thread takes most of a minute for cuDNN 7.
+//! Decodes the blocks of a bzip2 file in parallel. One thread takes most of a minute for cuDNN 7.
 //!
-//! Blocks are independent and carry their own CRC, but start at any bit and are listed nowhere. They are
-//! found by the mark that starts each, and the library decodes each as a stream of its own.
+//! A file is one or more streams, each laid out as follows and then padded to a byte:
+//!
+//! ```text
+//! header | block marker, CRC, data | block marker, CRC, data | ... | end marker, CRC
+//! ```
+//!
+//! Blocks are independent, but they start at any bit and are listed nowhere. So this module searches for the
+//! markers, and wraps each block in a stream of its own for the library to decode. All positions are in bits.
 
 use std::io::{self, Read};
 
 use ::bzip2::bufread::{BzDecoder, MultiBzDecoder};
 use memchr::memmem;
 
-use crate::sys::jobs;
+use crate::sys::jobs::{self, Concurrency};
 
-const BLOCK: u64 = 0x3141_5926_5359;
-const END: u64 = 0x1772_4538_5090;
-/// In bits, as are all places and lengths here.
-const MARK: usize = 48;
-const CRC: usize = 32;
-const HEADER: usize = 32;
-/// A block holds 900,000 symbols of at most 20 bits.
-const LONGEST: usize = 19_000_000;
-/// Bounds the memory, as a block of zeros decodes to 46 MB.
+const BLOCK_MARKER: u64 = 0x3141_5926_5359;
+const END_MARKER: u64 = 0x1772_4538_5090;
+const MARKER_BITS: usize = 48;
+const CRC_BITS: usize = 32;
+const HEADER_BITS: usize = 32;
+/// The header of a stream with the largest block size, which any block fits.
+const HEADER: &[u8] = b"BZh9";
+/// No block is longer than this, as it holds 900,000 symbols of at most 20 bits.
+const LONGEST_BLOCK_BITS: usize = 19_000_000;
+/// Most blocks decode to a little less than this many bytes.
+const USUAL_DECODED_SIZE: usize = 1 << 20;
+/// This limit bounds the memory, as a block of zeros decodes to 46 MB.
 const MOST_THREADS: usize = 16;
 
-/// Hands `consume` the decoded bytes, and tells `advance` how many more bytes of `file` are done.
+/// A place where the file has the bits of a marker. Compressed data can also have them by chance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Marker {
+    position: usize,
+    /// Either [`BLOCK_MARKER`] or [`END_MARKER`].
+    value: u64,
+}
+
+/// The bits of one block, from the start of its marker to the start of the next marker.
+#[derive(Clone, Copy, Debug)]
+struct BlockSpan {
+    start: usize,
+    end: usize,
+}
+
+/// The result of decoding one block.
+#[derive(Debug)]
+struct DecodedBlock {
+    /// The number of bytes that the block takes in the file.
+    compressed_size: u64,
+    plain: io::Result<Vec<u8>>,
+}
+
+/// Gives `consume` a reader of the decoded bytes, and tells `advance` how many more bytes of `file` are done.
 pub fn decode<T>(file: &[u8], advance: impl Fn(u64), consume: impl FnOnce(&mut dyn Read) -> T) -> T {
-    let Some(blocks) = blocks(file) else { return consume(&mut MultiBzDecoder::new(file)) };
+    let Some(blocks) = find_blocks(file) else { return consume(&mut MultiBzDecoder::new(file)) };
     let threads = jobs::threads().min(MOST_THREADS);
-    let one = |(start, end): (usize, usize)| {
-        let mut plain = Vec::with_capacity(1 << 20);
-        let result = BzDecoder::new(&as_stream(file, start, end)[..]).read_to_end(&mut plain);
-        ((end - start) as u64 / 8, result.ok().map(|_| plain))
-    };
-    jobs::in_order(blocks.into_iter(), jobs::Concurrency { threads, read_ahead: threads + 2 }, one, |decoded| {
-        let blocks = decoded.map(|(size, plain)| (advance(size), plain).1);
-        consume(&mut Joined { file, blocks: Some(blocks), current: Box::new(io::empty()), done: 0 })
-    })
+    jobs::in_order(
+        blocks.into_iter(),
+        Concurrency { threads, read_ahead: threads + 2 },
+        |block| decode_block(file, block),
+        |decoded| consume(&mut BlockReader::new(file, decoded, &advance)),
+    )
 }
 
-/// The 64 bits from `at` on, with zeros past the end.
-fn word(file: &[u8], at: usize) -> u64 {
-    let (rest, mut bytes) = (file.get(at / 8..).unwrap_or_default(), [0; 16]);
+fn decode_block(file: &[u8], block: BlockSpan) -> DecodedBlock {
+    let stream = wrap_in_stream(file, block);
+    let mut plain = Vec::with_capacity(USUAL_DECODED_SIZE);
+    let result = BzDecoder::new(stream.as_slice()).read_to_end(&mut plain);
+    DecodedBlock { compressed_size: (block.end - block.start) as u64 / 8, plain: result.map(|_| plain) }
+}
+
+/// The 64 bits from `position` on, with zeros past the end of the file.
+fn word_at(file: &[u8], position: usize) -> u64 {
+    // A word that does not start on a byte boundary touches nine bytes.
+    let rest = file.get(position / 8..).unwrap_or_default();
     let count = rest.len().min(9);
+    let mut bytes = [0; 16];
     bytes[..count].copy_from_slice(&rest[..count]);
-    (u128::from_be_bytes(bytes) << (at % 8) >> 64) as u64
+    let aligned = u128::from_be_bytes(bytes) << (position % 8);
+    (aligned >> 64) as u64
 }
 
-/// Where each block starts and ends, unless the marks are not laid out as in a sound file.
-fn blocks(file: &[u8]) -> Option<Vec<(usize, usize)>> {
-    let mut marks = Vec::new();
-    for (mark, shift) in [BLOCK, END].into_iter().flat_map(|mark| (0..8).map(move |shift| (mark, shift))) {
-        // At any shift, the mark fills these five bytes.
-        let whole = &(mark << (16 - shift)).to_be_bytes()[1..6];
-        let places = memmem::find_iter(file, whole).filter_map(|at| Some(at.checked_sub(1)? * 8 + shift));
-        marks.extend(places.filter(|at| word(file, *at) >> 16 == mark).map(|at| (at, mark)));
+/// Finds every marker, at any bit, in the order of the file.
+fn find_markers(file: &[u8]) -> Vec<Marker> {
+    let mut markers = Vec::new();
+    for value in [BLOCK_MARKER, END_MARKER] {
+        for shift in 0..8 {
+            // A marker that starts `shift` bits into a byte fills the next five bytes, which are fast to search for.
+            let shifted = (value << (64 - MARKER_BITS - shift)).to_be_bytes();
+            for found in memmem::find_iter(file, &shifted[1..6]) {
+                let Some(first_byte) = found.checked_sub(1) else { continue };
+                let position = first_byte * 8 + shift;
+                if word_at(file, position) >> (64 - MARKER_BITS) == value {
+                    markers.push(Marker { position, value });
+                }
+            }
+        }
     }
-    marks.sort_unstable();
-    // `stream` is where the next stream starts, and `open` where the current block did.
-    let (mut blocks, mut stream, mut open) = (Vec::new(), 0, None);
-    for (at, mark) in marks {
-        match open {
-            Some(start) if at - start <= LONGEST => blocks.push((start, at)),
-            None if at == stream + HEADER => {}
+    markers.sort_unstable();
+    markers
+}
+
+/// Finds the blocks, or gives `None` if the markers are not laid out as in a valid file.
+fn find_blocks(file: &[u8]) -> Option<Vec<BlockSpan>> {
+    let mut blocks = Vec::new();
+    let mut stream_start = 0;
+    // This is `None` between streams.
+    let mut block_start = None;
+    for Marker { position, value } in find_markers(file) {
+        match block_start {
+            Some(start) if position - start <= LONGEST_BLOCK_BITS => blocks.push(BlockSpan { start, end: position }),
+            None if position == stream_start + HEADER_BITS => {}
             _ => return None,
         }
-        open = (mark == BLOCK).then_some(at);
-        stream = (at + MARK + CRC).next_multiple_of(8);
+        if value == BLOCK_MARKER {
+            block_start = Some(position);
+        } else {
+            block_start = None;
+            stream_start = (position + MARKER_BITS + CRC_BITS).next_multiple_of(8);
+        }
     }
-    (open.is_none() && stream == file.len() * 8).then_some(blocks)
+    let ends_with_a_stream = block_start.is_none() && stream_start == file.len() * 8;
+    if ends_with_a_stream { Some(blocks) } else { None }
 }
 
-/// A stream of one block, whose CRC is then the stream's too.
-fn as_stream(file: &[u8], start: usize, end: usize) -> Vec<u8> {
-    let (words, rest) = ((end - start) / 64, (end - start) % 64);
-    let mut stream = b"BZh9".to_vec();
-    (0..words).for_each(|index| stream.extend_from_slice(&word(file, start + 64 * index).to_be_bytes()));
-    let last = u128::from(word(file, end - rest) & !(u64::MAX >> rest)) << 64;
-    let trailer = u128::from(END) << 80 | u128::from(word(file, start + MARK) >> 32) << 48;
-    stream.extend((last | trailer >> rest).to_be_bytes());
-    stream.extend((trailer << 64 << (64 - rest)).to_be_bytes());
+/// Builds a stream that holds only this block, moved to a byte boundary. Zeros may follow the stream's end.
+fn wrap_in_stream(file: &[u8], block: BlockSpan) -> Vec<u8> {
+    let full_words = (block.end - block.start) / 64;
+    let spare_bits = (block.end - block.start) % 64;
+    let mut stream = HEADER.to_vec();
+    for index in 0..full_words {
+        stream.extend_from_slice(&word_at(file, block.start + 64 * index).to_be_bytes());
+    }
+
+    // The CRC of a stream with one block is the CRC of that block.
+    let crc = word_at(file, block.start + MARKER_BITS) >> (64 - CRC_BITS);
+    // Both of these numbers are filled from their highest bit down.
+    let spare = u128::from(word_at(file, block.end - spare_bits) & !(u64::MAX >> spare_bits)) << 64;
+    let trailer = (u128::from(END_MARKER) << CRC_BITS | u128::from(crc)) << (128 - MARKER_BITS - CRC_BITS);
+    // The trailer follows the spare bits directly, which can push its end into a second number.
+    let overflow = trailer << 64 << (64 - spare_bits);
+    stream.extend((spare | trailer >> spare_bits).to_be_bytes());
+    stream.extend(overflow.to_be_bytes());
     stream
 }
 
-struct Joined<'a, I> {
+/// Reads decoded blocks one after the other, and falls back to a sequential decoder if one of them is invalid.
+struct BlockReader<'a> {
     file: &'a [u8],
-    /// Absent once one thread has taken over.
-    blocks: Option<I>,
+    /// The blocks that are still to come, or `None` once the sequential decoder has taken over.
+    blocks: Option<&'a mut dyn Iterator<Item = DecodedBlock>>,
+    /// This is told the compressed size of each block that is reached.
+    advance: &'a dyn Fn(u64),
     current: Box<dyn Read + 'a>,
-    done: u64,
+    /// The number of decoded bytes that have been handed out.
+    bytes_read: u64,
 }
 
-impl<I: Iterator<Item = Option<Vec<u8>>>> Read for Joined<'_, I> {
+impl<'a> BlockReader<'a> {
+    fn new(file: &'a [u8], blocks: &'a mut dyn Iterator<Item = DecodedBlock>, advance: &'a dyn Fn(u64)) -> Self {
+        Self { file, blocks: Some(blocks), advance, current: Box::new(io::empty()), bytes_read: 0 }
+    }
+
+    /// Decodes the file again from its start, and skips what was already handed out.
+    fn continue_sequentially(&mut self) -> io::Result<()> {
+        let mut decoder = MultiBzDecoder::new(self.file);
+        io::copy(&mut decoder.by_ref().take(self.bytes_read), &mut io::sink())?;
+        self.blocks = None;
+        self.current = Box::new(decoder);
+        Ok(())
+    }
+}
+
+impl Read for BlockReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.current.read(buffer)?;
-            self.done += count as u64;
+            self.bytes_read += count as u64;
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            self.current = match self.blocks.as_mut().and_then(Iterator::next) {
-                None => return Ok(0),
-                Some(Some(plain)) => Box::new(io::Cursor::new(plain)),
-                // A block may hold a mark by chance. Only decoding from the start tells that from damage.
-                Some(None) => {
-                    let mut whole = MultiBzDecoder::new(self.file);
-                    io::copy(&mut whole.by_ref().take(self.done), &mut io::sink())?;
-                    self.blocks = None;
-                    Box::new(whole)
-                }
-            };
+            let Some(block) = self.blocks.as_mut().and_then(Iterator::next) else { return Ok(0) };
+            (self.advance)(block.compressed_size);
+            match block.plain {
+                Ok(plain) => self.current = Box::new(io::Cursor::new(plain)),
+                // A block may hold a marker by chance. Only decoding from the start tells that from corruption.
+                Err(_) => self.continue_sequentially()?,
+            }
         }
     }
 }
@@ -124,18 +206,21 @@ mod tests {
 
     fn decoded(file: &[u8]) -> io::Result<Vec<u8>> {
         let mut plain = Vec::new();
-        decode(file, drop, |reader| reader.read_to_end(&mut plain)).map(|_| plain)
+        decode(file, drop, |reader| reader.read_to_end(&mut plain))?;
+        Ok(plain)
     }
 
-    /// Of these letters, and never twice the same in a row, so that no run adds a letter of its own.
+    /// Picks from `letters` at random, but never twice in a row, since bzip2 encodes a run with a letter of its own.
     fn noise(letters: &[u8], length: usize) -> Vec<u8> {
-        let (mut state, mut at) = (1_u32, 0);
-        let next = |_| {
+        let mut state = 1_u32;
+        let mut index = 0;
+        let mut bytes = Vec::new();
+        for _ in 0..length {
             state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-            at = (at + 1 + (state >> 16) as usize % (letters.len() - 1)) % letters.len();
-            letters[at]
-        };
-        (0..length).map(next).collect()
+            index = (index + 1 + (state >> 16) as usize % (letters.len() - 1)) % letters.len();
+            bytes.push(letters[index]);
+        }
+        bytes
     }
 
     #[test]
@@ -143,31 +228,35 @@ mod tests {
         let plain = noise(b"abcdefg", 1_000_000);
         let mut parts = vec![&plain[..], b""];
         parts.extend((1..200).map(|length| &plain[..length]));
-        let file = parts.iter().flat_map(|part| encoded(part)).collect::<Vec<_>>();
-        let (blocks, mut joined) = (blocks(&file).unwrap(), Vec::new());
+        let file: Vec<u8> = parts.iter().flat_map(|part| encoded(part)).collect();
+        let blocks = find_blocks(&file).unwrap();
         assert_eq!(blocks.len(), 11 + 199);
-        for (start, end) in blocks {
-            BzDecoder::new(&as_stream(&file, start, end)[..]).read_to_end(&mut joined).unwrap();
+        let mut joined = Vec::new();
+        for block in blocks {
+            joined.extend(decode_block(&file, block).plain.unwrap());
         }
-        assert!(joined == parts.concat() && decoded(&file).unwrap() == joined);
+        assert!(joined == parts.concat());
+        assert!(decoded(&file).unwrap() == joined);
     }
 
     #[test]
-    fn a_block_that_holds_a_mark_decodes_all_the_same() {
-        // A block lists its letters as bits, so these spell the mark.
-        let letters: Vec<u8> = (0..48).filter(|bit| BLOCK >> (47 - bit) & 1 == 1).collect();
+    fn a_block_that_holds_a_marker_still_decodes() {
+        // A block lists its letters as bits, so these spell the marker.
+        let letters: Vec<u8> = (0..48).filter(|bit| BLOCK_MARKER >> (47 - bit) & 1 == 1).collect();
         let parts = [noise(b"abc", 150_000), noise(&letters, 5000)];
-        let file = parts.iter().flat_map(|part| encoded(part)).collect::<Vec<_>>();
-        assert_eq!(blocks(&file).unwrap().len(), 2 + 1 + 1);
+        let file: Vec<u8> = parts.iter().flat_map(|part| encoded(part)).collect();
+        assert_eq!(find_blocks(&file).unwrap().len(), 2 + 1 + 1);
         assert!(decoded(&file).unwrap() == parts.concat());
     }
 
     #[test]
-    fn damage_never_gives_other_bytes() {
+    fn corruption_never_gives_different_contents() {
         let plain = noise(b"abc", 3000);
         let file = [encoded(&plain[..1000]), encoded(&plain[1000..])].concat();
         for damaged in test_util::mutate(&file, 400).filter(|damaged| damaged.len() == file.len()) {
-            assert!(decoded(&damaged).map_or(true, |found| found == plain));
+            if let Ok(found) = decoded(&damaged) {
+                assert!(found == plain);
+            }
         }
         assert!(decoded(&file[..file.len() - 20]).is_err());
     }

@@ -1,77 +1,126 @@
-//! Deflates each file once, into a stream that any zip or gzip can splice in.
+//! Deflates each file once, into a stream that any zip or gzip file can splice in.
 //!
-//! A stream is a run of blocks that each end in a sync flush, so it ends on a byte and holds no final
-//! block. Blocks have a fixed size, which keeps the bytes the same for any number of threads.
+//! A stream is a run of chunks that each end in a sync flush, so it ends on a byte boundary and holds no final
+//! block. Chunks have a fixed size, which keeps the bytes the same for any number of threads.
 
 use std::io::{Read, Write};
 
 use anyhow::{Result, ensure};
 use flate2::{Compress, Compression, FlushCompress};
 
-use super::Blob;
-use crate::sys::jobs;
+use super::blob::Blob;
+use crate::sys::jobs::{self, Concurrency};
 
-const BLOCK: u64 = 1 << 20;
-const WINDOW: u64 = 32 << 10;
-/// Bounds the memory. One thread hashes and writes what they make, and could not keep up with more.
+/// The number of plain bytes that one thread compresses at a time.
+const CHUNK_SIZE: u64 = 1 << 20;
+/// How far deflate can refer back to earlier bytes.
+const WINDOW_SIZE: u64 = 32 << 10;
+/// This limit bounds the memory. One thread hashes and writes what the others make, and could not keep up with more.
 const MOST_THREADS: usize = 24;
 
-/// Ends a deflate stream: an empty final block.
-pub const END: [u8; 2] = [3, 0];
+/// An empty final block, which ends a deflate stream.
+pub const FINAL_BLOCK: [u8; 2] = [3, 0];
 
-#[derive(Clone)]
+/// The contents of a file, both plain and deflated.
+#[derive(Clone, Debug)]
 pub struct Stream {
     pub plain: Blob,
+    /// The compressed bytes, to be followed by another stream or by [`FINAL_BLOCK`].
     pub deflated: Blob,
-    /// Of the plain bytes.
+    /// The CRC-32 of the plain bytes.
     pub crc: u32,
 }
 
 impl Stream {
+    /// Compresses bytes in memory, on this thread.
     pub fn of_bytes(bytes: Vec<u8>) -> Result<Self> {
-        Ok(Self { deflated: Blob::bytes(block(&[], &bytes)?), crc: crc32fast::hash(&bytes), plain: Blob::bytes(bytes) })
+        let deflated = compress(&[], &bytes)?;
+        let crc = crc32fast::hash(&bytes);
+        Ok(Self { plain: Blob::bytes(bytes), deflated: Blob::bytes(deflated), crc })
     }
 }
 
-fn block(window: &[u8], bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut deflater = Compress::new(Compression::default(), false);
+/// One compressed chunk of a larger file.
+#[derive(Debug)]
+struct DeflatedChunk {
+    deflated: Vec<u8>,
+    plain_size: u64,
+    /// The CRC-32 of the chunk's plain bytes, in a form that can be combined with that of other chunks.
+    crc: crc32fast::Hasher,
+}
+
+/// Compresses `plain` on several threads into `writer`, and returns the CRC-32 of the plain bytes.
+///
+/// `advance` is told how many more plain bytes are done.
+pub(super) fn deflate(plain: &Blob, writer: &mut dyn Write, advance: impl Fn(u64)) -> Result<u32> {
+    let threads = jobs::threads().min(MOST_THREADS);
+    let crc = jobs::in_order(
+        (0..plain.size()).step_by(CHUNK_SIZE as usize),
+        Concurrency { threads, read_ahead: 4 + 2 * threads },
+        |start| deflate_chunk(plain, start),
+        |chunks| write_chunks(chunks, writer, advance),
+    )?;
+    plain.confirm()?;
+    Ok(crc)
+}
+
+/// Reads and compresses the chunk that begins at `start`. It may refer back to the bytes before it.
+fn deflate_chunk(plain: &Blob, start: u64) -> Result<DeflatedChunk> {
+    let window_size = start.min(WINDOW_SIZE);
+    let range = plain.range(start - window_size, window_size + CHUNK_SIZE);
+    let mut buffer = vec![0; range.size() as usize];
+    range.open()?.read_exact(&mut buffer)?;
+    let (window, bytes) = buffer.split_at(window_size as usize);
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(bytes);
+    Ok(DeflatedChunk { deflated: compress(window, bytes)?, plain_size: bytes.len() as u64, crc })
+}
+
+/// Writes the chunks in order, and returns the CRC-32 of all their plain bytes.
+fn write_chunks(
+    chunks: &mut dyn Iterator<Item = Result<DeflatedChunk>>,
+    writer: &mut dyn Write,
+    advance: impl Fn(u64),
+) -> Result<u32> {
+    let mut crc = crc32fast::Hasher::new();
+    for chunk in chunks {
+        let chunk = chunk?;
+        crc.combine(&chunk.crc);
+        writer.write_all(&chunk.deflated)?;
+        advance(chunk.plain_size);
+    }
+    Ok(crc.finalize())
+}
+
+/// Compresses `bytes` as the continuation of a stream whose last plain bytes were `window`.
+fn compress(window: &[u8], bytes: &[u8]) -> Result<Vec<u8>> {
+    let with_zlib_header = false;
+    let mut deflater = Compress::new(Compression::default(), with_zlib_header);
     if !window.is_empty() {
         deflater.set_dictionary(window)?;
     }
+    // `compress_vec` never grows the buffer, so it must have room for bytes that compression makes longer.
     let mut deflated = Vec::with_capacity(bytes.len() + bytes.len() / 8 + 128);
     deflater.compress_vec(bytes, &mut deflated, FlushCompress::Sync)?;
-    ensure!(
-        deflater.total_in() == bytes.len() as u64 && deflated.len() < deflated.capacity(),
-        "deflate overran its buffer"
-    );
+    let is_complete = deflater.total_in() == bytes.len() as u64 && deflated.len() < deflated.capacity();
+    ensure!(is_complete, "deflate overran its buffer");
     Ok(deflated)
 }
 
-/// Writes the stream of `plain`, tells `advance` of each block's length, and returns the CRC of the plain bytes.
-pub(super) fn deflate(plain: &Blob, writer: &mut dyn Write, advance: impl Fn(u64)) -> Result<u32> {
-    let one = |start: u64| {
-        let window = start.min(WINDOW);
-        let range = plain.range(start - window, window + BLOCK);
-        let mut buffer = vec![0; range.size() as usize];
-        range.open()?.read_exact(&mut buffer)?;
-        let ((window, bytes), mut crc) = (buffer.split_at(window as usize), crc32fast::Hasher::new());
-        crc.update(bytes);
-        anyhow::Ok((block(window, bytes)?, crc, bytes.len() as u64))
-    };
-    let (threads, mut whole) = (jobs::threads().min(MOST_THREADS), crc32fast::Hasher::new());
-    jobs::in_order(
-        (0..plain.size()).step_by(BLOCK as usize),
-        jobs::Concurrency { threads, read_ahead: 4 + 2 * threads },
-        one,
-        |blocks| {
-            for block in blocks {
-                let (deflated, crc, length) = block?;
-                whole.combine(&crc);
-                writer.write_all(&deflated)?;
-                advance(length);
-            }
-            plain.confirm()
-        },
-    )?;
-    Ok(whole.finalize())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_join_into_one_stream_with_the_crc_of_all_bytes() {
+        let plain: Vec<u8> = (0..2 * CHUNK_SIZE + 5).map(|index| (index % 251) as u8).collect();
+        let mut deflated = Vec::new();
+        let crc = deflate(&Blob::bytes(plain.clone()), &mut deflated, drop).unwrap();
+        assert_eq!(crc, crc32fast::hash(&plain));
+
+        deflated.extend(FINAL_BLOCK);
+        let mut inflated = Vec::new();
+        flate2::read::DeflateDecoder::new(deflated.as_slice()).read_to_end(&mut inflated).unwrap();
+        assert!(inflated == plain);
+    }
 }

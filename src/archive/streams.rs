@@ -1,4 +1,4 @@
-//! The deflate streams of large files, kept under the files' digests.
+//! Turns files into archive entries, and caches the compressed form of large files under their digests.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,86 +6,132 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
+use super::blob::Blob;
 use super::deflate::{Stream, deflate};
-use super::{Blob, Content, Entry};
+use super::entry::{Content, Entry};
 use crate::sys::digest::Sha256;
-use crate::sys::disk_cache;
 use crate::sys::file_digest::{self, FileDigest};
-use crate::sys::{files, jobs, progress, timings};
+use crate::sys::{disk_cache, files, jobs, progress, timings};
 
-/// Smaller files are deflated in memory, and are not worth a cache entry.
-const SMALL: u64 = 64 << 10;
+/// Smaller files are compressed in memory, and are not worth a cache entry.
+const SMALLEST_ON_DISK: u64 = 64 << 10;
 
+/// The place for one file's stream. The first thread to lock it makes the stream, and the others wait for that.
+type StreamSlot = Arc<Mutex<Option<Stream>>>;
+
+/// Compresses each file at most once, however many archives and threads ask for it.
+#[derive(Debug)]
 pub struct Streams {
+    /// The directory that holds the compressed form of large files.
     dir: PathBuf,
-    /// The first thread to want a file makes its stream, and the others wait for that.
-    seen: Mutex<HashMap<PathBuf, Arc<Mutex<Option<Stream>>>>>,
-    /// One file at a time has all the threads, so that memory does not grow with the number of files.
-    turn: Mutex<()>,
+    slots: Mutex<HashMap<PathBuf, StreamSlot>>,
+    /// One file at a time holds this and uses all the threads, so that memory does not grow with the number of files.
+    compressing: Mutex<()>,
+}
+
+/// What the disk cache records about a compressed file.
+#[derive(Debug, Serialize, Deserialize)]
+struct CachedStream {
+    /// The CRC-32 of the plain bytes.
+    crc: u32,
+    /// The digest of the compressed file, which shows that it is intact.
+    sha256: Sha256,
 }
 
 impl Streams {
+    /// Keeps compressed files in `dir`, and reuses those that earlier runs left there.
     pub fn new(dir: PathBuf) -> Self {
-        Self { dir, seen: Mutex::default(), turn: Mutex::default() }
+        Self { dir, slots: Mutex::default(), compressing: Mutex::default() }
     }
 
+    /// Makes an entry called `name` for a regular file with the contents of `path`.
     pub fn file(&self, name: impl Into<String>, path: &Path) -> Result<Entry> {
         Ok(Entry { name: name.into(), content: Content::File(self.stream(path)?) })
     }
 
+    /// Makes an entry called `name` for an executable file with the contents of `path`.
     pub fn program(&self, name: impl Into<String>, path: &Path) -> Result<Entry> {
         Ok(Entry { name: name.into(), content: Content::Program(self.stream(path)?) })
     }
 
-    /// Every file below `root`, named `<prefix>/<relative path>`.
+    /// Makes an entry for every file below `root`, called `<prefix>/<relative path>`.
     pub fn tree(&self, prefix: &str, root: &Path) -> Result<Vec<Entry>> {
-        files::walk(root)?
-            .iter()
-            .map(|path| self.file(format!("{prefix}/{}", path.display()), &root.join(path)))
-            .collect()
+        let mut entries = Vec::new();
+        for relative in files::walk(root)? {
+            let name = format!("{prefix}/{}", relative.display());
+            entries.push(self.file(name, &root.join(relative))?);
+        }
+        Ok(entries)
     }
 
-    /// Makes the streams of files that will be wanted, hashing one file while another is deflated.
+    /// Compresses files ahead of their use, so that one file is hashed while another is compressed.
     pub fn prepare(&self, paths: &[PathBuf]) -> Result<()> {
-        paths.par_iter().with_max_len(1).try_for_each(|path| self.stream(path).map(drop))
+        jobs::in_pool(|| {
+            paths.par_iter().with_max_len(1).try_for_each(|path| {
+                self.stream(path)?;
+                Ok(())
+            })
+        })
     }
 
+    /// The stream of a file, which is made on the first call.
     fn stream(&self, path: &Path) -> Result<Stream> {
-        let slot = Arc::clone(jobs::lock(&self.seen).entry(path.to_owned()).or_default());
+        let slot = Arc::clone(jobs::lock(&self.slots).entry(path.to_owned()).or_default());
         let mut slot = jobs::lock(&slot);
         if let Some(stream) = &*slot {
             return Ok(stream.clone());
         }
         let file = Blob::file(path)?;
-        let stream = if file.size() < SMALL { Stream::of_bytes(file.read()?)? } else { self.large(path)? };
-        Ok(slot.insert(stream).clone())
+        let stream =
+            if file.size() < SMALLEST_ON_DISK { Stream::of_bytes(file.read()?)? } else { self.stream_on_disk(path)? };
+        *slot = Some(stream.clone());
+        Ok(stream)
     }
 
-    fn large(&self, path: &Path) -> Result<Stream> {
+    /// Finds the compressed form of a large file in the directory, or else writes it there.
+    fn stream_on_disk(&self, path: &Path) -> Result<Stream> {
         let plain = Blob::digested(path)?;
-        // Another build of the tool may deflate to other bytes, and what is cached must not decide the output.
+        // Another build of the tool may compress differently, and what is cached must not decide the output.
         let name = format!("{}-{}.deflate", plain.sha256()?, file_digest::THIS_PROGRAM.short());
-        let (question, data) = (("stream", &name), self.dir.join(&name));
-        let kept = || {
-            let (crc, sha256): (u32, Sha256) = disk_cache::get(&question)?;
-            Some((crc, FileDigest::read(&data).ok().filter(|known| known.sha256 == sha256)?))
-        };
-        let make = || {
-            let _turn = jobs::lock(&self.turn);
-            // Another file with these bytes may have had its turn meanwhile.
-            if let Some(kept) = kept() {
-                return Ok(kept);
-            }
-            let (mut crc, shown) = (0, files::name(path));
-            let meter = progress::meter(&shown, Some(plain.size()));
-            let known = timings::step("compress", &shown, || {
-                FileDigest::write(&data, |writer| deflate(&plain, writer, meter).map(|made| crc = made))
-            })?;
-            disk_cache::put(&question, &(crc, known.sha256));
-            anyhow::Ok((crc, known))
-        };
-        let (crc, known) = kept().map_or_else(make, Ok)?;
-        Ok(Stream { plain, deflated: Blob::Digested(data, known), crc })
+        let deflated_path = self.dir.join(name);
+        if let Some(stream) = reuse(&plain, &deflated_path) {
+            return Ok(stream);
+        }
+        let _turn = jobs::lock(&self.compressing);
+        // Another file with the same contents may have been compressed during the wait.
+        if let Some(stream) = reuse(&plain, &deflated_path) {
+            return Ok(stream);
+        }
+        let label = files::name(path);
+        timings::step("compress", &label, || compress_to(plain, deflated_path, &label))
     }
+}
+
+/// The key of a compressed file's record in the disk cache.
+fn cache_key(deflated_path: &Path) -> impl Serialize {
+    ("stream", files::name(deflated_path))
+}
+
+/// The stream that was written to `deflated_path` earlier, if the disk cache knows it and it is intact.
+fn reuse(plain: &Blob, deflated_path: &Path) -> Option<Stream> {
+    let cached: CachedStream = disk_cache::get(&cache_key(deflated_path))?;
+    let digest = FileDigest::read(deflated_path).ok()?;
+    if digest.sha256 != cached.sha256 {
+        return None;
+    }
+    Some(Stream { plain: plain.clone(), deflated: Blob::Digested(deflated_path.to_owned(), digest), crc: cached.crc })
+}
+
+/// Compresses `plain` into a file, and records that in the disk cache. Progress is shown as `label`.
+fn compress_to(plain: Blob, deflated_path: PathBuf, label: &str) -> Result<Stream> {
+    let meter = progress::meter(label, Some(plain.size()));
+    let mut crc = 0;
+    let digest = FileDigest::write(&deflated_path, |writer| {
+        crc = deflate(&plain, writer, meter)?;
+        Ok(())
+    })?;
+    disk_cache::put(&cache_key(&deflated_path), &CachedStream { crc, sha256: digest.sha256 });
+    Ok(Stream { plain, deflated: Blob::Digested(deflated_path, digest), crc })
 }

@@ -1,4 +1,4 @@
-//! Lays out a tar as is, or gzipped by splicing ready deflate streams between deflated headers.
+//! Lays out tar archives. A gzipped one splices the files' ready deflate streams between deflated headers.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,66 +7,92 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tar::{EntryType, Header};
 
-use super::deflate::{END, Stream};
-use super::{Blob, Content, Entry, Pieces, Time};
+use super::blob::Blob;
+use super::deflate::{FINAL_BLOCK, Stream};
+use super::entry::{Content, Entry};
+use super::pieces::Pieces;
+use super::time::Time;
 
-const RECORD: usize = 512;
-/// No name, no time, made on an unknown system.
+/// Every header and every file of a tar starts at a multiple of this size.
+const RECORD_SIZE: usize = 512;
+/// Two records of zeros end a tar.
+const END_OF_ARCHIVE: [u8; 2 * RECORD_SIZE] = [0; 2 * RECORD_SIZE];
+/// A gzip header that gives no file name, no time and an unknown operating system.
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
 
-/// A tar as a sequence of streams: headers and padding, then a file, and so on.
-pub struct Tar(Vec<Stream>);
+/// A tar archive that can be written plain or gzipped, without compressing its files again.
+#[derive(Debug)]
+pub struct Tar {
+    /// The archive's bytes in order: headers, then a file's contents, then padding and more headers, and so on.
+    streams: Vec<Stream>,
+}
 
 impl Tar {
+    /// Lays out the entries in the order given, all with the same modification time.
     pub fn new(entries: &[Entry], time: Time) -> Result<Self> {
-        let (mut pieces, mut between) = (Vec::new(), Vec::new());
+        let mut streams = Vec::new();
+        // The padding and the headers that lie between the contents of two files.
+        let mut between = Vec::new();
         for entry in entries {
-            let size = entry.stream().map_or(0, |stream| stream.plain.size());
+            let Some(contents) = entry.stream() else {
+                between.extend(header(entry, 0, time)?);
+                continue;
+            };
+            let size = contents.plain.size();
             between.extend(header(entry, size, time)?);
-            if let Some(stream) = entry.stream() {
-                pieces.push(Stream::of_bytes(std::mem::replace(&mut between, padding(size)))?);
-                pieces.push(stream.clone());
-            }
+            streams.push(Stream::of_bytes(between)?);
+            streams.push(contents.clone());
+            between = padding(size);
         }
-        between.extend([0; 2 * RECORD]);
-        pieces.push(Stream::of_bytes(between)?);
-        Ok(Self(pieces))
+        between.extend(END_OF_ARCHIVE);
+        streams.push(Stream::of_bytes(between)?);
+        Ok(Self { streams })
     }
 
+    /// The archive as a `.tar` file.
     pub fn plain(&self) -> Pieces {
-        Pieces(self.0.iter().map(|piece| piece.plain.clone()).collect())
+        Pieces(self.streams.iter().map(|stream| stream.plain.clone()).collect())
     }
 
+    /// The archive as a `.tar.gz` file.
     pub fn gzip(&self) -> Pieces {
-        let (mut crc, mut size) = (crc32fast::Hasher::new(), 0);
+        let mut crc = crc32fast::Hasher::new();
+        let mut size = 0;
         let mut blobs = vec![Blob::bytes(GZIP_HEADER)];
-        for piece in &self.0 {
-            crc.combine(&crc32fast::Hasher::new_with_initial_len(piece.crc, piece.plain.size()));
-            size += piece.plain.size();
-            blobs.push(piece.deflated.clone());
+        for stream in &self.streams {
+            crc.combine(&crc32fast::Hasher::new_with_initial_len(stream.crc, stream.plain.size()));
+            size += stream.plain.size();
+            blobs.push(stream.deflated.clone());
         }
-        blobs.push(Blob::bytes([&END[..], &crc.finalize().to_le_bytes(), &size.to_le_bytes()[..4]].concat()));
+        let mut trailer = FINAL_BLOCK.to_vec();
+        trailer.extend(crc.finalize().to_le_bytes());
+        // Gzip records only the lowest 32 bits of the size.
+        trailer.extend((size as u32).to_le_bytes());
+        blobs.push(Blob::bytes(trailer));
         Pieces(blobs)
     }
 }
 
-/// An uncompressed tar of these files.
+/// Lays out an uncompressed tar of regular files, given by name. Unlike [`Tar`], it needs no compressed form of them.
 pub fn stored(members: BTreeMap<String, Pieces>, time: Time) -> Result<Pieces> {
     let mut blobs = Vec::new();
-    for (name, pieces) in members {
-        let size = pieces.size();
-        blobs.push(Blob::bytes(header(&Entry::bytes(name, [])?, size, time)?));
-        blobs.extend(pieces.0);
+    for (name, contents) in members {
+        let size = contents.size();
+        // The header takes only the name and the kind from the entry.
+        let entry = Entry::bytes(name, [])?;
+        blobs.push(Blob::bytes(header(&entry, size, time)?));
+        blobs.extend(contents.0);
         blobs.push(Blob::bytes(padding(size)));
     }
-    blobs.push(Blob::bytes([0; 2 * RECORD]));
+    blobs.push(Blob::bytes(END_OF_ARCHIVE));
     Ok(Pieces(blobs))
 }
 
-/// The members of an uncompressed tar, as ranges of its file.
+/// Lists the members of an uncompressed tar by name, as ranges of its file.
 pub fn read_stored(path: &Path) -> Result<BTreeMap<String, Blob>> {
+    let mut archive = tar::Archive::new(fs_err::File::open(path)?);
     let mut members = BTreeMap::new();
-    for member in tar::Archive::new(fs_err::File::open(path)?).entries_with_seek()? {
+    for member in archive.entries_with_seek()? {
         let member = member.with_context(|| format!("{} is damaged", path.display()))?;
         let blob = Blob::Slice { path: path.to_owned(), offset: member.raw_file_position(), size: member.size() };
         members.insert(member.path()?.display().to_string(), blob);
@@ -74,11 +100,13 @@ pub fn read_stored(path: &Path) -> Result<BTreeMap<String, Blob>> {
     Ok(members)
 }
 
+/// The zeros that fill the last record of a file of this size.
 fn padding(size: u64) -> Vec<u8> {
-    vec![0; (size.next_multiple_of(RECORD as u64) - size) as usize]
+    let padded_size = size.next_multiple_of(RECORD_SIZE as u64);
+    vec![0; (padded_size - size) as usize]
 }
 
-/// The header records of one entry. A long name takes more than one.
+/// The header records of an entry whose contents have `size` bytes. A long name takes more than one record.
 fn header(entry: &Entry, size: u64, time: Time) -> Result<Vec<u8>> {
     let mut header = Header::new_gnu();
     header.set_mode(entry.mode());
@@ -96,5 +124,33 @@ fn header(entry: &Entry, size: u64, time: Time) -> Result<Vec<u8>> {
         Content::Link(target) => builder.append_link(&mut header, &entry.name, target)?,
         _ => builder.append_data(&mut header, &entry.name, io::empty())?,
     }
+    // Taking the bytes out with `into_inner` would append the end of an archive.
     Ok(builder.get_ref().clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_gzipped_tar_holds_each_entry_with_a_fixed_mode_and_time() {
+        let long_name = "d/".repeat(80) + "file";
+        let entries = [Entry::folder("d"), Entry::bytes(&long_name, "text").unwrap(), Entry::link("link", "d")];
+        let mut gzip = Vec::new();
+        Tar::new(&entries, Time::parse("1000000000").unwrap()).unwrap().gzip().write_to(&mut gzip).unwrap();
+        // Reading to the end makes the decoder check the CRC and the size.
+        let mut plain = Vec::new();
+        flate2::read::GzDecoder::new(gzip.as_slice()).read_to_end(&mut plain).unwrap();
+
+        let mut found = Vec::new();
+        for member in tar::Archive::new(plain.as_slice()).entries().unwrap() {
+            let member = member.unwrap();
+            assert_eq!(member.header().mtime().unwrap(), 1_000_000_000);
+            let summary = format!("{} {:o}", member.path().unwrap().display(), member.header().mode().unwrap());
+            found.push(format!("{summary} [{}]", io::read_to_string(member).unwrap()));
+        }
+        assert_eq!(found, ["d 755 []", &format!("{long_name} 644 [text]"), "link 777 []"]);
+    }
 }

@@ -1,0 +1,61 @@
+//! The members of an archive, in a form that does not depend on the archive's format.
+
+use anyhow::Result;
+
+use super::deflate::Stream;
+
+/// One member of an archive that is to be written.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The member's path in the archive, with `/` between its components.
+    pub name: String,
+    pub content: Content,
+}
+
+/// What kind of member an entry is, and what it holds.
+#[derive(Clone, Debug)]
+pub enum Content {
+    /// A regular file that is not executable.
+    File(Stream),
+    /// An executable file.
+    Program(Stream),
+    /// A symlink to this target.
+    Link(String),
+    /// A directory. Its files are entries of their own.
+    Folder,
+}
+
+impl Entry {
+    /// Makes a regular file from bytes in memory, which are compressed at once.
+    pub fn bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        let stream = Stream::of_bytes(bytes.into())?;
+        Ok(Self { name: name.into(), content: Content::File(stream) })
+    }
+
+    /// Makes a symlink.
+    pub fn link(name: impl Into<String>, target: impl Into<String>) -> Self {
+        Self { name: name.into(), content: Content::Link(target.into()) }
+    }
+
+    /// Makes a directory.
+    pub fn folder(name: impl Into<String>) -> Self {
+        Self { name: name.into(), content: Content::Folder }
+    }
+
+    /// The contents of a file, both plain and compressed. A symlink or a directory has none.
+    pub fn stream(&self) -> Option<&Stream> {
+        match &self.content {
+            Content::File(stream) | Content::Program(stream) => Some(stream),
+            Content::Link(_) | Content::Folder => None,
+        }
+    }
+
+    /// The Unix permission bits. They follow from the kind of entry alone, so that no umask affects a package.
+    pub(super) fn mode(&self) -> u32 {
+        match self.content {
+            Content::File(_) => 0o644,
+            Content::Program(_) | Content::Folder => 0o755,
+            Content::Link(_) => 0o777,
+        }
+    }
+}
