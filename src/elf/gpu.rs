@@ -1,4 +1,7 @@
 //! Finds CUDA code in a library's bytes: PTX text, cubins, and the entries of nvcc's fat binaries.
+//!
+//! Any of the three can be embedded anywhere, so each is found by its first bytes. A match that then does not parse
+//! was only a coincidence, and is ignored.
 
 use std::collections::BTreeSet;
 
@@ -7,75 +10,230 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::version::NumericVersion;
 
-const EM_CUDA: u64 = 190;
-const FAT_BINARY: [u8; 8] = [0x50, 0xED, 0x55, 0xBA, 1, 0, 16, 0];
+/// PTX text starts with lines such as `.version 6.4` and `.target sm_30`, which fit in this many bytes.
+const PTX_HEADER_SIZE: usize = 80;
+const PTX_START: &[u8] = b".version ";
 
-/// Architectures are compute capabilities without the dot.
+// A cubin is an ELF file with native code for one architecture. These are the fields of its header.
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+const ELF_CLASS: HeaderField = HeaderField { offset: 4, size: 1 };
+const ELF_ABI_VERSION: HeaderField = HeaderField { offset: 8, size: 1 };
+const ELF_MACHINE: HeaderField = HeaderField { offset: 18, size: 2 };
+/// The architecture is the lowest byte of `e_flags` up to ELF ABI version 7, and the next byte from version 8 on.
+const CUBIN_ARCH_BEFORE_ABI_8: HeaderField = HeaderField { offset: 48, size: 1 };
+const CUBIN_ARCH_SINCE_ABI_8: HeaderField = HeaderField { offset: 49, size: 1 };
+const CLASS_64_BIT: u64 = 2;
+const MACHINE_CUDA: u64 = 190;
+
+// A fat binary is a header followed by entries, each of which is a header followed by a payload.
+const FAT_BINARY_MAGIC: &[u8] = &[0x50, 0xED, 0x55, 0xBA, 1, 0, 16, 0];
+const FAT_BINARY_HEADER_SIZE: usize = 16;
+const FAT_BINARY_ENTRIES_SIZE: HeaderField = HeaderField { offset: 8, size: 8 };
+const ENTRY_KIND: HeaderField = HeaderField { offset: 0, size: 2 };
+const ENTRY_HEADER_SIZE: HeaderField = HeaderField { offset: 4, size: 4 };
+const ENTRY_PAYLOAD_SIZE: HeaderField = HeaderField { offset: 8, size: 8 };
+const ENTRY_MINOR_VERSION: HeaderField = HeaderField { offset: 24, size: 2 };
+const ENTRY_MAJOR_VERSION: HeaderField = HeaderField { offset: 26, size: 2 };
+const ENTRY_ARCH: HeaderField = HeaderField { offset: 28, size: 4 };
+const SMALLEST_ENTRY_HEADER: u64 = 32;
+const KIND_PTX: u64 = 1;
+const KIND_CUBIN: u64 = 2;
+
+/// The place of a little-endian number in a header, in bytes.
+#[derive(Clone, Copy, Debug)]
+struct HeaderField {
+    offset: usize,
+    size: usize,
+}
+
+impl HeaderField {
+    /// Reads the number, or gives `None` if `header` ends before it does.
+    fn read(self, header: &[u8]) -> Option<u64> {
+        let mut bytes = [0; 8];
+        bytes[..self.size].copy_from_slice(header.get(self.offset..self.offset + self.size)?);
+        Some(u64::from_le_bytes(bytes))
+    }
+}
+
+/// The GPU code that a library holds. Architectures are compute capabilities without the dot, such as 75.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GpuCode {
+    /// The architectures for which it has machine code.
     pub native: BTreeSet<u32>,
+    /// The architectures for which it has PTX, which the driver compiles at run time.
     pub ptx: BTreeSet<u32>,
-    /// The newest PTX language version, which decides the driver that can compile it.
+    /// The newest PTX language version, which decides the oldest driver that can compile it.
     pub ptx_version: Option<NumericVersion>,
 }
 
-fn number(bytes: &[u8], at: usize, width: usize) -> Option<u64> {
-    Some(bytes.get(at..at.checked_add(width)?)?.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte)))
+/// One piece of GPU code.
+#[derive(Debug)]
+enum CodeObject {
+    Native { arch: u32 },
+    Ptx { arch: u32, version: NumericVersion },
 }
 
 impl GpuCode {
+    /// Searches all the bytes of a library for GPU code.
     pub fn scan(bytes: &[u8]) -> Self {
+        let mut objects = Vec::new();
+        for start in memmem::find_iter(bytes, PTX_START) {
+            objects.extend(parse_ptx(&bytes[start..]));
+        }
+        for start in memmem::find_iter(bytes, ELF_MAGIC) {
+            objects.extend(parse_cubin(&bytes[start..]));
+        }
+        for start in memmem::find_iter(bytes, FAT_BINARY_MAGIC) {
+            objects.extend(parse_fat_binary(&bytes[start..]));
+        }
         let mut code = Self::default();
-        for at in memmem::find_iter(bytes, b".version ") {
-            code.read_ptx(&bytes[at..bytes.len().min(at + 80)]);
-        }
-        for at in memmem::find_iter(bytes, b"\x7fELF") {
-            code.read_cubin(&bytes[at..]);
-        }
-        for at in memmem::find_iter(bytes, &FAT_BINARY) {
-            code.read_fat_binary(&bytes[at..]);
+        for object in objects {
+            code.add(object);
         }
         code
     }
 
+    /// Whether the library has no GPU code at all.
     pub fn is_empty(&self) -> bool {
         self.native.is_empty() && self.ptx.is_empty()
     }
 
-    fn add_ptx(&mut self, arch: u32, version: NumericVersion) {
-        self.ptx.insert(arch);
-        self.ptx_version = self.ptx_version.take().max(Some(version));
-    }
-
-    fn read_ptx(&mut self, start: &[u8]) -> Option<()> {
-        let text = String::from_utf8_lossy(start);
-        let [_, version, ".target", target] = text.split_whitespace().take(4).collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let digits = target.strip_prefix("sm_")?.split(|c: char| !c.is_ascii_digit()).next()?;
-        self.add_ptx(digits.parse().ok()?, version.parse().ok()?);
-        Some(())
-    }
-
-    fn read_cubin(&mut self, header: &[u8]) -> Option<()> {
-        (number(header, 4, 1)? == 2 && number(header, 18, 2)? == EM_CUDA).then_some(())?;
-        // The architecture is the lowest byte of e_flags up to ELF ABI version 7, and the next from 8 on.
-        let at = if number(header, 8, 1)? >= 8 { 49 } else { 48 };
-        self.native.insert(number(header, at, 1)? as u32);
-        Some(())
-    }
-
-    /// Payloads may be compressed, but each entry's header is not.
-    fn read_fat_binary(&mut self, bytes: &[u8]) -> Option<()> {
-        let mut rest = bytes.get(16..)?.get(..usize::try_from(number(bytes, 8, 8)?).ok()?)?;
-        loop {
-            let (header, arch) = (number(rest, 4, 4).filter(|size| *size >= 32)?, number(rest, 28, 4)? as u32);
-            match number(rest, 0, 2)? {
-                1 => self.add_ptx(arch, NumericVersion::new(&[number(rest, 26, 2)?, number(rest, 24, 2)?])),
-                2 => drop(self.native.insert(arch)),
-                _ => {}
+    fn add(&mut self, object: CodeObject) {
+        match object {
+            CodeObject::Native { arch } => {
+                self.native.insert(arch);
             }
-            rest = rest.get(usize::try_from(header.checked_add(number(rest, 8, 8)?)?).ok()?..)?;
+            CodeObject::Ptx { arch, version } => {
+                self.ptx.insert(arch);
+                self.ptx_version = self.ptx_version.take().max(Some(version));
+            }
         }
+    }
+}
+
+/// Parses the first words of PTX text, such as `.version 8.0 .target sm_90a`.
+fn parse_ptx(bytes: &[u8]) -> Option<CodeObject> {
+    let header = String::from_utf8_lossy(&bytes[..bytes.len().min(PTX_HEADER_SIZE)]);
+    let words: Vec<&str> = header.split_whitespace().take(4).collect();
+    let [_, version, ".target", target] = words[..] else { return None };
+    let digits = target.strip_prefix("sm_")?.split(|c: char| !c.is_ascii_digit()).next()?;
+    Some(CodeObject::Ptx { arch: digits.parse().ok()?, version: version.parse().ok()? })
+}
+
+/// Parses an ELF header, and gives `None` unless it is that of a cubin.
+fn parse_cubin(header: &[u8]) -> Option<CodeObject> {
+    if ELF_CLASS.read(header)? != CLASS_64_BIT || ELF_MACHINE.read(header)? != MACHINE_CUDA {
+        return None;
+    }
+    let arch = if ELF_ABI_VERSION.read(header)? >= 8 { CUBIN_ARCH_SINCE_ABI_8 } else { CUBIN_ARCH_BEFORE_ABI_8 };
+    Some(CodeObject::Native { arch: arch.read(header)? as u32 })
+}
+
+/// Lists the entries of a fat binary, up to the first invalid one. Payloads may be compressed, but headers are not.
+fn parse_fat_binary(bytes: &[u8]) -> Vec<CodeObject> {
+    let mut objects = Vec::new();
+    let mut rest = fat_binary_entries(bytes);
+    while let Some(entry) = rest
+        && ENTRY_HEADER_SIZE.read(entry).is_some_and(|size| size >= SMALLEST_ENTRY_HEADER)
+    {
+        objects.extend(parse_entry(entry));
+        rest = skip_entry(entry);
+    }
+    objects
+}
+
+/// The bytes of all entries of the fat binary at the start of `bytes`, or `None` if it is truncated.
+fn fat_binary_entries(bytes: &[u8]) -> Option<&[u8]> {
+    let size = usize::try_from(FAT_BINARY_ENTRIES_SIZE.read(bytes)?).ok()?;
+    bytes.get(FAT_BINARY_HEADER_SIZE..)?.get(..size)
+}
+
+/// Parses the header of a fat binary's entry. Kinds other than PTX and cubin give `None`.
+fn parse_entry(entry: &[u8]) -> Option<CodeObject> {
+    let arch = ENTRY_ARCH.read(entry)? as u32;
+    match ENTRY_KIND.read(entry)? {
+        KIND_CUBIN => Some(CodeObject::Native { arch }),
+        KIND_PTX => {
+            let version = NumericVersion::new(&[ENTRY_MAJOR_VERSION.read(entry)?, ENTRY_MINOR_VERSION.read(entry)?]);
+            Some(CodeObject::Ptx { arch, version })
+        }
+        _ => None,
+    }
+}
+
+/// The bytes after the first entry, or `None` if that entry claims more bytes than there are.
+fn skip_entry(entries: &[u8]) -> Option<&[u8]> {
+    let size = ENTRY_HEADER_SIZE.read(entries)?.checked_add(ENTRY_PAYLOAD_SIZE.read(entries)?)?;
+    entries.get(usize::try_from(size).ok()?..)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::elf::sample::SAMPLE;
+    use crate::sys::test_util;
+
+    /// An entry of a fat binary with a header of 32 bytes and a payload of 8, in PTX version 7.5.
+    fn entry(kind: u8, arch: u8) -> Vec<u8> {
+        let mut entry = vec![0; 40];
+        for (offset, byte) in [(0, kind), (4, 32), (8, 8), (24, 5), (26, 7), (28, arch)] {
+            entry[offset] = byte;
+        }
+        entry
+    }
+
+    fn fat_binary(entries: &[Vec<u8>]) -> Vec<u8> {
+        let entries = entries.concat();
+        [FAT_BINARY_MAGIC, &(entries.len() as u64).to_le_bytes(), &entries].concat()
+    }
+
+    #[test]
+    fn code_is_found_in_both_forms_of_a_library() {
+        let expected = GpuCode { native: [80].into(), ptx: [30].into(), ptx_version: "6.4".parse().ok() };
+        assert_eq!(GpuCode::scan(&SAMPLE.shared), expected);
+        assert_eq!(GpuCode::scan(&SAMPLE.archive), expected);
+    }
+
+    #[test]
+    fn ptx_text_gives_its_targets_and_the_newest_version() {
+        let code = GpuCode::scan(b".version 8.10\n.target sm_90a\n.version 8.2\n.target sm_52, debug .version 9 of x");
+        assert_eq!(code, GpuCode { native: [].into(), ptx: [52, 90].into(), ptx_version: "8.10".parse().ok() });
+    }
+
+    #[test]
+    fn the_architecture_of_a_cubin_moved_with_abi_version_8() {
+        let mut header = b"\x7fELF\x02".to_vec();
+        header.resize(64, 0);
+        header[48] = 75;
+        header[49] = 120;
+        assert!(GpuCode::scan(&header).is_empty());
+        header[18] = 190;
+        header[8] = 7;
+        assert_eq!(GpuCode::scan(&header).native, [75].into());
+        header[8] = 8;
+        assert_eq!(GpuCode::scan(&header).native, [120].into());
+    }
+
+    #[test]
+    fn a_fat_binary_lists_native_code_and_ptx_and_skips_other_kinds() {
+        let code = GpuCode::scan(&fat_binary(&[entry(2, 70), entry(8, 72), entry(1, 86)]));
+        assert_eq!(code, GpuCode { native: [70].into(), ptx: [86].into(), ptx_version: "7.5".parse().ok() });
+    }
+
+    #[test]
+    fn damage_to_a_fat_binary_never_hides_the_entries_before_it() {
+        let bytes = fat_binary(&[entry(2, 70), entry(2, 80), entry(1, 86)]);
+        let first_entry_end = 16 + 40;
+        let mut checked = 0;
+        for damaged in test_util::mutate(&bytes, 3000) {
+            let code = GpuCode::scan(&damaged);
+            assert!(code.native.len() + code.ptx.len() <= 3);
+            if damaged.len() == bytes.len() && damaged[..first_entry_end] == bytes[..first_entry_end] {
+                assert!(code.native.contains(&70));
+                checked += 1;
+            }
+        }
+        assert!(checked > 0);
+        assert!(GpuCode::scan(&bytes[..bytes.len() - 1]).is_empty());
     }
 }

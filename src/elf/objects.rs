@@ -1,50 +1,116 @@
-//! The members of a static library.
+//! Reads the object files in a static library.
 
 use anyhow::{Context, Result};
 use object::read::archive::ArchiveFile;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, elf};
 
+/// Sections whose names start with one of these list the functions that run at load or at exit.
+const CONSTRUCTOR_SECTIONS: [&str; 4] = [".init_array", ".ctors", ".fini_array", ".dtors"];
+
+/// One file in a static library, which is usually an object file.
+#[derive(Debug)]
 pub struct Member<'a> {
     pub name: String,
     pub bytes: &'a [u8],
 }
 
-pub struct Global {
+/// A symbol that an object file defines for other object files.
+#[derive(Debug, PartialEq)]
+pub struct GlobalSymbol {
     pub name: String,
-    /// A shared library could export it.
+    /// Whether its visibility lets a shared library export it.
     pub visible: bool,
 }
 
+/// Lists the members of a static library, in order.
 pub fn members(archive: &[u8]) -> Result<Vec<Member<'_>>> {
-    let file = ArchiveFile::parse(archive).context("it is no static library")?;
-    let members = file.members().collect::<object::Result<Vec<_>>>()?;
-    members.iter().map(|member| Ok(Member { name: super::text(member.name()), bytes: member.data(archive)? })).collect()
+    let file = ArchiveFile::parse(archive).context("it is not a valid static library")?;
+    let mut members = Vec::new();
+    for member in file.members() {
+        let member = member?;
+        let name = String::from_utf8_lossy(member.name()).into_owned();
+        members.push(Member { name, bytes: member.data(archive)? });
+    }
+    Ok(members)
 }
 
 impl Member<'_> {
-    fn elf(&self) -> Option<ElfFile64<'_, Endianness>> {
+    /// Whether it has code that runs at load or at exit. No symbol refers to such code, so a linker could drop it.
+    pub fn has_constructors(&self) -> bool {
+        let Some(file) = self.as_elf() else { return false };
+        file.sections().any(|section| section.name().is_ok_and(is_constructor_section))
+    }
+
+    /// Lists the symbols that it defines for other object files. A member that is not 64-bit ELF has none.
+    ///
+    /// C++'s unique symbols are left out: they exist once per process by design, and cannot be made local.
+    pub fn globals(&self) -> Vec<GlobalSymbol> {
+        let Some(file) = self.as_elf() else { return Vec::new() };
+        let mut globals = Vec::new();
+        for symbol in file.symbols() {
+            let raw = symbol.elf_symbol();
+            if symbol.is_global() && !symbol.is_undefined() && raw.st_bind() != elf::STB_GNU_UNIQUE {
+                globals.push(GlobalSymbol {
+                    name: String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default()).into_owned(),
+                    visible: matches!(raw.st_visibility(), elf::STV_DEFAULT | elf::STV_PROTECTED),
+                });
+            }
+        }
+        globals
+    }
+
+    fn as_elf(&self) -> Option<ElfFile64<'_, Endianness>> {
         ElfFile64::parse(self.bytes).ok()
     }
+}
 
-    /// Whether it has code that runs at load or exit, which no symbol would make a linker fetch.
-    pub fn has_constructors(&self) -> bool {
-        let runs =
-            |name: &str| [".init_array", ".ctors", ".fini_array", ".dtors"].iter().any(|it| name.starts_with(it));
-        self.elf().is_some_and(|file| file.sections().any(|section| section.name().is_ok_and(runs)))
+fn is_constructor_section(name: &str) -> bool {
+    CONSTRUCTOR_SECTIONS.iter().any(|prefix| name.starts_with(prefix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::elf::sample::SAMPLE;
+    use crate::sys::test_util;
+
+    #[test]
+    fn a_member_lists_its_constructors_and_the_symbols_that_it_defines() {
+        let members = members(&SAMPLE.archive).unwrap();
+        let [member] = members.as_slice() else { panic!("{} members", members.len()) };
+        assert_eq!(member.name, "sample.o");
+        assert!(member.has_constructors());
+        let mut globals: Vec<_> = member.globals().into_iter().map(|global| (global.name, global.visible)).collect();
+        globals.sort();
+        assert_eq!(globals, [("fat".into(), true), ("hello".into(), true), ("hidden".into(), false)]);
     }
 
-    /// The symbols that it defines for other objects. C++'s unique symbols are left out: they are one per
-    /// process by design, and cannot be made local.
-    pub fn globals(&self) -> Vec<Global> {
-        let Some(file) = self.elf() else { return Vec::new() };
-        let defined = file.symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined());
-        defined
-            .filter(|symbol| symbol.elf_symbol().st_bind() != elf::STB_GNU_UNIQUE)
-            .map(|symbol| Global {
-                name: super::text(symbol.name_bytes().unwrap_or_default()),
-                visible: matches!(symbol.elf_symbol().st_visibility(), elf::STV_DEFAULT | elf::STV_PROTECTED),
-            })
-            .collect()
+    #[test]
+    fn a_shared_library_is_not_a_static_one() {
+        assert_eq!(members(&SAMPLE.shared).unwrap_err().to_string(), "it is not a valid static library");
+    }
+
+    #[test]
+    fn a_damaged_archive_never_gives_a_truncated_member_or_symbols_of_a_member_that_is_not_elf() {
+        let original_size = members(&SAMPLE.archive).unwrap()[0].bytes.len();
+        let cut = &SAMPLE.archive[..SAMPLE.archive.len() - original_size / 2];
+        assert!(members(cut).is_err());
+
+        let mut not_elf = 0;
+        for damaged in test_util::mutate(&SAMPLE.archive, 3000) {
+            let Ok(members) = members(&damaged) else { continue };
+            assert!(damaged.starts_with(b"!<arch>\n"));
+            for member in members {
+                let has_constructors = member.has_constructors();
+                let globals = member.globals();
+                assert!(member.bytes.len() <= original_size);
+                if !member.bytes.starts_with(b"\x7fELF\x02") {
+                    assert!(!has_constructors && globals.is_empty());
+                    not_elf += 1;
+                }
+            }
+        }
+        assert!(not_elf > 0);
     }
 }
