@@ -8,9 +8,9 @@ use anyhow::{Result, bail};
 use super::install::Libraries;
 use super::toolchain::Toolchain;
 use super::{Job, exports, runtime};
-use crate::config::definition::Arch;
 use crate::elf::gpu::GpuCode;
 use crate::elf::{Dynamic, objects, policy};
+use crate::model::gpu::ComputeCapability;
 use crate::stage::Audit;
 use crate::sys::{files, progress, text};
 
@@ -41,7 +41,7 @@ pub fn audit(
     // Linkers and start files define these in a library that has no version script.
     let mut exported = library.exports.clone();
     exported.retain(|symbol| !["_init", "_fini", "_end", "_edata", "__bss_start"].contains(&symbol.as_str()));
-    let expected = match (sealed, &job.config.core.exports) {
+    let expected = match (sealed, &job.plan.settings.core.exports) {
         (Some(exports), _) => exports,
         (None, Some(patterns)) => exports::matching(patterns, &exported)?,
         (None, None) => exported.clone(),
@@ -180,7 +180,8 @@ fn gpu_faults(job: &Job<'_>, name: &str, code: &GpuCode) -> Vec<String> {
     let list = |archs: &BTreeSet<u32>| {
         if archs.is_empty() { "none".to_owned() } else { text::join(archs.iter().map(|it| format!("sm_{it}")), ", ") }
     };
-    let native = claim.native.iter().filter(|arch| !code.native.iter().any(|has| Arch(*has).runs_on(**arch)));
+    let native =
+        claim.native.iter().filter(|arch| !code.native.iter().any(|has| ComputeCapability(*has).runs_on(**arch)));
     let ptx = claim.ptx.filter(|arch| code.ptx.first().is_none_or(|oldest| *oldest > arch.0));
     let lacks: Vec<String> = native
         .map(|arch| format!("native code for sm_{}", arch.0))
@@ -196,7 +197,8 @@ fn gpu_faults(job: &Job<'_>, name: &str, code: &GpuCode) -> Vec<String> {
             list(&code.ptx)
         ));
     }
-    if let (Some(found), Some((limit, part))) = (&code.ptx_version, job.variant.last(|it| &it.ptx_version))
+    if let (Some(found), Some(crate::plan::variant::PtxLimit { version: limit, set_by: part })) =
+        (&code.ptx_version, &job.variant.settings.ptx_limit)
         && found > limit
     {
         faults.push(format!(

@@ -12,8 +12,8 @@ use super::probe::Rust;
 use super::seal::Unsealed;
 use super::toolchain::Toolchain;
 use super::{Freshness, Job, Library, Output, cargo_home, environment};
-use crate::config::core::{self, Crate};
-use crate::plan::variant::Part;
+use crate::plan::axis_value::AxisValue;
+use crate::project::cargo::Crate;
 use crate::stage::{Ingredient, IngredientKind, Profile};
 use crate::sys::error::ConfigError;
 use crate::sys::license;
@@ -29,8 +29,8 @@ pub struct Cargo<'a> {
 }
 
 /// The features that a value turns on, which the crate must have.
-pub fn features<'a>(part: &'a Part, krate: &Crate) -> Result<&'a [String], ConfigError> {
-    let features = part.definition.features.as_deref().unwrap_or_default();
+pub fn features<'a>(part: &'a AxisValue, krate: &Crate) -> Result<&'a [String], ConfigError> {
+    let features = &part.features[..];
     let Some(feature) = features.iter().find(|feature| !feature.contains('/') && !krate.features.contains(*feature))
     else {
         return Ok(features);
@@ -45,16 +45,16 @@ pub fn features<'a>(part: &'a Part, krate: &Crate) -> Result<&'a [String], Confi
 
 impl<'a> Cargo<'a> {
     pub fn new(job: &'a Job<'a>, toolchain: &'a Toolchain, krate: &'a Crate) -> Result<Self> {
-        let mut features = job.config.file.core.get_ref().features.clone();
-        for part in &job.variant.parts {
+        let mut features = job.plan.settings.core.features.clone();
+        for part in &job.variant.values {
             features.extend_from_slice(self::features(part, krate)?);
         }
         // Not through the profile: build scripts would see that, and `cc` then has nvcc turn optimisation off.
         let line_tables = (job.options.profile == Profile::Release).then(|| "-Cdebuginfo=limited".to_owned());
         let rust = job.probes.ask(job, toolchain, krate)?;
         let mut flags: Vec<String> = line_tables.into_iter().chain(rust.flags.iter().cloned()).collect();
-        for part in &job.variant.parts {
-            for flag in part.definition.rustflags.iter().flatten() {
+        for part in &job.variant.values {
+            for flag in part.rustflags.iter() {
                 flags.push(environment::expand(job, part, flag)?);
             }
         }
@@ -65,7 +65,7 @@ impl<'a> Cargo<'a> {
             job.sdk.lib_dirs().iter().chain(&job.sdk.stub_dirs()).map(|dir| format!("-Lnative={}", dir.display())),
         );
         flags.extend(toolchain.link.iter().map(|word| format!("-Clink-arg={word}")));
-        if job.variant.last(|it| &it.cc).is_some() {
+        if job.variant.settings.cc.is_some() {
             flags.extend(toolchain.cc.last().map(|cc| format!("-Clinker={cc}")));
         }
         Ok(Self { job, toolchain, krate, rust, features, rustflags: flags })
@@ -74,7 +74,7 @@ impl<'a> Cargo<'a> {
     /// `cargo <subcommand>` for the platform and the profile.
     fn bare(&self, subcommand: &str) -> Command {
         let options = self.job.options;
-        let mut command = core::cargo();
+        let mut command = crate::project::cargo::command();
         command.current_dir(&self.krate.dir).envs(&self.toolchain.env).arg(subcommand);
         command
             .args(["--target", self.job.variant.platform.names().triple, "--target-dir"])
@@ -103,7 +103,7 @@ impl<'a> Cargo<'a> {
         let mut command = self.bare(subcommand);
         command.args(["--package", &self.krate.id]);
         command.args(self.features.iter().flat_map(|feature| ["--features", feature]));
-        let defaults = self.job.variant.last(|it| &it.default_features).is_none_or(|(defaults, _)| *defaults);
+        let defaults = self.job.variant.settings.default_features;
         command.args((!defaults).then_some("--no-default-features"));
         if subcommand == "test" {
             command.env(

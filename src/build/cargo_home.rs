@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Options;
-use crate::config::core::{self, Crate};
+use super::BuildOptions;
 use crate::plan::platform::Platform;
+use crate::project::cargo::Crate;
 use crate::sdk::Network;
 use crate::sys::{files, process, timings};
 
@@ -21,9 +21,9 @@ pub fn registries() -> Result<Vec<PathBuf>> {
 }
 
 /// A registry's folder can be kept out of the output only once it exists, and on a new machine none does.
-pub fn fill(krate: &Crate, platforms: &[Platform], options: Options) -> Result<()> {
+pub fn fill(krate: &Crate, platforms: &[Platform], options: BuildOptions) -> Result<()> {
     if registries()?.is_empty() {
-        let mut cargo = core::cargo();
+        let mut cargo = crate::project::cargo::command();
         cargo.current_dir(&krate.dir).arg("fetch").args(flags(krate, options));
         cargo.args(platforms.iter().flat_map(|platform| ["--target", platform.names().triple]));
         // What it fails at, the build reports if it matters there.
@@ -33,7 +33,7 @@ pub fn fill(krate: &Crate, platforms: &[Platform], options: Options) -> Result<(
 }
 
 /// `--offline` and `--locked`, as they apply to Cargo.
-pub fn flags(krate: &Crate, options: Options) -> impl Iterator<Item = &'static str> {
+pub fn flags(krate: &Crate, options: BuildOptions) -> impl Iterator<Item = &'static str> {
     let locked = options.locked && krate.workspace.join("Cargo.lock").exists();
     (options.network == Network::Offline).then_some("--offline").into_iter().chain(locked.then_some("--locked"))
 }

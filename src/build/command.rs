@@ -28,17 +28,19 @@ pub(super) fn build(job: &Job<'_>, toolchain: &Toolchain, words: &[String], inpu
         [&out.join("lib"), &out.join("include"), &scratch].into_iter().try_for_each(fs_err::create_dir_all)?;
         let jobs = job.options.jobs.unwrap_or_else(jobs::threads);
         let mut command = process::command(words)?;
-        command.current_dir(&job.config.root).envs(&toolchain.env).env("XTASK_DIST_JOBS", jobs.to_string());
+        command.current_dir(&job.plan.settings.root).envs(&toolchain.env).env("XTASK_DIST_JOBS", jobs.to_string());
         process::run(command.env("XTASK_DIST_OUT", &out).env("XTASK_DIST_WORK", scratch))?;
         files::write(&record, fingerprint)?;
     }
 
-    let (name, lib) = (&job.config.core.lib_name, out.join("lib"));
+    let (name, lib) = (&job.core.lib_name, out.join("lib"));
     let shared = files::glob(&lib, &format!("lib{name}.so*"))?.into_iter().next();
     let archive = lib.join(format!("lib{name}.a"));
     let library = if archive.is_file() {
         let needed = shared.map(|path| Dynamic::read(&path)).transpose()?.map(|it| it.needed);
-        let declared = needed.unwrap_or_else(|| job.variant.runtime_libs().into_iter().map(str::to_owned).collect());
+        let declared = needed.unwrap_or_else(|| {
+            job.variant.settings.runtime_libs.iter().map(String::as_str).map(str::to_owned).collect()
+        });
         let declared = declared.into_iter().filter(|name| !crate::elf::policy::is_glibc(name));
         let link: Vec<String> = declared.map(|name| format!("-l:{name}")).chain(USUAL.map(str::to_owned)).collect();
         Library::Static(Unsealed::new(archive, None, &link, Vec::new(), &[]))

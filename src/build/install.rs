@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::Job;
 use super::toolchain::Toolchain;
-use crate::config::core::Core;
-use crate::config::matrix::Format;
 use crate::elf::Dynamic;
+use crate::model::format::Format;
 use crate::plan::version::abi_series;
+use crate::project::core::Core;
 use crate::stage::{Info, JNI_PROBE, Profile};
 use crate::sys::{files, process, template};
 
@@ -29,7 +29,7 @@ pub fn libraries(
     object: Option<&Path>,
     dir: &Path,
 ) -> Result<Libraries> {
-    let (name, lib, dynamic) = (&job.config.core.lib_name, dir.join("lib"), Dynamic::read(linked)?);
+    let (name, lib, dynamic) = (&job.core.lib_name, dir.join("lib"), Dynamic::read(linked)?);
     let Some(soname) =
         dynamic.soname.clone().filter(|soname| soname.starts_with(&format!("lib{name}.so")) && !soname.contains('/'))
     else {
@@ -61,7 +61,7 @@ pub fn libraries(
 
 /// The pkg-config file and the CMake package. Both find the rest from where they lie.
 pub fn build_system_files(core: &Core, info: &Info, dir: &Path) -> Result<()> {
-    let (name, version) = (&core.name, &info.version);
+    let (name, version) = (&info.name, &info.version);
     let values = json!({
         "name": name,
         "lib_name": core.lib_name,

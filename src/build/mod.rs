@@ -18,10 +18,11 @@ use anyhow::Result;
 
 use self::probe::Probes;
 use self::toolchain::Toolchain;
-use crate::config::Config;
-use crate::config::core::Builder;
 use crate::plan::Plan;
 use crate::plan::variant::Variant;
+use crate::project::core::Builder;
+use crate::project::core::Core;
+use crate::project::sources::Sources;
 use crate::sdk::Network;
 use crate::sdk::installed::Sdk;
 use crate::stage::evidence::{EVIDENCE, JUNIT};
@@ -33,15 +34,16 @@ use crate::sys::{files, timings};
 
 /// What every step needs to know of one variant's build.
 pub struct Job<'a> {
-    pub config: &'a Config,
     pub plan: &'a Plan,
+    pub core: &'a Core,
+    pub sources: &'a Sources,
     pub variant: &'a Variant,
     pub sdk: &'a Sdk,
     pub cache: &'a Path,
     pub out: &'a Path,
     pub origin: &'a Origin,
     pub probes: &'a Probes,
-    pub options: Options,
+    pub options: BuildOptions,
     pub freshness: Freshness,
 }
 
@@ -52,8 +54,8 @@ pub enum Freshness {
     Rebuild,
 }
 
-#[derive(Clone, Copy)]
-pub struct Options {
+#[derive(Clone, Copy, Debug)]
+pub struct BuildOptions {
     pub profile: Profile,
     pub network: Network,
     pub locked: bool,
@@ -85,12 +87,12 @@ pub struct Built {
 pub fn build(job: &Job<'_>, toolchain: &Toolchain) -> Result<Built> {
     // Before a compile that may take long.
     runtime::files(job)?;
-    let mut output = timings::step("compile", &job.variant.name, || match &job.config.core.builder {
+    let mut output = timings::step("compile", &job.variant.name, || match &job.core.builder {
         Builder::Cargo(krate) => cargo::Cargo::new(job, toolchain, krate)?.library(),
-        Builder::Command { words, inputs } => command::build(job, toolchain, words, inputs),
+        Builder::Command(words) => command::build(job, toolchain, words, &job.sources.inputs),
     })?;
-    output.headers.extend(job.config.core.headers.iter().cloned());
-    output.licenses.extend(job.config.core.license_files.iter().map(|path| (files::name(path), path.clone())));
+    output.headers.extend(job.sources.headers.iter().map(|it| (it.name.clone(), it.path.clone())));
+    output.licenses.extend(job.sources.license_files.iter().map(|path| (files::name(path), path.clone())));
 
     timings::step("seal and audit", &job.variant.name, || stage(job, toolchain, output))
 }
@@ -119,7 +121,7 @@ fn stage(job: &Job<'_>, toolchain: &Toolchain, output: Output) -> Result<Built> 
 
 /// Covers all that `fill` reads. The configuration counts as a whole, as does this program with its templates.
 fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &Output) -> Result<Sha256> {
-    let core = &job.config.core;
+    let core = &job.core;
     let (Library::Static(seal::Unsealed { archive: library, .. }) | Library::Shared(library)) = &output.library;
     let (link, others) = match &output.library {
         Library::Static(unsealed) => (Some((&unsealed.link, &unsealed.search)), unsealed.companions.as_slice()),
@@ -132,20 +134,20 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &Output) -> Result<
         .map(|path| Ok((path, file_digest::sha256(path)?)))
         .collect::<Result<Vec<_>>>()?;
     let described =
-        (&core.name, &core.lib_name, &core.description, &core.repository, &job.plan.versions, &output.ingredients);
+        (&job.plan.name, &core.lib_name, &core.description, &core.repository, &job.plan.versions, &output.ingredients);
     Sha256::of_value(&(
         digests,
         link,
         *file_digest::THIS_PROGRAM,
         described,
         job.origin,
-        job.config.fingerprint(),
+        job.plan.settings.fingerprint,
         toolchain.fingerprint,
     ))
 }
 
 fn fill(job: &Job<'_>, toolchain: &Toolchain, mut output: Output, dir: &Path) -> Result<()> {
-    let (core, variant) = (&job.config.core, job.variant);
+    let (core, variant) = (&job.core, job.variant);
     let scratch = files::temp_dir_beside(&toolchain.work.join("seal"))?;
     let (linked, sealed, expected, static_link) = match &output.library {
         Library::Shared(path) => (path.clone(), None, None, Vec::new()),
@@ -163,7 +165,7 @@ fn fill(job: &Job<'_>, toolchain: &Toolchain, mut output: Output, dir: &Path) ->
     output.ingredients.extend(toolchain.compiler_ingredient()?);
     output.ingredients.sort();
     let info = Info {
-        name: core.name.clone(),
+        name: job.plan.name.clone(),
         lib_name: core.lib_name.clone(),
         version: job.plan.versions.semver.clone(),
         variant: variant.name.clone(),

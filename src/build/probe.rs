@@ -13,7 +13,7 @@ use cargo_metadata::Message;
 
 use super::Job;
 use super::toolchain::Toolchain;
-use crate::config::core::{self, Crate};
+use crate::project::cargo::Crate;
 use crate::sys::digest::Sha256;
 use crate::sys::{files, jobs, process};
 
@@ -64,7 +64,7 @@ fn flags(job: &Job<'_>, toolchain: &Toolchain, krate: &Crate, dir: &Path) -> Res
     for (name, text) in [("Cargo.toml", MANIFEST), ("build.rs", SCRIPT), ("lib.rs", "#![no_std]\n")] {
         files::write(&dir.join(name), text)?;
     }
-    let mut command = core::cargo();
+    let mut command = crate::project::cargo::command();
     command.current_dir(&krate.dir).envs(&toolchain.env).env("CARGO_BUILD_BUILD_DIR", dir.join("target"));
     command.args(["check", "--offline", "--message-format=json"]);
     command.args(["--target", job.variant.platform.names().triple, "--target-dir"]).arg(dir.join("target"));

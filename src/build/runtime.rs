@@ -12,14 +12,19 @@ use crate::sys::{progress, text};
 
 /// The libraries that come with the host, and that no package may hold.
 pub fn host_libraries<'a>(job: &Job<'a>) -> Vec<&'a str> {
-    let declared = job.variant.all(|it| &it.host_libs).chain(&job.config.file.core.get_ref().host_libs);
-    declared.map(|name| name.0.as_str()).collect()
+    let declared = job.variant.settings.host_libs.iter().chain(&job.plan.settings.core.host_libs);
+    declared.map(|name| name.as_str()).collect()
 }
 
 /// The files of the variant's run-time libraries, in load order.
 pub fn files<'a>(job: &Job<'a>) -> Result<Vec<(&'a str, PathBuf)>> {
-    let (of_host, shipped): (Vec<&str>, Vec<&str>) =
-        job.variant.runtime_libs().into_iter().partition(|name| host_libraries(job).contains(name));
+    let (of_host, shipped): (Vec<&str>, Vec<&str>) = job
+        .variant
+        .settings
+        .runtime_libs
+        .iter()
+        .map(String::as_str)
+        .partition(|name| host_libraries(job).contains(name));
     for name in of_host {
         progress::warn(format!(
             "{name} comes with the host's driver, so it is not shipped; remove it from `runtime-libs`"
@@ -40,7 +45,7 @@ pub fn resolve(job: &Job<'_>, library: &Dynamic) -> Result<(Runtime, Vec<(String
     let (mut found, mut checks) = (Vec::new(), Vec::new());
     for (name, path) in files(job)? {
         let check =
-            job.variant.all(|it| &it.version_checks).find(|check| name.split(".so").next() == Some(&check.library));
+            job.variant.settings.version_checks.iter().find(|check| name.split(".so").next() == Some(&check.library));
         if let Some((check, version)) = check.zip(file_version(&path)) {
             checks.push(BuiltAgainst { check: check.clone(), soname: name.to_owned(), version });
         }
@@ -57,7 +62,7 @@ pub fn resolve(job: &Job<'_>, library: &Dynamic) -> Result<(Runtime, Vec<(String
             .map(|(name, _)| RuntimeLibrary { name: name.clone(), linked: linked.contains(name) })
             .collect(),
         host_libraries: linked.iter().filter(|name| of_host.contains(&name.as_str())).cloned().collect(),
-        env: job.variant.runtime_env(),
+        env: job.variant.settings.runtime_env.clone(),
         checks,
     };
     Ok((runtime, found))

@@ -61,7 +61,7 @@ pub fn seal(job: &Job<'_>, toolchain: &Toolchain, unsealed: &Unsealed, dir: &Pat
         objects::members(&bytes).with_context(|| format!("cannot read {}", files::display(&unsealed.archive)))?;
     let (members, mut sdk_archives) = without_sdk_members(job, &members)?;
     sdk_archives.extend(unsealed.companions.iter().cloned());
-    let exports = exports::of_archive(&members, job.config.core.exports.as_deref(), unsealed.own.as_deref())?;
+    let exports = exports::of_archive(&members, job.plan.settings.core.exports.as_deref(), unsealed.own.as_deref())?;
 
     let mut ld = toolchain.tool("ld");
     ld.current_dir(dir).args([
@@ -88,13 +88,7 @@ pub fn seal(job: &Job<'_>, toolchain: &Toolchain, unsealed: &Unsealed, dir: &Pat
     let globals = text::join(exports.iter().map(|name| format!("\"{name}\"; ")), "");
     files::write(&dir.join("exports.map"), format!("{{ global: {globals} local: *; }};\n"))?;
     let mut cc = toolchain.linker()?;
-    cc.current_dir(dir).args([
-        "-shared",
-        "sealed.o",
-        "-o",
-        "shared.so",
-        &format!("-Wl,-soname,{}", job.plan.names.soname),
-    ]);
+    cc.current_dir(dir).args(["-shared", "sealed.o", "-o", "shared.so", &format!("-Wl,-soname,{}", job.core.soname)]);
     cc.args([
         "-Wl,--version-script=exports.map,--no-undefined-version",
         "-Wl,--build-id=sha1,--gc-sections,--as-needed",

@@ -6,9 +6,8 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 
 use super::{Job, environment};
-use crate::config::core::Builder;
-use crate::config::definition::Definition;
 use crate::plan::platform::Platform;
+use crate::project::core::Builder;
 use crate::stage::{Ingredient, IngredientKind, Profile};
 use crate::sys::digest::Sha256;
 use crate::sys::file_digest;
@@ -37,15 +36,16 @@ pub struct Toolchain {
 impl Toolchain {
     pub fn new(job: &Job<'_>) -> Result<Self> {
         let (variant, sdk) = (job.variant, job.sdk);
-        let root = match &job.config.core.builder {
+        let root = match &job.core.builder {
             Builder::Cargo(krate) => krate.target_dir.join("xtask-dist"),
-            Builder::Command { .. } => job.out.join("work"),
+            Builder::Command(_) => job.out.join("work"),
         };
-        let name = variant.id() + if job.options.profile == Profile::Debug { ".debug" } else { "" };
+        let name = variant.id().to_string() + if job.options.profile == Profile::Debug { ".debug" } else { "" };
         let lock = FileLock::exclusive(&root.join(format!("{name}.lock")), &format!("the build of {}", variant.name))?;
         let work = fs_err::canonicalize(&root)?.join(name);
 
-        let (cc, cxx) = (compiler(job, "CC", "cc", |it| &it.cc)?, compiler(job, "CXX", "c++", |it| &it.cxx)?);
+        let (cc, cxx) =
+            (compiler(job, "CC", "cc", &variant.settings.cc)?, compiler(job, "CXX", "c++", &variant.settings.cxx)?);
         let Some(program) = cc.last().and_then(|program| process::find(program)) else {
             bail!("cannot find the C compiler `{}`\nhelp: install gcc or clang, or name one in $CC", cc.join(" "));
         };
@@ -162,10 +162,10 @@ fn compiler(
     job: &Job<'_>,
     variable: &str,
     default: &str,
-    key: fn(&Definition) -> &Option<String>,
+    own: &Option<crate::plan::variant::Compiler>,
 ) -> Result<Vec<String>> {
-    if let Some((program, part)) = job.variant.last(key) {
-        return Ok(vec![environment::expand(job, part, program)?]);
+    if let Some(own) = own {
+        return Ok(vec![environment::expand(job, &own.set_by, &own.command)?]);
     }
     let platform = job.variant.platform;
     if platform != job.plan.host {

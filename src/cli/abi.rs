@@ -1,68 +1,82 @@
-//! `abi check|update`
+//! The `abi check` and `abi update` commands.
 
-use anyhow::{Context, Result, anyhow};
+use std::path::Path;
+
+use anyhow::Result;
 
 use super::shared::Shared;
 use super::{outcomes, output};
 use crate::abi::Api;
-use crate::abi::compare::compare;
-use crate::pipeline::project::claim;
-use crate::pipeline::{self, Goal};
-use crate::sys::error::ConfigError;
-use crate::sys::{files, progress};
+use crate::abi::compare::Comparison;
+use crate::pipeline::abi;
+use crate::pipeline::abi::Refusal;
+use crate::pipeline::session::{Session, lock_out_dir};
+use crate::pipeline::variants::{self, Goal};
+use crate::sys::files;
 
-#[derive(clap::Subcommand, PartialEq)]
-pub enum Command {
-    /// Fail if the C API breaks the baseline, unless the version's step allows it
+#[derive(Debug, PartialEq, clap::Subcommand)]
+pub enum AbiCommand {
+    /// Fail if the C API breaks the baseline, unless the new version number allows that
     Check,
     /// Write the baseline from the C API as it is now
     Update,
 }
 
-pub fn run(shared: &Shared, command: &Command) -> Result<()> {
+/// Builds a variant, reads its C API, and then checks or updates the baseline.
+pub fn run(shared: &Shared, command: &AbiCommand) -> Result<()> {
     let project = shared.project()?;
-    let (path, shown) = (&project.config.core.abi, files::display(&project.config.core.abi));
-    if *command == Command::Check && !path.exists() {
-        return Err(ConfigError::new(format!("there is no baseline at {shown}"))
-            .help("run `xtask-dist abi update`, and commit the file")
-            .into());
+    let baseline = &project.plan.settings.core.abi_baseline;
+    if *command == AbiCommand::Check {
+        abi::require_baseline(baseline)?;
     }
-    // All variants have the same headers and exports, so by default the first serves.
-    let variants =
-        if shared.variant.is_empty() { vec![shared.one_variant(&project)?] } else { shared.variants(&project)? };
-    let (out, _claim) = claim(&project.out)?;
-    let mut outcomes = pipeline::run(&project.workshop(&out, project.lock_mode())?, &variants, Goal::ReadApi)?;
+    let mut selected = shared.variants(&project)?;
+    // All variants have the same headers and exports, so by default one is enough.
+    if shared.variant.is_empty() {
+        selected.truncate(1);
+    }
+    let out = lock_out_dir(&project.out)?;
+    let outcomes = variants::run(&Session::open(&project)?, &out, &selected, Goal::ReadApi)?;
     outcomes::stop_on_failure(shared, &outcomes)?;
-    let api = outcomes.iter_mut().find_map(|outcome| outcome.api.take()).context("no variant was built")?;
+    let api = abi::api_of(outcomes)?;
+    match command {
+        AbiCommand::Check => show_comparison(shared, &abi::check(&api, baseline)?),
+        AbiCommand::Update => {
+            abi::update(&api, baseline)?;
+            show_baseline(shared, &api, baseline)
+        }
+    }
+}
 
-    if *command == Command::Update {
-        let comparison = Api::read(path).ok().map(|old| compare(&old, &api)).filter(|it| it.refusal().is_some());
-        comparison.iter().for_each(|it| {
-            progress::warn(format!("the new baseline breaks that of {}: {}", it.baseline, it.breaks.join("; ")))
-        });
-        api.write(path)?;
-        if shared.json {
-            return output::json(&api);
-        }
-        output::line(format!(
-            "Wrote {shown}: {} symbols and {} types of version {}.",
-            api.symbols.len(),
-            api.types.len(),
-            api.version
-        ));
-        return Ok(());
-    }
-    let comparison = compare(&Api::read(path)?, &api);
+fn show_baseline(shared: &Shared, api: &Api, path: &Path) -> Result<()> {
     if shared.json {
-        output::json(&comparison)?;
-    } else if comparison.refusal().is_none() {
-        let verdict = if comparison.breaks.is_empty() { "keeps" } else { "may break, and does break," };
-        output::line(format!("Version {} {verdict} the C API of {}.", comparison.version, comparison.baseline));
-        comparison.breaks.iter().for_each(|it| output::line(format!("  {it}")));
-        comparison.additions.iter().for_each(|it| output::line(format!("  added: {it}")));
-        if !comparison.breaks.is_empty() || !comparison.additions.is_empty() {
-            output::line("Run `xtask-dist abi update` with the release, so that later ones must keep this too.");
-        }
+        return output::json(api);
     }
-    comparison.refusal().map_or(Ok(()), |refusal| Err(anyhow!(refusal)))
+    let counts = format!("{} symbols and {} types", api.symbols.len(), api.types.len());
+    output::line(format!("Wrote {}: {counts} of version {}.", files::display(path), api.version));
+    Ok(())
+}
+
+/// Shows what has changed, and fails if that is a break that the version does not allow.
+fn show_comparison(shared: &Shared, comparison: &Comparison) -> Result<()> {
+    if shared.json {
+        output::json(comparison)?;
+        return Ok(comparison.check()?);
+    }
+    comparison.check()?;
+    let Comparison { version, baseline, breaks, additions, .. } = comparison;
+    if breaks.is_empty() {
+        output::line(format!("Version {version} keeps the C API of {baseline}."));
+    } else {
+        output::line(format!("Version {version} breaks the C API of {baseline}, which its version number allows."));
+    }
+    for change in breaks {
+        output::line(format!("  {change}"));
+    }
+    for addition in additions {
+        output::line(format!("  added: {addition}"));
+    }
+    if !breaks.is_empty() || !additions.is_empty() {
+        output::line("Run `xtask-dist abi update` with this release, so that later ones are checked against it.");
+    }
+    Ok(())
 }

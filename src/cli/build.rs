@@ -1,24 +1,26 @@
-//! `build`
+//! The `build` command.
 
 use anyhow::Result;
 
 use super::outcomes;
 use super::shared::Shared;
-use crate::pipeline::project::claim;
-use crate::pipeline::{self, Goal};
+use crate::pipeline::session::{Session, lock_out_dir};
+use crate::pipeline::variants::{self, Goal};
 use crate::stage::Profile;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// `debug` is unoptimised, and goes to stage-debug/, from which nothing is packaged
+#[derive(Debug, clap::Args)]
+pub struct BuildArguments {
+    /// `debug` is unoptimised and goes to stage-debug/, from which nothing is packaged
     #[arg(long, value_enum, default_value_t)]
     profile: Profile,
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
+/// Builds the selected variants, and shows what became of each.
+pub fn run(shared: &Shared, arguments: &BuildArguments) -> Result<()> {
     let mut project = shared.project()?;
     project.options.profile = arguments.profile;
-    let variants = shared.variants(&project)?;
-    let (out, _claim) = claim(&project.out)?;
-    outcomes::finish(shared, &pipeline::run(&project.workshop(&out, project.lock_mode())?, &variants, Goal::Build)?)
+    let selected = shared.variants(&project)?;
+    let out = lock_out_dir(&project.out)?;
+    let session = Session::open(&project)?;
+    outcomes::finish(shared, &variants::run(&session, &out, &selected, Goal::Build)?)
 }

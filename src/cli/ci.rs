@@ -4,12 +4,13 @@ use anyhow::{Result, bail};
 
 use super::output;
 use super::shared::Shared;
+use crate::pipeline::session::Session;
 use crate::setup::ci::{self, Engine};
 use crate::sys::text_file;
 use crate::sys::{files, progress};
 
-#[derive(clap::Subcommand)]
-pub enum Command {
+#[derive(Debug, clap::Subcommand)]
+pub enum CiCommand {
     /// Write the pipeline for the whole matrix
     Generate {
         #[arg(long, value_enum)]
@@ -23,9 +24,9 @@ pub enum Command {
     },
 }
 
-pub fn run(shared: &Shared, Command::Generate { engine, check, output }: &Command) -> Result<()> {
+pub fn run(shared: &Shared, CiCommand::Generate { engine, check, output }: &CiCommand) -> Result<()> {
     let project = shared.project()?;
-    let (usual, new) = ci::generate(&project.config, &project.plan, *engine)?;
+    let (usual, new) = ci::generate(&project.plan, *engine)?;
     let path = output.as_ref().unwrap_or(&usual);
     let (shown, old) = (files::display(path), path.exists().then(|| text_file::read(path)).transpose()?);
     let is_current = old.as_ref().is_some_and(|old| old.text == new);
@@ -39,9 +40,9 @@ pub fn run(shared: &Shared, Command::Generate { engine, check, output }: &Comman
     }
     if !*check {
         // The pipeline is --locked.
-        project.workshop(&project.out, project.lock_mode())?;
+        Session::open(&project)?;
         files::write(path, new)?;
-        if project.config.file.ci.install.is_empty() {
+        if project.plan.settings.ci.install.is_empty() {
             progress::warn("the runners must have xtask-dist on PATH, as [ci] has no `install`");
         }
     }

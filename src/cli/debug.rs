@@ -1,4 +1,4 @@
-//! `debug`
+//! The `debug` command.
 
 use std::os::unix::process::CommandExt;
 
@@ -6,14 +6,15 @@ use anyhow::{Context, Result};
 
 use super::outcomes;
 use super::shared::Shared;
-use crate::pipeline::project::claim;
-use crate::pipeline::{self, Goal};
+use crate::pipeline::debug::{self, DebugRequest};
+use crate::pipeline::session::{Session, lock_out_dir};
+use crate::pipeline::variants::{self, Goal};
 use crate::stage::Profile;
 use crate::sys::error::ConfigError;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Set a breakpoint, which waits for the library to load; repeatable
+#[derive(Debug, clap::Args)]
+pub struct DebugArguments {
+    /// Set a breakpoint, which takes effect once the library is loaded; repeatable
     #[arg(long = "break", value_name = "PLACE")]
     breakpoints: Vec<String>,
     /// Run a gdb command; repeatable
@@ -24,24 +25,22 @@ pub struct Arguments {
     program: Vec<String>,
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
+/// Makes a debug build of one variant, and replaces this process with gdb. It returns only on failure.
+pub fn run(shared: &Shared, arguments: &DebugArguments) -> Result<()> {
     let mut project = shared.project()?;
     project.options.profile = Profile::Debug;
     let variant = shared.one_variant(&project)?;
     if variant.platform != project.plan.host {
         return Err(ConfigError::new("gdb runs only this host's platform").help("leave out --platform").into());
     }
-    let (out, _claim) = claim(&project.out)?;
-    let shop = project.workshop(&out, project.lock_mode())?;
-    let outcomes = pipeline::run(&shop, &[variant], Goal::Build)?;
+    let out = lock_out_dir(&project.out)?;
+    let session = Session::open(&project)?;
+    let outcomes = variants::run(&session, &out, &[variant], Goal::Build)?;
     outcomes::stop_on_failure(shared, &outcomes)?;
-    let (stage, sdk) = outcomes[0].built.as_ref().context("nothing was built")?;
-    let commands: Vec<String> = arguments
-        .breakpoints
-        .iter()
-        .map(|place| format!("break {place}"))
-        .chain(arguments.ex.iter().cloned())
-        .collect();
-    // gdb takes this process's place, and with it the terminal and its signals. The locks close on the way.
-    Err(pipeline::debug::gdb(&shop, stage, sdk, &commands, &arguments.program)?.exec()).context("cannot start gdb")
+    let built = outcomes[0].built.as_ref().context("nothing was built")?;
+    let request =
+        DebugRequest { breakpoints: &arguments.breakpoints, commands: &arguments.ex, program: &arguments.program };
+    // gdb takes over the terminal and its signals. The lock files are closed by the exec.
+    let error = debug::gdb(&project, &out, built, &request)?.exec();
+    Err(error).context("cannot start gdb")
 }

@@ -1,69 +1,72 @@
-//! `list`
+//! The `list` command.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::output;
 use super::shared::Shared;
-use crate::config::matrix::Format;
+use crate::model::format::Format;
+use crate::model::variant_name::VariantName;
+use crate::plan::Plan;
 use crate::plan::needs::Needs;
 use crate::plan::platform::Platform;
-use crate::plan::variant::{Part, Variant};
-use crate::sys::text;
+use crate::plan::retirement::SUPPORTED_AXES;
+use crate::plan::variant::Variant;
 
-#[derive(Serialize)]
-struct Listing<'a> {
+/// The JSON document of `list`.
+#[derive(Debug, Serialize)]
+struct ListJson<'a> {
     name: &'a str,
     version: &'a semver::Version,
-    variants: Vec<Row<'a>>,
+    variants: Vec<ListedVariant<'a>>,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    name: &'a str,
+/// One variant, in the table and in the JSON document.
+#[derive(Debug, Serialize)]
+struct ListedVariant<'a> {
+    name: &'a VariantName,
     platform: Platform,
+    /// The classifier of its jar.
     classifier: String,
-    /// `backend`, `cuda` and `cudnn` are always there, and null where they do not apply.
-    axes: std::collections::BTreeMap<&'a str, Option<&'a str>>,
+    /// Its value on each axis. `cuda` and `cudnn` are always there, and null if they do not apply.
+    axes: BTreeMap<&'a str, Option<&'a str>>,
+    /// A short description of each of its SDKs.
     sdks: Vec<String>,
     needs: &'a Needs,
 }
 
-fn sdks(variant: &Variant) -> Vec<String> {
-    let describe =
-        |part: &Part| match (&part.definition.path, part.definition.packages.as_deref().and_then(<[_]>::first)) {
-            (Some(path), _) => Some(format!("{} at {path}", part.title())),
-            (None, Some(first)) if part.axis == "backend" => Some(text::join(first.text().split(' ').take(2), " ")),
-            (None, first) => {
-                (first.is_some() || part.definition.url.is_some() || part.definition.runtime_libs.is_some())
-                    .then(|| part.title())
-            }
-        };
-    variant.parts.iter().filter(|part| !part.is_platform()).filter_map(describe).collect()
-}
-
-pub fn run(shared: &Shared) -> Result<()> {
-    let project = shared.project()?;
-    let mut rows = Vec::new();
-    for variant in shared.variants(&project)? {
-        let own = variant.axes.iter().map(|(axis, value)| (axis.as_str(), Some(value.as_str())));
-        rows.push(Row {
+impl<'a> ListedVariant<'a> {
+    fn new(plan: &Plan, variant: &'a Variant) -> Self {
+        let mut axes = BTreeMap::from(SUPPORTED_AXES.map(|axis| (axis, None)));
+        for (axis, value) in &variant.axes {
+            axes.insert(axis.as_str(), Some(value.as_str()));
+        }
+        Self {
             name: &variant.name,
             platform: variant.platform,
-            classifier: project.plan.names.variant_name(Format::Jar, variant),
-            axes: [("cuda", None), ("cudnn", None)].into_iter().chain(own).collect(),
-            sdks: sdks(variant),
+            classifier: plan.names.variant_name(Format::Jar, variant),
+            axes,
+            sdks: variant.values.iter().filter_map(|value| value.sdk_summary()).collect(),
             needs: &variant.needs,
-        });
+        }
     }
+
+    fn into_row(self) -> [String; 4] {
+        [self.name.to_string(), self.platform.to_string(), self.classifier, self.sdks.join(", ")]
+    }
+}
+
+/// Shows the selected variants.
+pub fn run(shared: &Shared) -> Result<()> {
+    let project = shared.project()?;
+    let plan = &project.plan;
+    let variants: Vec<ListedVariant<'_>> =
+        shared.variants(&project)?.into_iter().map(|variant| ListedVariant::new(plan, variant)).collect();
     if shared.json {
-        return output::json(&Listing {
-            name: &project.config.core.name,
-            version: &project.plan.versions.semver,
-            variants: rows,
-        });
+        return output::json(&ListJson { name: &plan.name, version: &plan.versions.semver, variants });
     }
-    let cells = |row: Row<'_>| [row.name.to_owned(), row.platform.to_string(), row.classifier, row.sdks.join(", ")];
-    output::table(["variant", "platform", "classifier", "SDKs"], rows.into_iter().map(cells));
+    output::table(["variant", "platform", "classifier", "SDKs"], variants.into_iter().map(ListedVariant::into_row));
     Ok(())
 }

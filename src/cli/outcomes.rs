@@ -1,84 +1,131 @@
-//! Shows what became of each variant.
+//! Shows what became of each variant, for the commands that build or test.
 
-use anyhow::{Result, anyhow};
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde::Serialize;
 
 use super::output;
 use super::shared::Shared;
-use crate::config::matrix::Format;
-use crate::package::manifest::{Kind, Manifest};
-use crate::pipeline::Outcome;
-use crate::sys::error::ConfigError;
-use crate::sys::{files, text};
+use crate::manifest::{ArtifactKind, Manifest};
+use crate::model::variant_name::VariantName;
+use crate::pipeline::variants::{self, VariantOutcome};
+use crate::plan::platform::Platform;
+use crate::plan::variant::Variant;
+use crate::stage::evidence::{Evidence, Verdict};
+use crate::sys::error::Diagnostic;
+use crate::sys::{files, secrets, text};
 
-pub fn to_json(outcomes: &[Outcome<'_>]) -> Value {
-    let one = |outcome: &Outcome<'_>| {
-        json!({
-            "name": outcome.variant.name,
-            "platform": outcome.variant.platform,
-            "stage": outcome.built.as_ref().map(|(stage, _)| files::display(&stage.dir)),
-            "fresh": outcome.built.is_some() && outcome.seconds.is_none(),
-            "tests": outcome.evidence.as_ref().map(|evidence| evidence.verdict),
-            "evidence": outcome.evidence,
-            "error": outcome.error.as_ref().map(|error| format!("{error:#}")),
-        })
-    };
-    outcomes.iter().map(one).collect()
+/// The JSON document of `build` and `test`, and of any command that ends because a variant failed.
+#[derive(Debug, Serialize)]
+pub struct VariantsJson<'a> {
+    pub variants: Vec<VariantJson<'a>>,
 }
 
-pub fn table(outcomes: &[Outcome<'_>], manifest: Option<&Manifest>) {
-    let platforms = text::unique(outcomes.iter().map(|outcome| outcome.variant.platform));
-    let row = |outcome: &Outcome<'_>| {
-        let variant = outcome.variant;
-        let build = match (&outcome.built, outcome.seconds) {
-            (None, _) => "FAILED".to_owned(),
-            (_, None) => "fresh".to_owned(),
-            (_, Some(seconds)) => format!("{seconds:.1} s"),
-        };
-        let stopped = (outcome.built.is_some() && outcome.error.is_some()).then(|| "STOPPED".to_owned());
-        let tests = outcome
-            .evidence
-            .as_ref()
-            .map(|evidence| evidence.summary())
-            .or(stopped)
-            .or(manifest.map(|_| "untested".to_owned()));
-        let own = manifest.iter().flat_map(|it| &it.artifacts).filter(|it| it.is_of(variant) && it.kind != Kind::Sbom);
-        let formats: Vec<Format> = text::unique(own.map(|artifact| artifact.kind.format()));
-        let stage = outcome.built.as_ref().filter(|_| manifest.is_none()).map(|(stage, _)| files::display(&stage.dir));
-        let platform = Some(variant.platform.to_string()).filter(|_| platforms.len() > 1);
-        [
-            variant.name.clone(),
-            platform.unwrap_or_default(),
-            build,
-            tests.unwrap_or_default(),
-            text::join(formats, " "),
-            stage.unwrap_or_default(),
-        ]
-    };
-    output::table(["variant", "platform", "build", "tests", "packages", "stage"], outcomes.iter().map(row));
+/// One variant in a JSON document.
+#[derive(Debug, Serialize)]
+pub struct VariantJson<'a> {
+    pub name: &'a VariantName,
+    pub platform: Platform,
+    /// The stage's directory, unless the build failed.
+    pub stage: Option<String>,
+    /// Whether the stage was up to date, so that nothing was built.
+    pub fresh: bool,
+    pub tests: Option<Verdict>,
+    pub evidence: Option<&'a Evidence>,
+    pub error: Option<String>,
+}
+
+impl<'a> VariantJson<'a> {
+    pub fn new(outcome: &'a VariantOutcome<'_>) -> Self {
+        let built = outcome.built.as_ref();
+        Self {
+            name: &outcome.variant.name,
+            platform: outcome.variant.platform,
+            stage: built.map(|built| files::display(&built.stage.dir)),
+            fresh: built.is_some_and(|built| built.duration.is_none()),
+            tests: outcome.evidence.as_ref().map(|evidence| evidence.verdict),
+            evidence: outcome.evidence.as_ref(),
+            error: outcome.error.as_ref().map(error_text),
+        }
+    }
+}
+
+/// An error as a JSON document has it: the same text as on the terminal.
+pub fn error_text(error: &Diagnostic) -> String {
+    secrets::redact(&error.render())
+}
+
+/// Prints each variant's error, and then all the outcomes as a table or as JSON.
+pub fn show(shared: &Shared, outcomes: &[VariantOutcome<'_>]) -> Result<()> {
+    for outcome in outcomes {
+        if let Some(error) = &outcome.error {
+            output::one_of_several_errors(&error.clone().about(&outcome.variant.name));
+        }
+    }
+    if shared.json {
+        return output::json(&VariantsJson { variants: outcomes.iter().map(VariantJson::new).collect() });
+    }
+    table(outcomes, None);
+    Ok(())
 }
 
 /// Shows the outcomes, and fails if any variant did.
-pub fn finish(shared: &Shared, outcomes: &[Outcome<'_>]) -> Result<()> {
-    let failed: Vec<_> =
-        outcomes.iter().filter_map(|outcome| Some((&outcome.variant.name, outcome.error.as_ref()?))).collect();
-    for (name, error) in &failed {
-        output::error(&format!("{name}: {error:#}\n"));
+pub fn finish(shared: &Shared, outcomes: &[VariantOutcome<'_>]) -> Result<()> {
+    show(shared, outcomes)?;
+    variants::check_all(outcomes)
+}
+
+/// If a variant has failed, shows the outcomes and fails. Otherwise it prints nothing.
+pub fn stop_on_failure(shared: &Shared, outcomes: &[VariantOutcome<'_>]) -> Result<()> {
+    if outcomes.iter().any(|outcome| outcome.error.is_some()) { finish(shared, outcomes) } else { Ok(()) }
+}
+
+/// Prints a row for each variant: with its packages if there is a manifest, and otherwise with its stage.
+pub fn table(outcomes: &[VariantOutcome<'_>], manifest: Option<&Manifest>) {
+    let has_several_platforms = outcomes.iter().any(|other| other.variant.platform != outcomes[0].variant.platform);
+    let mut rows = Vec::new();
+    for outcome in outcomes {
+        let variant = outcome.variant;
+        let platform = if has_several_platforms { variant.platform.to_string() } else { String::new() };
+        let packages = manifest.map(|manifest| packages_cell(variant, manifest)).unwrap_or_default();
+        let stage = match (&outcome.built, manifest) {
+            (Some(built), None) => files::display(&built.stage.dir),
+            _ => String::new(),
+        };
+        rows.push([
+            variant.name.to_string(),
+            platform,
+            build_cell(outcome),
+            tests_cell(outcome, manifest),
+            packages,
+            stage,
+        ]);
     }
-    if shared.json {
-        output::json(&json!({ "variants": to_json(outcomes) }))?;
-    } else {
-        table(outcomes, None);
-    }
-    let message = format!("failed: {}", text::join(failed.iter().map(|(name, _)| name), ", "));
-    match failed.iter().filter(|(_, error)| error.is::<ConfigError>()).count() {
-        _ if failed.is_empty() => Ok(()),
-        count if count == outcomes.len() => Err(ConfigError::new(message).into()),
-        _ => Err(anyhow!(message)),
+    output::table(["variant", "platform", "build", "tests", "packages", "stage"], rows);
+}
+
+fn build_cell(outcome: &VariantOutcome<'_>) -> String {
+    let Some(built) = &outcome.built else { return "FAILED".to_owned() };
+    match built.duration {
+        Some(duration) => format!("{:.1} s", duration.as_secs_f64()),
+        None => "fresh".to_owned(),
     }
 }
 
-/// Goes on in silence unless a variant has failed.
-pub fn stop_on_failure(shared: &Shared, outcomes: &[Outcome<'_>]) -> Result<()> {
-    if outcomes.iter().any(|outcome| outcome.error.is_some()) { finish(shared, outcomes) } else { Ok(()) }
+fn tests_cell(outcome: &VariantOutcome<'_>, manifest: Option<&Manifest>) -> String {
+    if let Some(evidence) = &outcome.evidence {
+        evidence.summary()
+    } else if outcome.built.is_some() && outcome.error.is_some() {
+        "STOPPED".to_owned()
+    } else if manifest.is_some() {
+        "untested".to_owned()
+    } else {
+        String::new()
+    }
+}
+
+/// The formats in which a variant was packaged. Every variant has an SBOM, so that does not count as an archive.
+fn packages_cell(variant: &Variant, manifest: &Manifest) -> String {
+    let own =
+        manifest.artifacts.iter().filter(|artifact| artifact.is_of(variant) && artifact.kind != ArtifactKind::Sbom);
+    text::join(text::unique(own.map(|artifact| artifact.kind.format())), " ")
 }

@@ -1,4 +1,4 @@
-//! Results go to stdout, and progress to stderr. No secret passes, and a closed pipe is no error.
+//! Prints results to stdout, and progress and errors to stderr. Secrets are hidden, and a closed pipe is not an error.
 
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
@@ -6,107 +6,147 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use serde::Serialize;
 
+use crate::sys::error::Diagnostic;
 use crate::sys::progress::{self, Meter, Observer};
-use crate::sys::{jobs, json, secrets, timings};
+use crate::sys::timings::{self, Timing};
+use crate::sys::{env, jobs, json, secrets};
 
-/// A smaller transfer is over before a bar could be read.
-const WORTH_A_BAR: u64 = 4 << 20;
+/// The smallest transfer that gets a progress bar. A smaller one is over before a bar could be read.
+const SMALLEST_WITH_BAR: u64 = 4 << 20;
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Level {
+/// How much progress is shown.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Verbosity {
     Quiet,
     Normal,
     Verbose,
 }
 
+/// The colour of the word that starts a line. Each value is its ANSI code.
+#[derive(Clone, Copy, Debug)]
+enum Color {
+    Plain = 0,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+/// Shows progress events on stderr.
+#[derive(Debug)]
 struct Terminal {
-    level: Level,
+    verbosity: Verbosity,
     bars: MultiProgress,
-    warned: Mutex<BTreeSet<String>>,
+    /// The warnings so far. Several variants often give the same one, and it is shown once.
+    warnings: Mutex<BTreeSet<String>>,
 }
 
-pub fn start(level: Level) {
-    let target = if level == Level::Quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
-    progress::set_observer(Terminal { level, bars: MultiProgress::with_draw_target(target), warned: Mutex::default() });
+/// Starts showing progress events.
+pub fn start(verbosity: Verbosity) {
+    let target =
+        if verbosity == Verbosity::Quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+    let bars = MultiProgress::with_draw_target(target);
+    progress::set_observer(Terminal { verbosity, bars, warnings: Mutex::default() });
 }
 
-/// `color` is an ANSI code.
-fn say(color: u8, lead: &str, text: &str) {
-    let colored = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let lead = if colored { format!("\x1b[1;{color}m{lead}\x1b[0m") } else { lead.to_owned() };
-    let _ = writeln!(std::io::stderr(), "{lead} {}", secrets::redact(text));
+/// Prints a line on stderr that starts with `lead`, which is coloured on a terminal.
+fn print_with_lead(color: Color, lead: &str, text: &str) {
+    let mut stderr = std::io::stderr();
+    let text = secrets::redact(text);
+    let _ = if stderr.is_terminal() && env::var("NO_COLOR").is_none() {
+        writeln!(stderr, "\x1b[1;{}m{lead}\x1b[0m {text}", color as u8)
+    } else {
+        writeln!(stderr, "{lead} {text}")
+    };
 }
 
-pub fn error(text: &str) {
-    let help = "\nhelp: the disk is full. `xtask-dist sdk gc` frees the cache; XTASK_DIST_CACHE, --out and TMPDIR name other folders";
-    say(31, "error:", &format!("{text}{}", if text.contains("No space left on device") { help } else { "" }));
+/// Prints an error with its help.
+pub fn error(error: &Diagnostic) {
+    print_with_lead(Color::Red, "error:", &error.render());
+}
+
+/// Prints one of several errors, with a blank line after it.
+pub fn one_of_several_errors(error: &Diagnostic) {
+    print_with_lead(Color::Red, "error:", &(error.render() + "\n"));
 }
 
 impl Observer for Terminal {
     fn status(&self, verb: &str, subject: &str) {
-        if self.level >= Level::Normal {
-            self.bars.suspend(|| say(32, &format!("{verb:>12}"), subject));
+        if self.verbosity >= Verbosity::Normal {
+            self.bars.suspend(|| print_with_lead(Color::Green, &format!("{verb:>12}"), subject));
         }
     }
 
     fn detail(&self, text: &str) {
-        if self.level == Level::Verbose {
-            self.bars.suspend(|| say(0, "", text));
+        if self.verbosity == Verbosity::Verbose {
+            self.bars.suspend(|| print_with_lead(Color::Plain, "", text));
         }
     }
 
     fn warn(&self, text: &str) {
-        if jobs::lock(&self.warned).insert(text.to_owned()) {
-            self.bars.suspend(|| say(33, "warning:", text));
+        let is_new = jobs::lock(&self.warnings).insert(text.to_owned());
+        if is_new {
+            self.bars.suspend(|| print_with_lead(Color::Yellow, "warning:", text));
         }
     }
 
     fn meter(&self, name: &str, total: Option<u64>) -> Meter {
-        let style = ProgressStyle::with_template("{bar:24} {bytes:>11}/{total_bytes:<11} {wide_msg}");
-        let (Some(total), Ok(style)) = (total.filter(|total| *total >= WORTH_A_BAR), style) else {
-            return Box::new(|_| ());
-        };
-        let bar = self.bars.add(
-            ProgressBar::new(total)
-                .with_style(style)
-                .with_message(name.to_owned())
-                .with_finish(ProgressFinish::AndClear),
-        );
-        Box::new(move |count| bar.inc(count))
+        if let Some(total) = total
+            && total >= SMALLEST_WITH_BAR
+            && let Ok(style) = ProgressStyle::with_template("{bar:24} {bytes:>11}/{total_bytes:<11} {wide_msg}")
+        {
+            let bar = ProgressBar::new(total).with_style(style).with_message(name.to_owned());
+            let bar = self.bars.add(bar.with_finish(ProgressFinish::AndClear));
+            return Box::new(move |count| bar.inc(count));
+        }
+        Box::new(|_| ())
     }
 }
 
+/// Prints a line of a command's result.
 pub fn line(text: impl AsRef<str>) {
     let _ = writeln!(std::io::stdout(), "{}", secrets::redact(text.as_ref()));
 }
 
-pub fn json(body: &impl serde::Serialize) -> Result<()> {
-    #[derive(serde::Serialize)]
-    struct Timed<'a, T> {
-        #[serde(flatten)]
-        body: &'a T,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        timings: Option<Vec<timings::Timing>>,
-    }
-    let _ = std::io::stdout()
-        .write_all(json::to_text(&Timed { body, timings: timings::so_far().map(|it| it.steps) })?.as_bytes());
+/// A command's JSON document, with the field that `--timings` adds to any of them.
+#[derive(Debug, Serialize)]
+struct WithTimings<'a, T> {
+    #[serde(flatten)]
+    body: &'a T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timings: Option<Vec<Timing>>,
+}
+
+/// Prints a command's result as a JSON document.
+pub fn json(body: &impl Serialize) -> Result<()> {
+    let timings = timings::so_far().map(|recording| recording.steps);
+    let _ = std::io::stdout().write_all(json::to_text(&WithTimings { body, timings })?.as_bytes());
     Ok(())
 }
 
+/// Prints a table of a command's result.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    line(columns(header, rows));
+    line(format_table(header, rows));
 }
 
-/// A column in which no row has anything is left out.
-pub fn columns<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+/// Aligns rows in columns below a header. A column that is empty in every row is left out.
+pub fn format_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut rows: Vec<[String; N]> = rows.into_iter().collect();
-    let used: Vec<usize> = (0..N).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
+    let used_columns: Vec<usize> = (0..N).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
     rows.insert(0, header.map(str::to_owned));
-    let widths: Vec<usize> =
-        (0..N).map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)).collect();
-    let padded = |row: &[String; N]| {
-        used.iter().map(|&column| format!("{:<1$}   ", row[column], widths[column])).collect::<String>()
-    };
-    crate::sys::text::join(rows.iter().map(|row| padded(row).trim_end().to_owned()), "\n")
+    let mut lines = vec![String::new(); rows.len()];
+    for column in used_columns {
+        let width = rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        for (line, row) in lines.iter_mut().zip(&rows) {
+            *line += &format!("{:<width$}   ", row[column]);
+        }
+    }
+    let trimmed: Vec<&str> = lines.iter().map(|line| line.trim_end()).collect();
+    trimmed.join("\n")
+}
+
+/// The text, or `none` if it is empty.
+pub fn or_none(text: String) -> String {
+    if text.is_empty() { "none".to_owned() } else { text }
 }

@@ -6,21 +6,19 @@ use serde_json::json;
 use super::output;
 use super::shared::Shared;
 use super::support::{AsOf, find_guards, show_guards};
-use crate::config::core::parse_version;
 use crate::lifecycle::cost::Cost;
-use crate::lifecycle::proof::Proofs;
 use crate::lifecycle::prune::{self, Action, Request, Step};
+use crate::lifecycle::test_status::TestStatuses;
 use crate::lifecycle::{edit, gpus, policy};
 use crate::pipeline::project::Project;
-use crate::plan::Plan;
 use crate::plan::variant::Variant;
-use crate::sdk::lock::Lock;
+use crate::sdk::lock::LockFile;
 use crate::sys::error::ConfigError;
 use crate::sys::text_file;
 use crate::sys::{files, text};
 
-#[derive(clap::Args)]
-pub struct Arguments {
+#[derive(Debug, clap::Args)]
+pub struct PruneArguments {
     #[command(flatten)]
     as_of: AsOf,
     /// Edit matrix.toml and the lock, rather than only print the plan
@@ -39,13 +37,13 @@ pub struct Arguments {
     #[arg(long)]
     force: bool,
     /// The last release that has what is dropped [default: the core's version]
-    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+    #[arg(long, value_name = "VERSION", value_parser = super::shared::parse_version)]
     last_release: Option<semver::Version>,
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
+pub fn run(shared: &Shared, arguments: &PruneArguments) -> Result<()> {
     let project = shared.project()?;
-    let (config, plan, proofs) = (&project.config, &project.plan, Proofs::read(&project.out));
+    let (plan, proofs) = (&project.plan, TestStatuses::read(&project.out));
     let named = [("cuda", &arguments.cuda), ("cudnn", &arguments.cudnn)]
         .into_iter()
         .flat_map(|(axis, typed)| typed.iter().map(move |it| (axis, it.clone())));
@@ -56,17 +54,17 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
         return Err(ConfigError::new(message).help("name a version that was released").into());
     }
     let request = Request { named: named.collect(), now: arguments.now, today: arguments.as_of.day(), last_release };
-    let standings = policy::judge(config, plan, &proofs, request.today)?;
-    let steps = prune::steps(config, plan, &standings, &request)?;
-    let cost = Cost::of(config, plan, &proofs, &steps, &request);
+    let standings = policy::judge(plan, &proofs, request.today)?;
+    let steps = prune::steps(plan, &standings, &request)?;
+    let cost = Cost::of(plan, &proofs, &steps, &request);
     let staying: Vec<&Variant> =
         plan.variants.iter().filter(|variant| !steps.iter().any(|step| step.takes(variant))).collect();
-    let guards = find_guards(&project, &config.root, &staying)?;
+    let guards = find_guards(&project, &plan.settings.root, &staying)?;
     let refusal = prune::refusal(plan, &standings, &steps, |variant| proofs.of(variant)).filter(|_| !arguments.force);
 
     let applied = arguments.apply && refusal.is_none() && !steps.is_empty();
     if applied {
-        apply(&project, &edit::edited(config, plan, &steps, &request)?)?;
+        apply(&project, &edit::edited(plan, &steps, &request)?)?;
     }
     if shared.json {
         output::json(
@@ -85,7 +83,7 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
         if applied {
             output::line(format!(
                 "\nEdited {} and its lock. Published releases stay as they are.",
-                files::display(&config.path)
+                files::display(&plan.settings.matrix_file.path)
             ));
         } else if !steps.is_empty() && refusal.is_none() {
             output::line("\nNothing was changed. Pass --apply to do this.");
@@ -102,12 +100,11 @@ fn apply(project: &Project, text: &str) -> Result<()> {
     if project.options.locked {
         return Err(ConfigError::new("--locked forbids --apply").help("pass one of them").into());
     }
-    let config = project.config.with_text(text)?;
-    let plan = Plan::new(&config, project.plan.host, None)?;
-    let lock = Lock::read(&config)?.trimmed(&plan);
-    text_file::rewrite(&config.path, text)?;
+    let plan = project.plan_with_text(text)?;
+    let lock = LockFile::read(&plan.settings)?.trimmed(&plan);
+    text_file::rewrite(&plan.settings.matrix_file.path, text)?;
     // If this is cut short, the lock only has pins to spare, which the next run drops.
-    if config.lock_path().exists() { lock.write(&config) } else { Ok(()) }
+    if plan.settings.lock_path.exists() { lock.write(&plan.settings) } else { Ok(()) }
 }
 
 fn show(steps: &[Step], cost: &Cost, request: &Request) {

@@ -1,21 +1,25 @@
-//! `publish`
+//! The `publish` command.
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::output;
 use super::shared::Shared;
-use crate::config::matrix::Format;
-use crate::host::{Host, rule};
-use crate::package::manifest::Manifest;
-use crate::pipeline::project::{Project, claim};
-use crate::publish::target::Target;
-use crate::publish::{Action, Options, Report, publish};
+use crate::formats::{self, wheel};
+use crate::manifest::Manifest;
+use crate::model::format::Format;
+use crate::net::http::Url;
+use crate::pipeline::packaged::{self, PackagedProject};
+use crate::pipeline::session::lock_out_dir;
+use crate::plan::settings::Settings;
+use crate::publish::{self, DestinationReport, FileAction, PlannedFile};
+use crate::store::destination::Destination;
+use crate::store::repository::PublishOptions;
 use crate::sys::{process, text};
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// A [publish.NAME] of the matrix; repeatable [default: local, which is dist/repo]
+#[derive(Debug, clap::Args)]
+pub struct PublishArguments {
+    /// A destination, [publish.NAME] in the matrix; repeatable [default: local, which is dist/repo]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub to: Vec<String>,
     /// Check everything and print the plan, but publish nothing
@@ -29,78 +33,93 @@ pub struct Arguments {
     partial: bool,
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
-    let mut project = shared.project()?;
-    Target::named(&project.config, &project.plan, &project.out, &arguments.to)?;
-    let (_, _claim) = claim(&project.out)?;
-    // It only spares reading the packages again, so a machine that can have no cache publishes too.
-    let _memos = project.cache();
-    let manifest = shared.manifest(&mut project)?;
-    let targets = Target::named(&project.config, &project.plan, &project.out, &arguments.to)?;
-    let reports = send(shared, arguments, &project, &manifest, &targets)?;
-    if shared.json { output::json(&json!({ "dry_run": arguments.dry_run, "destinations": reports })) } else { Ok(()) }
+impl PublishArguments {
+    pub fn options(&self) -> PublishOptions {
+        PublishOptions { dry_run: self.dry_run, allow_untested: self.allow_untested, partial: self.partial }
+    }
+
+    /// Refuses a `--to` that is unknown, or that `--offline` forbids, before any work is done.
+    pub fn check_destinations(&self, shared: &Shared, settings: &Settings) -> Result<()> {
+        for name in &self.to {
+            packaged::check_reachable(&settings.destination(name)?, shared.network())?;
+        }
+        Ok(())
+    }
 }
 
-/// Publishes, and unless JSON is wanted says what happened.
-pub fn send(
-    shared: &Shared,
-    arguments: &Arguments,
-    project: &Project,
+/// The JSON document of `publish`.
+#[derive(Debug, Serialize)]
+struct PublishJson<'a> {
+    dry_run: bool,
+    destinations: &'a [DestinationReport],
+}
+
+/// Publishes the packages of the manifest, and shows what each destination was sent.
+pub fn run(shared: &Shared, arguments: &PublishArguments) -> Result<()> {
+    let matrix = shared.load_matrix()?;
+    arguments.check_destinations(shared, &matrix.settings)?;
+    let _out = lock_out_dir(&matrix.out)?;
+    let PackagedProject { project, manifest } = shared.packaged_project(matrix)?;
+    // An open cache only saves hashing the packages again, so a machine that cannot have one publishes too.
+    let _cache = project.cache();
+    let destinations = Destination::named(&project.plan, &project.out, &arguments.to)?;
+    let options = arguments.options();
+    let reports = publish::publish(&project.plan.settings, &manifest, &project.out, &destinations, options)?;
+    if shared.json {
+        return output::json(&PublishJson { dry_run: options.dry_run, destinations: &reports });
+    }
+    show(&destinations, &reports, &manifest, options)
+}
+
+/// Prints what was sent to each destination, or for a dry run what would be. `reports` has one for each.
+pub fn show(
+    destinations: &[Destination<'_>],
+    reports: &[DestinationReport],
     manifest: &Manifest,
-    targets: &[Target<'_>],
-) -> Result<Vec<Report>> {
-    targets.iter().try_for_each(|target| shared.may_reach(target))?;
-    let options =
-        Options { dry_run: arguments.dry_run, allow_untested: arguments.allow_untested, partial: arguments.partial };
-    let reports = publish(&project.config, manifest, &project.out, targets, options)?;
-    for (target, report) in targets.iter().zip(&reports).filter(|_| !shared.json) {
-        let (sent, kept): (Vec<_>, Vec<_>) = report.files.iter().partition(|step| step.action != Action::Skip);
-        let counts = format!(
-            "{} {} ({}) to send, {} already there",
-            sent.len(),
-            if sent.len() == 1 { "file" } else { "files" },
-            text::size(sent.iter().map(|step| step.size).sum()),
-            kept.len()
-        );
+    options: PublishOptions,
+) -> Result<()> {
+    for (destination, report) in destinations.iter().zip(reports) {
         if options.dry_run {
-            output::line(format!("\nPlan for {} ({}): {counts}.", report.name, report.location));
-            let action = |action: Action| ["upload", "replace", "skip"][action as usize].to_owned();
-            output::table(
-                ["action", "file", "size"],
-                report.files.iter().map(|step| [action(step.action), step.file.clone(), text::size(step.size)]),
-            );
-            if !report.indexes.is_empty() {
-                output::line(format!("Then, where they differ: {}.", report.indexes.join(", ")));
-            }
+            show_plan(report);
             continue;
         }
-        let ending = if options.partial { " Publish without --partial to complete the release." } else { "" };
-        output::line(format!("\nPublished to {}: {}.{ending}", report.location, counts.replace("to send", "sent")));
-        if target.is_local() && !options.partial {
-            suggest(project, manifest, target)?;
+        let summary = format!("\nPublished to {}: {}.", report.location, counts(report, "sent"));
+        if options.partial {
+            output::line(format!("{summary} Publish without --partial to complete the release."));
+            continue;
+        }
+        output::line(summary);
+        if destination.is_local() {
+            show_how_to_try(destination, manifest)?;
         }
     }
-    Ok(reports)
+    Ok(())
 }
 
-/// What to type next, for the best packaged variant that this host can run.
-fn suggest(project: &Project, manifest: &Manifest, local: &Target<'_>) -> Result<()> {
-    let (plan, names) = (&project.plan, &project.plan.names);
-    let has_gpu_variant = plan.variants.iter().any(|variant| variant.needs.gpu.is_some());
-    let fitting =
-        rule::choose(&plan.variants, &if has_gpu_variant { Host::detect()? } else { Host::without_gpus()? }).fitting;
-    let packaged = |variant: &&_| {
-        names.holds(Format::Wheel, variant) && manifest.artifacts.iter().any(|artifact| artifact.is_of(variant))
-    };
-    if let Some((variant, index)) =
-        fitting.into_iter().find(packaged).zip(crate::net::http::Url::from_file_path(local.folder.join("simple")).ok())
-    {
-        let wanted = format!("{}[{}]=={}", names.name(Format::Wheel), variant.name, plan.versions.python);
-        output::line(format!(
-            "Try it:\n  {}",
-            process::quote(["pip", "install", "--index-url", index.as_str(), &wanted])
-        ));
-        output::line(format!("  python -m {} --explain", names.python_module()));
+fn show_plan(report: &DestinationReport) {
+    output::line(format!("\nPlan for {} ({}): {}.", report.name, report.location, counts(report, "to send")));
+    let row = |file: &PlannedFile| [file.action.to_string(), file.file.clone(), text::size(file.size)];
+    output::table(["action", "file", "size"], report.files.iter().map(row));
+    if !report.indexes.is_empty() {
+        output::line(format!("Then, where they differ: {}.", report.indexes.join(", ")));
     }
+}
+
+/// A summary such as `2 files (1.50 MiB) sent, 3 already there`, in which `sent` is the given `verb`.
+fn counts(report: &DestinationReport, verb: &str) -> String {
+    let sent: Vec<&PlannedFile> = report.files.iter().filter(|file| file.action != FileAction::Skip).collect();
+    let noun = if sent.len() == 1 { "file" } else { "files" };
+    let size = text::size(sent.iter().map(|file| file.size).sum());
+    format!("{} {noun} ({size}) {verb}, {} already there", sent.len(), report.files.len() - sent.len())
+}
+
+/// Prints the commands that install and load the best wheel for this host from the `local` destination.
+fn show_how_to_try(local: &Destination<'_>, manifest: &Manifest) -> Result<()> {
+    let plan = local.plan;
+    let Some(variant) = packaged::best_wheel_variant(plan, manifest)? else { return Ok(()) };
+    let index_dir = local.dir.join(formats::of(Format::Wheel).repository_dir().trim_end_matches('/'));
+    let Ok(index) = Url::from_file_path(index_dir) else { return Ok(()) };
+    let install = process::quote(["pip", "install", "--index-url", index.as_str(), &wheel::requirement(plan, variant)]);
+    output::line(format!("Try it:\n  {install}\n  python -m {} --explain", wheel::loader_module(plan)));
     Ok(())
 }

@@ -1,92 +1,117 @@
-//! `package` and `release`
+//! The `package` and `release` commands.
+
+use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
+use super::outcomes::{self, VariantJson};
+use super::output;
+use super::publish::{self, PublishArguments};
 use super::shared::Shared;
-use super::{outcomes, output, publish, verify};
-use crate::package::manifest::Manifest;
-use crate::pipeline::project::{Workshop, claim};
-use crate::pipeline::{self, Goal, Outcome};
-use crate::plan::Platforms;
-use crate::publish::target::Target;
+use super::verify::{self, VerifyJson};
+use crate::manifest::Artifact;
+use crate::pipeline::packaged;
+use crate::pipeline::release::{self, Milestone, ReleaseRequest, StageSource};
+use crate::pipeline::session::{Session, lock_out_dir};
+use crate::pipeline::variants::Goal;
+use crate::publish::DestinationReport;
+use crate::store::destination::Destination;
 use crate::sys::files;
-use crate::test::Mode;
+use crate::verify::Check;
 
-#[derive(clap::Args)]
-#[group(id = "release")]
-pub struct Arguments {
+#[derive(Debug, clap::Args)]
+pub struct PackageArguments {
+    /// Package these stages, or the stages in these directories, for all platforms; build and test nothing
+    #[arg(long, value_name = "DIR", num_args = 1..)]
+    stages: Vec<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ReleaseArguments {
     #[command(flatten)]
-    publish: publish::Arguments,
+    publish: PublishArguments,
     /// Run `verify` before anything is published
     #[arg(long)]
     verify: bool,
 }
 
-fn packaged<'a>(
-    shared: &Shared,
-    shop: &Workshop<'a>,
-    outcomes: impl FnOnce() -> Result<Vec<Outcome<'a>>>,
-) -> Result<(Vec<Outcome<'a>>, Manifest)> {
-    Manifest::withdraw(&shop.out)?;
-    let outcomes = outcomes()?;
-    outcomes::stop_on_failure(shared, &outcomes)?;
-    let manifest = pipeline::package(shop, &outcomes)?;
-    if !shared.json {
-        outcomes::table(&outcomes, Some(&manifest));
-    }
-    Ok((outcomes, manifest))
+/// The JSON document of a `release` that succeeded.
+#[derive(Debug, Serialize)]
+struct ReleaseJson<'a> {
+    name: &'a str,
+    version: &'a semver::Version,
+    variants: Vec<VariantJson<'a>>,
+    artifacts: &'a [Artifact],
+    /// The results of `--verify`, or null without it.
+    checks: Option<&'a [Check]>,
+    destinations: &'a [DestinationReport],
 }
 
-#[derive(clap::Args)]
-pub struct Stages {
-    /// Package these stages, or those in these folders, for all platforms; build and test nothing
-    #[arg(long, value_name = "DIR", num_args = 1..)]
-    stages: Vec<std::path::PathBuf>,
-}
-
-pub fn package(shared: &Shared, Stages { stages }: &Stages) -> Result<()> {
+/// Runs `package`. Its JSON document is the manifest.
+pub fn package(shared: &Shared, arguments: &PackageArguments) -> Result<()> {
     let project = shared.project()?;
-    let variants = if stages.is_empty() {
-        shared.variants(&project)?
-    } else {
-        project.plan.select(&shared.variant, shared.platform.unwrap_or(Platforms::All))?
+    let source = match arguments.stages.as_slice() {
+        [] => StageSource::Build(Goal::Package),
+        dirs => StageSource::Gather(dirs),
     };
-    let (out, _claim) = claim(&project.out)?;
-    let shop = project.workshop(&out, project.lock_mode())?;
-    let (_, manifest) = packaged(shared, &shop, || match stages[..] {
-        [] => pipeline::run(&shop, &variants, Goal::Test(Mode::IfNeeded)),
-        _ => pipeline::gather::gather(&shop, &variants, stages),
-    })?;
+    let selected = match source {
+        StageSource::Build(_) => shared.variants(&project)?,
+        StageSource::Gather(_) => project.plan.select(&shared.variant, shared.platforms_or_all())?,
+    };
+    let out = lock_out_dir(&project.out)?;
+    let session = Session::open(&project)?;
+    let run = release::package(&session, &out, &selected, source, &|milestone| show(shared, milestone))?;
     if shared.json {
-        return output::json(&manifest);
+        return output::json(&run.manifest);
     }
-    output::line(format!(
-        "\n{} lists {} artifacts.",
-        files::display(&out.join("manifest.json")),
-        manifest.artifacts.len()
-    ));
+    let path = files::display(&out.path.join("manifest.json"));
+    output::line(format!("\n{path} lists {} artifacts.", run.manifest.artifacts.len()));
     Ok(())
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
+/// Runs `release`.
+pub fn release(shared: &Shared, arguments: &ReleaseArguments) -> Result<()> {
     let project = shared.project()?;
-    let variants = shared.variants(&project)?;
-    let targets = Target::named(&project.config, &project.plan, &project.out, &arguments.publish.to)?;
-    let (out, _claim) = claim(&project.out)?;
-    let shop = project.workshop(&out, project.lock_mode())?;
-    let (outcomes, manifest) = packaged(shared, &shop, || pipeline::run(&shop, &variants, Goal::Release))?;
-    let checks = arguments
-        .verify
-        .then(|| verify::check(shared, &project, &manifest, |variant| shop.sdk(variant)))
-        .transpose()?;
-    let reports = publish::send(shared, &arguments.publish, &project, &manifest, &targets)?;
-    if shared.json {
-        let (name, version) = (&manifest.name, &manifest.version);
-        let variants = outcomes::to_json(&outcomes);
-        output::json(
-            &json!({ "name": name, "version": version, "variants": variants, "artifacts": manifest.artifacts, "checks": checks, "destinations": reports }),
-        )?;
+    let selected = shared.variants(&project)?;
+    arguments.publish.check_destinations(shared, &project.plan.settings)?;
+    let destinations = Destination::named(&project.plan, &project.out, &arguments.publish.to)?;
+    let options = arguments.publish.options();
+    let request = ReleaseRequest { verify: arguments.verify, destinations: &destinations, options };
+    let out = lock_out_dir(&project.out)?;
+    let session = Session::open(&project)?;
+    let run = release::release(&session, &out, &selected, &request, &|milestone| show(shared, milestone))?;
+    let manifest = &run.packaged.manifest;
+    if !shared.json {
+        return publish::show(&destinations, &run.reports, manifest, options);
+    }
+    output::json(&ReleaseJson {
+        name: &manifest.name,
+        version: &manifest.version,
+        variants: run.packaged.outcomes.iter().map(VariantJson::new).collect(),
+        artifacts: &manifest.artifacts,
+        checks: run.checks.as_deref(),
+        destinations: &run.reports,
+    })
+}
+
+/// Shows the result of a step. With `--json` there is only one document, so a step prints it only if the run ends there.
+fn show(shared: &Shared, milestone: Milestone<'_>) -> Result<()> {
+    match milestone {
+        Milestone::VariantsFailed(outcomes) => outcomes::show(shared, outcomes)?,
+        Milestone::Packaged(run) => {
+            if !shared.json {
+                outcomes::table(&run.outcomes, Some(&run.manifest));
+            }
+        }
+        Milestone::Verified(checks) => {
+            verify::show_failures(checks);
+            if !shared.json {
+                verify::show_table(checks);
+            } else if packaged::check_all(checks).is_err() {
+                output::json(&VerifyJson { checks })?;
+            }
+        }
     }
     Ok(())
 }

@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::output;
 use super::shared::Shared;
 use super::support::AsOf;
-use crate::lifecycle::proof::Proofs;
+use crate::lifecycle::test_status::TestStatuses;
 use crate::lifecycle::{policy, report};
 use crate::sys::{files, template};
 
-#[derive(clap::Args)]
-pub struct Arguments {
+#[derive(Debug, clap::Args)]
+pub struct ReportArguments {
     #[command(flatten)]
     as_of: AsOf,
     /// Print the tables as Markdown, rather than write report.html
@@ -18,11 +18,11 @@ pub struct Arguments {
     markdown: bool,
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
+pub fn run(shared: &Shared, arguments: &ReportArguments) -> Result<()> {
     let (project, today) = (shared.project()?, arguments.as_of.day());
-    let proofs = Proofs::read(&project.out);
-    let standings = policy::judge(&project.config, &project.plan, &proofs, today)?;
-    let mut values = report::values(&project.config, &project.plan, &proofs, &standings, today)?;
+    let proofs = TestStatuses::read(&project.out);
+    let standings = policy::judge(&project.plan, &proofs, today)?;
+    let mut values = report::values(&project.plan, project.core()?, &proofs, &standings, today)?;
     if arguments.markdown {
         output::line(template::render("report/tables.md", &values)?.trim_end());
         return Ok(());

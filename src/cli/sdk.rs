@@ -7,20 +7,20 @@ use serde_json::json;
 
 use super::output;
 use super::shared::Shared;
-use crate::pipeline::project::Workshop;
-use crate::plan::Platforms;
+use crate::pipeline::session::Session;
+use crate::plan::selection::Platforms;
 use crate::plan::variant::Variant;
 use crate::sdk::Remote;
 use crate::sdk::cache::Cache;
-use crate::sdk::lock::Mode;
+use crate::sdk::lock::LockMode;
 use crate::sdk::pins::{Pin, Pins};
 use crate::sys::error::ConfigError;
 use crate::sys::{files, text};
 
-#[derive(clap::Subcommand)]
-pub enum Command {
+#[derive(Debug, clap::Subcommand)]
+pub enum SdkCommand {
     /// Pin what the whole matrix needs in matrix.lock
-    Lock {
+    LockFile {
         /// Move each pin to the newest package or image that fits
         #[arg(long)]
         update: bool,
@@ -40,8 +40,8 @@ pub enum Command {
     },
 }
 
-pub fn run(shared: &Shared, command: &Command) -> Result<()> {
-    if let Command::Gc { all: true, dry_run } = command {
+pub fn run(shared: &Shared, command: &SdkCommand) -> Result<()> {
+    if let SdkCommand::Gc { all: true, dry_run } = command {
         let here = std::env::current_dir()?;
         return collect(
             shared,
@@ -51,41 +51,43 @@ pub fn run(shared: &Shared, command: &Command) -> Result<()> {
         );
     }
     let project = shared.project()?;
-    let mode = match (command, project.lock_mode()) {
-        (Command::Lock { update: true }, Mode::Locked) => {
+    let mode = match (command, if project.options.locked { LockMode::Locked } else { LockMode::Complete }) {
+        (SdkCommand::LockFile { update: true }, LockMode::Locked) => {
             return Err(ConfigError::new("--locked forbids --update").help("pass one of them").into());
         }
-        (Command::Lock { update: true }, _) => Mode::Update,
+        (SdkCommand::LockFile { update: true }, _) => LockMode::Update,
         (_, mode) => mode,
     };
-    let shop = project.workshop(&project.out, mode)?;
+    let session = Session::open_with(&project, mode)?;
     match command {
-        Command::Lock { .. } => {
-            let path = files::display(&project.config.lock_path());
+        SdkCommand::LockFile { .. } => {
+            let path = files::display(&project.plan.settings.lock_path);
             if shared.json {
                 return output::json(&json!({ "lock": path }));
             }
             output::line(format!("{path} pins all that the matrix needs."));
             Ok(())
         }
-        Command::Fetch => {
+        SdkCommand::Fetch => {
             let variants = shared.variants(&project)?;
-            shop.fetch(&variants)?;
-            list(shared, &shop, &variants)
+            session.fetch(&variants)?;
+            list(shared, &session, &variants)
         }
-        Command::List => list(shared, &shop, &shared.variants(&project)?),
-        Command::Gc { dry_run, .. } => {
-            let keep =
-                shop.in_use(&project.plan.select(&shared.variant, shared.platform.unwrap_or(Platforms::All))?)?;
-            collect(shared, shop.cache, &keep, *dry_run)
+        SdkCommand::List => list(shared, &session, &shared.variants(&project)?),
+        SdkCommand::Gc { dry_run, .. } => {
+            let keep = session
+                .cache_entries(&project.plan.select(&shared.variant, shared.platform.unwrap_or(Platforms::All))?)?;
+            collect(shared, session.cache, &keep, *dry_run)
         }
     }
 }
 
-fn list(shared: &Shared, shop: &Workshop<'_>, variants: &[&Variant]) -> Result<()> {
-    let mut users =
-        variants.iter().map(|variant| Ok((variant.name.as_str(), shop.pins(variant)?))).collect::<Result<Vec<_>>>()?;
-    users.push(("the Java loader", Pins::of_jdk(&shop.project.plan, &shop.lock)?));
+fn list(shared: &Shared, session: &Session<'_>, variants: &[&Variant]) -> Result<()> {
+    let mut users = variants
+        .iter()
+        .map(|variant| Ok((variant.name.as_str(), session.pins(variant)?)))
+        .collect::<Result<Vec<_>>>()?;
+    users.push(("the Java loader", Pins::of_jdk(&session.project.plan, &session.lock)?));
     let (mut packages, mut paths) = (BTreeMap::<_, (&Pin, Vec<&str>)>::new(), BTreeMap::<&str, Vec<&str>>::new());
     for (name, pins) in &users {
         pins.all()
@@ -94,9 +96,9 @@ fn list(shared: &Shared, shop: &Workshop<'_>, variants: &[&Variant]) -> Result<(
     }
     let size = |pin: &Pin| pin.package().map(|package| package.size);
     if shared.json {
-        let one = |(pin, users): &(&Pin, Vec<&str>)| json!({ "file": pin.file_name(), "sha256": pin.sha256(), "size": size(pin), "cached": shop.cache.has(pin), "needed_by": text::unique(users) });
+        let one = |(pin, users): &(&Pin, Vec<&str>)| json!({ "file": pin.file_name(), "sha256": pin.sha256(), "size": size(pin), "cached": session.cache.has(pin), "needed_by": text::unique(users) });
         return output::json(
-            &json!({ "cache": shop.cache.root, "packages": packages.values().map(one).collect::<Vec<_>>(), "paths": paths }),
+            &json!({ "cache": session.cache.root, "packages": packages.values().map(one).collect::<Vec<_>>(), "paths": paths }),
         );
     }
     let who = |users: &[&str]| match text::unique(users) {
@@ -104,13 +106,13 @@ fn list(shared: &Shared, shop: &Workshop<'_>, variants: &[&Variant]) -> Result<(
         users => text::join(users, ", "),
     };
     let fetched = packages.values().map(|(pin, users)| {
-        let state = if shop.cache.has(pin) { "cached" } else { "absent" };
+        let state = if session.cache.has(pin) { "cached" } else { "absent" };
         [pin.file_name().to_owned(), size(pin).map(text::size).unwrap_or_default(), state.to_owned(), who(users)]
     });
     let installed =
         paths.iter().map(|(path, users)| [(*path).to_owned(), String::new(), "installed".to_owned(), who(users)]);
     output::table(["package", "download", "state", "needed by"], fetched.chain(installed));
-    output::line(format!("\nThe cache is {}.", shop.cache.root.display()));
+    output::line(format!("\nThe cache is {}.", session.cache.root.display()));
     Ok(())
 }
 

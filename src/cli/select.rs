@@ -1,65 +1,110 @@
-//! `select`
+//! The `select` command.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use serde_json::json;
+use serde::Serialize;
 
-use super::output;
+use super::output::{self, or_none};
 use super::shared::Shared;
-use crate::config::definition::Arch;
-use crate::config::destination::Kind;
-use crate::config::matrix::Format;
-use crate::host::{self, Gpu, Host, rule};
-use crate::pipeline::project::Project;
-use crate::plan::Platforms;
-use crate::plan::names::{identifier, normalise};
-use crate::plan::needs::kernel_name;
-use crate::plan::variant::Variant;
+use crate::formats::{self, Snippet};
+use crate::host::rule::{self, Choice, Rejection};
+use crate::host::{self, Gpu, Host};
+use crate::model::gpu::ComputeCapability;
+use crate::model::variant_name::VariantName;
+use crate::plan::needs::cpuinfo_name;
+use crate::plan::selection::Platforms;
 use crate::sys::error::ConfigError;
 use crate::sys::text;
 use crate::sys::version::NumericVersion;
 
-/// What is not given is taken from this host.
-#[derive(clap::Args)]
-pub struct Arguments {
+// These describe a host. What they leave out is taken from this one.
+#[derive(Debug, clap::Args)]
+pub struct SelectArguments {
     /// The NVIDIA driver's version, or `none`
-    #[arg(long, value_name = "VERSION", value_parser = version_or_none)]
-    driver: Option<Absent<NumericVersion>>,
+    #[arg(long, value_name = "VERSION", value_parser = parse_version_or_none)]
+    driver: Option<Stated<NumericVersion>>,
     /// Each GPU's compute capability, such as 7.5, or `unknown`; repeatable
-    #[arg(long, value_name = "CAPABILITY", value_delimiter = ',', requires = "driver", value_parser = capability)]
-    gpu: Vec<Absent<Arch>>,
+    #[arg(long, value_name = "CAPABILITY", value_delimiter = ',', requires = "driver", value_parser = parse_capability)]
+    gpu: Vec<Stated<ComputeCapability>>,
     /// The glibc version, or `musl`
-    #[arg(long, value_name = "VERSION", value_parser = version_or_none)]
-    glibc: Option<Absent<NumericVersion>>,
+    #[arg(long, value_name = "VERSION", value_parser = parse_version_or_none)]
+    glibc: Option<Stated<NumericVersion>>,
     /// All CPU features, such as avx2,fma
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     cpu_features: Option<Vec<String>>,
 }
 
-/// A value that the user may say the host lacks.
-#[derive(Clone)]
-struct Absent<T>(Option<T>);
+/// What the user states about the host. `None` means that the host has no such thing, or that it is unknown.
+#[derive(Clone, Debug)]
+struct Stated<T>(Option<T>);
 
-fn version_or_none(text: &str) -> Result<Absent<NumericVersion>, String> {
-    if ["none", "musl"].contains(&text) {
-        Ok(Absent(None))
-    } else {
-        text.trim().parse().map(|version| Absent(Some(version)))
+fn parse_version_or_none(text: &str) -> Result<Stated<NumericVersion>, String> {
+    match text {
+        "none" | "musl" => Ok(Stated(None)),
+        _ => Ok(Stated(Some(text.trim().parse()?))),
     }
 }
 
-fn capability(text: &str) -> Result<Absent<Arch>, String> {
-    if text == "unknown" { Ok(Absent(None)) } else { text.parse().map(|arch| Absent(Some(arch))) }
+fn parse_capability(text: &str) -> Result<Stated<ComputeCapability>, String> {
+    match text {
+        "unknown" => Ok(Stated(None)),
+        _ => Ok(Stated(Some(text.parse()?))),
+    }
 }
 
-fn described(shared: &Shared, arguments: &Arguments) -> Result<Host> {
+/// The JSON document of `select`.
+#[derive(Debug, Serialize)]
+struct SelectJson<'a> {
+    /// The best variant, or null if none fits.
+    variant: Option<&'a VariantName>,
+    /// Its deprecation notice, if it has one.
+    notice: Option<&'a str>,
+    /// All variants that fit, the best first.
+    fitting: Vec<&'a VariantName>,
+    rejected: &'a [Rejection],
+    host: &'a Host,
+    /// How to depend on the best variant, by tool.
+    snippets: BTreeMap<&'static str, &'a str>,
+}
+
+/// Shows which variant the described host gets, and fails if none fits.
+pub fn run(shared: &Shared, arguments: &SelectArguments) -> Result<()> {
+    let project = shared.project()?;
+    let plan = &project.plan;
+    let host = described_host(shared, arguments)?;
+    let mut choice = rule::choose(plan.select(&shared.variant, Platforms::All)?, &host);
+    choice.rejected.extend(rule::only_dropped(plan, &host));
+    let best = choice.fitting.first();
+    let snippets = match best {
+        Some(variant) => formats::snippets(plan, project.core()?, variant)?,
+        None => Vec::new(),
+    };
+    if shared.json {
+        output::json(&SelectJson {
+            variant: best.map(|variant| &variant.name),
+            notice: best.and_then(|variant| variant.notice.as_deref()),
+            fitting: choice.fitting.iter().map(|variant| &variant.name).collect(),
+            rejected: &choice.rejected,
+            host: &host,
+            snippets: snippets.iter().map(|snippet| (snippet.tool, snippet.text.as_str())).collect(),
+        })?;
+    } else {
+        show(&host, &choice, &snippets);
+    }
+    if best.is_none() {
+        bail!("no variant fits this host");
+    }
+    Ok(())
+}
+
+/// This host, with what the options state in place of what is detected.
+fn described_host(shared: &Shared, arguments: &SelectArguments) -> Result<Host> {
     let mut host = match &arguments.driver {
         None => Host::detect()?,
-        Some(Absent(driver)) => {
-            let gpus: Vec<Gpu> = arguments
-                .gpu
-                .iter()
-                .map(|Absent(capability)| Gpu { capability: *capability, uuid: String::new() })
-                .collect();
+        Some(Stated(driver)) => {
+            let gpus: Vec<Gpu> =
+                arguments.gpu.iter().map(|gpu| Gpu { capability: gpu.0, uuid: String::new() }).collect();
             Host { driver: driver.clone(), gpus: host::visible(&gpus), ..Host::without_gpus()? }
         }
     };
@@ -70,109 +115,40 @@ fn described(shared: &Shared, arguments: &Arguments) -> Result<Host> {
         Some(Platforms::One(platform)) => host.platform = platform,
         None => {}
     }
-    host.glibc = arguments.glibc.clone().map_or(host.glibc, |Absent(glibc)| glibc);
-    host.cpu_features = arguments
-        .cpu_features
-        .as_ref()
-        .map_or(host.cpu_features, |names| names.iter().map(|name| kernel_name(name)).collect());
+    if let Some(Stated(glibc)) = &arguments.glibc {
+        host.glibc.clone_from(glibc);
+    }
+    if let Some(features) = &arguments.cpu_features {
+        host.cpu_features = features.iter().map(|feature| cpuinfo_name(feature)).collect();
+    }
     Ok(host)
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
-    let (project, host) = (shared.project()?, described(shared, arguments)?);
-    let mut choice = rule::choose(project.plan.select(&shared.variant, Platforms::All)?, &host);
-    choice.rejected.extend(rule::only_dropped(&project.plan, &host));
-    let (best, fitting) =
-        (choice.fitting.first(), choice.fitting.iter().map(|variant| &variant.name).collect::<Vec<_>>());
-    let snippets = best.map(|variant| snippets(&project, variant)).unwrap_or_default();
-    if shared.json {
-        let snippets: std::collections::BTreeMap<_, _> = snippets.into_iter().collect();
-        output::json(
-            &json!({ "variant": fitting.first(), "notice": best.and_then(|it| it.notice.as_ref()), "fitting": fitting, "rejected": choice.rejected, "host": host, "snippets": snippets }),
-        )?;
-    } else {
-        let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
-        let gpus =
-            text::join(host.gpus.iter().map(|gpu| gpu.map_or("unknown".to_owned(), |arch| arch.to_string())), ", ");
-        let [glibc, driver, gpus] =
-            [text::or_empty(host.glibc.as_ref()), text::or_empty(host.driver.as_ref()), gpus].map(or_none);
-        output::line(fitting.first().map_or("none", |name| name.as_str()));
-        output::line(format!("\nHost: {}, glibc {glibc}, driver {driver}, GPUs: {gpus}", host.platform));
-        let fits = fitting
-            .iter()
-            .enumerate()
-            .map(|(rank, name)| format!("  {name} {}", if rank == 0 { "fits best" } else { "fits" }));
-        fits.chain(choice.rejected.iter().map(|it| format!("  {} {}", it.name, it.reason))).for_each(output::line);
-        best.and_then(|it| Some(format!("\n{} {}", it.name, it.notice.as_ref()?))).into_iter().for_each(output::line);
-        snippets
-            .iter()
-            .for_each(|(tool, snippet)| output::line(format!("\n{tool}:\n  {}", snippet.replace('\n', "\n  "))));
+/// Prints the best variant's name on a line of its own, for scripts, and then the reasons and the snippets.
+fn show(host: &Host, choice: &Choice<'_>, snippets: &[Snippet]) {
+    let best = choice.fitting.first();
+    output::line(best.map_or("none", |variant| &variant.name));
+    output::line(format!("\nHost: {}", describe(host)));
+    for (rank, variant) in choice.fitting.iter().enumerate() {
+        output::line(format!("  {} {}", variant.name, if rank == 0 { "fits best" } else { "fits" }));
     }
-    if best.is_none() {
-        bail!("no variant fits this host");
+    for rejection in &choice.rejected {
+        output::line(format!("  {} {}", rejection.name, rejection.reason));
     }
-    Ok(())
+    if let Some(variant) = best
+        && let Some(notice) = &variant.notice
+    {
+        output::line(format!("\n{} {notice}", variant.name));
+    }
+    for snippet in snippets {
+        output::line(format!("\n{}:\n  {}", snippet.tool, snippet.text.replace('\n', "\n  ")));
+    }
 }
 
-/// How each tool depends on the variant.
-fn snippets(project: &Project, variant: &Variant) -> Vec<(&'static str, String)> {
-    let (names, versions, mut snippets) = (&project.plan.names, &project.plan.versions, Vec::new());
-    if names.holds(Format::Wheel, variant) {
-        snippets.push((
-            "pip",
-            format!("pip install '{}[{}]=={}'", names.name(Format::Wheel), normalise(&variant.name), versions.python),
-        ));
-    }
-    if names.holds(Format::Jar, variant) {
-        let (group, artifact, version, classifier) =
-            (&names.group, names.name(Format::Jar), &versions.maven, names.variant_name(Format::Jar, variant));
-        let maven = format!(
-            "<dependency>\n  <groupId>{group}</groupId>\n  <artifactId>{artifact}</artifactId>\n  <version>{version}</version>\n"
-        );
-        let (gradle, sbt) = (
-            names.maven_coordinates(version),
-            format!("libraryDependencies += \"{group}\" % \"{artifact}\" % \"{version}\""),
-        );
-        let lein = format!("[{group}/{artifact} \"{version}\"");
-        snippets.extend([
-            ("Maven", format!("{maven}</dependency>\n{maven}  <classifier>{classifier}</classifier>\n</dependency>")),
-            ("Gradle", format!("implementation(\"{gradle}\")\nruntimeOnly(\"{gradle}:{classifier}\")")),
-            ("sbt", format!("{sbt}\n{sbt} classifier \"{classifier}\"")),
-            ("Leiningen", format!("{lein}]\n{lein} :classifier \"{classifier}\"]")),
-        ]);
-    }
-    if names.holds(Format::Image, variant) {
-        let registry = project
-            .config
-            .file
-            .publish
-            .values()
-            .filter(|table| table.kind == Kind::Oci)
-            .find_map(|table| table.public_url.as_ref().or(table.url.as_ref()));
-        let registry = registry
-            .and_then(|url| url.rsplit("://").next())
-            .map(|place| format!("{}/", place.trim_end_matches('/')))
-            .unwrap_or_default();
-        let gpus = if variant.needs.gpu.is_some() { " --gpus all" } else { "" };
-        snippets.push((
-            "docker",
-            format!(
-                "docker run --rm{gpus} {registry}{}:{}",
-                names.name(Format::Image),
-                names.variant_name(Format::Image, variant)
-            ),
-        ));
-    }
-    if names.holds(Format::Archive, variant) {
-        let (name, tag) = (identifier(&project.config.core.name), variant.name.replace('-', "_").to_lowercase());
-        let library =
-            format!("{}/lib/lib{}.so", names.variant_name(Format::Archive, variant), project.config.core.lib_name);
-        let julia = format!(
-            "using Pkg.Artifacts, Base.BinaryPlatforms  # with the repository's archives/Artifacts.toml\n\
-             platform = HostPlatform(); platform[\"variant\"] = \"{tag}\"\n\
-             library = joinpath(ensure_artifact_installed(\"{name}\", \"Artifacts.toml\"; platform), \"{library}\")"
-        );
-        snippets.push(("Julia", julia));
-    }
-    snippets
+fn describe(host: &Host) -> String {
+    let glibc = or_none(text::or_empty(host.glibc.as_ref()));
+    let driver = or_none(text::or_empty(host.driver.as_ref()));
+    let capabilities =
+        host.gpus.iter().map(|gpu| gpu.map_or("unknown".to_owned(), |capability| capability.to_string()));
+    format!("{}, glibc {glibc}, driver {driver}, GPUs: {}", host.platform, or_none(text::join(capabilities, ", ")))
 }

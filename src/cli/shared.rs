@@ -1,60 +1,55 @@
-//! The flags that all commands take.
+//! The options that all commands take.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::output;
-use crate::config::Config;
-use crate::config::core::parse_version;
-use crate::config::destination::Kind;
-use crate::package::manifest::Manifest;
-use crate::pipeline::project::Project;
+use super::output::{self, Verbosity};
+use crate::build::BuildOptions;
+use crate::pipeline::packaged::PackagedProject;
+use crate::pipeline::project::{Matrix, Project};
+use crate::plan::selection::Platforms;
 use crate::plan::variant::Variant;
-use crate::plan::{Plan, Platforms};
+use crate::plan::version;
 use crate::publish::credentials;
-use crate::publish::target::Target;
 use crate::sdk::Network;
 use crate::stage::Profile;
-use crate::sys::error::ConfigError;
-use crate::sys::timings;
-use crate::{build, host};
+use crate::sys::error::{ConfigError, Diagnostic};
+use crate::sys::{disk_cache, jobs, timings};
 
-/// Idle threads of the pool look for work in each other, which for thousands of them takes minutes.
-const MOST_THREADS: usize = 256;
-
-#[derive(clap::Args)]
+// The doc comments of the fields are the help text.
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
     /// Variants by name, glob or short form such as cu101 [default: all]
     #[arg(long, global = true, value_name = "NAMES", value_delimiter = ',')]
     pub variant: Vec<String>,
     /// A platform such as linux-aarch64, or `all` [default: this host's]
-    #[arg(long, global = true, value_parser = platforms)]
+    #[arg(long, global = true, value_parser = parse_platforms)]
     pub platform: Option<Platforms>,
-    /// The matrix [default: the nearest matrix.toml at or above this folder]
+    /// The matrix file [default: the nearest matrix.toml in or above the working directory]
     #[arg(long, global = true, value_name = "FILE")]
     pub matrix: Option<PathBuf>,
     /// Release under this version, such as 1.5.0-dev.20190619
     #[arg(long, global = true, value_name = "VERSION", value_parser = parse_version)]
     set_version: Option<semver::Version>,
-    /// The output folder [default: dist, beside the matrix]
+    /// The output directory [default: dist, next to the matrix]
     #[arg(long, global = true, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// Fetch nothing
+    /// Do not use the network
     #[arg(long, global = true)]
     offline: bool,
     /// Fail if matrix.lock or Cargo.lock would change
     #[arg(long, global = true)]
     locked: bool,
-    /// How many compilers, tests or compressors run at once [default: one for each core]
-    #[arg(short, long, global = true, value_name = "N", value_parser = job_count)]
+    /// How many compilers, tests or compressors run at once [default: the number of cores]
+    #[arg(short, long, global = true, value_name = "N", value_parser = parse_job_count)]
     jobs: Option<NonZeroUsize>,
-    /// At the end, show where the time went
+    /// At the end, show how long each step took
     #[arg(long, global = true)]
     timings: bool,
     /// Show no progress
@@ -65,101 +60,92 @@ pub struct Shared {
     verbose: bool,
 }
 
-fn platforms(text: &str) -> Result<Platforms, String> {
+fn parse_platforms(text: &str) -> Result<Platforms, String> {
     if text == "all" { Ok(Platforms::All) } else { text.parse().map(Platforms::One) }
 }
 
-fn job_count(text: &str) -> Result<NonZeroUsize, &'static str> {
+fn parse_job_count(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "give a whole number, 1 or more")
 }
 
+/// Parses a version for clap, which prints only the text of an error.
+pub fn parse_version(text: &str) -> Result<semver::Version, String> {
+    version::parse(text).map_err(|error| Diagnostic::from(error).render())
+}
+
 impl Shared {
-    pub(super) fn apply(&self) {
-        output::start(if self.quiet {
-            output::Level::Quiet
+    /// Sets all process-wide state from these options, so that nothing is left from an earlier run in this process.
+    pub(super) fn start_run(&self) -> Result<()> {
+        let verbosity = if self.quiet {
+            Verbosity::Quiet
         } else if self.verbose {
-            output::Level::Verbose
+            Verbosity::Verbose
         } else {
-            output::Level::Normal
-        });
+            Verbosity::Normal
+        };
+        output::start(verbosity);
         if self.timings {
             timings::start();
+        } else {
+            timings::stop();
         }
-        credentials::withhold(None);
-        // A program that embeds the tool may have set the pool up, and then that one serves.
-        let _ = self
-            .jobs
-            .map(|jobs| rayon::ThreadPoolBuilder::new().num_threads(jobs.get().min(MOST_THREADS)).build_global());
+        disk_cache::set_dir(None);
+        credentials::withhold(&[]);
+        jobs::start(self.jobs.map(NonZeroUsize::get))
     }
 
     pub fn network(&self) -> Network {
         if self.offline { Network::Offline } else { Network::Online }
     }
 
-    pub fn may_reach(&self, target: &Target<'_>) -> Result<(), ConfigError> {
-        if self.offline && target.table.kind != Kind::Dir {
-            return Err(ConfigError::new(format!("--offline forbids reaching `{}`", target.name)).help("leave it out"));
-        }
-        Ok(())
-    }
-
-    pub fn project(&self) -> Result<Project> {
-        let config = timings::step("configure", "", || Config::load(self.matrix.as_deref()))?;
-        credentials::withhold(Some(&config));
-        let host = host::platform()?;
-        let plan = timings::step("plan", "", || Plan::new(&config, host, self.set_version.clone()))?;
-        let options = build::Options {
+    fn build_options(&self) -> BuildOptions {
+        BuildOptions {
             profile: Profile::Release,
             network: self.network(),
             locked: self.locked,
             jobs: self.jobs.map(NonZeroUsize::get),
-        };
-        let out = self.out.as_ref().map_or(Ok(config.root.join("dist")), std::path::absolute)?;
-        Ok(Project { config, plan, options, out })
+        }
     }
 
+    /// Reads the matrix, and nothing else of the project.
+    pub fn load_matrix(&self) -> Result<Matrix> {
+        Matrix::load(self.matrix.as_deref(), self.out.as_deref())
+    }
+
+    /// Plans the release of the core's own version, or of `--set-version`.
+    pub fn plan(&self, matrix: Matrix) -> Result<Project> {
+        let identity = matrix.identity(self.set_version.as_ref())?;
+        matrix.into_project(identity, self.build_options())
+    }
+
+    /// Reads the matrix and plans the release, which is how most commands start.
+    pub fn project(&self) -> Result<Project> {
+        self.plan(self.load_matrix()?)
+    }
+
+    /// The release in the output directory's manifest, narrowed to `--variant` and `--platform`.
+    pub fn packaged_project(&self, matrix: Matrix) -> Result<PackagedProject> {
+        let mut packaged = PackagedProject::open(matrix, self.build_options(), self.set_version.as_ref())?;
+        packaged.narrow(&self.variant, self.platforms_or_all())?;
+        Ok(packaged)
+    }
+
+    /// What `--platform` selects for a command that builds nothing, and so defaults to all platforms.
+    pub fn platforms_or_all(&self) -> Platforms {
+        self.platform.unwrap_or(Platforms::All)
+    }
+
+    /// The variants that `--variant` and `--platform` select. The platform defaults to this host's.
     pub fn variants<'a>(&self, project: &'a Project) -> Result<Vec<&'a Variant>, ConfigError> {
         project.plan.select(&self.variant, self.platform.unwrap_or(Platforms::One(project.plan.host)))
     }
 
-    /// The one variant that is meant, or with `--variant` left out the first.
+    /// The one variant that `--variant` names, or without that option the first.
     pub fn one_variant<'a>(&self, project: &'a Project) -> Result<&'a Variant, ConfigError> {
-        match self.variants(project)?[..] {
-            [_, _, ..] if !self.variant.is_empty() => {
-                Err(ConfigError::new("--variant matches several variants").help("name one"))
-            }
-            ref variants => Ok(variants[0]),
+        let variants = self.variants(project)?;
+        if variants.len() > 1 && !self.variant.is_empty() {
+            return Err(ConfigError::new("--variant matches several variants").help("name one"));
         }
-    }
-
-    /// The manifest, cut down to `--variant` and `--platform`. The project takes its version.
-    pub fn manifest(&self, project: &mut Project) -> Result<Manifest> {
-        let mut manifest = Manifest::read(&project.out)?;
-        let (core, held) = (&project.config.core, &manifest.version);
-        if manifest.name != core.name || self.set_version.as_ref().is_some_and(|version| version != held) {
-            let message = format!(
-                "the manifest is that of {} {held}, not {} {}",
-                manifest.name, core.name, project.plan.versions.semver
-            );
-            return Err(ConfigError::new(message).help("run `xtask-dist package` first").into());
-        }
-        project.plan = Plan::new(&project.config, project.plan.host, Some(held.clone()))?;
-        if let Some(artifact) = manifest.outdated(&project.plan) {
-            let message = format!("the manifest has {}, which the matrix no longer gives", artifact.coordinates);
-            return Err(ConfigError::new(message).help("run `xtask-dist package` again").into());
-        }
-        let chosen = project.plan.select(&self.variant, self.platform.unwrap_or(Platforms::All))?;
-        manifest
-            .variants
-            .retain(|it| chosen.iter().any(|variant| variant.name == it.name && variant.platform == it.platform));
-        manifest
-            .artifacts
-            .retain(|artifact| artifact.variant.is_none() || chosen.iter().any(|variant| artifact.is_of(variant)));
-        if manifest.variants.is_empty() {
-            return Err(ConfigError::new("the manifest has none of these variants")
-                .help("run `xtask-dist package` for them first")
-                .into());
-        }
-        Ok(manifest)
+        Ok(variants[0])
     }
 }

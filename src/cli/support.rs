@@ -8,16 +8,16 @@ use serde_json::json;
 
 use super::output;
 use super::shared::Shared;
-use crate::config::definition::Day;
 use crate::lifecycle::guards::{self, Guard};
 use crate::lifecycle::policy::{self, Standing};
-use crate::lifecycle::proof::Proofs;
+use crate::lifecycle::test_status::TestStatuses;
+use crate::model::day::Day;
 use crate::pipeline::project::Project;
-use crate::plan::Platforms;
+use crate::plan::selection::Platforms;
 use crate::plan::variant::Variant;
 use crate::sys::text;
 
-#[derive(clap::Args)]
+#[derive(Debug, clap::Args)]
 pub struct AsOf {
     /// Judge as on this day, such as 2019-06-19 [default: today, in UTC]
     #[arg(long, value_name = "DATE", value_parser = |text: &str| Day::try_from(text.to_owned()))]
@@ -30,8 +30,8 @@ impl AsOf {
     }
 }
 
-#[derive(clap::Args)]
-pub struct Arguments {
+#[derive(Debug, clap::Args)]
+pub struct SupportArguments {
     #[command(flatten)]
     as_of: AsOf,
     /// Fail if a version is due, or past its removal date
@@ -42,7 +42,7 @@ pub struct Arguments {
     guards: Option<PathBuf>,
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
+pub fn run(shared: &Shared, arguments: &SupportArguments) -> Result<()> {
     let project = shared.project()?;
     if let Some(dir) = &arguments.guards {
         let guards = find_guards(
@@ -57,7 +57,7 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
         return Ok(());
     }
     let today = arguments.as_of.day();
-    let standings = policy::judge(&project.config, &project.plan, &Proofs::read(&project.out), today)?;
+    let standings = policy::judge(&project.plan, &TestStatuses::read(&project.out), today)?;
     if shared.json {
         output::json(&json!({ "as_of": today.to_string(), "versions": standings }))?;
     } else if standings.is_empty() {
@@ -89,13 +89,9 @@ pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
 }
 
 pub fn find_guards(project: &Project, dir: &Path, variants: &[&Variant]) -> Result<Vec<Guard>> {
-    let toolkits = project
-        .plan
-        .variants
-        .iter()
-        .flat_map(|variant| &variant.parts)
-        .filter_map(|part| part.definition.path.as_ref());
-    let foreign = toolkits.map(|path| project.config.root.join(path)).chain([project.out.clone()]);
+    let toolkits =
+        project.plan.variants.iter().flat_map(|variant| &variant.values).filter_map(|part| part.sdk.path.as_ref());
+    let foreign = toolkits.map(|path| project.plan.settings.root.join(path)).chain([project.out.clone()]);
     guards::find(
         dir,
         &text::unique(foreign).into_iter().filter_map(|dir| fs_err::canonicalize(dir).ok()).collect::<Vec<_>>(),

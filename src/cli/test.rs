@@ -1,28 +1,25 @@
-//! `test`
+//! The `test` command.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::json;
 
+use super::outcomes::{self, VariantJson, VariantsJson};
+use super::output;
 use super::shared::Shared;
-use super::{outcomes, output};
-use crate::pipeline::project::claim;
-use crate::pipeline::{self, Goal};
-use crate::sdk::Remote;
-use crate::sdk::cache::Cache;
-use crate::sdk::installed::Sdk;
-use crate::stage::Stage;
+use crate::pipeline::session::{Session, lock_out_dir};
+use crate::pipeline::stage_test::{self, StageTestRun};
+use crate::pipeline::variants::{self, Goal};
 use crate::stage::evidence::Evidence;
-use crate::stage::suite::Suite;
-use crate::test::{self, Mode};
+use crate::sys::files;
+use crate::test::TestMode;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Only put the tests into the stage
+#[derive(Debug, clap::Args)]
+pub struct TestArguments {
+    /// Compile the tests into the stage, but do not run them
     #[arg(long, conflicts_with_all = ["stage", "require_device"])]
     no_run: bool,
-    /// Run a stage that was copied here, with no matrix, sources or compiler
+    /// Test a stage that was copied here; this needs no matrix, sources or compiler
     #[arg(long, value_name = "DIR")]
     stage: Option<PathBuf>,
     /// Fail, rather than leave a variant untested, if this host cannot run its device tests
@@ -30,32 +27,44 @@ pub struct Arguments {
     require_device: bool,
 }
 
-pub fn run(shared: &Shared, arguments: &Arguments) -> Result<()> {
-    let mode = if arguments.require_device { Mode::RequireDevice } else { Mode::Always };
+/// Builds and tests the selected variants, or tests the stage that `--stage` names.
+pub fn run(shared: &Shared, arguments: &TestArguments) -> Result<()> {
+    let mode = if arguments.require_device { TestMode::RequireDevice } else { TestMode::Always };
     if let Some(dir) = &arguments.stage {
-        return staged(shared, dir, mode);
+        return test_stage(shared, dir, mode);
     }
     let project = shared.project()?;
-    let variants = shared.variants(&project)?;
-    let (out, _claim) = claim(&project.out)?;
+    let selected = shared.variants(&project)?;
+    let out = lock_out_dir(&project.out)?;
+    let session = Session::open(&project)?;
     let goal = if arguments.no_run { Goal::StageTests } else { Goal::Test(mode) };
-    outcomes::finish(shared, &pipeline::run(&project.workshop(&out, project.lock_mode())?, &variants, goal)?)
+    outcomes::finish(shared, &variants::run(&session, &out, &selected, goal)?)
 }
 
-fn staged(shared: &Shared, dir: &Path, mode: Mode) -> Result<()> {
-    let (stage, here) = (Stage::open(dir)?, std::env::current_dir()?);
-    let (suite, info) = (Suite::open(&stage)?, &stage.info);
-    let cache = Cache::open(Remote::new(shared.network(), None, &here)?, &here)?;
-    let sdk = Sdk::install(stage.pins_to_run(crate::host::platform()?), info.platform, &cache)?;
-    let result = test::run(&stage, &suite, &sdk, None, mode);
-    if let Some(evidence) = Evidence::of(&stage)?.filter(|evidence| result.is_ok() || !evidence.failed.is_empty()) {
+fn test_stage(shared: &Shared, dir: &Path, mode: TestMode) -> Result<()> {
+    let run = stage_test::run(dir, mode, shared.network())?;
+    if let Some(evidence) = &run.evidence {
         if shared.json {
-            output::json(
-                &json!({ "variants": [{ "name": info.variant, "platform": info.platform, "tests": evidence.verdict, "evidence": evidence }] }),
-            )?;
+            output::json(&VariantsJson { variants: vec![stage_json(&run, evidence)] })?;
         } else {
-            output::table(["variant", "tests"], [[info.variant.clone(), evidence.summary()]]);
+            output::table(["variant", "tests"], [[run.stage.info.variant.to_string(), evidence.summary()]]);
         }
     }
-    result.map(drop)
+    match run.error {
+        Some(error) => Err(error.into()),
+        None => Ok(()),
+    }
+}
+
+/// A copied stage's result, with the same fields as that of a variant that was built here.
+fn stage_json<'a>(run: &'a StageTestRun, evidence: &'a Evidence) -> VariantJson<'a> {
+    VariantJson {
+        name: &run.stage.info.variant,
+        platform: run.stage.info.platform,
+        stage: Some(files::display(&run.stage.dir)),
+        fresh: true,
+        tests: Some(evidence.verdict),
+        evidence: Some(evidence),
+        error: run.error.as_ref().map(outcomes::error_text),
+    }
 }

@@ -1,26 +1,34 @@
-//! `--timings`
+//! Shows the steps of a run on a time line, for `--timings`.
 
 use std::io::Write;
 
 use super::output;
 use crate::sys::timings::{self, Timing};
 
-const BAR: usize = 30;
-/// A shorter step would show as taking no time.
+/// The width of the time line, in characters.
+const WIDTH: usize = 30;
+/// The shortest step that is shown, in seconds. A shorter one would be rounded to zero.
 const SHORTEST: f64 = 0.005;
 
-/// Timings overlap, so each is drawn at its place in the run.
+/// Prints the recorded steps on stderr, if any are being recorded.
 pub fn show() {
-    let Some(timings::Recording { began, mut steps }) = timings::so_far() else { return };
-    let total = began.elapsed().as_secs_f64();
+    let Some(recording) = timings::so_far() else { return };
+    let total = recording.began.elapsed().as_secs_f64();
+    let mut steps = recording.steps;
     steps.retain(|step| step.seconds >= SHORTEST);
     steps.push(Timing { step: "total".to_owned(), subject: String::new(), start: 0.0, seconds: total });
-    let column = |seconds: f64| (seconds / total * BAR as f64).round() as usize;
-    let row = |Timing { step, subject, start, seconds }: Timing| {
-        let (from, to) = (column(start).min(BAR - 1), column(start + seconds));
-        let bar = if to > from { "#".repeat(to - from) } else { "|".to_owned() };
-        [step, format!("{start:7.2} s"), format!("{seconds:7.2} s"), " ".repeat(from) + &bar, subject]
-    };
-    let table = output::columns(["step", "    start", "     time", "", "of"], steps.into_iter().map(row));
+    let rows = steps.into_iter().map(|step| row(step, total));
+    let table = output::format_table(["step", "    start", "     time", "", "of"], rows);
     let _ = writeln!(std::io::stderr(), "\n{table}");
+}
+
+/// One step with its bar. Steps overlap, so each bar is drawn at its place in a run of `total` seconds.
+fn row(timing: Timing, total: f64) -> [String; 5] {
+    let column = |seconds: f64| (seconds / total * WIDTH as f64).round() as usize;
+    let first = column(timing.start).min(WIDTH - 1);
+    let end = column(timing.start + timing.seconds);
+    let bar = if end > first { "#".repeat(end - first) } else { "|".to_owned() };
+    let start = format!("{:7.2} s", timing.start);
+    let duration = format!("{:7.2} s", timing.seconds);
+    [timing.step, start, duration, " ".repeat(first) + &bar, timing.subject]
 }

@@ -1,56 +1,58 @@
-//! `verify`
+//! The `verify` command.
 
-use anyhow::{Result, bail};
-use serde_json::json;
+use anyhow::Result;
+use serde::Serialize;
 
 use super::output;
 use super::shared::Shared;
-use crate::package::manifest::Manifest;
-use crate::pipeline::project::{Project, claim};
-use crate::plan::variant::Variant;
-use crate::sdk::installed::Sdk;
-use crate::verify::{Check, Outcome, verify};
+use crate::formats::trial::CheckResult;
+use crate::pipeline::packaged;
+use crate::pipeline::session::{Session, lock_out_dir};
+use crate::sys::error::Diagnostic;
+use crate::verify::Check;
 
-pub fn run(shared: &Shared) -> Result<()> {
-    let mut project = shared.project()?;
-    let (out, _claim) = claim(&project.out)?;
-    let manifest = shared.manifest(&mut project)?;
-    let shop = project.workshop(&out, project.lock_mode())?;
-    let checks = check(shared, &project, &manifest, |variant| shop.sdk(variant))?;
-    if shared.json { output::json(&json!({ "checks": checks })) } else { Ok(()) }
+/// The JSON document of `verify`, and of a `release` whose verification failed.
+#[derive(Debug, Serialize)]
+pub struct VerifyJson<'a> {
+    pub checks: &'a [Check],
 }
 
-/// Shows the checks as a table, and as JSON only if one failed.
-pub fn check(
-    shared: &Shared,
-    project: &Project,
-    manifest: &Manifest,
-    sdk_of: impl Fn(&Variant) -> Result<Sdk>,
-) -> Result<Vec<Check>> {
-    let checks = verify(&project.config, &project.plan, manifest, &project.out, sdk_of)?;
-    let mut failed = 0;
-    for check in &checks {
-        if let Outcome::Failed(reason) = &check.outcome {
-            output::error(&format!("the {} of {}: {reason}\n", check.format, check.variant));
-            failed += 1;
+/// Tries the packages of the manifest, and shows the result of each.
+pub fn run(shared: &Shared) -> Result<()> {
+    let matrix = shared.load_matrix()?;
+    let _out = lock_out_dir(&matrix.out)?;
+    let packaged = shared.packaged_project(matrix)?;
+    let checks = packaged::verify(&Session::open(&packaged.project)?, &packaged.manifest)?;
+    show_failures(&checks);
+    if shared.json {
+        output::json(&VerifyJson { checks: &checks })?;
+    } else {
+        show_table(&checks);
+    }
+    packaged::check_all(&checks)
+}
+
+/// Prints an error for each package that failed.
+pub fn show_failures(checks: &[Check]) {
+    for check in checks {
+        if let CheckResult::Failed(reason) = &check.outcome {
+            let subject = format!("the {} of {}", check.format, check.variant);
+            output::one_of_several_errors(&Diagnostic::new(reason).about(subject));
         }
     }
-    if !shared.json {
-        let result = |check: &Check| match &check.outcome {
-            Outcome::Passed => "passed".to_owned(),
-            Outcome::Failed(_) => "FAILED".to_owned(),
-            Outcome::NotChecked(reason) => format!("not checked: {reason}"),
-        };
-        let row = |check: &Check| {
-            [check.variant.clone(), check.platform.to_string(), check.format.to_string(), result(check)]
-        };
-        output::line("");
-        output::table(["variant", "platform", "package", "result"], checks.iter().map(row));
-    } else if failed > 0 {
-        output::json(&json!({ "checks": checks }))?;
-    }
-    if failed > 0 {
-        bail!("{failed} of {} packages failed", checks.len());
-    }
-    Ok(checks)
+}
+
+/// Prints a row for each package.
+pub fn show_table(checks: &[Check]) {
+    output::line("");
+    output::table(["variant", "platform", "package", "result"], checks.iter().map(row));
+}
+
+fn row(check: &Check) -> [String; 4] {
+    let result = match &check.outcome {
+        CheckResult::Passed => "passed".to_owned(),
+        CheckResult::Failed(_) => "FAILED".to_owned(),
+        CheckResult::NotChecked(reason) => format!("not checked: {reason}"),
+    };
+    [check.variant.to_string(), check.platform.to_string(), check.format.to_string(), result]
 }

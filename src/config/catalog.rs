@@ -1,4 +1,5 @@
-//! Every known axis value: the built-in files, then the project's `variants/`, then `[variants]`.
+//! Every known axis value. A value's definition has layers: the built-in files, then the project's `variants/`
+//! directory, then the `[variants]` table.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,156 +12,217 @@ use super::definition::Definition;
 use super::matrix::Overlays;
 use super::parse::parse;
 use crate::sys::error::{ConfigError, Location, Source};
-use crate::sys::files;
-use crate::sys::text_file;
 use crate::sys::version::NumericVersion;
+use crate::sys::{files, text, text_file};
 
-static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/variants");
+static BUILT_IN_FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/variants");
 
-const BUILT_IN_NAME: &str = "<built in>";
-
-/// The file of an axis whose keys every value starts from.
+/// The name of the definition that every value of an axis starts from.
 const DEFAULTS: &str = "_defaults";
 
+/// One file or table that defines a value, or changes it.
+#[derive(Debug)]
 pub struct Layer {
     pub definition: Definition,
-    /// Where it starts. The spans in the definition point into the same file.
+    /// Where it starts. The spans inside the definition point into the same file.
     pub origin: Location,
+    pub is_built_in: bool,
 }
 
-#[derive(Default)]
+/// The known values of one axis.
+#[derive(Debug, Default)]
 pub struct Axis {
     defaults: Vec<Layer>,
     values: BTreeMap<String, Vec<Layer>>,
 }
 
-#[derive(Default)]
+/// The known axes, by name.
+#[derive(Debug, Default)]
 pub struct Catalog {
     pub axes: BTreeMap<String, Axis>,
 }
 
 impl Catalog {
-    pub fn built_in() -> Result<Self> {
+    /// The values that are compiled into this program.
+    pub fn built_in() -> Result<Self, ConfigError> {
         let mut catalog = Self::default();
-        for file in BUILT_IN.dirs().flat_map(Dir::files) {
-            let name = format!("{BUILT_IN_NAME}/variants/{}", file.path().display());
+        for file in BUILT_IN_FILES.dirs().flat_map(Dir::files) {
+            let name = format!("<built in>/variants/{}", file.path().display());
             let source = Arc::new(Source { name, text: file.contents_utf8().unwrap_or_default().to_owned() });
-            catalog.add_file(file.path(), &source)?;
+            let layer = Layer { definition: parse(&source)?, origin: source.at(0..0), is_built_in: true };
+            catalog.add_file(file.path(), layer)?;
         }
         Ok(catalog)
     }
 
+    /// The built-in values with a project's own on top: the files in `root/variants`, then the `overlays` of `matrix`.
     pub fn load(root: &Path, overlays: Overlays, matrix: &Arc<Source>) -> Result<Self> {
         let mut catalog = Self::built_in()?;
-        for axis in files::children(&root.join("variants"))? {
-            for path in files::children(&axis)? {
-                if path.extension().is_some_and(|extension| extension == "toml") && !files::name(&path).starts_with('.')
-                {
-                    catalog.add_file(&path, &text_file::read(&path)?)?;
+        for axis_dir in files::children(&root.join("variants"))? {
+            for path in files::children(&axis_dir)? {
+                let is_hidden = files::name(&path).starts_with('.');
+                if is_hidden || path.extension().is_none_or(|extension| extension != "toml") {
+                    continue;
                 }
+                let source = text_file::read(&path)?;
+                let layer = Layer { definition: parse(&source)?, origin: source.at(0..0), is_built_in: false };
+                catalog.add_file(&path, layer)?;
             }
         }
         for (axis, values) in overlays {
             for (value, definition) in values {
-                catalog.add(axis.get_ref(), value.get_ref(), Layer { definition, origin: matrix.at(value.span()) })?;
+                let layer = Layer { definition, origin: matrix.at(value.span), is_built_in: false };
+                catalog.add(&axis.value, &value.value, layer)?;
             }
         }
         Ok(catalog)
     }
 
-    fn add_file(&mut self, path: &Path, source: &Arc<Source>) -> Result<(), ConfigError> {
+    /// Adds the layer of a file at `<axis>/<value>.toml`.
+    fn add_file(&mut self, path: &Path, layer: Layer) -> Result<(), ConfigError> {
         let axis = path.parent().map(files::name).unwrap_or_default();
         let value = path.file_stem().unwrap_or_default().to_string_lossy();
-        self.add(&axis, &value, Layer { definition: parse(source)?, origin: source.at(0..0) })
+        self.add(&axis, &value, layer)
     }
 
+    /// Puts a layer on top of a value's others. `value` may be an alias, or a value that is new.
     fn add(&mut self, axis: &str, value: &str, layer: Layer) -> Result<(), ConfigError> {
         for name in [axis, value] {
-            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
-                let error = ConfigError::new(format!("`{name}` cannot name an axis or a value")).at(&layer.origin);
-                return Err(error.help("use letters, digits, `.`, `_` and `-`"));
+            if name.is_empty() || !name.chars().all(text::is_name_char) {
+                let error = ConfigError::new(format!("`{name}` is not a valid name for an axis or a value"));
+                return Err(error.at(&layer.origin).help(text::PLAIN_NAME_HELP));
             }
         }
         let axis = self.axes.entry(axis.to_owned()).or_default();
         if value == DEFAULTS {
             axis.defaults.push(layer);
         } else {
-            let known = axis.alias(value).unwrap_or(value).to_owned();
-            axis.values.entry(known).or_default().push(layer);
+            let value = axis.by_name_or_alias(value).unwrap_or(value).to_owned();
+            axis.values.entry(value).or_default().push(layer);
         }
         Ok(())
     }
 
     /// The named axis, or an error at `at` that suggests one.
     pub fn axis(&self, name: &str, at: &Location) -> Result<&Axis, ConfigError> {
-        let unknown = || ConfigError::new(format!("unknown axis `{name}`")).at(at).suggest(name, self.axes.keys());
-        self.axes.get(name).ok_or_else(unknown)
+        match self.axes.get(name) {
+            Some(axis) => Ok(axis),
+            None => Err(ConfigError::new(format!("unknown axis `{name}`")).at(at).suggest(name, self.axes.keys())),
+        }
+    }
+
+    /// Every layer of every axis.
+    pub fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.axes.values().flat_map(|axis| axis.defaults.iter().chain(axis.values.values().flatten()))
     }
 }
 
 impl Axis {
-    /// The values, versions in their order and words by the alphabet.
+    /// The names of the values: words in alphabetical order, then versions from the oldest.
     pub fn values(&self) -> Vec<&str> {
         let mut values: Vec<&str> = self.values.keys().map(String::as_str).collect();
         values.sort_by_key(|value| value.parse::<NumericVersion>().ok());
         values
     }
 
-    /// What defines `value`, lowest first.
+    /// The layers that define `value`, the lowest first. The axis's `_defaults` are below the value's own.
     pub fn layers(&self, value: &str) -> impl Iterator<Item = &Layer> + use<'_> {
         self.defaults.iter().chain(self.values.get(value).into_iter().flatten())
     }
 
+    /// Whether `value` is compiled into this program, however the project may have changed it.
     pub fn is_built_in(&self, value: &str) -> bool {
-        let first = self.values.get(value).and_then(|layers| layers.first());
-        first.is_some_and(|layer| layer.origin.source.name.starts_with(BUILT_IN_NAME))
+        self.values.get(value).into_iter().flatten().any(|layer| layer.is_built_in)
     }
 
-    /// The key as the highest layer that has it sets it.
+    /// One key of `value`'s definition, from the highest layer that sets it.
     pub fn last<'a, T>(&'a self, value: &str, key: impl Fn(&'a Definition) -> &'a Option<T>) -> Option<&'a T> {
         self.layers(value).filter_map(|layer| key(&layer.definition).as_ref()).last()
     }
 
+    /// The part of a variant's name that stands for `value`, such as `cu101` for CUDA 10.1.
     pub fn label(&self, value: &str) -> String {
-        let label = self.last(value, |definition| &definition.label).map_or("{value}", String::as_str);
-        label.replace("{value}", &value.replace('.', ""))
+        let pattern = self.last(value, |definition| &definition.label).map_or("{value}", String::as_str);
+        pattern.replace("{value}", &value.replace('.', ""))
     }
 
-    /// The value that `typed` is, or is an alias of.
-    fn alias(&self, typed: &str) -> Option<&str> {
-        let is_alias = |value: &&String| {
+    fn by_name_or_alias(&self, typed: &str) -> Option<&str> {
+        if let Some((value, _)) = self.values.get_key_value(typed) {
+            return Some(value);
+        }
+        for value in self.values.keys() {
             let aliases = self.last(value, |definition| &definition.aliases);
-            aliases.is_some_and(|aliases| aliases.iter().any(|alias| alias == typed))
-        };
-        self.values
-            .get_key_value(typed)
-            .map(|(value, _)| value)
-            .or_else(|| self.values.keys().find(is_alias))
-            .map(String::as_str)
+            if aliases.into_iter().flatten().any(|alias| alias == typed) {
+                return Some(value);
+            }
+        }
+        None
     }
 
-    /// The value that a person means by `typed`: also in capitals, as its label, or as `v10.1`.
+    /// The value that a person means by `typed`: its name or an alias in any case, `v10.1` for 10.1, or its label.
     pub fn find(&self, typed: &str) -> Option<&str> {
+        if let Some(value) = self.by_name_or_alias(typed) {
+            return Some(value);
+        }
         let lower = typed.trim().to_lowercase();
-        let unprefixed = lower.strip_prefix('v').filter(|rest| rest.parse::<NumericVersion>().is_ok());
-        let by_label = || self.values.keys().find(|value| !lower.is_empty() && self.label(value) == lower);
-        self.alias(typed)
-            .or_else(|| self.alias(unprefixed.unwrap_or(&lower)))
-            .or_else(|| by_label().map(String::as_str))
+        if lower.is_empty() {
+            return None;
+        }
+        let without_v = match lower.strip_prefix('v') {
+            Some(version) if version.parse::<NumericVersion>().is_ok() => version,
+            _ => &lower,
+        };
+        let by_label = || self.values.keys().map(String::as_str).find(|value| self.label(value) == lower);
+        self.by_name_or_alias(without_v).or_else(by_label)
     }
 
-    /// As `find`, with an error at `at` that suggests a value.
+    /// Works like [`Self::find`], and fails with an error at `at` that suggests a value. `axis` is this axis's name.
     pub fn value(&self, axis: &str, typed: &str, at: &Location) -> Result<&str, ConfigError> {
-        self.find(typed).ok_or_else(|| {
-            let error = ConfigError::new(format!("unknown {axis} `{typed}`")).at(at);
-            let Ok(version) = typed.parse::<NumericVersion>() else { return error.suggest(typed, self.values()) };
-            match self.values().into_iter().rfind(|value| value.parse().is_ok_and(|value| version.refines(&value))) {
-                Some(value) => error.help(format!("did you mean `{value}`? Its patch release is pinned by `packages`")),
-                None => error.help(format!(
-                    "use one of {}, or define it in variants/{axis}/{typed}.toml",
-                    self.values().join(", ")
-                )),
+        if let Some(value) = self.find(typed) {
+            return Ok(value);
+        }
+        let error = ConfigError::new(format!("unknown {axis} `{typed}`")).at(at);
+        let values = self.values();
+        let Ok(version) = typed.parse::<NumericVersion>() else { return Err(error.suggest(typed, values)) };
+        let is_less_exact = |value: &&&str| value.parse().is_ok_and(|value| version.refines(&value));
+        Err(match values.iter().rfind(is_less_exact) {
+            Some(value) => error.help(format!("did you mean `{value}`? Its patch release is pinned by `packages`")),
+            None => {
+                error.help(format!("use one of {}, or define it in variants/{axis}/{typed}.toml", values.join(", ")))
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn a_value_is_found_by_any_of_its_spellings() {
+        let catalog = Catalog::built_in().unwrap();
+        let cuda = &catalog.axes["cuda"];
+        for typed in ["12.9", "12", "v12.9", " CU129"] {
+            assert_eq!(cuda.find(typed), Some("12.9"), "{typed}");
+        }
+        assert_eq!(cuda.find("12.90"), None);
+        // Platforms have empty labels, which an empty text must not match.
+        assert_eq!(catalog.axes["platform"].find(""), None);
+    }
+
+    #[test]
+    fn versions_are_listed_in_numeric_order() {
+        let catalog = Catalog::built_in().unwrap();
+        assert_eq!(catalog.axes["cuda"].values()[..4], ["9.0", "9.2", "10.0", "10.1"]);
+    }
+
+    #[test]
+    fn an_overlay_on_an_alias_changes_the_value_and_adds_none() {
+        let config = Config::from_text("[core]\n[variants.cuda.12]\nlabel = 'twelve'").unwrap();
+        let cuda = &config.catalog.axes["cuda"];
+        assert_eq!(cuda.label("12.9"), "twelve");
+        assert!(cuda.is_built_in("12.9"));
+        assert!(!cuda.values().contains(&"12"));
     }
 }

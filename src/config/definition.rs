@@ -1,279 +1,186 @@
-//! One axis value as a file of `variants/` or an overlay defines it.
+//! One axis value, as a file of `variants/` or a table of `[variants]` defines it. The doc comments of the fields are
+//! their descriptions in the JSON Schema.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
-use rattler_conda_types::{MatchSpec, ParseStrictness};
-use serde::{Deserialize, Serialize};
-use toml::Spanned;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
+use super::spanned::{OneOrMany, Spanned};
+use crate::model::day::Day;
+use crate::model::gpu::{ComputeCapability, GpuCodeKind};
+use crate::model::library::{LibraryName, VersionCheck};
+use crate::model::macros::Macros;
+use crate::model::package_spec::PackageSpec;
 use crate::sys::digest::Sha256;
-use crate::sys::text::serde_as_text;
 use crate::sys::version::NumericVersion;
 
-/// For each axis, the values or version ranges that are meant.
-pub type Conditions = BTreeMap<Spanned<String>, Vec<Spanned<String>>>;
+/// The value of `requires`, or one rule of `exclude`: for each axis, the values or version ranges that are meant.
+pub type Conditions = BTreeMap<Spanned<String>, OneOrMany<Spanned<String>>>;
 
-/// Declares the keys that an overlay replaces and those that it merges, so that neither list can miss one.
-macro_rules! definition {
-    (replaced { $($key:ident: $type:ty,)* } merged { $($map:ident: $map_type:ty,)* }) => {
-        #[derive(Clone, Default, Deserialize)]
-        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-        pub struct Definition {
-            $(pub $key: Option<$type>,)*
-            $(pub $map: $map_type,)*
-            /// Overlays by axis and pattern, for the variants that match.
-            pub when: BTreeMap<Spanned<String>, BTreeMap<Spanned<String>, Definition>>,
-        }
-
-        impl Definition {
-            fn replace_keys(&mut self, over: &Self) {
-                $(if over.$key.is_some() {
-                    self.$key.clone_from(&over.$key);
-                })*
-                $(self.$map.extend(over.$map.clone());)*
-            }
-        }
-    };
-}
-
-definition! {
-    replaced {
-        label: String,
-        aliases: Vec<String>,
-        released: Day,
-        generation: String,
-        lacks: String,
-        macros: Macros,
-        extends: Vec<Spanned<String>>,
-        uses: Vec<String>,
-        priority: Count,
-        device: bool,
-        features: Vec<String>,
-        default_features: bool,
-        rustflags: Vec<String>,
-        packages: Vec<PackageSpec>,
-        tools: Vec<PackageSpec>,
-        components: Vec<String>,
-        url: String,
-        sha256: Sha256,
-        path: String,
-        version_files: Vec<String>,
-        cc: String,
-        cxx: String,
-        sysroot: String,
-        runner: Vec<String>,
-        runtime_libs: Vec<LibraryName>,
-        host_libs: Vec<LibraryName>,
-        version_checks: Vec<VersionCheck>,
-        wheels: Vec<String>,
-        wheel_dirs: Vec<String>,
-        archs: Vec<Arch>,
-        newest_gpu: Arch,
-        gpu_code: Vec<GpuCode>,
-        ptx_version: NumericVersion,
-        driver: NumericVersion,
-        native_driver: NumericVersion,
-        glibc: NumericVersion,
-        cpu_features: Vec<String>,
-    }
-    merged {
-        requires: Conditions,
-        defaults: BTreeMap<String, String>,
-        env: BTreeMap<String, String>,
-        runtime_env: BTreeMap<String, String>,
-        image_env: BTreeMap<String, String>,
-        component: BTreeMap<String, Definition>,
-    }
+/// The definition of an axis value, or a change to one. A key that is left out keeps what a lower layer says.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+// A header such as `[variants.cuda.10.1]` is, to an editor, a table `1` inside a table `10`.
+#[schemars(rename = "value", extend("patternProperties" = { "^[0-9]+$": { "$ref": "#/$defs/value" } }))]
+pub struct Definition {
+    /// Its part of a variant's name, which may be empty.
+    pub label: Option<String>,
+    /// Other spellings of the value.
+    pub aliases: Option<Vec<String>>,
+    /// The day or month of its release, for the support policy.
+    pub released: Option<Day>,
+    /// The name of an `sm` value's GPU generation.
+    pub generation: Option<String>,
+    /// What its packages lack of a full install.
+    pub lacks: Option<String>,
+    /// Formulas for the preprocessor macros that tell its version.
+    pub macros: Option<Macros>,
+    /// Other values of its axis that it combines.
+    pub extends: Option<Vec<Spanned<String>>>,
+    /// Axes that multiply only the values that name them here.
+    pub uses: Option<Vec<Spanned<String>>>,
+    /// Among variants that fit a host equally well, the one with the highest sum wins.
+    pub priority: Option<u32>,
+    /// Whether it needs a GPU.
+    pub device: Option<bool>,
+    /// The Cargo features that it turns on.
+    pub features: Option<Vec<String>>,
+    /// Whether the crate's default features are on.
+    pub default_features: Option<bool>,
+    /// Flags for rustc.
+    pub rustflags: Option<Vec<String>>,
+    /// Conda packages for the target platform.
+    pub packages: Option<Vec<PackageSpec>>,
+    /// Conda packages for the build host.
+    pub tools: Option<Vec<PackageSpec>>,
+    /// The optional components that it asks for.
+    pub components: Option<Vec<String>>,
+    /// An archive to fetch, in place of `packages`.
+    pub url: Option<String>,
+    /// The digest of the archive at `url`.
+    pub sha256: Option<Sha256>,
+    /// The directory of an installed toolkit, in place of `packages`.
+    pub path: Option<String>,
+    /// The files in which an installed toolkit states its version.
+    pub version_files: Option<Vec<String>>,
+    /// The C compiler.
+    pub cc: Option<String>,
+    /// The C++ compiler.
+    pub cxx: Option<String>,
+    /// The sysroot that holds a platform's glibc.
+    pub sysroot: Option<String>,
+    /// A command that runs a platform's programs on another host.
+    pub runner: Option<Vec<String>>,
+    /// The SONAMEs of the SDK's libraries that are needed at run time, in load order.
+    pub runtime_libs: Option<Vec<LibraryName>>,
+    /// The SONAMEs of libraries that come with the driver, and are never shipped.
+    pub host_libs: Option<Vec<LibraryName>>,
+    /// How a loader asks the run-time libraries for their versions.
+    pub version_checks: Option<Vec<VersionCheck>>,
+    /// Requirements on the vendor's own wheels.
+    pub wheels: Option<Vec<String>>,
+    /// The directories in which the vendor's wheels put their libraries.
+    pub wheel_dirs: Option<Vec<String>>,
+    /// The compute capabilities to build for.
+    pub archs: Option<Vec<ComputeCapability>>,
+    /// The newest GPU that its toolkit knows.
+    pub newest_gpu: Option<ComputeCapability>,
+    /// The kinds of GPU code that are built.
+    pub gpu_code: Option<Vec<GpuCodeKind>>,
+    /// The newest PTX version that its driver reads.
+    pub ptx_version: Option<NumericVersion>,
+    /// The oldest driver that runs its PTX.
+    pub driver: Option<NumericVersion>,
+    /// The oldest driver that runs its native code. Default: `driver`.
+    pub native_driver: Option<NumericVersion>,
+    /// The oldest glibc that it runs on.
+    pub glibc: Option<NumericVersion>,
+    /// The CPU features that it needs.
+    pub cpu_features: Option<Vec<String>>,
+    /// The values of other axes that it can be combined with.
+    pub requires: Conditions,
+    /// For other axes, the value that adds no label to the name.
+    pub defaults: BTreeMap<Spanned<String>, Spanned<String>>,
+    /// Environment variables for the build.
+    pub env: BTreeMap<String, String>,
+    /// Environment variables that loaders and images set.
+    pub runtime_env: BTreeMap<String, String>,
+    /// Environment variables that only images set.
+    pub image_env: BTreeMap<String, String>,
+    /// The optional components that it offers, by name.
+    pub component: BTreeMap<Spanned<String>, Definition>,
+    /// Changes that apply only to some variants, by axis and then by value or version range.
+    pub when: BTreeMap<Spanned<String>, BTreeMap<Spanned<String>, Definition>>,
 }
 
 impl Definition {
-    /// Lays `over` on this, key by key. A new source of the SDK takes the place of the old one.
-    pub fn overlay(&mut self, over: &Self) {
-        if over.packages.is_some() || over.url.is_some() || over.path.is_some() {
-            (self.packages, self.url, self.path) = (None, None, None);
-        }
-        self.replace_keys(over);
+    /// The keys that this table sets, as they are spelt in TOML.
+    pub fn keys(&self) -> Vec<&'static str> {
+        self.all_keys().into_iter().filter_map(|(key, is_set)| is_set.then_some(key)).collect()
+    }
+
+    /// Every key, with whether this table sets it.
+    fn all_keys(&self) -> Vec<(&'static str, bool)> {
+        vec![
+            ("label", self.label.is_some()),
+            ("aliases", self.aliases.is_some()),
+            ("released", self.released.is_some()),
+            ("generation", self.generation.is_some()),
+            ("lacks", self.lacks.is_some()),
+            ("macros", self.macros.is_some()),
+            ("extends", self.extends.is_some()),
+            ("uses", self.uses.is_some()),
+            ("priority", self.priority.is_some()),
+            ("device", self.device.is_some()),
+            ("features", self.features.is_some()),
+            ("default-features", self.default_features.is_some()),
+            ("rustflags", self.rustflags.is_some()),
+            ("packages", self.packages.is_some()),
+            ("tools", self.tools.is_some()),
+            ("components", self.components.is_some()),
+            ("url", self.url.is_some()),
+            ("sha256", self.sha256.is_some()),
+            ("path", self.path.is_some()),
+            ("version-files", self.version_files.is_some()),
+            ("cc", self.cc.is_some()),
+            ("cxx", self.cxx.is_some()),
+            ("sysroot", self.sysroot.is_some()),
+            ("runner", self.runner.is_some()),
+            ("runtime-libs", self.runtime_libs.is_some()),
+            ("host-libs", self.host_libs.is_some()),
+            ("version-checks", self.version_checks.is_some()),
+            ("wheels", self.wheels.is_some()),
+            ("wheel-dirs", self.wheel_dirs.is_some()),
+            ("archs", self.archs.is_some()),
+            ("newest-gpu", self.newest_gpu.is_some()),
+            ("gpu-code", self.gpu_code.is_some()),
+            ("ptx-version", self.ptx_version.is_some()),
+            ("driver", self.driver.is_some()),
+            ("native-driver", self.native_driver.is_some()),
+            ("glibc", self.glibc.is_some()),
+            ("cpu-features", self.cpu_features.is_some()),
+            ("requires", !self.requires.is_empty()),
+            ("defaults", !self.defaults.is_empty()),
+            ("env", !self.env.is_empty()),
+            ("runtime-env", !self.runtime_env.is_empty()),
+            ("image-env", !self.image_env.is_empty()),
+            ("component", !self.component.is_empty()),
+            ("when", !self.when.is_empty()),
+        ]
     }
 }
 
-/// The preprocessor macros that tell a toolkit's version, each as a formula of `major`, `minor`, `patch` and `arch`.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Macros {
-    /// Those that its headers define.
-    pub header: BTreeMap<String, String>,
-    /// Those that its compiler defines.
-    pub compiler: BTreeMap<String, String>,
-    /// Those that its compiler defines only for device code.
-    pub device: BTreeMap<String, String>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// How a loader asks a run-time library for its version.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct VersionCheck {
-    pub title: String,
-    /// The library's name up to `.so`.
-    pub library: String,
-    /// Without one, or when it fails, the version is read from the file's name.
-    pub function: Option<String>,
-    #[serde(default)]
-    pub call: Call,
-    /// What one major, minor and patch step count. The first set that gives a major above 0 is used.
-    /// Versions are compared in as many parts as a set has.
-    pub units: Vec<Vec<Count>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Call {
-    /// `size_t f(void)`
-    #[default]
-    Value,
-    /// `int f(int *version)`, 0 on success
-    Pointer,
-    /// `int f(int part, int *value)`, read as major × 1000 + minor
-    Property,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum GpuCode {
-    Native,
-    Ptx,
-}
-
-/// A whole number. The parser hands every number on as text.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Count(pub u32);
-
-impl FromStr for Count {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().map(Self).map_err(|_| format!("`{text}` is no whole number of 0 or more"))
-    }
-}
-
-impl fmt::Display for Count {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-serde_as_text!(Count);
-
-/// A GPU's compute capability: 75 is 7.5.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Arch(pub u32);
-
-impl Arch {
-    /// Native code for X.y runs on X.z where z is at least y, and on nothing else.
-    pub fn runs_on(self, gpu: Self) -> bool {
-        self.0 / 10 == gpu.0 / 10 && self <= gpu
-    }
-}
-
-impl FromStr for Arch {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let digits = text.trim().trim_start_matches("sm_").trim_start_matches("sm").trim_start_matches("compute_");
-        let number = match digits.split_once('.') {
-            Some((major, minor)) if minor.len() == 1 => format!("{major}{minor}").parse().ok(),
-            Some(_) => None,
-            None => digits.parse().ok(),
-        };
-        let known = number.filter(|number| (20..1000).contains(number));
-        known.map(Self).ok_or_else(|| format!("`{text}` is no compute capability: write it as 7.5 or 75"))
-    }
-}
-
-impl fmt::Display for Arch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0 / 10, self.0 % 10)
-    }
-}
-
-serde_as_text!(Arch);
-
-/// A day. One known only by its month counts from the first.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Day(pub jiff::civil::Date);
-
-impl TryFrom<String> for Day {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let date = text.parse().or_else(|_| format!("{text}-01").parse());
-        date.map(Self).map_err(|_| format!("`{text}` is no date: write it as 2019-02 or 2019-02-27"))
-    }
-}
-
-/// The file name under which a shared library is loaded.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
-pub struct LibraryName(pub String);
-
-impl TryFrom<String> for LibraryName {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c));
-        if plain && text.contains(".so") {
-            return Ok(Self(text));
-        }
-        Err(format!("`{text}` is no library name: write its SONAME with no folder, such as libz.so.1"))
-    }
-}
-
-/// A conda match spec that names one package, with an optional `channel::` before it.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
-pub struct PackageSpec(std::sync::Arc<(String, String)>);
-
-impl PackageSpec {
-    pub fn text(&self) -> &str {
-        &self.0.0
-    }
-
-    pub fn name(&self) -> &str {
-        &self.0.1
-    }
-
-    pub fn channel(&self) -> Option<&str> {
-        self.text().split_once("::").map(|(channel, _)| channel)
-    }
-
-    pub fn matcher(&self) -> Result<MatchSpec, String> {
-        matcher(self.text())
-    }
-}
-
-fn matcher(text: &str) -> Result<MatchSpec, String> {
-    let spec = text.split_once("::").map_or(text, |(_, spec)| spec);
-    MatchSpec::from_str(spec, ParseStrictness::Lenient)
-        .map_err(|error| format!("`{text}` is no conda package spec: {error}"))
-}
-
-impl TryFrom<String> for PackageSpec {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let (channel, spec) = text.split_once("::").unwrap_or(("", &text));
-        let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        if !channel.chars().all(|c| plain(c) || c == '/') {
-            return Err(format!("`{channel}` is no channel name; a host belongs in `[sdk] mirror`"));
-        }
-        let name = spec.trim().split(|c| !plain(c)).next().unwrap_or_default().to_lowercase();
-        if name.is_empty() {
-            return Err(format!("`{text}` names no package: write it as \"name version build\""));
-        }
-        Ok(Self((text, name).into()))
+    #[test]
+    fn the_list_of_keys_is_complete() {
+        let schema = schemars::schema_for!(Definition).to_value();
+        let declared: Vec<&String> = schema["properties"].as_object().unwrap().keys().collect();
+        let mut listed: Vec<&str> = Definition::default().all_keys().into_iter().map(|(key, _)| key).collect();
+        listed.sort_unstable();
+        assert_eq!(listed, declared);
     }
 }

@@ -1,29 +1,40 @@
-//! The tables of `matrix.toml`.
+//! The top level of `matrix.toml`, and its smaller tables. The doc comments of fields are their descriptions in the
+//! JSON Schema.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
-use toml::Spanned;
+use schemars::JsonSchema;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
-use super::definition::{Conditions, Count, Definition, LibraryName};
+use super::core::CoreTable;
+use super::definition::{Conditions, Definition};
+use super::destination::DestinationTable;
+use super::formats::{ArchiveTable, ImageTable, MavenTable, SharedKeys, WheelTable};
+use super::spanned::{OneOrMany, Spanned};
+use super::support::SupportTable;
+use crate::model::format::Format;
 use crate::sys::error::{ConfigError, Source};
 
-pub type Text = Spanned<String>;
-pub type Overlays = BTreeMap<Text, BTreeMap<Text, Definition>>;
-
-/// The version of this format. A file without `format` has version 1.
+/// The version of this file format. A file without `format` has version 1.
 const FORMAT: u32 = 1;
 
-#[derive(Deserialize)]
+/// The `[variants]` table: definitions by axis, then by value.
+pub type Overlays = BTreeMap<Spanned<String>, BTreeMap<Spanned<String>, Definition>>;
+
+/// The configuration of xtask-dist.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "matrix.toml")]
 pub struct MatrixFile {
-    format: Option<Spanned<Count>>,
+    /// The version of this file format, which is 1.
+    format: Option<Spanned<u32>>,
     pub core: Spanned<CoreTable>,
     #[serde(default)]
     pub matrix: MatrixTable,
+    /// Changes to built-in axis values, and new values, by axis and value.
     #[serde(default)]
     pub variants: Overlays,
     #[serde(default)]
@@ -36,203 +47,150 @@ pub struct MatrixFile {
     pub wheel: WheelTable,
     #[serde(default)]
     pub image: ImageTable,
+    /// The project's own packages that are built on top of the loaders, by name.
     #[serde(default)]
-    pub frontend: BTreeMap<Text, FrontendTable>,
+    pub frontend: BTreeMap<String, FrontendTable>,
     #[serde(default)]
-    pub support: super::support::SupportTable,
+    pub support: SupportTable,
     #[serde(default)]
     pub ci: CiTable,
     pub sign: Option<SignTable>,
+    /// The destinations, by name.
     #[serde(default)]
-    pub publish: BTreeMap<Text, super::destination::DestinationTable>,
+    pub publish: BTreeMap<Spanned<String>, DestinationTable>,
 }
 
 impl MatrixFile {
-    pub(super) fn check(&self, source: &Arc<Source>) -> Result<(), ConfigError> {
-        if let Some(format) = self.format.as_ref().filter(|format| format.get_ref().0 != FORMAT) {
-            let error = ConfigError::new(format!("this xtask-dist reads format {FORMAT} of matrix.toml"));
-            return Err(error.at(&source.at(format.span())).help("upgrade xtask-dist"));
+    /// Refuses a file that was written for a later release.
+    pub(super) fn check_format(&self, source: &Arc<Source>) -> Result<(), ConfigError> {
+        match &self.format {
+            Some(format) if format.value != FORMAT => {
+                let error = ConfigError::new(format!("this xtask-dist reads format {FORMAT} of matrix.toml"));
+                Err(error.at(&source.at(format.span.clone())).help("upgrade xtask-dist"))
+            }
+            _ => Ok(()),
         }
-        self.publish.iter().try_for_each(|(name, table)| table.check(name.get_ref(), &source.at(name.span())))
+    }
+
+    /// The keys of a package format's table that all such tables have.
+    pub fn shared_keys(&self, format: Format) -> SharedKeys<'_> {
+        match format {
+            Format::Archive => self.archive.shared_keys(),
+            Format::Jar => self.maven.shared_keys(),
+            Format::Wheel => self.wheel.shared_keys(),
+            Format::Image => self.image.shared_keys(),
+        }
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct CoreTable {
-    #[serde(rename = "crate")]
-    pub krate: Option<Text>,
-    pub command: Option<Vec<String>>,
-    pub inputs: Vec<Text>,
-    pub name: Option<Text>,
-    pub lib_name: Option<Text>,
-    pub version: Option<Text>,
-    pub license: Option<String>,
-    pub license_files: Vec<Text>,
-    pub description: Option<String>,
-    pub authors: Option<Vec<String>>,
-    pub repository: Option<String>,
-    pub headers: Vec<Text>,
-    pub exports: Option<Vec<Text>>,
-    pub features: Vec<String>,
-    pub host_libs: Vec<LibraryName>,
-    pub smoke: Option<Text>,
-    pub device_tests: Option<String>,
-    pub test_command: Option<Vec<String>>,
-    pub device_test_command: Option<Vec<String>>,
-    pub test_files: Vec<Text>,
-    pub abi: Option<String>,
-    pub gdb_script: Option<Text>,
-}
-
-/// `exclude`, and a list of values for each other key.
-#[derive(Default)]
+/// The `[matrix]` table: `exclude`, and a list of values for each other key.
+#[derive(Debug, Default)]
 pub struct MatrixTable {
-    pub axes: Vec<(Text, Vec<Text>)>,
-    pub exclude: Vec<Spanned<Conditions>>,
+    pub axes: Vec<AxisList>,
+    pub exclude: OneOrMany<Spanned<Conditions>>,
 }
 
-// By hand, because `#[serde(flatten)]` loses spans.
+/// One line of `[matrix]`, such as `cuda = ["12.9", "13.0"]`.
+#[derive(Debug)]
+pub struct AxisList {
+    pub axis: Spanned<String>,
+    pub values: Vec<Spanned<String>>,
+}
+
+// Written by hand, because `#[serde(flatten)]` loses spans.
 impl<'de> Deserialize<'de> for MatrixTable {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
+        deserializer.deserialize_map(MatrixVisitor)
     }
 }
 
-impl<'de> Visitor<'de> for MatrixTable {
-    type Value = Self;
+#[derive(Debug)]
+struct MatrixVisitor;
+
+impl<'de> Visitor<'de> for MatrixVisitor {
+    type Value = MatrixTable;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a table of axes")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(key) = map.next_key::<Text>()? {
-            if key.get_ref() == "exclude" {
-                self.exclude = map.next_value()?;
-            } else if strsim::damerau_levenshtein(key.get_ref(), "exclude") <= 2 && key.get_ref() != "include" {
-                return Err(serde::de::Error::unknown_field(key.get_ref(), &["exclude"]));
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<MatrixTable, A::Error> {
+        let mut table = MatrixTable::default();
+        while let Some(key) = map.next_key::<Spanned<String>>()? {
+            if key.value == "exclude" {
+                table.exclude = map.next_value()?;
+            } else if is_misspelt_exclude(&key.value) {
+                return Err(A::Error::unknown_field(&key.value, &["exclude"]));
             } else {
-                self.axes.push((key, map.next_value()?));
+                let OneOrMany(values) = map.next_value()?;
+                table.axes.push(AxisList { axis: key, values });
             }
         }
-        Ok(self)
+        Ok(table)
     }
 }
 
-#[derive(Default, Deserialize)]
+/// Whether a key is close to `exclude`. `include` is close too, but suggesting its opposite would mislead.
+fn is_misspelt_exclude(key: &str) -> bool {
+    key != "include" && strsim::damerau_levenshtein(key, "exclude") <= 2
+}
+
+/// Where conda packages come from.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(inline)]
 pub struct SdkTable {
+    /// A URL or a directory that holds the channels.
     pub mirror: Option<String>,
+    /// The channel of a package spec that names none. Default: `conda-forge`.
     pub channel: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Archive,
-    #[serde(alias = "maven")]
-    Jar,
-    Wheel,
-    Image,
-}
-
-impl Format {
-    pub const ALL: [Self; 4] = [Self::Archive, Self::Jar, Self::Wheel, Self::Image];
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["archive", "jar", "wheel", "image"][*self as usize])
-    }
-}
-
-/// Where a package's users get the SDK's run-time libraries.
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Runtime {
-    External,
-    Bundled,
-}
-
-/// The keys that all formats share.
-pub struct FormatKeys<'a> {
-    pub enabled: Option<bool>,
-    pub variants: Option<&'a [Text]>,
-    pub name: Option<&'a Text>,
-    pub variant_name: Option<&'a Text>,
-    pub runtime: Option<Runtime>,
-}
-
-// A macro, because `#[serde(flatten)]` loses spans and accepts unknown keys.
-macro_rules! format_table {
-    ($table:ident { $($key:ident: $type:ty),* }) => {
-        #[derive(Default, Deserialize)]
-        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-        pub struct $table {
-            enabled: Option<bool>,
-            variants: Option<Vec<Text>>,
-            name: Option<Text>,
-            variant_name: Option<Text>,
-            runtime: Option<Runtime>,
-            $(pub $key: $type,)*
-        }
-
-        impl $table {
-            pub fn keys(&self) -> FormatKeys<'_> {
-                FormatKeys {
-                    enabled: self.enabled,
-                    variants: self.variants.as_deref(),
-                    name: self.name.as_ref(),
-                    variant_name: self.variant_name.as_ref(),
-                    runtime: self.runtime,
-                }
-            }
-        }
-    };
-}
-
-format_table!(ArchiveTable {});
-format_table!(MavenTable { group: Option<Text>, package: Option<Text> });
-format_table!(WheelTable { require_sdk: bool });
-format_table!(ImageTable { base: Option<Base> });
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "an image, or a table of images by variant")]
-pub enum Base {
-    All(String),
-    ByVariant(BTreeMap<String, String>),
-}
-
-#[derive(Default, Deserialize)]
+/// The generated CI pipeline.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(inline)]
 pub struct CiTable {
+    /// Shell commands that put xtask-dist on PATH.
     pub install: Vec<String>,
+    /// Shell commands that run before each build and before the release.
     pub setup: Vec<String>,
+    /// The image of GitLab's CPU jobs.
     pub image: Option<String>,
+    /// The labels of the CPU runners.
     pub runner: Option<Vec<String>>,
-    pub gpu_runner: Option<Labels>,
+    /// The labels of the GPU runners, or a table of them by variant glob.
+    pub gpu_runner: Option<RunnerLabels>,
+    /// The destinations that a tag is published to. Default: all.
     pub to: Option<Vec<String>>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a list of labels, or a table of such lists by variant")]
-pub enum Labels {
+/// The value of `[ci] gpu-runner`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a list of labels, or a table of such lists by variant")]
+#[schemars(inline)]
+pub enum RunnerLabels {
     One(String),
     All(Vec<String>),
     ByVariant(BTreeMap<String, Vec<String>>),
 }
 
-#[derive(Deserialize)]
+/// OpenPGP signatures for the published files.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 pub struct SignTable {
-    /// Names a key of gpg's. Without it, gpg's default key signs.
+    /// The gpg key that signs. Default: gpg's default key.
     pub key: Option<String>,
 }
 
-#[derive(Deserialize)]
+/// One of the project's own packages.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 pub struct FrontendTable {
+    /// The command that builds it.
     pub command: Vec<String>,
+    /// Globs of the wheels, jars and POMs that the command makes.
     pub artifacts: Vec<String>,
 }

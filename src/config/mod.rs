@@ -1,11 +1,17 @@
-//! `matrix.toml` and `variants/` as written, with the spans that errors point at.
+//! `matrix.toml` and `variants/` as they are written, with the spans that errors point at.
+//!
+//! Loading reads those files and nothing else. `plan` turns the result into the typed settings that all later steps use.
 
 pub mod catalog;
 pub mod core;
 pub mod definition;
+mod deserializer;
 pub mod destination;
+pub mod formats;
 pub mod matrix;
 mod parse;
+pub mod schema;
+pub mod spanned;
 pub mod support;
 
 use std::path::{Path, PathBuf};
@@ -14,81 +20,90 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use self::catalog::Catalog;
-use self::core::Core;
 use self::matrix::MatrixFile;
+use self::spanned::Spanned;
 use crate::sys::digest::Sha256;
 use crate::sys::error::{ConfigError, Location, Source};
-use crate::sys::text_file;
-use crate::sys::{files, text};
+use crate::sys::{files, text_file};
 
-const FILE: &str = "matrix.toml";
+const FILE_NAME: &str = "matrix.toml";
 
-/// All that a project says about its release.
+/// Everything that a project says about its release.
+#[derive(Debug)]
 pub struct Config {
-    /// The folder of `matrix.toml`, with links resolved.
+    /// The directory of `matrix.toml`, with symlinks resolved.
     pub root: PathBuf,
+    /// The path of `matrix.toml`.
     pub path: PathBuf,
-    source: Arc<Source>,
+    /// The text of `matrix.toml`.
+    pub source: Arc<Source>,
     pub file: MatrixFile,
-    pub core: Core,
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
 }
 
 impl Config {
-    /// Reads the given file, or else the nearest `matrix.toml` at or above the working folder.
+    /// Reads the given file, or else the nearest `matrix.toml` at or above the working directory.
     pub fn load(given: Option<&Path>) -> Result<Self> {
-        let path = match given {
-            Some(path) if path.is_file() => std::path::absolute(path)?,
-            Some(path) => {
-                let message = format!("there is no file {}", files::display(path));
-                return Err(ConfigError::new(message).help("give --matrix the path of a matrix.toml").into());
-            }
-            None => {
-                std::env::current_dir()?.ancestors().map(|dir| dir.join(FILE)).find(|path| path.is_file()).ok_or_else(
-                    || {
-                        ConfigError::new("there is no matrix.toml in this folder or above it")
-                            .help("run `xtask-dist init` in the crate's folder, or name the file with --matrix")
-                    },
-                )?
-            }
-        };
+        let path = locate(given)?;
         let root = fs_err::canonicalize(path.parent().unwrap_or(Path::new("/")))?;
-        Self::parse(root.join(files::name(&path)), root, text_file::read(&path)?)
+        let source = text_file::read(&path)?;
+        Self::parse(root.join(files::name(&path)), root, source)
     }
 
-    /// The project as it would be if its `matrix.toml` held `text`.
+    /// The configuration that the project would have if its `matrix.toml` contained `text`.
     pub fn with_text(&self, text: &str) -> Result<Self> {
-        let source = Source { name: format!("{}, as it would be", self.source.name), text: text.to_owned() };
+        let source = Source { name: format!("{}, after the edit", self.source.name), text: text.to_owned() };
         Self::parse(self.path.clone(), self.root.clone(), Arc::new(source))
+    }
+
+    /// Parses a `matrix.toml` that is not on disk, in a project without a `variants/` directory.
+    #[cfg(test)]
+    pub fn from_text(text: &str) -> Result<Self> {
+        let root = PathBuf::from("/nonexistent");
+        Self::parse(root.join(FILE_NAME), root, Arc::new(Source { name: FILE_NAME.to_owned(), text: text.to_owned() }))
     }
 
     fn parse(path: PathBuf, root: PathBuf, source: Arc<Source>) -> Result<Self> {
         let mut file: MatrixFile = parse::parse(&source)?;
-        file.check(&source)?;
-        let catalog = Catalog::load(&root, std::mem::take(&mut file.variants), &source)?;
-        let core = Core::resolve(&file.core, &root, &source)?;
-        Ok(Self { path, root, source, file, core, catalog })
+        file.check_format(&source)?;
+        let overlays = std::mem::take(&mut file.variants);
+        let catalog = Arc::new(Catalog::load(&root, overlays, &source)?);
+        Ok(Self { root, path, source, file, catalog })
     }
 
-    pub fn text(&self) -> &str {
-        &self.source.text
+    /// Where a value of `matrix.toml` is written.
+    pub fn at<T>(&self, value: &Spanned<T>) -> Location {
+        self.source.at(value.span.clone())
     }
 
-    pub fn at<T>(&self, value: &toml::Spanned<T>) -> Location {
-        self.source.at(value.span())
-    }
-
-    /// Changes with any text that defines the matrix.
+    /// A digest that changes with any text that defines the matrix, built-in definitions included.
     pub fn fingerprint(&self) -> Sha256 {
-        let layers =
-            self.catalog.axes.values().flat_map(|axis| axis.values().into_iter().flat_map(|value| axis.layers(value)));
-        Sha256::of(text::join(
-            layers.map(|layer| &layer.origin.source).chain([&self.source]).map(|source| &source.text),
-            "\0",
-        ))
+        let mut sources: Vec<&Arc<Source>> = vec![&self.source];
+        for layer in self.catalog.layers() {
+            if !sources.iter().any(|source| Arc::ptr_eq(source, &layer.origin.source)) {
+                sources.push(&layer.origin.source);
+            }
+        }
+        let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
+        Sha256::of(texts.join("\0"))
     }
+}
 
-    pub fn lock_path(&self) -> PathBuf {
-        self.path.with_extension("lock")
+/// The absolute path of the file that `--matrix` names, or of the nearest `matrix.toml`.
+fn locate(given: Option<&Path>) -> Result<PathBuf> {
+    if let Some(path) = given {
+        if !path.is_file() {
+            let error = ConfigError::new(format!("there is no file {}", files::display(path)));
+            return Err(error.help("give --matrix the path of a matrix.toml").into());
+        }
+        return Ok(std::path::absolute(path)?);
     }
+    for dir in std::env::current_dir()?.ancestors() {
+        let path = dir.join(FILE_NAME);
+        if path.is_file() {
+            return Ok(path);
+        }
+    }
+    let error = ConfigError::new("there is no matrix.toml in this directory or above it");
+    Err(error.help("run `xtask-dist init` in the crate's directory, or name the file with --matrix").into())
 }

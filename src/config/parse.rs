@@ -1,99 +1,174 @@
-//! Reads TOML as people type it, and turns the parser's complaints into errors that say what to do.
+//! Reads TOML as people type it, and reports mistakes with errors that say what to do.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue, Deserializer};
+use toml::de::{DeString, DeTable, DeValue};
 
+use super::deserializer::{Mismatch, MismatchKind, Node};
 use crate::sys::error::{ConfigError, Source};
 
+/// Parses a whole file into `T`.
 pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T, ConfigError> {
-    let mut table = DeTable::parse(&source.text).map_err(|error| explain(&error, source))?;
-    tidy_table(table.get_mut(), "", source)?;
-    T::deserialize(Deserializer::from(table)).map_err(|error| explain(&error, source))
+    let mut table = DeTable::parse(&source.text)
+        .map_err(|error| with_typing_help(error.message().trim(), source, error.span().unwrap_or(0..0)))?;
+    join_dotted_versions(table.get_mut(), source)?;
+    let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+    T::deserialize(Node::new(document, &source.text)).map_err(|mismatch| explain(mismatch, source))
 }
 
-/// Tables whose every value is a list, so that one item may stand without brackets.
-const TABLES_OF_LISTS: [&str; 3] = ["matrix", "exclude", "requires"];
-
-fn tidy_table(table: &mut DeTable<'_>, name: &str, source: &Arc<Source>) -> Result<(), ConfigError> {
-    join_dotted_versions(table, source)?;
-    for (key, value) in table.iter_mut() {
-        tidy_value(value, key.get_ref(), source)?;
-        if TABLES_OF_LISTS.contains(&name) && !value.get_ref().is_array() {
-            *value = Spanned::new(value.span(), DeValue::Array([value.clone()].into_iter().collect()));
-        }
-    }
-    Ok(())
-}
-
-/// Numbers and dates become the text that was typed, so that `10.10` is never read as 10.1.
-fn tidy_value(value: &mut Spanned<DeValue<'_>>, name: &str, source: &Arc<Source>) -> Result<(), ConfigError> {
-    let span = value.span();
-    match value.get_mut() {
-        DeValue::Table(table) => tidy_table(table, name, source)?,
-        DeValue::Array(items) => items.iter_mut().try_for_each(|item| tidy_value(item, name, source))?,
-        scalar @ (DeValue::Integer(_) | DeValue::Float(_) | DeValue::Datetime(_)) => {
-            *scalar = DeValue::String(source.text.get(span).unwrap_or_default().to_owned().into());
-        }
-        DeValue::String(_) | DeValue::Boolean(_) => {}
-    }
-    Ok(())
-}
-
-/// TOML reads `[variants.cuda.10.1]` as a table `1` in a table `10`. It means `"10.1"`.
+/// Renames tables throughout the document, so that `[variants.cuda.10.1]` means `[variants.cuda."10.1"]`.
+///
+/// TOML itself reads that header as a table `1` inside a table `10`.
 fn join_dotted_versions(table: &mut DeTable<'_>, source: &Arc<Source>) -> Result<(), ConfigError> {
-    let numeric = |key: &str| key.bytes().all(|byte| byte.is_ascii_digit());
-    let majors: Vec<_> = table.keys().filter(|key| numeric(key.get_ref())).cloned().collect();
-    for major in majors {
-        let Some(DeValue::Table(inner)) = table.get_mut(&major).map(Spanned::get_mut) else { continue };
-        let minors: Vec<_> = inner.keys().filter(|key| numeric(key.get_ref())).cloned().collect();
-        let moved: Vec<_> = minors.into_iter().filter_map(|minor| Some((inner.remove(&minor)?, minor))).collect();
-        if inner.is_empty() && !moved.is_empty() {
-            table.remove(&major);
-        }
-        for (value, minor) in moved {
-            let joined = format!("{}.{}", major.get_ref(), minor.get_ref());
-            if table.insert(Spanned::new(minor.span(), joined.clone().into()), value).is_some() {
-                let error = ConfigError::new(format!("the table `{joined}` is given twice"));
-                return Err(error.at(&source.at(minor.span())).help("merge the two"));
-            }
+    for major in numeric_keys(table) {
+        lift_minors(table, &major, source)?;
+    }
+    for (_, value) in table.iter_mut() {
+        if let DeValue::Table(inner) = value.get_mut() {
+            join_dotted_versions(inner, source)?;
         }
     }
     Ok(())
 }
 
-fn explain(error: &toml::de::Error, source: &Arc<Source>) -> ConfigError {
-    let message = error.message().trim();
-    let at = source.at(error.span().unwrap_or(0..0));
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    let line = source.text.get(..at.span.start).map_or(0, |before| before.rfind('\n').map_or(0, |index| index + 1));
-    let line = source.text[line..].lines().next().unwrap_or_default();
-    let unknown =
-        |what: &str, typed: &str, known| ConfigError::new(format!("unknown {what} `{typed}`")).suggest(typed, known);
-    let invalid = match quoted.next() {
-        Some(typed) if message.starts_with("unknown field") => unknown("key", typed, quoted),
-        Some(typed) if message.starts_with("unknown variant") => unknown("value", typed, quoted),
-        Some(key) if message.starts_with("missing field") => {
-            ConfigError::new(format!("`{key}` is missing")).help("add it")
+fn numeric_keys<'i>(table: &DeTable<'i>) -> Vec<Spanned<DeString<'i>>> {
+    table.keys().filter(|key| key.get_ref().bytes().all(|byte| byte.is_ascii_digit())).cloned().collect()
+}
+
+/// Moves each numeric key of `table[major]` up into `table`, as `major.minor`.
+fn lift_minors<'i>(
+    table: &mut DeTable<'i>,
+    major: &Spanned<DeString<'i>>,
+    source: &Arc<Source>,
+) -> Result<(), ConfigError> {
+    let Some(DeValue::Table(inner)) = table.get_mut(major).map(Spanned::get_mut) else { return Ok(()) };
+    let mut lifted = DeTable::new();
+    for minor in numeric_keys(inner) {
+        if let Some(value) = inner.remove(&minor) {
+            let joined = format!("{}.{}", major.get_ref(), minor.get_ref());
+            lifted.insert(Spanned::new(minor.span(), joined.into()), value);
         }
-        _ if message.ends_with("expected a sequence") => {
-            ConfigError::new("expected a list").help("put it in [brackets]")
+    }
+    if inner.is_empty() && !lifted.is_empty() {
+        table.remove(major);
+    }
+    for (key, value) in lifted {
+        if table.insert(key.clone(), value).is_some() {
+            let error = ConfigError::new(format!("the table `{}` is defined twice", key.get_ref()));
+            return Err(error.at(&source.at(key.span())).help("merge the two"));
         }
-        _ if line.contains(['“', '”', '‘', '’']) => {
-            ConfigError::new(message).help("type straight quotes, not curly ones")
+    }
+    Ok(())
+}
+
+/// Turns a value that does not fit its type into an error at that value, with help.
+fn explain(mismatch: Mismatch, source: &Arc<Source>) -> ConfigError {
+    let message = mismatch.to_string();
+    let span = mismatch.span.unwrap_or(0..0);
+    let error = ConfigError::new(&message).at(&source.at(span.clone()));
+    match mismatch.kind {
+        MismatchKind::UnknownKey { typed, expected } | MismatchKind::UnknownValue { typed, expected } => {
+            error.suggest(&typed, expected)
         }
-        _ if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) => {
-            ConfigError::new(message).help("this line holds a no-break or invisible space; retype it")
+        MismatchKind::MissingKey(_) => error.help("add it"),
+        MismatchKind::NotAList => error.help("put it in [brackets]"),
+        MismatchKind::Other(_) => with_typing_help(&message, source, span),
+    }
+}
+
+/// Makes an error at `span`, with help if its line shows one of the usual slips of typing or pasting.
+fn with_typing_help(message: &str, source: &Arc<Source>, span: Range<usize>) -> ConfigError {
+    let help = typing_help(line_at(&source.text, span.start));
+    let error = ConfigError::new(message).at(&source.at(span));
+    match help {
+        Some(help) => error.help(help),
+        None => error,
+    }
+}
+
+fn typing_help(line: &str) -> Option<&'static str> {
+    if line.contains(['“', '”', '‘', '’']) {
+        Some("type straight quotes, not curly ones")
+    } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
+        Some("this line contains a no-break or invisible space; retype it")
+    } else if line.trim_start().starts_with("```") {
+        Some("remove the Markdown fence around the file")
+    } else if line.split(['=', '[', ']', ',', '{', '}']).any(is_bare_long_version) {
+        Some("put a version of three parts in quotes")
+    } else {
+        None
+    }
+}
+
+/// Whether `word` is a version such as `10.1.243` without quotes, which TOML takes for a malformed number.
+fn is_bare_long_version(word: &str) -> bool {
+    let word = word.trim();
+    word.starts_with(|c: char| c.is_ascii_digit()) && word.matches('.').count() >= 2 && !word.contains(['"', '\''])
+}
+
+/// The line of `text` that contains the byte at `offset`.
+fn line_at(text: &str, offset: usize) -> &str {
+    let before = text.get(..offset).unwrap_or_default();
+    let start = before.rfind('\n').map_or(0, |index| index + 1);
+    text[start..].lines().next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Config;
+    use crate::sys::error::Diagnostic;
+
+    fn error_of(text: &str) -> String {
+        Diagnostic::of(&Config::from_text(text).unwrap_err()).render()
+    }
+
+    #[test]
+    fn numbers_keep_the_digits_that_were_typed_and_lone_values_become_lists() {
+        let config = Config::from_text("[core]\n[matrix]\ncuda = [10.10, 9]\ncudnn = 7").unwrap();
+        let typed = |axis: usize| -> Vec<&str> {
+            config.file.matrix.axes[axis].values.iter().map(|typed| typed.value.as_str()).collect()
+        };
+        assert_eq!(typed(0), ["10.10", "9"]);
+        assert_eq!(typed(1), ["7"]);
+    }
+
+    #[test]
+    fn a_dotted_version_in_a_header_is_one_key() {
+        let config = Config::from_text("[core]\n[variants.cuda.10.1]\npriority = 3").unwrap();
+        assert_eq!(config.catalog.axes["cuda"].last("10.1", |it| &it.priority), Some(&3));
+        assert!(error_of("[core]\n[variants.cuda.10.1]\n[variants.cuda.'10.1']").contains("defined twice"));
+    }
+
+    #[test]
+    fn each_mistake_is_reported_at_its_line_with_help() {
+        let cases = [
+            ("smoek = 'x'", "help: did you mean `smoke`?"),
+            ("headers = 'a.h'", "help: put it in [brackets]"),
+            ("name = “demo”", "help: type straight quotes"),
+            ("name =\u{a0}'demo'", "invisible space"),
+            ("version = 1.2.3", "help: put a version of three parts in quotes"),
+            ("```", "Markdown fence"),
+            ("[publish.a]", "`kind` is missing"),
+        ];
+        for (line, expected) in cases {
+            let error = error_of(&format!("[core]\n{line}"));
+            assert!(error.contains("matrix.toml:2:") && error.contains(expected), "{error}");
         }
-        _ if line.trim_start().starts_with("```") => {
-            ConfigError::new(message).help("remove the Markdown fence around the file")
+    }
+
+    #[test]
+    fn tables_with_open_keys_still_point_at_a_misspelt_one() {
+        let cases = [
+            ("[matrix]\nbackend = 'cpu'\nexlude = []", "did you mean `exclude`?"),
+            ("[support.cuda]\nmajors = 1\nnotice-month = 1", "did you mean `notice-months`?"),
+            ("[support]\nmajors = 1\nnotice-months = -1", "`-1` is not a whole number"),
+        ];
+        for (table, expected) in cases {
+            let error = error_of(&format!("[core]\n{table}"));
+            assert!(error.contains("matrix.toml:4:") && error.contains(expected), "{error}");
         }
-        _ if message.contains("invalid float") => {
-            ConfigError::new(message).help("put a version of three parts in quotes")
-        }
-        _ => ConfigError::new(message),
-    };
-    invalid.at(&at)
+    }
 }

@@ -1,135 +1,128 @@
-//! `[support]`: how long versions are kept, and the records of those that are on their way out.
+//! The `[support]` table. The doc comments of its fields are their descriptions in the JSON Schema.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::definition::{Arch, Count, Day};
-use super::matrix::Text;
+use super::spanned::Spanned;
+use crate::model::day::Day;
+use crate::model::gpu::ComputeCapability;
+use crate::model::variant_name::VariantName;
 use crate::sys::version::NumericVersion;
 
-/// The axes to which the policy applies.
-pub const AXES: [&str; 2] = ["cuda", "cudnn"];
-const KEYS: &[&str] = &["majors", "latest-minor", "transition-months", "notice-months", AXES[0], AXES[1]];
-
-#[derive(Clone, Copy, Default)]
-pub struct Policy {
-    pub majors: Option<Count>,
-    pub latest_minor: Option<bool>,
-    pub transition_months: Option<Count>,
-    pub notice_months: Option<Count>,
-}
-
-/// `[support]`, whose other keys are axes, or `[support.AXIS]`, whose other keys are versions.
-#[derive(Default)]
-pub struct SupportTable {
-    own: Policy,
-    axes: BTreeMap<String, SupportTable>,
-    records: Vec<(Text, Record)>,
-    is_axis: bool,
-}
-
-#[derive(Clone, Default, Deserialize)]
+/// The support policy: how long toolkit versions are kept.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Record {
-    pub deprecated: Option<Day>,
-    pub removal: Option<Day>,
-    pub dropped: Option<Day>,
-    pub last_release: Option<semver::Version>,
-    /// As they were in the last release, which later definitions do not change.
-    pub variants: Vec<DroppedVariant>,
+#[schemars(inline)]
+pub struct SupportTable {
+    /// How many major versions are kept.
+    pub majors: Option<u32>,
+    /// Whether only the newest minor version of each major is kept.
+    pub latest_minor: Option<bool>,
+    /// For how many months a version is kept after the next one is released.
+    pub transition_months: Option<u32>,
+    /// How many months lie between a version's deprecation and its removal.
+    pub notice_months: Option<u32>,
+    /// The rules that differ for CUDA, and the records of its versions.
+    pub cuda: AxisSupportTable,
+    /// The rules that differ for cuDNN, and the records of its versions.
+    pub cudnn: AxisSupportTable,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct DroppedVariant {
-    pub name: String,
-    pub platform: String,
-    pub glibc: NumericVersion,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub cpu_features: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub native: Vec<Arch>,
-    pub ptx: Option<Arch>,
-    pub newest_gpu: Option<Arch>,
-    pub driver: NumericVersion,
-    pub native_driver: Option<NumericVersion>,
+/// The rules that differ for one axis. Any key with a digit in it is a version, and holds that version's record.
+#[derive(Debug, Default, JsonSchema)]
+#[schemars(rename = "axis", default, deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(extend("patternProperties" = { "[0-9]": { "$ref": "#/$defs/record" } }))]
+pub struct AxisSupportTable {
+    /// How many major versions are kept.
+    pub majors: Option<u32>,
+    /// Whether only the newest minor version of each major is kept.
+    pub latest_minor: Option<bool>,
+    /// For how many months a version is kept after the next one is released.
+    pub transition_months: Option<u32>,
+    /// How many months lie between a version's deprecation and its removal.
+    pub notice_months: Option<u32>,
+    /// The records, by version as it was typed.
+    #[schemars(skip)]
+    pub records: BTreeMap<Spanned<String>, Record>,
 }
 
-impl SupportTable {
-    /// The axis's own keys, and for the rest those of `[support]`.
-    pub fn policy(&self, axis: &str) -> Policy {
-        let (own, shared) = (self.axes.get(axis).map(|table| table.own).unwrap_or_default(), self.own);
-        Policy {
-            majors: own.majors.or(shared.majors),
-            latest_minor: own.latest_minor.or(shared.latest_minor),
-            transition_months: own.transition_months.or(shared.transition_months),
-            notice_months: own.notice_months.or(shared.notice_months),
-        }
-    }
-
-    /// Each with its version as it was typed.
-    pub fn records(&self, axis: &str) -> &[(Text, Record)] {
-        self.axes.get(axis).map_or(&[], |table| &table.records)
-    }
-}
-
-// By hand, because `#[serde(flatten)]` loses spans.
-impl<'de> Deserialize<'de> for SupportTable {
+// Written by hand, because `#[serde(flatten)]` loses spans.
+impl<'de> Deserialize<'de> for AxisSupportTable {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
+        deserializer.deserialize_map(AxisSupportVisitor)
     }
 }
 
-impl<'de> serde::de::DeserializeSeed<'de> for SupportTable {
-    type Value = Self;
+#[derive(Debug)]
+struct AxisSupportVisitor;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-/// Reads a key inside the parser's call, so that an error about it has its span.
-struct Key {
-    is_axis: bool,
-}
-
-impl<'de> serde::de::DeserializeSeed<'de> for Key {
-    type Value = Text;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Text, D::Error> {
-        let (key, known) = (Text::deserialize(deserializer)?, if self.is_axis { &KEYS[..4] } else { KEYS });
-        let is_version = self.is_axis && key.get_ref().contains(|c: char| c.is_ascii_digit());
-        if is_version || known.contains(&key.get_ref().as_str()) {
-            Ok(key)
-        } else {
-            Err(D::Error::unknown_field(key.get_ref(), known))
-        }
-    }
-}
-
-impl<'de> Visitor<'de> for SupportTable {
-    type Value = Self;
+impl<'de> Visitor<'de> for AxisSupportVisitor {
+    type Value = AxisSupportTable;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a table of rules")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(key) = map.next_key_seed(Key { is_axis: self.is_axis })? {
-            match key.get_ref().as_str() {
-                "majors" => self.own.majors = map.next_value()?,
-                "latest-minor" => self.own.latest_minor = map.next_value()?,
-                "transition-months" => self.own.transition_months = map.next_value()?,
-                "notice-months" => self.own.notice_months = map.next_value()?,
-                _ if self.is_axis => self.records.push((key, map.next_value()?)),
-                axis => drop(
-                    self.axes.insert(axis.to_owned(), map.next_value_seed(Self { is_axis: true, ..Self::default() })?),
-                ),
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<AxisSupportTable, A::Error> {
+        const RULES: &[&str] = &["majors", "latest-minor", "transition-months", "notice-months"];
+        let mut table = AxisSupportTable::default();
+        while let Some(key) = map.next_key::<Spanned<String>>()? {
+            match key.value.as_str() {
+                "majors" => table.majors = map.next_value()?,
+                "latest-minor" => table.latest_minor = map.next_value()?,
+                "transition-months" => table.transition_months = map.next_value()?,
+                "notice-months" => table.notice_months = map.next_value()?,
+                version if version.contains(|c: char| c.is_ascii_digit()) => {
+                    table.records.insert(key, map.next_value()?);
+                }
+                other => return Err(A::Error::unknown_field(other, RULES)),
             }
         }
-        Ok(self)
+        Ok(table)
     }
+}
+
+/// The record of a version that is deprecated or dropped. `xtask-dist prune` writes it.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+// A header such as `[support.cuda.9.2]` is, to an editor, a table `2` inside a table `9`.
+#[schemars(rename = "record", extend("patternProperties" = { "^[0-9]+$": { "$ref": "#/$defs/record" } }))]
+pub struct Record {
+    /// The day on which it was deprecated.
+    pub deprecated: Option<Day>,
+    /// The day on which it will be dropped.
+    pub removal: Option<Day>,
+    /// The day on which it was dropped.
+    pub dropped: Option<Day>,
+    /// The last release that had it.
+    #[schemars(with = "Option<String>")]
+    pub last_release: Option<semver::Version>,
+    /// Its variants as they were in that release, which later changes to their definitions do not affect.
+    pub variants: Vec<VariantRecord>,
+}
+
+/// What a dropped GPU variant needed of a host, so that a loader can tell that host which release to use.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(inline)]
+pub struct VariantRecord {
+    pub name: VariantName,
+    pub platform: String,
+    pub glibc: NumericVersion,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cpu_features: Vec<String>,
+    /// The GPUs for which it had native code.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub native: Vec<ComputeCapability>,
+    /// The oldest GPU that its PTX served.
+    pub ptx: Option<ComputeCapability>,
+    pub newest_gpu: Option<ComputeCapability>,
+    /// The oldest driver for its PTX.
+    pub driver: NumericVersion,
+    /// The oldest driver for its native code, if that differs.
+    pub native_driver: Option<NumericVersion>,
 }

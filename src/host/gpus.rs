@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::process::Command;
 
 use super::Gpu;
-use crate::config::definition::Arch;
+use crate::model::gpu::ComputeCapability;
 use crate::sys::process;
 use crate::sys::version::NumericVersion;
 
@@ -35,7 +35,7 @@ unsafe fn nvml() -> Option<(NumericVersion, Vec<Gpu>)> {
             {
                 call(device, uuid.as_mut_ptr(), 96);
             }
-            Some(Gpu { capability: known.then_some(Arch(major * 10 + minor)), uuid: text(&uuid)? })
+            Some(Gpu { capability: known.then_some(ComputeCapability(major * 10 + minor)), uuid: text(&uuid)? })
         };
         let ask = || {
             let (mut driver, mut count) = ([0; 80], 0);

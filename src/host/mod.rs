@@ -6,11 +6,11 @@ pub mod rule;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
-use crate::config::definition::Arch;
+use crate::model::gpu::ComputeCapability;
 use crate::plan::platform::Platform;
 use crate::sys::version::NumericVersion;
 
-#[derive(Clone, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Host {
     pub platform: Platform,
     /// `None` with another C library, such as musl.
@@ -18,12 +18,12 @@ pub struct Host {
     pub cpu_features: Vec<String>,
     pub driver: Option<NumericVersion>,
     /// The GPUs that CUDA would use. An old `nvidia-smi` cannot tell their capability.
-    pub gpus: Vec<Option<Arch>>,
+    pub gpus: Vec<Option<ComputeCapability>>,
 }
 
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Gpu {
-    pub capability: Option<Arch>,
+    pub capability: Option<ComputeCapability>,
     pub uuid: String,
 }
 
@@ -47,7 +47,7 @@ impl Host {
 }
 
 /// Applies `CUDA_VISIBLE_DEVICES` as CUDA does: indexes or UUID prefixes, up to the first that names no GPU.
-pub fn visible(gpus: &[Gpu]) -> Vec<Option<Arch>> {
+pub fn visible(gpus: &[Gpu]) -> Vec<Option<ComputeCapability>> {
     let setting = std::env::var("CUDA_VISIBLE_DEVICES").ok().filter(|setting| !setting.starts_with("MIG-"));
     let Some(setting) = setting else { return gpus.iter().map(|gpu| gpu.capability).collect() };
     let named = |word: &str| match word.parse::<usize>() {

@@ -3,9 +3,12 @@
 use serde::Serialize;
 
 use super::Host;
+use crate::model::variant_name::VariantName;
 use crate::plan::Plan;
-use crate::plan::needs::{GpuNeeds, Needs, by_preference};
+use crate::plan::needs::GpuNeeds;
+use crate::plan::needs::Needs;
 use crate::plan::variant::Variant;
+use crate::plan::variant::by_preference;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fit {
@@ -15,9 +18,9 @@ pub enum Fit {
     NoGpu,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Rejection {
-    pub name: String,
+    pub name: VariantName,
     pub reason: String,
 }
 

@@ -7,22 +7,23 @@ use serde::Serialize;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::prune::{Action, Request, Step};
-use crate::config::Config;
-use crate::config::support::AXES;
 use crate::plan::Plan;
-use crate::plan::retirement::remember;
+use crate::plan::retirement::SUPPORTED_AXES;
+use crate::plan::retirement::record_of;
 use crate::plan::variant::Variant;
 
-pub fn edited(config: &Config, plan: &Plan, steps: &[Step], request: &Request) -> Result<String> {
-    let mut document: DocumentMut = without_dropped(config, steps).parse()?;
+pub fn edited(plan: &Plan, steps: &[Step], request: &Request) -> Result<String> {
+    let mut document: DocumentMut = without_dropped(plan, steps).parse()?;
     let date = |date: jiff::civil::Date| {
         Ok::<_, anyhow::Error>(toml_edit::value(date.to_string().parse::<toml_edit::Datetime>()?))
     };
     let mut unrecorded: Vec<&Variant> = plan.variants.iter().collect();
-    for step in steps.iter().filter(|step| AXES.contains(&step.axis.as_str())) {
-        let typed = config.file.support.records(&step.axis).iter().map(|(typed, _)| typed.get_ref());
-        let typed =
-            typed.into_iter().find(|typed| is_value(config, &step.axis, typed, &step.version)).unwrap_or(&step.version);
+    for step in steps.iter().filter(|step| SUPPORTED_AXES.contains(&step.axis.as_str())) {
+        let typed = plan
+            .retirements
+            .iter()
+            .find(|it| it.axis == step.axis && it.version == step.version)
+            .map_or(&step.version, |it| &it.written_as);
         let record =
             record(&mut document, &step.axis, typed).context("cannot find the place for the record in [support]")?;
         if let Some(removal) = step.removal {
@@ -33,7 +34,7 @@ pub fn edited(config: &Config, plan: &Plan, steps: &[Step], request: &Request) -
         record.insert("dropped", date(request.today)?);
         record.insert("last-release", toml_edit::value(request.last_release.to_string()));
         let mut variants = Array::new();
-        for variant in unrecorded.extract_if(.., |variant| step.takes(variant)).filter_map(remember) {
+        for variant in unrecorded.extract_if(.., |variant| step.takes(variant)).filter_map(record_of) {
             variants.push_formatted(variant.serialize(toml_edit::ser::ValueSerializer::new())?.decorated("\n    ", ""));
         }
         if !variants.is_empty() {
@@ -43,10 +44,6 @@ pub fn edited(config: &Config, plan: &Plan, steps: &[Step], request: &Request) -
         }
     }
     Ok(document.to_string())
-}
-
-fn is_value(config: &Config, axis: &str, typed: &str, value: &str) -> bool {
-    config.catalog.axes.get(axis).and_then(|axis| axis.find(typed)) == Some(value)
 }
 
 /// The table of a version's record, however it is written. One that is new goes at the end of the file.
@@ -70,24 +67,21 @@ fn record<'a>(document: &'a mut DocumentMut, axis: &str, version: &str) -> Optio
 }
 
 /// The text with each dropped value cut out of its list, and a list that is then empty cut out too.
-fn without_dropped(config: &Config, steps: &[Step]) -> String {
+fn without_dropped(plan: &Plan, steps: &[Step]) -> String {
     let mut cuts: Vec<Range<usize>> = Vec::new();
-    let mut text = config.text().to_owned();
-    for (axis, values) in &config.file.matrix.axes {
+    let mut text = plan.settings.matrix_file.source.text.clone();
+    for list in &plan.settings.matrix_file.lists {
+        let values = &list.items;
         let goes = |typed: &str| {
-            steps.iter().any(|it| {
-                it.action == Action::Drop
-                    && it.axis == *axis.get_ref()
-                    && is_value(config, &it.axis, typed, &it.version)
-            })
+            steps.iter().any(|it| it.action == Action::Drop && it.axis == list.axis && typed == it.version)
         };
         let going: Vec<Range<usize>> =
-            values.iter().filter(|typed| goes(typed.get_ref())).map(toml::Spanned::span).collect();
+            values.iter().filter(|typed| goes(&typed.value)).map(|it| it.span.clone()).collect();
         match going.last().filter(|_| going.len() == values.len()) {
-            Some(last) if text[axis.span().end..last.start].contains('[') => {
-                cuts.push(axis.span().start..end_of_list(&text, last.end))
+            Some(last) if text[list.key.end..last.start].contains('[') => {
+                cuts.push(list.key.start..end_of_list(&text, last.end))
             }
-            Some(last) => cuts.push(axis.span().start..last.end),
+            Some(last) => cuts.push(list.key.start..last.end),
             None => cuts.extend(going),
         }
     }

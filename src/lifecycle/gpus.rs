@@ -1,34 +1,14 @@
 //! Which variant each generation of GPUs gets, by driver.
 
-use serde::Serialize;
-
-use crate::config::Config;
-use crate::config::definition::Arch;
 use crate::host::{Host, rule};
+use crate::model::gpu::ComputeCapability;
+use crate::plan::known_values::KnownGpu;
 use crate::plan::variant::Variant;
 use crate::sys::text;
 use crate::sys::version::NumericVersion;
 
-#[derive(Clone, Serialize)]
-pub struct Gpu {
-    pub generation: String,
-    pub capability: Arch,
-}
-
-/// The GPUs that the `sm` axis defines, the oldest first.
-pub fn known(config: &Config) -> Vec<Gpu> {
-    let Some(axis) = config.catalog.axes.get("sm") else { return Vec::new() };
-    let gpu = |value: &str| {
-        Some(Gpu {
-            capability: *axis.last(value, |it| &it.archs)?.first()?,
-            generation: axis.last(value, |it| &it.generation)?.clone(),
-        })
-    };
-    axis.values().into_iter().filter_map(gpu).collect()
-}
-
 /// The GPU variant that a host gets from each driver on, the oldest driver first. The host lacks nothing else.
-pub fn by_driver<'a>(variants: &[&'a Variant], gpu: Arch) -> Vec<(NumericVersion, &'a Variant)> {
+pub fn by_driver<'a>(variants: &[&'a Variant], gpu: ComputeCapability) -> Vec<(NumericVersion, &'a Variant)> {
     let variants: Vec<&Variant> = variants.iter().copied().filter(|variant| variant.needs.gpu.is_some()).collect();
     let mut drivers: Vec<&NumericVersion> =
         variants.iter().flat_map(|it| &it.needs.gpu).flat_map(|gpu| [&gpu.native_driver, &gpu.ptx_driver]).collect();
@@ -50,7 +30,7 @@ pub fn by_driver<'a>(variants: &[&'a Variant], gpu: Arch) -> Vec<(NumericVersion
 }
 
 /// `Kepler (3.0, 3.5)`, `Maxwell (5.0)`
-pub fn named(gpus: &[Gpu]) -> String {
+pub fn named(gpus: &[KnownGpu]) -> String {
     let generations = gpus.chunk_by(|a, b| a.generation == b.generation);
     text::join(
         generations.map(|gpus| {

@@ -5,6 +5,6 @@ pub mod edit;
 pub mod gpus;
 pub mod guards;
 pub mod policy;
-pub mod proof;
 pub mod prune;
 pub mod report;
+pub mod test_status;

@@ -5,12 +5,13 @@ use std::fmt;
 use jiff::civil::Date;
 use serde::{Serialize, Serializer};
 
-use super::proof::{Proof, Proofs};
-use crate::config::Config;
-use crate::config::definition::Count;
-use crate::config::support::{AXES, Policy, Record};
+use super::test_status::{TestStatus, TestStatuses};
+use crate::model::variant_name::VariantName;
+use crate::plan::Plan;
+use crate::plan::axis_value::title;
+use crate::plan::retirement::SUPPORTED_AXES;
+use crate::plan::settings::SupportPolicy;
 use crate::plan::variant::Variant;
-use crate::plan::{Plan, title};
 use crate::sys::error::ConfigError;
 use crate::sys::text;
 use crate::sys::version::NumericVersion;
@@ -52,8 +53,8 @@ pub struct Standing {
     pub dropped: Option<Date>,
     pub last_release: Option<semver::Version>,
     /// The best of its variants'. A dropped version has none.
-    pub evidence: Option<Proof>,
-    pub variants: Vec<String>,
+    pub evidence: Option<TestStatus>,
+    pub variants: Vec<VariantName>,
 }
 
 pub fn day<S: Serializer>(date: &Option<Date>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -66,8 +67,8 @@ impl Standing {
     }
 }
 
-pub fn months_after(date: Date, months: Option<Count>) -> Result<Date, ConfigError> {
-    let months = months.map_or(0, |count| count.0);
+pub fn months_after(date: Date, months: Option<u32>) -> Result<Date, ConfigError> {
+    let months = months.unwrap_or(0);
     let later = jiff::Span::new().try_months(months).and_then(|span| date.checked_add(span));
     later.map_err(|_| {
         ConfigError::new(format!("{months} months after {date} is past the end of the calendar"))
@@ -76,10 +77,10 @@ pub fn months_after(date: Date, months: Option<Count>) -> Result<Date, ConfigErr
 }
 
 /// Each axis's versions, the oldest first.
-pub fn judge(config: &Config, plan: &Plan, proofs: &Proofs<'_>, today: Date) -> Result<Vec<Standing>, ConfigError> {
+pub fn judge(plan: &Plan, proofs: &TestStatuses<'_>, today: Date) -> Result<Vec<Standing>, ConfigError> {
     let mut all = Vec::new();
-    for axis in AXES {
-        let released = |version: &str| Some(config.catalog.axes.get(axis)?.last(version, |it| &it.released)?.0);
+    for axis in SUPPORTED_AXES {
+        let released = |version: &str| plan.known_values.released(axis, version);
         let number = |version: &str| version.parse::<NumericVersion>().ok();
         let mut listed =
             text::unique(plan.variants.iter().filter_map(|variant| Some(variant.axes.get(axis)?.as_str())));
@@ -89,21 +90,15 @@ pub fn judge(config: &Config, plan: &Plan, proofs: &Proofs<'_>, today: Date) -> 
         versions.sort_by_key(|version| number(version));
 
         for version in versions {
-            let record = records().find(|it| it.version == version).map(|it| it.record.clone()).unwrap_or_default();
+            let record = records().find(|it| it.version == version);
+            let last_release = record.and_then(|it| it.last_release.clone());
             let own: Vec<&Variant> = plan.variants.iter().filter(|variant| variant.has(axis, version)).collect();
-            let [deprecated, removal, dropped] =
-                [record.deprecated, record.removal, record.dropped].map(|day| day.map(|day| day.0));
-            let (state, reason, due) = match &record {
-                Record { dropped: Some(_), last_release: Some(last), .. } => {
-                    (State::Dropped, format!("the last release that has it is {last}"), None)
-                }
-                Record { removal: Some(day), .. } if day.0 <= today => {
-                    (State::Deprecated, format!("its notice ended on {}", day.0), None)
-                }
-                Record { removal: Some(day), .. } => {
-                    (State::Deprecated, format!("it will be removed on {}", day.0), None)
-                }
-                _ => by_rules(axis, version, &listed, config.file.support.policy(axis), &released, today)?,
+            let [deprecated, removal, dropped] = record.map_or([None; 3], |it| [it.deprecated, it.removal, it.dropped]);
+            let (state, reason, due) = match (dropped, &last_release, removal) {
+                (Some(_), Some(last), _) => (State::Dropped, format!("the last release that has it is {last}"), None),
+                (_, _, Some(day)) if day <= today => (State::Deprecated, format!("its notice ended on {}", day), None),
+                (_, _, Some(day)) => (State::Deprecated, format!("it will be removed on {}", day), None),
+                _ => by_rules(axis, version, &listed, plan.settings.policy(axis), &released, today)?,
             };
             all.push(Standing {
                 axis,
@@ -113,9 +108,11 @@ pub fn judge(config: &Config, plan: &Plan, proofs: &Proofs<'_>, today: Date) -> 
                 released: released(version),
                 evidence: own.iter().map(|variant| proofs.of(variant)).max(),
                 variants: text::unique(
-                    own.iter().map(|it| it.name.clone()).chain(record.variants.iter().map(|it| it.name.clone())),
+                    own.iter()
+                        .map(|it| it.name.clone())
+                        .chain(record.iter().flat_map(|it| &it.variants).map(|it| it.name.clone())),
                 ),
-                last_release: record.last_release,
+                last_release,
                 state,
                 reason,
                 due,
@@ -133,31 +130,30 @@ fn by_rules(
     axis: &str,
     version: &str,
     listed: &[&str],
-    policy: Policy,
+    policy: SupportPolicy,
     released: &dyn Fn(&str) -> Option<Date>,
     today: Date,
 ) -> Result<(State, String, Option<Date>), ConfigError> {
     let newer: Vec<&str> = listed.iter().copied().skip_while(|it| *it != version).skip(1).collect();
     let Some(next) = newer.first() else { return Ok((State::Supported, "it is the newest".to_owned(), None)) };
     let (major, mut against) = (|version: &str| version.split('.').next().unwrap_or_default().to_owned(), Vec::new());
-    let (latest_minor, mut end) = (policy.latest_minor == Some(true), None);
+    let (latest_minor, mut end) = (policy.latest_minor, None);
     if policy.majors.is_some() || latest_minor {
         let mut newer_majors: Vec<&str> = newer.iter().copied().filter(|it| major(it) != major(version)).collect();
         newer_majors.dedup_by_key(|it| major(it));
-        let by_major = policy
-            .majors
-            .and_then(|count| if count.0 == 0 { Some(next) } else { newer_majors.get(count.0 as usize - 1) });
+        let by_major =
+            policy.majors.and_then(|count| if count == 0 { Some(next) } else { newer_majors.get(count as usize - 1) });
         let by_minor = Some(next).filter(|it| latest_minor && major(it) == major(version));
         end = by_major.into_iter().chain(by_minor).filter_map(|it| released(it)).min();
-        let among = |count: Count| {
-            if count.0 == 1 {
+        let among = |count: u32| {
+            if count == 1 {
                 "the newest major version".to_owned()
             } else {
                 format!("the {count} newest major versions")
             }
         };
         match (policy.majors, newer.iter().rfind(|it| latest_minor && major(it) == major(version))) {
-            (Some(count), _) if newer_majors.len() >= count.0 as usize => {
+            (Some(count), _) if newer_majors.len() >= count as usize => {
                 against.push(format!("it is not in {}", among(count)))
             }
             (_, Some(minor)) => against.push(format!("{minor} is a newer minor version")),

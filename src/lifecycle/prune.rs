@@ -4,11 +4,11 @@ use jiff::civil::Date;
 use serde::Serialize;
 
 use super::policy::{Standing, State, day, months_after};
-use super::proof::Proof;
-use crate::config::Config;
-use crate::config::support::AXES;
+use super::test_status::TestStatus;
+use crate::plan::Plan;
+use crate::plan::axis_value::title;
+use crate::plan::retirement::SUPPORTED_AXES;
 use crate::plan::variant::Variant;
-use crate::plan::{Plan, title};
 use crate::sys::error::ConfigError;
 use crate::sys::text;
 
@@ -48,17 +48,9 @@ impl Step {
     }
 }
 
-pub fn steps(
-    config: &Config,
-    plan: &Plan,
-    standings: &[Standing],
-    request: &Request,
-) -> Result<Vec<Step>, ConfigError> {
-    let named = request
-        .named
-        .iter()
-        .map(|(axis, typed)| find(config, standings, axis, typed))
-        .collect::<Result<Vec<_>, _>>()?;
+pub fn steps(plan: &Plan, standings: &[Standing], request: &Request) -> Result<Vec<Step>, ConfigError> {
+    let named =
+        request.named.iter().map(|(axis, typed)| find(plan, standings, axis, typed)).collect::<Result<Vec<_>, _>>()?;
     let mut steps = Vec::new();
     for standing in standings.iter().filter(|it| it.state != State::Dropped) {
         let is_named = named.iter().any(|it| std::ptr::eq(*it, standing));
@@ -70,7 +62,7 @@ pub fn steps(
             State::Deprecated => continue,
             _ => (
                 Action::Deprecate,
-                Some(months_after(request.today, config.file.support.policy(standing.axis).notice_months)?),
+                Some(months_after(request.today, plan.settings.policy(standing.axis).notice_months)?),
             ),
         };
         let reason = match standing.state {
@@ -120,8 +112,8 @@ pub fn steps(
     Ok(steps)
 }
 
-fn find<'a>(config: &Config, standings: &'a [Standing], axis: &str, typed: &str) -> Result<&'a Standing, ConfigError> {
-    let version = config.catalog.axes.get(axis).and_then(|known| known.find(typed)).unwrap_or(typed);
+fn find<'a>(plan: &Plan, standings: &'a [Standing], axis: &str, typed: &str) -> Result<&'a Standing, ConfigError> {
+    let version = plan.known_values.find(axis, typed).unwrap_or(typed);
     let own = || standings.iter().filter(|it| it.axis == axis);
     let listed = own().filter(|it| it.state != State::Dropped).map(|it| &it.version);
     own().find(|it| it.version == version).ok_or_else(|| {
@@ -135,21 +127,20 @@ pub fn refusal(
     plan: &Plan,
     standings: &[Standing],
     steps: &[Step],
-    proof: impl Fn(&Variant) -> Proof,
+    proof: impl Fn(&Variant) -> TestStatus,
 ) -> Option<String> {
     let drops = || steps.iter().filter(|step| step.action == Action::Drop);
     let is_dropped = |it: &&Standing| drops().any(|step| step.axis == it.axis && step.version == it.version);
     let tested: Vec<String> = standings
         .iter()
         .filter(is_dropped)
-        .filter(|it| it.evidence == Some(Proof::Tested))
+        .filter(|it| it.evidence == Some(TestStatus::Tested))
         .map(Standing::title)
         .collect();
-    let mut staying = plan
-        .variants
-        .iter()
-        .filter(|it| AXES.iter().any(|axis| it.axes.contains_key(*axis)) && !drops().any(|step| step.takes(it)));
-    (!tested.is_empty() && !staying.any(|variant| proof(variant) == Proof::Tested)).then(|| {
+    let mut staying = plan.variants.iter().filter(|it| {
+        SUPPORTED_AXES.iter().any(|axis| it.axes.contains_key(*axis)) && !drops().any(|step| step.takes(it))
+    });
+    (!tested.is_empty() && !staying.any(|variant| proof(variant) == TestStatus::Tested)).then(|| {
         format!(
             "{} has passed its tests, and no version that would remain has\nhelp: test one with `xtask-dist test --require-device`, or pass --force",
             tested.join(" and ")

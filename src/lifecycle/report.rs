@@ -6,37 +6,47 @@ use serde_json::{Value, json};
 
 use super::gpus;
 use super::policy::{Standing, State};
-use super::proof::Proofs;
-use crate::config::Config;
-use crate::config::support::AXES;
-use crate::package::manifest::Kind;
+use super::test_status::TestStatuses;
+use crate::manifest::ArtifactKind;
+use crate::plan::Plan;
+use crate::plan::axis_value::title;
+use crate::plan::known_values::KnownGpu;
+use crate::plan::retirement::SUPPORTED_AXES;
 use crate::plan::variant::Variant;
-use crate::plan::{Plan, title};
+use crate::project::core::Core;
 use crate::sys::text;
 
 /// What both templates are given.
-pub fn values(config: &Config, plan: &Plan, proofs: &Proofs<'_>, standings: &[Standing], today: Date) -> Result<Value> {
+pub fn values(
+    plan: &Plan,
+    core: &Core,
+    proofs: &TestStatuses<'_>,
+    standings: &[Standing],
+    today: Date,
+) -> Result<Value> {
     Ok(json!({
-        "name": config.core.name,
+        "name": plan.name,
         "version": plan.versions.semver,
-        "description": config.core.description,
+        "description": core.description,
         "as_of": today.to_string(),
         "grid": grid(plan, proofs),
         "timeline": timeline(standings, today)?,
-        "gpus": generations(config, plan),
+        "gpus": generations(plan),
     }))
 }
 
 /// A row for each pair of toolkit versions, and a column for each backend and platform.
-fn grid(plan: &Plan, proofs: &Proofs<'_>) -> Value {
+fn grid(plan: &Plan, proofs: &TestStatuses<'_>) -> Value {
     let row_of = |variant: &Variant| {
-        text::join(AXES.iter().filter_map(|axis| Some(title(axis, variant.axes.get(*axis)?))), ", ")
+        text::join(SUPPORTED_AXES.iter().filter_map(|axis| Some(title(axis, variant.axes.get(*axis)?))), ", ")
     };
     let column_of = |variant: &Variant| (variant.axes.get("backend").cloned(), variant.platform);
     let columns = text::unique(plan.variants.iter().map(column_of));
     let entry = |variant: &Variant| {
-        let artifacts =
-            proofs.artifacts(variant).into_iter().filter(|it| ![Kind::Debug, Kind::Sbom].contains(&it.kind));
+        let artifacts = proofs
+            .artifacts(variant)
+            .into_iter()
+            .filter(|it| ![ArtifactKind::Debug, ArtifactKind::Sbom].contains(&it.kind));
         let sizes: Vec<Value> =
             artifacts.map(|it| json!({ "format": it.kind.format(), "size": text::size(it.size) })).collect();
         json!({ "name": variant.name, "state": proofs.of(variant), "deprecated": variant.notice.is_some(), "sizes": sizes })
@@ -98,14 +108,14 @@ fn timeline(standings: &[Standing], today: Date) -> Result<Value> {
 }
 
 /// GPUs of one generation that fare alike share a row.
-fn generations(config: &Config, plan: &Plan) -> Vec<Value> {
+fn generations(plan: &Plan) -> Vec<Value> {
     let variants: Vec<&Variant> = plan.variants.iter().filter(|variant| variant.needs.gpu.is_some()).collect();
-    let steps = |gpu: &gpus::Gpu| -> Vec<Value> {
+    let steps = |gpu: &KnownGpu| -> Vec<Value> {
         let newest_first = gpus::by_driver(&variants, gpu.capability).into_iter().rev();
         newest_first.map(|(driver, variant)| json!({ "driver": driver, "variant": variant.name, "deprecated": variant.notice.is_some() })).collect()
     };
     let known: Vec<_> =
-        gpus::known(config).into_iter().filter(|_| !variants.is_empty()).map(|gpu| (steps(&gpu), gpu)).collect();
+        plan.known_values.gpus().into_iter().filter(|_| !variants.is_empty()).map(|gpu| (steps(&gpu), gpu)).collect();
     let alike = known.chunk_by(|a, b| a.0 == b.0 && a.1.generation == b.1.generation);
     alike.map(|it| json!({ "generation": it[0].1.generation, "capabilities": text::join(it.iter().map(|(_, gpu)| gpu.capability), ", "), "steps": it[0].0 })).collect()
 }

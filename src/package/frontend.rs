@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use super::Packer;
-use super::manifest::{Artifact, Kind};
 use crate::archive::Blob;
-use crate::config::matrix::{Format, FrontendTable};
-use crate::plan::names::normalise;
+use crate::formats::packer::Packer;
+use crate::manifest::Artifact;
+use crate::manifest::ArtifactKind;
+use crate::model::format::Format;
+use crate::plan::names::normalize;
+use crate::plan::settings::Frontend;
 use crate::sys::file_digest::Stat;
 use crate::sys::text_file;
 use crate::sys::{files, process, progress, text, timings};
@@ -26,8 +28,8 @@ struct Pom {
 
 pub fn build_all(packer: &Packer<'_>, natives: &[Artifact]) -> Result<Vec<Artifact>> {
     let mut all: Vec<Artifact> = Vec::new();
-    for (name, table) in &packer.config.file.frontend {
-        let name = name.get_ref();
+    for table in &packer.plan.settings.frontends {
+        let name = &table.name;
         progress::status("Building", format!("the frontend {name}"));
         let built = timings::step("frontend", name, || build(packer, table));
         for artifact in built.with_context(|| format!("cannot build the frontend {name}"))? {
@@ -43,8 +45,8 @@ pub fn build_all(packer: &Packer<'_>, natives: &[Artifact]) -> Result<Vec<Artifa
     Ok(all)
 }
 
-fn build(packer: &Packer<'_>, table: &FrontendTable) -> Result<Vec<Artifact>> {
-    let (plan, root, out) = (packer.plan, &packer.config.root, files::private_temp_dir()?);
+fn build(packer: &Packer<'_>, table: &Frontend) -> Result<Vec<Artifact>> {
+    let (plan, root, out) = (packer.plan, &packer.plan.settings.root, files::private_temp_dir()?);
     let (names, versions) = (&plan.names, &plan.versions);
     let held = |format| plan.variants.iter().filter(move |variant| names.holds(format, variant));
     let variables = [
@@ -52,8 +54,8 @@ fn build(packer: &Packer<'_>, table: &FrontendTable) -> Result<Vec<Artifact>> {
         ("PYTHON_VERSION", versions.python.clone()),
         ("MAVEN_VERSION", versions.maven.clone()),
         ("WHEEL", names.name(Format::Wheel).to_owned()),
-        ("EXTRAS", text::unique(held(Format::Wheel).map(|variant| normalise(&variant.name))).join(",")),
-        ("MAVEN", names.maven_coordinates(&versions.maven)),
+        ("EXTRAS", text::unique(held(Format::Wheel).map(|variant| normalize(&variant.name))).join(",")),
+        ("MAVEN", crate::formats::maven::loader_coordinates(plan).to_string()),
         ("CLASSIFIERS", text::join(held(Format::Jar).map(|variant| names.variant_name(Format::Jar, variant)), ",")),
         ("IMAGE", names.name(Format::Image).to_owned()),
         ("PACKAGES", packer.dir.display().to_string()),
@@ -119,7 +121,7 @@ fn adopt(packer: &Packer<'_>, path: &Path, poms: &[[String; 3]]) -> Result<Artif
     let name = files::name(path);
     let (kind, coordinates, name) = if is_pom(path) {
         let parts = coordinates_of(path)?;
-        (Kind::Pom, parts.join(":"), format!("{}-{}.pom", parts[1], parts[2]))
+        (ArtifactKind::Pom, parts.join(":"), format!("{}-{}.pom", parts[1], parts[2]))
     } else if let Some(stem) = name.strip_suffix(".jar") {
         let of_pom = |parts: &[String; 3]| match stem.strip_prefix(&format!("{}-{}", parts[1], parts[2]))? {
             "" => Some(parts.join(":")),
@@ -131,14 +133,14 @@ fn adopt(packer: &Packer<'_>, path: &Path, poms: &[[String; 3]]) -> Result<Artif
                 "{name} has no POM\nhelp: list one in `artifacts`, and name the jar ARTIFACT-VERSION[-CLASSIFIER].jar"
             )
         })?;
-        let kind = [(":sources", Kind::Sources), (":javadoc", Kind::Javadoc)]
+        let kind = [(":sources", ArtifactKind::Sources), (":javadoc", ArtifactKind::Javadoc)]
             .into_iter()
             .find(|(ending, _)| coordinates.ends_with(ending));
-        (kind.map_or(Kind::Jar, |(_, kind)| kind), coordinates, name)
+        (kind.map_or(ArtifactKind::Jar, |(_, kind)| kind), coordinates, name)
     } else if let (Some(_), [distribution, version, _, _, _, ..]) =
         (name.strip_suffix(".whl"), &name.split('-').collect::<Vec<_>>()[..])
     {
-        (Kind::Wheel, format!("{}=={version}", normalise(distribution)), name.clone())
+        (ArtifactKind::Wheel, format!("{}=={version}", normalize(distribution)), name.clone())
     } else {
         bail!("{name} is no wheel, jar or POM\nhelp: narrow the glob in `artifacts`");
     };

@@ -5,42 +5,68 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::project::Workshop;
-use crate::sdk::installed::Sdk;
-use crate::stage::Stage;
-use crate::sys::process;
+use super::project::Project;
+use super::session::OutDir;
+use super::variants::BuiltVariant;
+use crate::formats::wheel;
+use crate::sys::error::Help;
+use crate::sys::{process, secrets};
 
-/// `commands` run in gdb once it is set up.
-pub fn gdb(shop: &Workshop<'_>, stage: &Stage, sdk: &Sdk, commands: &[String], program: &[String]) -> Result<Command> {
-    let (config, plan) = (&shop.project.config, &shop.project.plan);
-    let mut gdb =
-        Command::new(process::find("gdb").context("cannot find gdb\nhelp: install it, or put its folder on PATH")?);
-    // A script can then import the loader with no wheel installed.
-    let loader = shop.out.join("stage-debug/python");
-    crate::package::write_python_loader(config, plan, &loader)?;
-    gdb.envs(&stage.info.runtime.env).env("PYTHONPATH", process::search_path("PYTHONPATH", &[loader]));
-    gdb.env(
-        "LD_LIBRARY_PATH",
-        process::search_path("LD_LIBRARY_PATH", &[vec![stage.dir.join("lib")], sdk.lib_dirs()].concat()),
-    );
-    gdb.envs(
-        [format!("{}_LIBRARY", plan.names.env_prefix), "XTASK_DIST_LIBRARY".to_owned()]
-            .map(|name| (name, stage.shared_library())),
-    );
-    crate::sys::secrets::withhold_from(&mut gdb);
+/// What the user wants gdb to do.
+#[derive(Debug)]
+pub struct DebugRequest<'a> {
+    /// The places to stop at, which may be in a library that is not loaded yet.
+    pub breakpoints: &'a [String],
+    /// gdb commands, which run after the breakpoints are set.
+    pub commands: &'a [String],
+    /// The program to debug, and its arguments.
+    pub program: &'a [String],
+}
 
-    gdb.args(["--quiet", "-ex", "set breakpoint pending on", "--directory"]).arg(&config.root);
-    if let Some(script) = &config.core.gdb_script {
+/// The command that starts gdb, in an environment in which the program finds the debug build.
+pub fn gdb(project: &Project, out: &OutDir, built: &BuiltVariant, request: &DebugRequest<'_>) -> Result<Command> {
+    let path = process::find("gdb").context("cannot find gdb").help("install it, or add its directory to PATH")?;
+    let mut gdb = Command::new(path);
+    set_environment(&mut gdb, project, out, built)?;
+    gdb.args(["--quiet", "-ex", "set breakpoint pending on", "--directory"]).arg(&project.plan.settings.root);
+    if let Some(script) = &project.sources()?.gdb_script {
         gdb.arg("-x").arg(script);
     }
-    gdb.args(commands.iter().flat_map(|command| ["-ex", command])).arg("--args");
-    let first = program.first().context("no program is given")?;
-    let path = process::find(first).with_context(|| format!("cannot find the program `{first}`"))?;
+    for place in request.breakpoints {
+        gdb.args(["-ex", &format!("break {place}")]);
+    }
+    for command in request.commands {
+        gdb.args(["-ex", command]);
+    }
+    gdb.arg("--args");
     // gdb starts only ELF files, and `python3` is often a shell script that runs the real one.
-    let mut start = [0; 2];
-    if fs_err::File::open(path)?.read_exact(&mut start).is_ok() && start == *b"#!" {
+    if is_script(request.program.first().context("no program is given")?)? {
         gdb.arg("env");
     }
-    gdb.args(program);
+    gdb.args(request.program);
     Ok(gdb)
+}
+
+/// Points the dynamic loader, our own loaders and Python's imports at the debug build.
+fn set_environment(gdb: &mut Command, project: &Project, out: &OutDir, built: &BuiltVariant) -> Result<()> {
+    let stage = &built.stage;
+    // With the loader on its path, a Python script needs no installed wheel.
+    let python_dir = out.path.join("stage-debug/python");
+    wheel::write_loader(&project.plan, &python_dir)?;
+    let mut library_dirs = vec![stage.dir.join("lib")];
+    library_dirs.extend(built.sdk.lib_dirs());
+    gdb.envs(&stage.info.runtime.env)
+        .env("PYTHONPATH", process::search_path("PYTHONPATH", &[python_dir]))
+        .env("LD_LIBRARY_PATH", process::search_path("LD_LIBRARY_PATH", &library_dirs))
+        .env(format!("{}_LIBRARY", project.plan.names.env_prefix), stage.shared_library())
+        .env("XTASK_DIST_LIBRARY", stage.shared_library());
+    secrets::withhold_from(gdb);
+    Ok(())
+}
+
+/// Whether the named program starts with `#!`.
+fn is_script(program: &str) -> Result<bool> {
+    let path = process::find(program).with_context(|| format!("cannot find the program `{program}`"))?;
+    let mut start = [0; 2];
+    Ok(fs_err::File::open(path)?.read_exact(&mut start).is_ok() && start == *b"#!")
 }

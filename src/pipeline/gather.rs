@@ -1,103 +1,145 @@
-//! Takes stages that were made elsewhere as one release. Nothing is built or tested.
+//! Takes stages that were made elsewhere as one release, for `package --stages`. Nothing is built or tested.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::Outcome;
-use super::project::Workshop;
+use super::session::Session;
+use super::variants::{BuiltVariant, VariantOutcome};
 use crate::plan::variant::Variant;
 use crate::stage::evidence::{Evidence, Verdict};
 use crate::stage::suite::Suite;
 use crate::stage::{Profile, Stage};
-use crate::sys::error::ConfigError;
+use crate::sys::error::{ConfigError, Diagnostic};
 use crate::sys::{files, text};
 
-/// Each of `dirs` is a stage, or holds stages up to three levels down.
-pub fn gather<'a>(shop: &Workshop<'a>, variants: &[&'a Variant], dirs: &[PathBuf]) -> Result<Vec<Outcome<'a>>> {
+/// How many levels below a given directory a stage may lie.
+const SEARCH_DEPTH: usize = 3;
+
+/// A stage that was found, and what its tests showed.
+struct FoundStage {
+    stage: Stage,
+    evidence: Option<Evidence>,
+}
+
+impl FoundStage {
+    fn has_passed(&self) -> bool {
+        self.evidence.as_ref().is_some_and(|evidence| evidence.verdict == Verdict::Passed)
+    }
+}
+
+/// Finds a stage for each variant in `dirs`, and checks that together they are a release of this checkout.
+pub fn gather<'a>(
+    session: &Session<'a>,
+    variants: &[&'a Variant],
+    dirs: &[PathBuf],
+) -> Result<Vec<VariantOutcome<'a>>> {
     let mut found = Vec::new();
     for dir in dirs {
-        let below =
-            walkdir::WalkDir::new(dir).max_depth(3).follow_links(true).sort_by_file_name().into_iter().flatten();
-        let stages: Vec<PathBuf> = below.map(walkdir::DirEntry::into_path).filter(|dir| Stage::is_at(dir)).collect();
-        if stages.is_empty() {
-            return Err(ConfigError::new(format!("there is no stage in {}", files::display(dir)))
-                .help("give a folder such as dist/stage")
-                .into());
-        }
-        for dir in stages {
-            let stage = Stage::open(&dir)?;
-            found.push((Evidence::of(&stage)?, stage));
-        }
+        found.extend(stages_in(dir)?);
     }
-    let is_of = |stage: &Stage, variant: &Variant| stage.id() == variant.id();
-    found.retain(|(_, stage)| variants.iter().any(|variant| is_of(stage, variant)));
-    let missing = variants.iter().filter(|variant| !found.iter().any(|(_, stage)| is_of(stage, variant)));
-    let mut faults: Vec<String> = missing.map(|variant| format!("there is no stage of {}", variant.id())).collect();
-    for (evidence, stage) in &found {
-        let twin = found.iter().map(|(_, other)| other).find(|other| other.id() == stage.id()).unwrap_or(stage);
-        let fault = objection(shop, stage, evidence.as_ref(), &found[0].1, twin)?;
-        faults.extend(fault.map(|fault| format!("{} {fault}", files::display(&stage.dir))));
-    }
-    if !faults.is_empty() {
-        bail!(
-            "these stages are not one release:\n- {}\nhelp: build and test each variant from this checkout, or name fewer with --variant and --platform",
-            faults.join("\n- ")
-        );
-    }
+    found.retain(|candidate| variants.iter().any(|variant| variant.id() == candidate.stage.id()));
+    check_one_release(session, variants, &found)?;
 
-    // Of two copies of a stage, the one that was on a device.
-    found.sort_by_key(|(evidence, _)| evidence.as_ref().is_none_or(|it| it.verdict != Verdict::Passed));
+    // Of two copies of a stage, the one that has passed on a device is taken.
+    found.sort_by_key(|candidate| !candidate.has_passed());
     let mut outcomes = Vec::new();
-    for variant in variants {
-        if let Some(at) = found.iter().position(|(_, stage)| is_of(stage, variant)) {
-            let (evidence, stage) = found.remove(at);
-            let sdk = shop.sdk_to_package(variant)?;
-            outcomes.push(Outcome {
-                variant,
-                seconds: None,
-                built: Some((stage, sdk)),
-                api: None,
-                evidence,
-                error: None,
-            });
+    for &variant in variants {
+        if let Some(index) = found.iter().position(|candidate| candidate.stage.id() == variant.id()) {
+            let FoundStage { stage, evidence } = found.remove(index);
+            let built = BuiltVariant { stage, sdk: session.sdk_to_package(variant)?, duration: None };
+            outcomes.push(VariantOutcome { variant, built: Some(built), api: None, evidence, error: None });
         }
     }
     Ok(outcomes)
 }
 
-/// `first` is the stage that all must agree with, and `twin` the first of this one's variant.
-fn objection(
-    shop: &Workshop<'_>,
-    stage: &Stage,
-    evidence: Option<&Evidence>,
-    first: &Stage,
-    twin: &Stage,
-) -> Result<Option<String>> {
-    let (info, plan, other) = (&stage.info, &shop.project.plan, files::display(&first.dir));
-    let (ours, theirs) = (&info.origin, &first.info.origin);
-    Ok(Some(if info.profile != Profile::Release {
-        "is a debug build".to_owned()
-    } else if info.name != shop.project.config.core.name || info.version != plan.versions.semver {
-        format!("is of version {} of {}, and the release is of {}", info.version, info.name, plan.versions.semver)
-    } else if (&ours.commit, ours.dirty) != (&theirs.commit, theirs.dirty) {
-        format!("is of {}, and {other} of {}", ours.describe(), theirs.describe())
-    } else if ours.commit.as_ref().zip(shop.origin().commit.as_ref()).is_some_and(|(built, here)| built != here) {
-        format!("is of {}, and this checkout of {}", ours.describe(), shop.origin().describe())
-    } else if ours.lock != shop.origin().lock {
-        "was built with another matrix.lock".to_owned()
-    } else if plan.variant(&info.variant, info.platform).is_some_and(|variant| variant.needs != info.needs) {
-        "was built for other hosts than the matrix now says".to_owned()
-    } else if info.audit.exports != first.info.audit.exports {
-        format!(
-            "and {other} differ in their exports: {}",
-            text::join(info.audit.exports.symmetric_difference(&first.info.audit.exports), ", ")
-        )
-    } else if stage.libraries() != twin.libraries() {
-        format!("and {} are two builds of one variant", files::display(&twin.dir))
-    } else if let Some(failed) = evidence.filter(|it| it.verdict == Verdict::Failed) {
-        format!("failed its tests: {}", failed.failed.join(", "))
-    } else {
-        return Suite::open(stage).map(|_| None);
-    }))
+/// Opens `dir` if it is a stage, and the stages below it. It is an error if there is none.
+fn stages_in(dir: &Path) -> Result<Vec<FoundStage>> {
+    let mut found = Vec::new();
+    let entries = walkdir::WalkDir::new(dir).max_depth(SEARCH_DEPTH).follow_links(true).sort_by_file_name();
+    for entry in entries.into_iter().flatten() {
+        if Stage::is_at(entry.path()) {
+            let stage = Stage::open(entry.path())?;
+            found.push(FoundStage { evidence: Evidence::read(&stage)?, stage });
+        }
+    }
+    if found.is_empty() {
+        let error = ConfigError::new(format!("there is no stage in {}", files::display(dir)));
+        return Err(error.help("give a directory such as dist/stage").into());
+    }
+    Ok(found)
+}
+
+/// Fails with a list of every missing variant, and of every stage that does not belong with the others.
+fn check_one_release(session: &Session<'_>, variants: &[&Variant], found: &[FoundStage]) -> Result<()> {
+    let mut problems = Vec::new();
+    for variant in variants {
+        if !found.iter().any(|candidate| candidate.stage.id() == variant.id()) {
+            problems.push(Diagnostic::new(format!("there is no stage of {}", variant.id())));
+        }
+    }
+    for candidate in found {
+        let stage = &candidate.stage;
+        let objection =
+            mismatch_of_origin(session, stage, &found[0].stage).or_else(|| mismatch_of_content(candidate, found));
+        match objection {
+            Some(objection) => problems.push(Diagnostic::new(format!("{} {objection}", files::display(&stage.dir)))),
+            // A stage whose tests are missing or were changed is an error of its own.
+            None => drop(Suite::open(stage)?),
+        }
+    }
+    if problems.is_empty() {
+        return Ok(());
+    }
+    let help = "build and test each variant from this checkout, or name fewer with --variant and --platform";
+    Err(Diagnostic::list("these stages are not one release:", problems).help(help).into())
+}
+
+/// How `stage` was built from something else than this checkout or than the `first` stage, as the rest of a sentence.
+fn mismatch_of_origin(session: &Session<'_>, stage: &Stage, first: &Stage) -> Option<String> {
+    let plan = &session.project.plan;
+    let info = &stage.info;
+    if info.profile != Profile::Release {
+        return Some("is a debug build".to_owned());
+    }
+    if info.name != plan.name || info.version != plan.versions.semver {
+        let release = &plan.versions.semver;
+        return Some(format!("is of version {} of {}, and the release is of {release}", info.version, info.name));
+    }
+    let origin = &info.origin;
+    if origin.commit != first.info.origin.commit || origin.dirty != first.info.origin.dirty {
+        let other = files::display(&first.dir);
+        return Some(format!("is of {}, and {other} of {}", origin.describe(), first.info.origin.describe()));
+    }
+    let checkout = session.origin();
+    if origin.commit.is_some() && checkout.commit.is_some() && origin.commit != checkout.commit {
+        return Some(format!("is of {}, and this checkout of {}", origin.describe(), checkout.describe()));
+    }
+    if origin.lock != checkout.lock {
+        return Some("was built with a different matrix.lock".to_owned());
+    }
+    if plan.variant(&info.variant, info.platform).is_some_and(|variant| variant.needs != info.needs) {
+        return Some("was built for other hosts than the matrix now says".to_owned());
+    }
+    None
+}
+
+/// How a stage's libraries or test results keep it out of a release of `all` the stages, as the rest of a sentence.
+fn mismatch_of_content(candidate: &FoundStage, all: &[FoundStage]) -> Option<String> {
+    let stage = &candidate.stage;
+    let first = &all[0].stage;
+    let differing = text::join(stage.info.audit.exports.symmetric_difference(&first.info.audit.exports), ", ");
+    if !differing.is_empty() {
+        return Some(format!("and {} differ in their exports: {differing}", files::display(&first.dir)));
+    }
+    let first_copy = &all.iter().find(|other| other.stage.id() == stage.id())?.stage;
+    if stage.libraries() != first_copy.libraries() {
+        return Some(format!("and {} are two builds of one variant", files::display(&first_copy.dir)));
+    }
+    let evidence = candidate.evidence.as_ref()?;
+    if evidence.verdict == Verdict::Failed {
+        return Some(format!("failed its tests: {}", evidence.failed.join(", ")));
+    }
+    None
 }

@@ -1,147 +1,114 @@
-//! A project as a command sees it: its plan, and the cache, lock and output folder that it works with.
+//! Loads a project for a command, and reads no more of it than that command uses.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 
-use super::Goal;
-use crate::build;
-use crate::build::probe::Probes;
+use crate::build::BuildOptions;
 use crate::config::Config;
-use crate::config::matrix::Format;
-use crate::package::javac;
-use crate::plan::Plan;
-use crate::plan::variant::Variant;
+use crate::plan::settings::Settings;
+use crate::plan::{Identity, Plan};
+use crate::project::core::Core;
+use crate::project::identity;
+use crate::project::sources::Sources;
+use crate::publish::credentials;
+use crate::sdk::Remote;
 use crate::sdk::cache::Cache;
-use crate::sdk::installed::Sdk;
-use crate::sdk::lock::{self, Lock};
-use crate::sdk::pins::Pins;
-use crate::sdk::{Remote, base};
-use crate::stage::origin::Origin;
-use crate::sys::file_lock::FileLock;
-use crate::sys::{files, jobs, timings};
+use crate::sys::{progress, timings};
+use crate::{formats, host};
 
-pub struct Project {
-    pub config: Config,
-    pub plan: Plan,
-    pub options: build::Options,
+/// A matrix that has been read, and no more: neither the crate nor its sources have to exist.
+#[derive(Debug)]
+pub struct Matrix {
+    config: Config,
+    pub settings: Settings,
+    /// The absolute path of the output directory, which may not exist yet.
     pub out: PathBuf,
 }
 
-/// A project with its SDKs pinned.
-pub struct Workshop<'a> {
-    pub project: &'a Project,
-    pub cache: Cache,
-    pub lock: Lock,
-    pub out: PathBuf,
-    pub(super) probes: Probes,
-    origin: OnceLock<Origin>,
-    /// Variants share packages, and would otherwise take each other for another run.
-    installing: Mutex<()>,
-}
-
-/// Keeps other runs out of an output folder, and returns its real path.
-pub fn claim(out: &Path) -> Result<(PathBuf, FileLock)> {
-    if !out.exists() {
-        files::write(&out.join(".gitignore"), "*\n")?;
-    }
-    let lock = FileLock::exclusive(&out.join(".lock"), &files::display(out))?;
-    [out, &out.join("stage"), &out.join("stage-debug")].into_iter().try_for_each(files::remove_leftovers)?;
-    Ok((fs_err::canonicalize(out)?, lock))
-}
-
-impl Project {
-    pub fn cache(&self) -> Result<Cache> {
-        let root = &self.config.root;
-        Cache::open(Remote::new(self.options.network, self.config.file.sdk.mirror.as_deref(), root)?, root)
+impl Matrix {
+    /// Reads the matrix at `path`, or else the nearest one. `out` is the value of `--out`.
+    pub fn load(path: Option<&Path>, out: Option<&Path>) -> Result<Self> {
+        let config = timings::step("configure", "", || Config::load(path))?;
+        let settings = Settings::new(&config)?;
+        if let Some(warning) = settings.core.unused_key_warning() {
+            progress::warn(warning);
+        }
+        credentials::withhold(&settings.destinations);
+        let out = match out {
+            Some(out) => std::path::absolute(out)?,
+            None => settings.root.join("dist"),
+        };
+        Ok(Self { config, settings, out })
     }
 
-    pub fn lock_mode(&self) -> lock::Mode {
-        if self.options.locked { lock::Mode::Locked } else { lock::Mode::Complete }
+    /// The core's own name and version. `set_version` takes the place of the version.
+    pub fn identity(&self, set_version: Option<&semver::Version>) -> Result<Identity> {
+        let name = identity::name(&self.settings)?;
+        let version = match set_version {
+            Some(version) => version.clone(),
+            None => identity::version(&self.settings)?,
+        };
+        Ok(Identity { name, version })
     }
 
-    /// `out` is the output folder's real path, if the command has claimed it.
-    pub fn workshop(&self, out: &Path, mode: lock::Mode) -> Result<Workshop<'_>> {
-        let cache = self.cache()?;
-        Ok(Workshop {
-            lock: timings::step("lock", "", || Lock::sync(&self.config, &self.plan, &cache, mode))?,
-            project: self,
-            cache,
-            out: out.to_owned(),
-            probes: Probes::default(),
-            origin: OnceLock::new(),
-            installing: Mutex::default(),
+    /// Plans the release of `identity`.
+    pub fn into_project(self, identity: Identity, options: BuildOptions) -> Result<Project> {
+        let host = host::platform()?;
+        let plan = timings::step("plan", "", || Plan::new(&self.config, identity, host, formats::naming))?;
+        Ok(Project {
+            config: self.config,
+            plan,
+            options,
+            out: self.out,
+            core: OnceLock::new(),
+            sources: OnceLock::new(),
         })
     }
 }
 
-impl Workshop<'_> {
-    pub fn origin(&self) -> &Origin {
-        self.origin.get_or_init(|| Origin::of(&self.project.config.root, self.lock.digest()))
-    }
+/// A planned release. The crate and the source files are looked at only when something asks for them.
+#[derive(Debug)]
+pub struct Project {
+    config: Config,
+    pub plan: Plan,
+    pub options: BuildOptions,
+    /// The absolute path of the output directory, which may not exist yet.
+    pub out: PathBuf,
+    core: OnceLock<Core>,
+    sources: OnceLock<Sources>,
+}
 
-    /// Without the compilers, and without the SDK unless a package bundles it.
-    pub fn sdk_to_package(&self, variant: &Variant) -> Result<Sdk> {
-        let (mut pins, names) = (self.pins(variant)?, &self.project.plan.names);
-        let bundles = |format: &Format| names.holds(*format, variant) && names.bundles(*format);
-        pins.tools.clear();
-        if variant.runtime_libs().is_empty() || !Format::ALL.iter().any(bundles) {
-            pins.drop_sdk();
+impl Project {
+    /// The core's description. For a crate, the first call runs Cargo.
+    pub fn core(&self) -> Result<&Core> {
+        if let Some(core) = self.core.get() {
+            return Ok(core);
         }
-        Sdk::install(pins, variant.platform, &self.cache)
+        let core = timings::step("read the core", "", || Core::read(&self.plan))?;
+        Ok(self.core.get_or_init(|| core))
     }
 
-    pub fn pins(&self, variant: &Variant) -> Result<Pins> {
-        Pins::of(&variant.parts, variant.platform, self.project.plan.host, &self.lock)
-    }
-
-    pub fn sdk(&self, variant: &Variant) -> Result<Sdk> {
-        let (pins, _turn) = (self.pins(variant)?, jobs::lock(&self.installing));
-        let sdk = timings::step("sdk", &variant.name, || Sdk::install(pins, variant.platform, &self.cache))?;
-        sdk.check(&variant.parts)?;
-        Ok(sdk)
-    }
-
-    /// What the variants need, and for packages the JDK.
-    fn all_pins(&self, variants: &[&Variant], goal: Goal) -> Result<Vec<Pins>> {
-        let packages = matches!(goal, Goal::Release | Goal::Test(crate::test::Mode::IfNeeded));
-        let jdk = packages.then(|| Pins::of_jdk(&self.project.plan, &self.lock));
-        variants.iter().map(|variant| self.pins(variant)).chain(jdk).collect()
-    }
-
-    pub(super) fn prefetch(&self, variants: &[&Variant], goal: Goal) -> Result<()> {
-        self.cache.prefetch(self.all_pins(variants, goal)?.iter().flat_map(Pins::all));
-        Ok(())
-    }
-
-    /// Fetches all that a release of the variants needs.
-    pub fn fetch(&self, variants: &[&Variant]) -> Result<()> {
-        let plan = &self.project.plan;
-        self.prefetch(variants, Goal::Release)?;
-        for variant in variants {
-            self.sdk(variant)?;
-            if let Some((reference, digest)) =
-                plan.names.base(variant).and_then(|it| Some((it, self.lock.image(it, variant.platform)?)))
-            {
-                base::fetch(reference, digest, variant.platform, &self.cache)?;
-            }
+    /// The core's files. The first call expands the globs of `[core]`.
+    pub fn sources(&self) -> Result<&Sources> {
+        if let Some(sources) = self.sources.get() {
+            return Ok(sources);
         }
-        Sdk::install(Pins::of_jdk(plan, &self.lock)?, plan.host, &self.cache).map(drop)
+        let sources = Sources::find(&self.plan.settings, self.core()?)?;
+        Ok(self.sources.get_or_init(|| sources))
     }
 
-    /// The cache's entries that a release of the variants reads.
-    pub fn in_use(&self, variants: &[&Variant]) -> Result<BTreeSet<PathBuf>> {
-        let (plan, mut used) = (&self.project.plan, BTreeSet::new());
-        for pins in self.all_pins(variants, Goal::Release)? {
-            used.extend(pins.all().map(|pin| self.cache.package_dir(pin)));
-            used.extend([&pins.sdk, &pins.sysroot, &pins.tools].map(|pins| self.cache.prefix_dir(pins)));
-        }
-        let bases = variants.iter().filter_map(|variant| self.lock.image(plan.names.base(variant)?, variant.platform));
-        used.extend(bases.flat_map(|digest| base::cached_files(digest, &self.cache)));
-        // An installed JDK that has gone is no reason to stop: its loader is then of no use.
-        used.extend(javac::dir(plan, &self.cache, &self.lock, &javac::sources(&self.project.config, plan)?));
-        Ok(used)
+    /// Opens the SDK cache.
+    pub fn cache(&self) -> Result<Cache> {
+        let settings = &self.plan.settings;
+        let remote = Remote::new(self.options.network, settings.sdk_mirror.as_deref(), &settings.root)?;
+        Cache::open(remote, &settings.root)
+    }
+
+    /// The plan that the project would have if its `matrix.toml` contained `text`.
+    pub fn plan_with_text(&self, text: &str) -> Result<Plan> {
+        let identity = Identity { name: self.plan.name.clone(), version: self.plan.versions.semver.clone() };
+        Ok(Plan::new(&self.config.with_text(text)?, identity, self.plan.host, formats::naming)?)
     }
 }

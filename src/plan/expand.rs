@@ -1,244 +1,299 @@
 //! Multiplies the listed values into variants, and explains each value that ends up in none.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::axis_value::title;
+use super::listed::{self, ListedAxis, ListedValue};
+use super::names::normalize;
 use super::pattern::{Allowed, allowed};
 use super::platform::Platform;
-use super::resolve::{self, Listed, TOOLS, title};
+use super::resolve;
 use super::variant::Variant;
 use crate::config::Config;
+use crate::config::catalog::Catalog;
 use crate::sys::error::{ConfigError, Location};
 use crate::sys::text;
 
-const LIMIT: usize = 10_000;
-/// Bounds the work on a matrix that `exclude` thins out only at its last axis.
-const STEP_LIMIT: usize = 100 * LIMIT;
-/// The order of labels in a name. A project's own axes follow, by the alphabet.
-const ORDER: [&str; 6] = ["platform", "backend", "cuda", "cudnn", "sm", "linkage"];
+/// The most variants that a matrix may have.
+const VARIANT_LIMIT: usize = 10_000;
+/// The most partial combinations that are tried. It bounds a matrix that `exclude` thins out only at its last axis.
+const STEP_LIMIT: usize = 100 * VARIANT_LIMIT;
 
-/// Why a combination is no variant.
-#[derive(Clone)]
-enum Refusal<'a> {
-    Unmet { by: &'a Listed<'a>, wanted: &'a Allowed<'a>, found: Option<&'a Listed<'a>> },
-    Excluded(&'a Location),
-}
-
-struct Walk<'a> {
-    axes: &'a [Vec<Listed<'a>>],
-    excludes: &'a [(Vec<Allowed<'a>>, Location)],
-    /// Axes that multiply only the values that name them in `uses`.
-    dependent: BTreeSet<&'a str>,
-    found: Vec<Vec<&'a Listed<'a>>>,
-    refusals: HashMap<(&'a str, &'a str), Refusal<'a>>,
-    steps: usize,
-}
-
+/// Every variant of the matrix, on every platform.
 pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, ConfigError> {
-    let axes = listed(config, host)?;
-    let exclude =
-        |rule| Ok((allowed(toml::Spanned::get_ref(rule), &config.catalog, &config.at(rule))?, config.at(rule)));
-    let excludes = config.file.matrix.exclude.iter().map(exclude).collect::<Result<Vec<_>, ConfigError>>()?;
-    let layers =
-        config.catalog.axes.values().flat_map(|axis| axis.values().into_iter().flat_map(|value| axis.layers(value)));
-    let dependent = layers.flat_map(|layer| layer.definition.uses.iter().flatten()).map(String::as_str).collect();
-    let mut walk =
-        Walk { axes: &axes, excludes: &excludes, dependent, found: Vec::new(), refusals: HashMap::new(), steps: 0 };
-    walk.step(0, &mut Vec::new())?;
-
-    let used: BTreeSet<_> = walk.found.iter().flatten().map(|listed| listed.key()).collect();
-    // A later axis's value is the more exact thing to blame, and an earlier one may be unused only through it.
-    let unused = || axes.iter().flatten().filter(|listed| !used.contains(&listed.key()));
-    let direct = unused().find(|listed| match walk.refusals.get(&listed.key()) {
-        Some(Refusal::Unmet { by, found, .. }) => {
-            by.key() == listed.key() || found.is_some_and(|it| it.key() == listed.key())
-        }
-        _ => false,
-    });
-    if let Some(listed) = direct.or_else(|| unused().next_back()) {
-        return Err(walk.explain(listed, config));
+    let axes = listed::axes(config, host)?;
+    let mut excludes = Vec::new();
+    for rule in &config.file.matrix.exclude.0 {
+        let at = config.at(rule);
+        excludes.push(ExcludeRule { conditions: allowed(&rule.value, &config.catalog, &at)?, at });
     }
-
-    let variants = walk.found.iter().map(|values| resolve::variant(values, host));
-    let variants = variants.collect::<Result<Vec<_>, _>>()?;
-    let mut taken = HashMap::new();
-    for variant in &variants {
-        if let Some(other) = taken.insert((variant.platform, super::names::normalise(&variant.name)), variant) {
-            let describe =
-                |it: &Variant| text::join(it.axes.iter().map(|(axis, value)| format!("{axis} {value}")), ", ");
-            let message = format!(
-                "two variants have the same name once it is normalised: `{}` and `{}`",
-                other.name, variant.name
-            );
-            return Err(ConfigError::new(message).help(format!(
-                "one is {}; the other is {}. Give them different `label`s",
-                describe(other),
-                describe(variant)
-            )));
-        }
+    let mut search = Search::new(&axes, &excludes, &config.catalog);
+    search.extend(0, &mut Vec::new())?;
+    if let Some(unused) = search.unused_value() {
+        return Err(search.explain(unused));
     }
+    let mut variants = Vec::new();
+    for combination in &search.combinations {
+        variants.push(resolve::variant(combination, host, &config.catalog)?);
+    }
+    check_distinct_names(&variants)?;
     Ok(variants)
 }
 
-/// The values of `[matrix]`, an axis at a time, in the order of their labels.
-fn listed(config: &Config, host: Platform) -> Result<Vec<Vec<Listed<'_>>>, ConfigError> {
-    let catalog = &config.catalog;
-    let mut axes: BTreeMap<&str, Vec<Listed<'_>>> = BTreeMap::new();
-    for (name, typed) in &config.file.matrix.axes {
-        let (at, name) = (config.at(name), name.get_ref().as_str());
-        let axis = catalog.axis(name, &at)?;
-        if typed.is_empty() || name == TOOLS {
-            return Err(ConfigError::new(format!("`{name}` lists nothing to build"))
-                .at(&at)
-                .help("list a value, or remove the line"));
-        }
-        let values = axes.entry(name).or_default();
-        for typed in typed {
-            let (at, typed) = (config.at(typed), typed.get_ref());
-            if name == "platform" && Platform::is_reserved(typed) {
-                typed.parse::<Platform>().map_err(|message| ConfigError::new(message).at(&at))?;
-            }
-            let value = axis.value(name, typed, &at)?;
-            if values.iter().all(|listed| listed.value != value) {
-                values.push(Listed::new(catalog, name, value, at)?);
-            }
-        }
-    }
-    for (name, default) in [("platform", host.names().name), ("backend", "cpu")] {
-        if !axes.contains_key(name) {
-            axes.insert(name, vec![Listed::new(catalog, name, default, config.at(&config.file.core))?]);
-        }
-    }
-    check_overlays(config)?;
-    let mut axes: Vec<_> = axes.into_iter().collect();
-    axes.sort_by_key(|(name, _)| ORDER.iter().position(|known| known == name).unwrap_or(ORDER.len()));
-    Ok(axes.into_iter().map(|(_, values)| values).collect())
+/// One rule of `exclude`. It removes the combinations that meet all of its conditions.
+#[derive(Debug)]
+struct ExcludeRule<'a> {
+    conditions: Vec<Allowed<'a>>,
+    at: Location,
 }
 
-/// An overlay on a misspelt axis or value would define a new one, and silently change nothing.
-fn check_overlays(config: &Config) -> Result<(), ConfigError> {
-    let listed = &config.file.matrix.axes;
-    for (name, axis) in &config.catalog.axes {
-        let typed: Vec<_> =
-            listed.iter().filter(|(it, _)| it.get_ref() == name).flat_map(|(_, values)| values).collect();
-        let is_listed = |value: &str| typed.iter().any(|typed| axis.find(typed.get_ref()) == Some(value));
-        let built_in: Vec<&str> = axis.values().into_iter().filter(|value| axis.is_built_in(value)).collect();
-        for value in axis.values().into_iter().filter(|value| !axis.is_built_in(value) && !is_listed(value)) {
-            let Some(layer) = axis.layers(value).last() else { continue };
-            let near = |typed: &str, known: &str| {
-                strsim::damerau_levenshtein(&typed.to_lowercase(), known) <= 1 + known.len() / 6
-            };
-            let mut other_axes = config.catalog.axes.keys().filter(|other| *other != name);
-            if built_in.is_empty() && typed.is_empty() && other_axes.any(|other| near(name, other)) {
-                let others = config.catalog.axes.keys().filter(|other| *other != name);
-                return Err(ConfigError::new(format!("unknown axis `{name}`")).at(&layer.origin).suggest(name, others));
-            }
-            let is_word = value.starts_with(|c: char| c.is_ascii_alphabetic());
-            if is_word && built_in.iter().any(|known| near(value, known)) {
-                let error = ConfigError::new(format!(
-                    "unknown {name} `{value}`: it is neither built in nor listed in [matrix]"
-                ));
-                return Err(error.at(&layer.origin).suggest(value, &built_in));
-            }
-        }
-    }
-    Ok(())
+/// Identifies a listed value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct ValueKey<'a> {
+    axis: &'a str,
+    value: &'a str,
 }
 
-impl<'a> Walk<'a> {
-    fn step(&mut self, depth: usize, chosen: &mut Vec<&'a Listed<'a>>) -> Result<(), ConfigError> {
+fn key<'a>(listed: &ListedValue<'a>) -> ValueKey<'a> {
+    ValueKey { axis: listed.axis, value: listed.value }
+}
+
+/// Why a combination is not a variant.
+#[derive(Clone, Copy, Debug)]
+enum Refusal<'a> {
+    Unmet(UnmetRequirement<'a>),
+    /// The rule of `exclude` at this place removes it.
+    Excluded(&'a Location),
+}
+
+/// A `requires` that a combination does not meet.
+#[derive(Clone, Copy, Debug)]
+struct UnmetRequirement<'a> {
+    /// The value that has the requirement.
+    by: &'a ListedValue<'a>,
+    wanted: &'a Allowed<'a>,
+    /// The combination's value on the wanted axis, if it has one.
+    found: Option<&'a ListedValue<'a>>,
+}
+
+/// A depth-first search that picks one value from each axis in turn, and abandons a branch once it is refused.
+#[derive(Debug)]
+struct Search<'a> {
+    axes: &'a [ListedAxis<'a>],
+    excludes: &'a [ExcludeRule<'a>],
+    catalog: &'a Catalog,
+    /// The axes that some definition names in `uses`. They multiply only the values that name them.
+    dependent_axes: BTreeSet<&'a str>,
+    /// The complete combinations so far.
+    combinations: Vec<Vec<&'a ListedValue<'a>>>,
+    /// For each value, why the first refused combination with it was refused.
+    refusals: HashMap<ValueKey<'a>, Refusal<'a>>,
+    steps: usize,
+}
+
+impl<'a> Search<'a> {
+    fn new(axes: &'a [ListedAxis<'a>], excludes: &'a [ExcludeRule<'a>], catalog: &'a Catalog) -> Self {
+        let used_axes = catalog.layers().flat_map(|layer| layer.definition.uses.iter().flatten());
+        let dependent_axes = used_axes.map(|axis| axis.value.as_str()).collect();
+        Self { axes, excludes, catalog, dependent_axes, combinations: Vec::new(), refusals: HashMap::new(), steps: 0 }
+    }
+
+    /// Finds the combinations that start with `chosen`, whose values are from the axes before `depth`.
+    fn extend(&mut self, depth: usize, chosen: &mut Vec<&'a ListedValue<'a>>) -> Result<(), ConfigError> {
         self.steps += 1;
-        if self.found.len() > LIMIT || self.steps > STEP_LIMIT {
-            return Err(ConfigError::new(format!("the matrix has more than the limit of {LIMIT} variants"))
-                .help("list fewer values, or split it into several files"));
+        if self.steps > STEP_LIMIT {
+            return Err(too_many_variants());
         }
         if let Some(refusal) = self.refusal(chosen, &self.axes[depth..]) {
             for listed in chosen.iter() {
-                self.refusals.entry(listed.key()).or_insert_with(|| refusal.clone());
+                self.refusals.entry(key(listed)).or_insert(refusal);
             }
             return Ok(());
         }
-        let Some(values) = self.axes.get(depth) else {
-            self.found.push(chosen.clone());
-            return if self.found.len() > LIMIT { self.step(depth, chosen) } else { Ok(()) };
+        let Some(axis) = self.axes.get(depth) else {
+            if self.combinations.len() == VARIANT_LIMIT {
+                return Err(too_many_variants());
+            }
+            self.combinations.push(chosen.clone());
+            return Ok(());
         };
-        let axis = values[0].axis;
-        if self.dependent.contains(axis) && !chosen.iter().any(|listed| listed.uses.contains(&axis)) {
-            return self.step(depth + 1, chosen);
+        let is_used = chosen.iter().any(|listed| listed.uses.contains(&axis.name));
+        if self.dependent_axes.contains(axis.name) && !is_used {
+            return self.extend(depth + 1, chosen);
         }
-        for listed in values {
+        for listed in &axis.values {
             chosen.push(listed);
-            self.step(depth + 1, chosen)?;
+            self.extend(depth + 1, chosen)?;
             chosen.pop();
         }
         Ok(())
     }
 
-    /// Judges what is chosen so far, while the axes in `rest` are still open.
-    fn refusal(&self, chosen: &[&'a Listed<'a>], rest: &[Vec<Listed<'_>>]) -> Option<Refusal<'a>> {
-        let on = |axis: &str| chosen.iter().copied().find(|listed| listed.axis == axis);
-        for by in chosen {
+    /// Why no combination that starts with `chosen` can be a variant, if so. The `open` axes have no value yet.
+    fn refusal(&self, chosen: &[&'a ListedValue<'a>], open: &[ListedAxis<'_>]) -> Option<Refusal<'a>> {
+        let value_on = |axis: &str| chosen.iter().copied().find(|listed| listed.axis == axis);
+        for &by in chosen {
             for wanted in &by.requires {
-                let found = on(wanted.axis);
-                let met = match found {
+                let found = value_on(wanted.axis);
+                let can_be_met = match found {
                     Some(found) => found.bases.iter().any(|base| wanted.values.contains(base)),
-                    None => rest.iter().any(|values| values[0].axis == wanted.axis),
+                    None => open.iter().any(|axis| axis.name == wanted.axis),
                 };
-                if !met {
-                    return Some(Refusal::Unmet { by, wanted, found });
+                if !can_be_met {
+                    return Some(Refusal::Unmet(UnmetRequirement { by, wanted, found }));
                 }
             }
         }
-        let holds = |rule: &Allowed<'_>| on(rule.axis).is_some_and(|listed| rule.values.contains(&listed.value));
-        self.excludes.iter().find(|(rules, _)| rules.iter().all(holds)).map(|(_, at)| Refusal::Excluded(at))
+        let is_met = |rule: &Allowed<'_>| value_on(rule.axis).is_some_and(|listed| rule.values.contains(&listed.value));
+        let rule = self.excludes.iter().find(|rule| rule.conditions.iter().all(is_met))?;
+        Some(Refusal::Excluded(&rule.at))
     }
 
-    fn explain(&self, listed: &Listed<'a>, config: &Config) -> ConfigError {
-        let (name, remove) = (listed.title(), format!("remove \"{}\"", listed.value));
-        let either = |axis: &str, values: &[&str]| {
-            (
-                format!("needs {}", title(axis, &values.join(" or "))),
-                values.last().map(|value| format!("add \"{value}\" to `{axis}`, or ")),
-            )
-        };
-        match self.refusals.get(&listed.key()) {
-            Some(Refusal::Excluded(at)) => ConfigError::new(format!("{name} is in no variant"))
-                .at(at)
-                .label("this excludes it")
-                .help(format!("narrow this rule, or {remove}")),
-            Some(Refusal::Unmet { by, wanted, found }) => {
-                let message = match found {
-                    Some(found) => format!("{} has no build for {}", by.title(), found.title()),
-                    None => format!("{} needs the `{}` axis", by.title(), wanted.axis),
-                };
-                let (label, add) = if by.key() == listed.key() || wanted.axis != listed.axis {
-                    either(wanted.axis, &wanted.values)
-                } else {
-                    let takes_it = |value: &&str| {
-                        let other = Listed::new(&config.catalog, by.axis, value, by.at.clone());
-                        other.is_ok_and(|it| {
-                            it.requires
-                                .iter()
-                                .all(|rule| rule.axis != listed.axis || rule.values.contains(&listed.value))
-                        })
-                    };
-                    let others = config.catalog.axes.get(by.axis).map(|axis| axis.values()).unwrap_or_default();
-                    either(by.axis, &others.into_iter().filter(takes_it).collect::<Vec<_>>())
-                };
-                let label = if add.is_some() { label } else { "in no variant".to_owned() };
-                ConfigError::new(message).at(&listed.at).label(label).help(add.unwrap_or_default() + &remove)
-            }
-            None => {
-                let backends = config.catalog.axes.get("backend").map(|axis| axis.values()).unwrap_or_default();
-                let uses_it = |value: &&str| {
-                    Listed::new(&config.catalog, "backend", value, listed.at.clone())
-                        .is_ok_and(|it| it.uses.contains(&listed.axis))
-                };
-                let (label, add) = either("backend", &backends.into_iter().filter(uses_it).rev().collect::<Vec<_>>());
-                ConfigError::new(format!("{name} is in no variant, as no listed backend uses `{}`", listed.axis))
-                    .at(&listed.at)
-                    .label(label)
-                    .help(add.unwrap_or_default() + &remove)
+    /// The listed value to blame, if any is in no combination.
+    ///
+    /// One such value can leave others unused too. So a value that takes part in an unmet requirement is preferred,
+    /// and otherwise one on the last axis, as that is the most specific.
+    fn unused_value(&self) -> Option<&'a ListedValue<'a>> {
+        let used: HashSet<ValueKey<'_>> = self.combinations.iter().flatten().map(|listed| key(listed)).collect();
+        let mut unused: Vec<&ListedValue<'_>> = self.axes.iter().flat_map(|axis| &axis.values).collect();
+        unused.retain(|listed| !used.contains(&key(listed)));
+        for &listed in &unused {
+            if let Some(Refusal::Unmet(unmet)) = self.refusals.get(&key(listed))
+                && (key(unmet.by) == key(listed) || unmet.found.map(key) == Some(key(listed)))
+            {
+                return Some(listed);
             }
         }
+        unused.pop()
+    }
+
+    /// The error for a value that is in no combination.
+    fn explain(&self, unused: &ListedValue<'a>) -> ConfigError {
+        match self.refusals.get(&key(unused)) {
+            Some(Refusal::Excluded(at)) => ConfigError::new(format!("{} is in no variant", unused.title()))
+                .at(at)
+                .label("this excludes it")
+                .help(format!("narrow this rule, or remove \"{}\"", unused.value)),
+            Some(Refusal::Unmet(unmet)) => self.explain_unmet(unused, unmet),
+            // It was never tried, so its axis is a dependent one that no listed value uses.
+            None => {
+                let mut backends = self.known_values("backend", unused, |backend| backend.uses.contains(&unused.axis));
+                backends.reverse();
+                let message =
+                    format!("{} is in no variant, as no listed backend uses `{}`", unused.title(), unused.axis);
+                needs_one_of(message, unused, "backend", &backends)
+            }
+        }
+    }
+
+    fn explain_unmet(&self, unused: &ListedValue<'a>, unmet: &UnmetRequirement<'a>) -> ConfigError {
+        let UnmetRequirement { by, wanted, found } = *unmet;
+        let message = match found {
+            Some(found) => format!("{} has no build for {}", by.title(), found.title()),
+            None => format!("{} needs the `{}` axis", by.title(), wanted.axis),
+        };
+        if key(by) == key(unused) || wanted.axis != unused.axis {
+            return needs_one_of(message, unused, wanted.axis, &wanted.values);
+        }
+        // Another value refuses the unused one, so the fix is a different value on that other's axis.
+        let accepts_it = |other: &ListedValue<'_>| {
+            other.requires.iter().all(|rule| rule.axis != unused.axis || rule.values.contains(&unused.value))
+        };
+        needs_one_of(message, unused, by.axis, &self.known_values(by.axis, unused, accepts_it))
+    }
+
+    /// The known values of `axis`, listed or not, that pass `test` and so could go with `unused`.
+    fn known_values(
+        &self,
+        axis: &'a str,
+        unused: &ListedValue<'a>,
+        test: impl Fn(&ListedValue<'a>) -> bool,
+    ) -> Vec<&'a str> {
+        let mut values = self.catalog.axes.get(axis).map(|axis| axis.values()).unwrap_or_default();
+        values.retain(|value| ListedValue::new(self.catalog, axis, value, unused.at.clone()).is_ok_and(|it| test(&it)));
+        values
+    }
+}
+
+fn too_many_variants() -> ConfigError {
+    ConfigError::new(format!("the matrix has more than the limit of {VARIANT_LIMIT} variants"))
+        .help("list fewer values, or split it into several files")
+}
+
+/// An error at `unused`, which would be in a variant if `axis` listed one of `values`. The last of them is suggested.
+fn needs_one_of(message: String, unused: &ListedValue<'_>, axis: &str, values: &[&str]) -> ConfigError {
+    let error = ConfigError::new(message).at(&unused.at);
+    match values.last() {
+        Some(value) => error
+            .label(format!("needs {}", title(axis, &values.join(" or "))))
+            .help(format!("add \"{value}\" to `{axis}`, or remove \"{}\"", unused.value)),
+        None => error.label("in no variant").help(format!("remove \"{}\"", unused.value)),
+    }
+}
+
+/// Refuses two variants of one platform whose names a package index would take for the same.
+fn check_distinct_names(variants: &[Variant]) -> Result<(), ConfigError> {
+    let mut seen = HashMap::new();
+    for variant in variants {
+        if let Some(other) = seen.insert((variant.platform, normalize(&variant.name)), variant) {
+            let message = format!(
+                "two variants have the same name once it is normalised: `{}` and `{}`",
+                other.name, variant.name
+            );
+            let help =
+                format!("one is {}; the other is {}. Give them different `label`s", describe(other), describe(variant));
+            return Err(ConfigError::new(message).help(help));
+        }
+    }
+    Ok(())
+}
+
+/// A variant's values, such as `backend gpu, cuda 10.1`.
+fn describe(variant: &Variant) -> String {
+    text::join(variant.axes.iter().map(|(axis, value)| format!("{axis} {value}")), ", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::test_util::{names, plan, plan_error};
+
+    #[test]
+    fn an_axis_multiplies_only_the_values_that_use_it() {
+        let plan =
+            plan("[matrix]\nbackend = ['cpu', 'mkl', 'gpu']\ncuda = [10.1, 12.9]\nlinkage = ['static', 'dynamic']");
+        assert_eq!(names(&plan.variants), ["cpu", "mkl", "mkl-dynamic", "gpu-cu101", "gpu-cu129"]);
+    }
+
+    #[test]
+    fn impossible_and_excluded_combinations_fall_out() {
+        let plan = plan(
+            "[matrix]
+            backend = ['gpu', 'gpu-mkl']
+            cuda = [10.1, 12.9]
+            cudnn = [7, 9]
+            exclude = { backend = 'gpu-mkl', cuda = '>=12' }",
+        );
+        assert_eq!(names(&plan.variants), ["gpu-cu101", "gpu-cu129", "gpu-cu101-mkl"]);
+    }
+
+    #[test]
+    fn a_value_in_no_variant_is_explained_with_what_to_add() {
+        let cases = [
+            ("backend = 'gpu'\ncuda = [10.1, 12.9]\ncudnn = 7", "add \"9\" to `cudnn`, or remove \"12.9\""),
+            ("backend = 'gpu'\ncuda = 10.1\ncudnn = [7, 9]", "add \"13.0\" to `cuda`, or remove \"9\""),
+            ("cuda = 10.1", "add \"gpu\" to `backend`, or remove \"10.1\""),
+            ("backend = ['cpu', 'mkl']\nexclude = { backend = 'mkl' }", "narrow this rule, or remove \"mkl\""),
+        ];
+        for (lines, help) in cases {
+            let error = plan_error(&format!("[matrix]\n{lines}"));
+            assert!(error.ends_with(help), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_cycle_of_extends_is_refused() {
+        let error =
+            plan_error("[matrix]\nbackend = 'one'\n[variants.backend]\none.extends = ['two']\ntwo.extends = ['one']");
+        assert!(error.contains("`one` extends itself"), "{error}");
     }
 }

@@ -1,109 +1,110 @@
-//! From axes to variants, names, versions and expected artifacts. No I/O and no clock.
+//! Turns the configuration as written into the typed plan of a release: its settings, variants, names and versions.
+//!
+//! Nothing here does I/O or reads the clock, and no later layer reads the configuration itself.
 
+pub mod axis_value;
+mod check;
+pub mod core;
+pub mod destination;
 mod expand;
-mod merged;
+pub mod known_values;
+mod listed;
+mod merge;
 pub mod names;
 pub mod needs;
 mod pattern;
 pub mod platform;
 mod resolve;
 pub mod retirement;
+pub mod selection;
+pub mod settings;
+#[cfg(test)]
+pub mod test_util;
 pub mod variant;
 pub mod version;
 
-use self::names::Names;
+use std::sync::Arc;
+
+use self::axis_value::AxisValue;
+use self::known_values::KnownValues;
+use self::names::{Names, Naming};
 use self::platform::Platform;
-pub use self::resolve::title;
 use self::retirement::{Dropped, Retirement};
-use self::variant::{Part, Variant};
+use self::selection::{Choices, Platforms};
+use self::settings::Settings;
+use self::variant::Variant;
 use self::version::Versions;
 use crate::config::Config;
-use crate::config::matrix::Format;
+use crate::model::format::Format;
+use crate::model::variant_name::VariantName;
 use crate::sys::error::ConfigError;
-use crate::sys::text;
 
+/// Everything that follows from the configuration, for one version of the core.
+#[derive(Debug)]
 pub struct Plan {
+    /// The core's name.
+    pub name: String,
+    pub versions: Versions,
+    /// The platform that this program runs on.
     pub host: Platform,
+    pub settings: Settings,
     /// Every variant on every platform.
     pub variants: Vec<Variant>,
-    pub versions: Versions,
     pub names: Names,
     /// The JDK that compiles the Java loader, if any jar is made.
-    pub jdk: Option<Part>,
+    pub jdk: Option<Arc<AxisValue>>,
+    /// The toolkit versions that are deprecated or dropped.
     pub retirements: Vec<Retirement>,
-    /// Those of the latest release first.
+    /// The variants that only earlier releases have, those of the latest release first.
     pub dropped: Vec<Dropped>,
+    pub known_values: KnownValues,
 }
 
-#[derive(Clone, Copy)]
-pub enum Platforms {
-    One(Platform),
-    All,
+/// What is being released. It may come from `[core]`, the crate, `--set-version` or a manifest.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub name: String,
+    pub version: semver::Version,
 }
 
 impl Plan {
-    pub fn new(config: &Config, host: Platform, version: Option<semver::Version>) -> Result<Self, ConfigError> {
+    /// Works out the plan. `naming` gives each package format's rules for names.
+    pub fn new(config: &Config, identity: Identity, host: Platform, naming: Naming) -> Result<Self, ConfigError> {
+        let settings = Settings::new(config)?;
         let mut variants = expand::variants(config, host)?;
-        let retirements = Retirement::all(config, &variants)?;
-        retirement::give_notice(&mut variants, &retirements);
-        let mut dropped: Vec<Dropped> = retirements.iter().flat_map(Retirement::dropped).collect();
-        dropped.sort_by_key(|it| {
-            std::cmp::Reverse((it.last_release.clone(), it.needs.gpu.as_ref().map(|gpu| gpu.ptx_driver.clone())))
-        });
-        let versions = Versions::new(version.unwrap_or_else(|| config.core.version.clone()))?;
-        let names = Names::new(config, &versions, &variants, &dropped)?;
+        let retirements = retirement::read_records(config, &variants)?;
+        retirement::add_notices(&mut variants, &retirements);
+        let dropped = retirement::dropped_variants(&retirements);
+        let versions = Versions::new(identity.version.clone())?;
+        let names = Names::new(config, &identity, Choices { variants: &variants, dropped: &dropped }, naming)?;
+        let jdk = resolve::jdk(&config.catalog, host)?;
         let has_jars = variants.iter().any(|variant| names.holds(Format::Jar, variant));
-        let jdk = has_jars.then(|| resolve::tool(&config.catalog, "jdk", host));
-        Ok(Self { host, variants, versions, names, jdk, retirements, dropped })
+        Ok(Self {
+            name: identity.name,
+            versions,
+            host,
+            settings,
+            variants,
+            names,
+            jdk: has_jars.then_some(jdk),
+            retirements,
+            dropped,
+            known_values: KnownValues::new(Arc::clone(&config.catalog)),
+        })
     }
 
-    /// The variants that `--variant` and `--platform` mean.
+    /// The current and the dropped variants, against which patterns are checked.
+    pub fn choices(&self) -> Choices<'_> {
+        Choices { variants: &self.variants, dropped: &self.dropped }
+    }
+
+    /// The variants that `--variant` and `--platform` select. It is an error if that is none.
     pub fn select(&self, patterns: &[String], platforms: Platforms) -> Result<Vec<&Variant>, ConfigError> {
-        let here = |variant: &&Variant| match platforms {
-            Platforms::One(platform) => variant.platform == platform,
-            Platforms::All => true,
-        };
-        let globs = patterns.iter().map(|typed| variant::glob(typed)).collect::<Result<Vec<_>, _>>()?;
-        for (typed, glob) in patterns.iter().zip(&globs) {
-            let matching: Vec<&Variant> = self.variants.iter().filter(|variant| variant.matches(glob)).collect();
-            if matching.is_empty() {
-                if let Some(gone) = self.dropped.iter().find(|it| variant::name_matches(&it.name, glob)) {
-                    return Err(ConfigError::new(format!("{} {}", gone.name, gone.reason()))
-                        .help("build it from that release's sources"));
-                }
-                let names = text::unique(self.variants.iter().map(|variant| &variant.name));
-                return Err(ConfigError::new(format!("no variant matches `{typed}`")).suggest(typed, names));
-            }
-            if !matching.iter().any(here) {
-                return Err(elsewhere(&format!("`{typed}` is not built"), &matching));
-            }
-        }
-        let wanted = |variant: &&Variant| globs.is_empty() || globs.iter().any(|glob| variant.matches(glob));
-        let chosen: Vec<&Variant> = self.variants.iter().filter(here).filter(wanted).collect();
-        if chosen.is_empty() {
-            return Err(elsewhere("the matrix has no variant", &self.variants.iter().collect::<Vec<_>>()));
-        }
-        Ok(chosen)
+        self.choices().select(patterns, platforms)
     }
 
-    /// How a variant's package is asked for.
-    pub fn coordinates(&self, format: Format, variant: &Variant) -> String {
-        let own = self.names.variant_name(format, variant);
-        match format {
-            Format::Archive => format!("{own}.tar.gz"),
-            Format::Jar => format!("{}:{own}", self.names.maven_coordinates(&self.versions.maven)),
-            Format::Wheel => format!("{own}=={}", self.versions.python),
-            Format::Image => format!("{}:{own}", self.names.name(format)),
-        }
+    /// The variant with this name on this platform.
+    pub fn variant(&self, name: &VariantName, platform: Platform) -> Option<&Variant> {
+        self.variants.iter().find(|variant| variant.name == *name && variant.platform == platform)
     }
-
-    pub fn variant(&self, name: &str, platform: Platform) -> Option<&Variant> {
-        self.variants.iter().find(|variant| variant.name == name && variant.platform == platform)
-    }
-}
-
-fn elsewhere(what: &str, variants: &[&Variant]) -> ConfigError {
-    let platforms = text::join(text::unique(variants.iter().map(|variant| variant.platform)), " or ");
-    ConfigError::new(format!("{what} for this platform"))
-        .help(format!("pass --platform {platforms}, or list it in `platform`"))
 }

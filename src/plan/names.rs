@@ -1,251 +1,332 @@
 //! What each package of the release is called, and which variants each format holds.
+//!
+//! The patterns and placeholders are the same for all formats. Each format adds its own [`NamingRules`].
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::retirement::Dropped;
-use super::variant::{self, Variant};
-use super::version::Versions;
+use super::Identity;
+use super::core::located;
+use super::platform::Platform;
+use super::selection::{ByVariant, Choices, Located};
+use super::variant::Variant;
 use crate::config::Config;
-use crate::config::matrix::{Base, Format, FormatKeys, Runtime, Text};
+use crate::config::formats::{BaseImages, SharedKeys};
+use crate::config::spanned::Spanned;
+use crate::model::format::{Format, RuntimeMode};
+use crate::model::variant_name::VariantGlob;
 use crate::sys::error::ConfigError;
+use crate::sys::text;
 
-/// The Maven group of a project that has named none. Only `local` accepts it.
+/// The Maven group of a project that has named none. Only the destination `local` accepts it.
 pub const NO_GROUP: &str = "local";
 
+/// The keywords of Python and Java, which cannot be the name of a package.
+const KEYWORDS: &str = "abstract and as assert async await boolean break byte case catch char class const continue def \
+    default del do double elif else enum except extends false final finally float for from global goto if implements \
+    import in instanceof int interface is lambda long native new nonlocal not null or package pass private protected \
+    public raise return short static strictfp super switch synchronized this throw throws transient true try void \
+    volatile while with yield";
+
+/// How one package format names its packages.
+#[derive(Clone, Copy, Debug)]
+pub struct NamingRules {
+    /// The pattern of the name that all its packages share, unless its table has a `name`.
+    pub default_name: &'static str,
+    /// The pattern of each variant's own name, unless its table has a `variant-name`.
+    pub default_variant_name: &'static str,
+    pub default_runtime: RuntimeMode,
+    /// What `{platform}` stands for.
+    pub platform_name: fn(Platform) -> &'static str,
+    /// Whether the shared name goes through [`normalize`].
+    pub normalizes_name: bool,
+    /// Whether each variant's own name goes through [`normalize`].
+    pub normalizes_variant_name: bool,
+    /// Whether a variant's packages for different platforms may have one name, as the format tells them apart itself.
+    pub is_shared_by_platforms: bool,
+    /// The most bytes that a variant's own name may have.
+    pub longest_variant_name: usize,
+}
+
+/// Gives the naming rules of each format.
+pub type Naming = fn(Format) -> NamingRules;
+
+/// The names of a release's packages, and the other settings of the format tables.
+#[derive(Debug)]
 pub struct Names {
-    core: String,
     version: String,
+    /// The names of all axes, each of which is a placeholder.
     axes: Vec<String>,
-    pub soname: String,
-    /// Starts the loaders' variables, such as `<PREFIX>_VARIANT`.
+    formats: BTreeMap<Format, FormatNames>,
+    base_images: ByVariant<String>,
+    /// What the loaders' environment variables start with, as in `<PREFIX>_VARIANT`.
     pub env_prefix: String,
+    /// The Maven group, or [`NO_GROUP`].
     pub group: String,
+    /// The Java loader's package.
     pub java_package: String,
-    formats: BTreeMap<Format, FormatPlan>,
-    bases: Vec<(glob::Pattern, String)>,
+    /// Whether a variant's wheel requires the vendor's wheels, rather than offering them as the extra `sdk`.
+    pub wheel_requires_sdk: bool,
 }
 
-struct FormatPlan {
-    variants: Option<Vec<glob::Pattern>>,
+/// The settings that every format has.
+#[derive(Debug)]
+struct FormatNames {
+    rules: NamingRules,
+    is_enabled: bool,
+    /// The patterns of the variants that it holds. `None` means all.
+    variants: Option<Vec<VariantGlob>>,
     name: String,
-    variant_name: String,
-    runtime: Runtime,
+    variant_name_pattern: String,
+    runtime: RuntimeMode,
 }
 
-/// The one normaliser, which is Python's: lower case, and one `-` for each run of `-`, `_` and `.`.
-pub fn normalise(name: &str) -> String {
-    crate::sys::text::join(name.to_lowercase().split(['-', '_', '.']).filter(|word| !word.is_empty()), "-")
+/// Normalises a name as Python does: lower case, with one `-` for each run of `-`, `_` and `.`.
+pub fn normalize(name: &str) -> String {
+    text::join(name.to_lowercase().split(['-', '_', '.']).filter(|word| !word.is_empty()), "-")
 }
 
-/// A name as Python and Java can spell a package.
+/// Turns a name into one that both Python and Java accept for a package.
 pub fn identifier(name: &str) -> String {
-    const RESERVED: &str = "abstract and as assert async await boolean break byte case catch char class const continue def \
-        default del do double elif else enum except extends false final finally float for from global goto if implements \
-        import in instanceof int interface is lambda long native new nonlocal not null or package pass private protected \
-        public raise return short static strictfp super switch synchronized this throw throws transient true try void \
-        volatile while with yield";
-    let name = normalise(name).replace('-', "_");
-    let unfit = name.starts_with(|c: char| c.is_ascii_digit()) || RESERVED.split(' ').any(|word| word == name);
-    if unfit { format!("_{name}") } else { name }
-}
-
-/// Compiles the globs of a `variants` key. One that matches nothing, and never did, is a mistake.
-pub fn filter(
-    patterns: &[Text],
-    config: &Config,
-    variants: &[Variant],
-    dropped: &[Dropped],
-) -> Result<Vec<glob::Pattern>, ConfigError> {
-    patterns
-        .iter()
-        .map(|typed| known_glob(typed.get_ref(), variants, dropped).map_err(|error| error.at(&config.at(typed))))
-        .collect()
-}
-
-pub fn known_glob(typed: &str, variants: &[Variant], dropped: &[Dropped]) -> Result<glob::Pattern, ConfigError> {
-    let glob = variant::glob(typed)?;
-    if variants.iter().any(|variant| variant.matches(&glob))
-        || dropped.iter().any(|it| variant::name_matches(&it.name, &glob))
-    {
-        return Ok(glob);
+    let name = normalize(name).replace('-', "_");
+    if name.starts_with(|c: char| c.is_ascii_digit()) || KEYWORDS.split(' ').any(|keyword| keyword == name) {
+        return format!("_{name}");
     }
-    Err(ConfigError::new(format!("no variant matches `{typed}`"))
-        .suggest(typed, variants.iter().map(|variant| &variant.name)))
+    name
 }
 
 impl Names {
     pub(super) fn new(
         config: &Config,
-        versions: &Versions,
-        variants: &[Variant],
-        dropped: &[Dropped],
+        identity: &Identity,
+        choices: Choices<'_>,
+        naming: Naming,
     ) -> Result<Self, ConfigError> {
-        let (file, core) = (&config.file, &config.core);
-        let dotted = |given: &Option<Text>, what: &str, allowed: &str| match given {
-            Some(text) if !text.get_ref().split('.').all(|word| is_plain(word, allowed)) => {
-                Err(ConfigError::new(format!("`{}` is no {what}", text.get_ref()))
-                    .at(&config.at(text))
-                    .help("write it as org.example"))
-            }
-            _ => Ok(given.as_ref().map(|text| text.get_ref().clone())),
+        let file = &config.file;
+        let group = match &file.maven.group {
+            Some(group) => dotted_name(config, group, "Maven group", "_-")?,
+            None => NO_GROUP.to_owned(),
         };
-        let group = dotted(&file.maven.group, "Maven group", "_-")?.unwrap_or(NO_GROUP.to_owned());
-        let package =
-            dotted(&file.maven.package, "Java package", "_")?.unwrap_or(format!("{group}.{}", identifier(&core.name)));
-        let mut names = Self {
-            core: core.name.clone(),
-            version: versions.semver.to_string(),
-            axes: config.catalog.axes.keys().cloned().collect(),
-            soname: format!("lib{}.so.{}", core.lib_name, versions.abi()),
-            env_prefix: identifier(&core.name).to_uppercase(),
-            java_package: crate::sys::text::join(package.split('.').map(identifier), "."),
-            group,
-            formats: BTreeMap::new(),
-            bases: Vec::new(),
+        let package = match &file.maven.package {
+            Some(package) => dotted_name(config, package, "Java package", "_")?,
+            None => format!("{group}.{}", identifier(&identity.name)),
         };
-        let tables = [
-            (
-                Format::Archive,
-                file.archive.keys(),
-                "{name}",
-                "{name}-{version}-{platform}-{variant}",
-                Runtime::External,
-            ),
-            (Format::Jar, file.maven.keys(), "{name}-native", "{platform}-{variant}", Runtime::External),
-            (Format::Wheel, file.wheel.keys(), "{name}-native", "{name}-{variant}", Runtime::External),
-            (Format::Image, file.image.keys(), "{name}-runtime", "{version}-{variant}", Runtime::Bundled),
-        ];
-        for (format, keys, name, variant_name, runtime) in
-            tables.into_iter().filter(|table| table.1.enabled != Some(false))
-        {
-            let given =
-                |text: Option<&Text>, default: &str| text.map_or(default.to_owned(), |text| text.get_ref().clone());
-            let plan = FormatPlan {
-                variants: keys.variants.map(|patterns| filter(patterns, config, variants, dropped)).transpose()?,
-                name: tidy(format, &given(keys.name, name).replace("{name}", &core.name)),
-                variant_name: given(keys.variant_name, variant_name),
-                runtime: keys.runtime.unwrap_or(runtime),
-            };
-            names.formats.insert(format, plan);
-            names.check(format, &keys, config, variants)?;
-        }
-        names.bases = match &file.image.base {
+        let base_images: Vec<(&str, String)> = match &file.image.base {
             None => Vec::new(),
-            Some(Base::All(base)) => vec![(variant::glob("*")?, base.clone())],
-            Some(Base::ByVariant(bases)) => bases
-                .iter()
-                .map(|(typed, base)| Ok((known_glob(typed, variants, dropped)?, base.clone())))
-                .collect::<Result<_, ConfigError>>()?,
+            Some(BaseImages::All(base)) => vec![("*", base.clone())],
+            Some(BaseImages::ByVariant(table)) => table.iter().map(|(glob, base)| (&**glob, base.clone())).collect(),
         };
+        let mut names = Self {
+            version: identity.version.to_string(),
+            axes: config.catalog.axes.keys().cloned().collect(),
+            formats: BTreeMap::new(),
+            base_images: ByVariant::new(base_images, choices)?,
+            env_prefix: identifier(&identity.name).to_uppercase(),
+            group,
+            java_package: text::join(package.split('.').map(identifier), "."),
+            wheel_requires_sdk: file.wheel.require_sdk,
+        };
+        for format in Format::all() {
+            let keys = file.shared_keys(format);
+            if keys.enabled == Some(false) {
+                names.formats.insert(format, FormatNames::disabled(naming(format), &identity.name));
+                continue;
+            }
+            names.formats.insert(format, FormatNames::new(config, &keys, naming(format), &identity.name, choices)?);
+            names.check_name(format).map_err(|error| at_key(error, config, keys.name))?;
+            names.check_variant_names(format, choices).map_err(|error| at_key(error, config, keys.variant_name))?;
+        }
         Ok(names)
     }
 
-    /// Refuses names that the format cannot hold, and two packages under one name.
-    fn check(
-        &self,
-        format: Format,
-        keys: &FormatKeys<'_>,
-        config: &Config,
-        variants: &[Variant],
-    ) -> Result<(), ConfigError> {
-        let error = |message: String, text: Option<&Text>| match text {
-            Some(text) => ConfigError::new(message).at(&config.at(text)),
-            None => ConfigError::new(message),
-        };
-        let unfit = |name: &str, text| {
-            error(format!("`{name}` cannot name a {format}"), text)
-                .help("use letters, digits, `.`, `_`, `-` and the placeholders {name}, {version}, {variant}, {platform} and {<axis>}")
-        };
-        if !is_plain(self.name(format), "._-") {
-            return Err(unfit(self.name(format), keys.name));
-        }
-        let mut taken = HashMap::new();
-        for variant in variants.iter().filter(|variant| self.holds(format, variant)) {
-            let name = self.variant_name(format, variant);
-            if !is_plain(&name, "._-") || (format == Format::Image && name.len() > 100) {
-                return Err(unfit(&name, keys.variant_name));
+    fn check_name(&self, format: Format) -> Result<(), ConfigError> {
+        let name = self.name(format);
+        if text::is_plain_name(name) { Ok(()) } else { Err(invalid_name(format, name)) }
+    }
+
+    /// Refuses a name that the format cannot have, and two packages with one name.
+    fn check_variant_names(&self, format: Format, choices: Choices<'_>) -> Result<(), ConfigError> {
+        let rules = self.formats[&format].rules;
+        let mut owners = HashMap::from([(self.name(format).to_owned(), "the loader".to_owned())]);
+        for variant in choices.variants {
+            if !self.holds(format, variant) {
+                continue;
             }
-            // A wheel's or image's name is shared by a variant's platforms. Other files need one each.
-            let owner =
-                if matches!(format, Format::Wheel | Format::Image) { variant.name.clone() } else { variant.id() };
-            let other = if name == self.name(format) {
-                Some("the loader".to_owned())
-            } else {
-                taken.insert(name.clone(), owner.clone())
-            };
-            if let Some(other) = other.filter(|other| *other != owner) {
-                return Err(error(
-                    format!("{other} and {owner} would both be the {format} `{name}`"),
-                    keys.variant_name,
-                )
-                .help("put {variant} in `variant-name`, and for jars and archives {platform} too"));
+            let name = self.variant_name(format, variant);
+            if !text::is_plain_name(&name) || name.len() > rules.longest_variant_name {
+                return Err(invalid_name(format, &name));
+            }
+            let owner = if rules.is_shared_by_platforms { variant.name.to_string() } else { variant.id().to_string() };
+            if let Some(other) = owners.insert(name.clone(), owner.clone())
+                && other != owner
+            {
+                return Err(ConfigError::new(format!("{other} and {owner} would both be the {format} `{name}`"))
+                    .help("put {variant} in `variant-name`, and for jars and archives {platform} too"));
             }
         }
         Ok(())
     }
 
+    /// Whether `variant` gets a package of this format.
     pub fn holds(&self, format: Format, variant: &Variant) -> bool {
-        let globs = self.formats.get(&format).map(|plan| plan.variants.as_ref());
-        globs.is_some_and(|globs| globs.is_none_or(|globs| globs.iter().any(|glob| variant.matches(glob))))
+        let settings = &self.formats[&format];
+        match &settings.variants {
+            Some(globs) => globs.iter().any(|glob| variant.matches(glob)),
+            None => settings.is_enabled,
+        }
     }
 
+    /// Whether the packages of this format contain the SDK's run-time libraries.
     pub fn bundles(&self, format: Format) -> bool {
-        self.formats.get(&format).is_some_and(|plan| plan.runtime == Runtime::Bundled)
+        self.formats[&format].runtime == RuntimeMode::Bundled
     }
 
-    /// The loader wheel, the Maven artifact, the image's repository, or the start of the archives' names.
+    /// The name that a format's packages share: the loader's wheel, the Maven artifact, the image's repository, or the
+    /// start of the archives' names.
     pub fn name(&self, format: Format) -> &str {
-        self.formats.get(&format).map_or(&self.core, |plan| &plan.name)
+        &self.formats[&format].name
     }
 
-    /// The variant's wheel, classifier, image tag, or archive name without its ending.
+    /// A variant's own name in a format: its wheel, its classifier, its image tag, or its archive without `.tar.gz`.
     pub fn variant_name(&self, format: Format, variant: &Variant) -> String {
-        self.variant_name_at(format, variant, &self.version)
+        self.variant_name_with_version(format, variant, &self.version)
     }
 
-    /// As `variant_name`, with another text in the place of the version.
-    pub fn variant_name_at(&self, format: Format, variant: &Variant, version: &str) -> String {
-        let pattern = self.formats.get(&format).map_or("{platform}-{variant}", |plan| &plan.variant_name);
-        let platform = variant.platform.names();
+    /// Works like [`Self::variant_name`], with another text for `{version}`, such as `latest`.
+    pub fn variant_name_with_version(&self, format: Format, variant: &Variant, version: &str) -> String {
+        let settings = &self.formats[&format];
         let mut name = String::new();
-        for (index, piece) in pattern.split(['{', '}']).enumerate() {
+        // Splitting at both braces gives literal text and placeholders in turn.
+        for (index, piece) in settings.variant_name_pattern.split(['{', '}']).enumerate() {
             name += match piece {
                 _ if index % 2 == 0 => piece,
-                "name" => self.name(format),
+                "name" => &settings.name,
                 "version" => version,
                 "variant" => &variant.name,
-                "platform" if format == Format::Jar => platform.maven,
-                "platform" => platform.name,
-                axis if self.axes.iter().any(|known| known == axis) => {
-                    variant.labels.get(axis).map_or("", String::as_str)
-                }
-                _ => return pattern.to_owned(),
+                "platform" => (settings.rules.platform_name)(variant.platform),
+                axis if self.axes.iter().any(|known| known == axis) => variant.labels.get(axis).map_or("", |it| it),
+                // The braces of an unknown placeholder make the name invalid, so the user is shown the pattern.
+                _ => return settings.variant_name_pattern.clone(),
             };
         }
-        let name = crate::sys::text::join(name.split('-').filter(|word| !word.is_empty()), "-");
-        if format == Format::Wheel { normalise(&name) } else { name }
+        // An empty label leaves a hyphen too many.
+        let name = text::join(name.split('-').filter(|word| !word.is_empty()), "-");
+        if settings.rules.normalizes_variant_name { normalize(&name) } else { name }
     }
 
-    /// Of the Java loader. A variant adds its classifier.
-    pub fn maven_coordinates(&self, version: &str) -> String {
-        format!("{}:{}:{version}", self.group, self.name(Format::Jar))
-    }
-
-    pub fn python_module(&self) -> String {
-        identifier(self.name(Format::Wheel))
-    }
-
-    /// The variant's base image: that of the longest glob that matches it.
-    pub fn base(&self, variant: &Variant) -> Option<&str> {
-        variant::most_exact(&self.bases, variant).filter(|_| self.holds(Format::Image, variant)).map(String::as_str)
+    /// The base image of a variant that gets an image, if the matrix names one.
+    pub fn base_image(&self, variant: &Variant) -> Option<&str> {
+        if !self.holds(Format::Image, variant) {
+            return None;
+        }
+        self.base_images.get(variant).map(String::as_str)
     }
 }
 
-fn tidy(format: Format, name: &str) -> String {
-    if matches!(format, Format::Wheel | Format::Image) { normalise(name) } else { name.to_owned() }
+impl FormatNames {
+    fn new(
+        config: &Config,
+        keys: &SharedKeys<'_>,
+        rules: NamingRules,
+        core_name: &str,
+        choices: Choices<'_>,
+    ) -> Result<Self, ConfigError> {
+        let variants = match keys.variants {
+            Some(patterns) => {
+                let patterns: Vec<Located> = patterns.iter().map(|typed| located(config, typed)).collect();
+                Some(choices.filter(&patterns)?)
+            }
+            None => None,
+        };
+        let name = keys.name.map_or(rules.default_name, |typed| &typed.value).replace("{name}", core_name);
+        Ok(Self {
+            rules,
+            is_enabled: true,
+            variants,
+            name: if rules.normalizes_name { normalize(&name) } else { name },
+            variant_name_pattern: keys.variant_name.map_or(rules.default_variant_name, |typed| &typed.value).to_owned(),
+            runtime: keys.runtime.unwrap_or(rules.default_runtime),
+        })
+    }
+
+    /// A format that holds no variant. It still has names, because `list` shows classifiers and SBOMs are named like
+    /// archives.
+    fn disabled(rules: NamingRules, core_name: &str) -> Self {
+        Self {
+            rules,
+            is_enabled: false,
+            variants: None,
+            name: core_name.to_owned(),
+            variant_name_pattern: "{platform}-{variant}".to_owned(),
+            runtime: RuntimeMode::External,
+        }
+    }
 }
 
-fn is_plain(name: &str, allowed: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || allowed.contains(c))
+/// Points an error at a key of a format's table, unless the key was left out.
+fn at_key(error: ConfigError, config: &Config, key: Option<&Spanned<String>>) -> ConfigError {
+    match key {
+        Some(key) => error.at(&config.at(key)),
+        None => error,
+    }
+}
+
+fn invalid_name(format: Format, name: &str) -> ConfigError {
+    ConfigError::new(format!("`{name}` is not a valid {format} name")).help(
+        "use letters, digits, `.`, `_`, `-` and the placeholders {name}, {version}, {variant}, {platform} and {<axis>}",
+    )
+}
+
+/// Checks a name such as `org.example`, whose words may have `punctuation` besides letters and digits.
+fn dotted_name(config: &Config, typed: &Spanned<String>, what: &str, punctuation: &str) -> Result<String, ConfigError> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+    if typed.value.split('.').all(|word| text::is_plain_name(word) && word.chars().all(is_allowed)) {
+        return Ok(typed.value.clone());
+    }
+    let error = ConfigError::new(format!("`{}` is not a valid {what}", typed.value));
+    Err(error.at(&config.at(typed)).help("write it as org.example"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::test_util::{plan, plan_error, variant};
+
+    const MATRIX: &str = "[matrix]\nbackend = ['cpu', 'gpu']\ncuda = 10.1\n";
+
+    #[test]
+    fn identifiers_avoid_keywords_and_leading_digits() {
+        assert_eq!(["My.Lib-2", "native", "3d"].map(identifier), ["my_lib_2", "_native", "_3d"]);
+    }
+
+    #[test]
+    fn an_axis_placeholder_that_a_variant_lacks_leaves_no_gap() {
+        let plan =
+            plan(&format!("{MATRIX}[archive]\nname = '{{name}}'\nvariant-name = '{{name}}-{{cuda}}-v{{version}}'"));
+        let name = |variant_name| plan.names.variant_name(Format::Archive, variant(&plan, variant_name));
+        assert_eq!(name("gpu-cu101"), "demo-cu101-v1.5.0");
+        assert_eq!(name("cpu"), "demo-v1.5.0");
+    }
+
+    #[test]
+    fn a_format_holds_the_variants_of_its_globs_unless_it_is_disabled() {
+        let plan = plan(&format!("{MATRIX}[wheel]\nvariants = ['gpu-*']\n[image]\nenabled = false\nvariants = ['*']"));
+        let formats = |name| Format::all().filter(|it| plan.names.holds(*it, variant(&plan, name))).collect::<Vec<_>>();
+        assert_eq!(formats("cpu"), [Format::Archive, Format::Jar]);
+        assert_eq!(formats("gpu-cu101"), [Format::Archive, Format::Jar, Format::Wheel]);
+    }
+
+    #[test]
+    fn names_that_collide_or_are_invalid_are_refused() {
+        let cases = [
+            ("[archive]\nvariant-name = 'same'", "would both be the archive `same`"),
+            ("[archive]\nvariant-name = '{name}'", "the loader and linux-x86_64-cpu"),
+            ("[archive]\nvariant-name = '{varient}'", "`{varient}` is not a valid archive name"),
+            ("[maven]\ngroup = 'org..example'", "not a valid Maven group"),
+            ("[maven]\npackage = 'org.my-lib'", "not a valid Java package"),
+        ];
+        for (table, expected) in cases {
+            let error = plan_error(&format!("{MATRIX}{table}"));
+            assert!(error.contains(expected), "{error}");
+        }
+    }
 }

@@ -1,27 +1,39 @@
-//! What `exclude`, `requires` and `when` match: a value, one of its aliases, or a range of versions.
+//! The patterns of `exclude`, `requires` and `when`: a value, one of its aliases, or a range of versions.
 
 use crate::config::catalog::{Axis, Catalog};
 use crate::config::definition::Conditions;
+use crate::config::spanned::Spanned;
 use crate::sys::error::{ConfigError, Location};
 use crate::sys::version::NumericVersion;
 
+/// A pattern that matches some values of an axis.
+#[derive(Clone, Debug)]
 pub enum Pattern<'a> {
+    /// One known value.
     Value(&'a str),
-    /// A version with no operator, which means its more exact forms too.
+    /// A version without an operator, which also matches its more exact forms: `11` matches 11.8.
     Prefix(NumericVersion),
+    /// A semver range such as `>=12`.
     Range(semver::VersionReq),
 }
 
 impl<'a> Pattern<'a> {
+    /// Parses `text` as a value of `axis` if it is one, and otherwise as a version or a range.
     pub fn parse(text: &str, axis: Option<&'a Axis>) -> Option<Self> {
-        let value = axis.and_then(|axis| axis.find(text)).map(Self::Value);
-        value.or_else(|| text.parse().ok().map(Self::Prefix)).or_else(|| text.parse().ok().map(Self::Range))
+        if let Some(value) = axis.and_then(|axis| axis.find(text)) {
+            return Some(Self::Value(value));
+        }
+        if let Ok(version) = text.parse() {
+            return Some(Self::Prefix(version));
+        }
+        text.parse().ok().map(Self::Range)
     }
 
     pub fn matches(&self, value: &str) -> bool {
         match self {
             Self::Value(wanted) => *wanted == value,
             Self::Prefix(prefix) => value.parse::<NumericVersion>().is_ok_and(|version| version.refines(prefix)),
+            // `*` also matches values that are words.
             Self::Range(range) if *range == semver::VersionReq::STAR => true,
             Self::Range(range) => {
                 value.parse::<NumericVersion>().is_ok_and(|version| range.matches(&version.to_semver()))
@@ -31,12 +43,13 @@ impl<'a> Pattern<'a> {
 }
 
 /// One axis of a condition, with its patterns worked out to the known values that they match.
+#[derive(Debug)]
 pub struct Allowed<'a> {
     pub axis: &'a str,
     pub values: Vec<&'a str>,
 }
 
-/// `origin` is anywhere in the file that holds `conditions`.
+/// Works out each axis of `conditions`. `origin` is any place in the file that holds them.
 pub fn allowed<'a>(
     conditions: &'a Conditions,
     catalog: &'a Catalog,
@@ -44,19 +57,33 @@ pub fn allowed<'a>(
 ) -> Result<Vec<Allowed<'a>>, ConfigError> {
     let mut all = Vec::new();
     for (name, patterns) in conditions {
-        let axis = catalog.axis(name.get_ref(), &origin.source.at(name.span()))?;
+        let axis = catalog.axis(&name.value, &origin.source.at(name.span.clone()))?;
         let mut values = Vec::new();
-        for text in patterns {
-            let pattern = Pattern::parse(text.get_ref(), Some(axis));
-            let matched =
-                axis.values().into_iter().filter(|value| pattern.as_ref().is_some_and(|it| it.matches(value)));
-            let before = values.len();
-            values.extend(matched);
-            if values.len() == before && !matches!(pattern, Some(Pattern::Range(_))) {
-                axis.value(name.get_ref(), text.get_ref(), &origin.source.at(text.span()))?;
-            }
+        for pattern in &patterns.0 {
+            values.extend(matching_values(axis, &name.value, pattern, origin)?);
         }
-        all.push(Allowed { axis: name.get_ref(), values });
+        all.push(Allowed { axis: &name.value, values });
     }
     Ok(all)
+}
+
+/// The values of `axis` that a pattern matches. `origin` is any place in the file that holds the pattern.
+///
+/// Matching none is an error, except for a range on an axis of versions, which a later version may fall into.
+pub fn matching_values<'a>(
+    axis: &'a Axis,
+    axis_name: &str,
+    typed: &Spanned<String>,
+    origin: &Location,
+) -> Result<Vec<&'a str>, ConfigError> {
+    let pattern = Pattern::parse(&typed.value, Some(axis));
+    let mut values = axis.values();
+    let has_versions = values.iter().any(|value| value.parse::<NumericVersion>().is_ok());
+    values.retain(|value| pattern.as_ref().is_some_and(|pattern| pattern.matches(value)));
+    let may_match_later = has_versions && matches!(pattern, Some(Pattern::Range(_)));
+    if values.is_empty() && !may_match_later {
+        // The text is not a value, so this fails, with a suggestion.
+        axis.value(axis_name, &typed.value, &origin.source.at(typed.span.clone()))?;
+    }
+    Ok(values)
 }

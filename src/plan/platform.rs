@@ -4,59 +4,74 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+use crate::sys::text::{self, serde_as_text};
+
+/// An operating system and a processor that libraries are built for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, VariantArray)]
 #[serde(try_from = "String", into = "String")]
 pub enum Platform {
     LinuxX86_64,
     LinuxAarch64,
 }
 
-pub struct Spellings {
+/// What a platform is called in each of the tools and formats that we deal with.
+#[derive(Debug)]
+pub struct PlatformNames {
+    /// Our own name for it, as in `--platform`.
     pub name: &'static str,
-    /// As the kernel, wheels and Julia name the processor.
+    /// The processor, as the kernel, wheels and Julia name it.
     pub arch: &'static str,
+    /// Rust's target triple.
     pub triple: &'static str,
+    /// The subdirectory of a conda channel.
     pub conda: &'static str,
+    /// The classifier that os-maven-plugin gives it.
     pub maven: &'static str,
+    /// The architecture of an OCI image.
     pub oci: &'static str,
+    /// The `e_machine` of an ELF file.
     pub elf_machine: u16,
-    /// Where programs look for glibc's dynamic loader.
+    /// Where programs look for glibc's dynamic loader, relative to the root.
     pub loader: &'static str,
 }
 
-const TABLE: [Spellings; 2] = [
-    Spellings {
-        name: "linux-x86_64",
-        arch: "x86_64",
-        triple: "x86_64-unknown-linux-gnu",
-        conda: "linux-64",
-        maven: "linux-x86_64",
-        oci: "amd64",
-        elf_machine: 62,
-        loader: "lib64/ld-linux-x86-64.so.2",
-    },
-    Spellings {
-        name: "linux-aarch64",
-        arch: "aarch64",
-        triple: "aarch64-unknown-linux-gnu",
-        conda: "linux-aarch64",
-        maven: "linux-aarch_64",
-        oci: "arm64",
-        elf_machine: 183,
-        loader: "lib/ld-linux-aarch64.so.1",
-    },
-];
-
+/// Platforms that are not supported yet, and that a project may therefore not define as its own.
 const RESERVED: [&str; 4] = ["linux-armv7", "android-aarch64", "macos-aarch64", "windows-x86_64"];
 
 impl Platform {
-    pub const ALL: [Self; 2] = [Self::LinuxX86_64, Self::LinuxAarch64];
-
-    pub fn names(self) -> &'static Spellings {
-        &TABLE[self as usize]
+    /// Every supported platform.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied()
     }
 
+    pub fn names(self) -> &'static PlatformNames {
+        match self {
+            Self::LinuxX86_64 => &PlatformNames {
+                name: "linux-x86_64",
+                arch: "x86_64",
+                triple: "x86_64-unknown-linux-gnu",
+                conda: "linux-64",
+                maven: "linux-x86_64",
+                oci: "amd64",
+                elf_machine: 62,
+                loader: "lib64/ld-linux-x86-64.so.2",
+            },
+            Self::LinuxAarch64 => &PlatformNames {
+                name: "linux-aarch64",
+                arch: "aarch64",
+                triple: "aarch64-unknown-linux-gnu",
+                conda: "linux-aarch64",
+                maven: "linux-aarch_64",
+                oci: "arm64",
+                elf_machine: 183,
+                loader: "lib/ld-linux-aarch64.so.1",
+            },
+        }
+    }
+
+    /// Whether `name` is that of a platform that is not supported yet.
     pub fn is_reserved(name: &str) -> bool {
         RESERVED.contains(&name)
     }
@@ -65,12 +80,17 @@ impl Platform {
 impl FromStr for Platform {
     type Err = String;
 
+    /// Parses our own name for a platform, or Rust's, Maven's or Docker's.
     fn from_str(text: &str) -> Result<Self, String> {
-        let spells = |it: &Spellings| [it.name, it.triple, it.maven, &format!("linux-{}", it.oci)].contains(&text);
-        Self::ALL.into_iter().find(|platform| spells(platform.names())).ok_or_else(|| {
-            let state = if Self::is_reserved(text) { "is reserved, but not supported" } else { "is unknown" };
-            format!("the platform `{text}` {state}: use {}", crate::sys::text::join(Self::ALL, " or "))
-        })
+        for platform in Self::all() {
+            let names = platform.names();
+            if [names.name, names.triple, names.maven].contains(&text) || text.strip_prefix("linux-") == Some(names.oci)
+            {
+                return Ok(platform);
+            }
+        }
+        let state = if Self::is_reserved(text) { "is reserved, but not supported" } else { "is unknown" };
+        Err(format!("the platform `{text}` {state}: use {}", text::join(Self::all(), " or ")))
     }
 }
 
@@ -80,4 +100,4 @@ impl fmt::Display for Platform {
     }
 }
 
-crate::sys::text::serde_as_text!(Platform);
+serde_as_text!(Platform);

@@ -1,205 +1,295 @@
-//! Turns one combination of values into a variant: overlays, `extends`, `when` and components.
+//! Turns one combination of listed values into a variant: applies `when` tables and components, and names it.
 
-use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::merged::Merged;
+use super::axis_value::AxisValue;
+use super::check::{self, JDK, TOOLS};
+use super::listed::ListedValue;
+use super::merge::{Fact, GLIBC_FACT, HOST_FACT, LayeredValue, MergedValue};
 use super::needs::Needs;
-use super::pattern::{Allowed, allowed};
 use super::platform::Platform;
-use super::variant::{Part, Variant};
-use crate::config::catalog::{Axis, Catalog};
-use crate::config::definition::Definition;
-use crate::sys::error::{ConfigError, Location};
+use super::variant::{Variant, VariantSettings};
+use crate::config::catalog::Catalog;
+use crate::model::variant_name::VariantName;
+use crate::sys::error::ConfigError;
 use crate::sys::text;
+use crate::sys::version::NumericVersion;
 
-/// The folder of `variants/` that defines the tool's own helpers, and is no axis.
-pub const TOOLS: &str = "tool";
-/// What `when` can ask about besides the axes: the platform that builds, and the variant's glibc floor.
-const FACTS: [&str; 2] = ["host", "glibc"];
-
-pub fn title(axis: &str, value: &str) -> String {
-    match axis {
-        "cuda" => format!("CUDA {value}"),
-        "cudnn" => format!("cuDNN {value}"),
-        _ => format!("{axis} {value}"),
-    }
+/// The JDK that compiles the Java loader on this host.
+pub fn jdk(catalog: &Catalog, host: Platform) -> Result<Arc<AxisValue>, ConfigError> {
+    let tools = catalog.axes.get(TOOLS).ok_or_else(|| ConfigError::new("this binary defines no tools"))?;
+    check::tools(catalog, tools)?;
+    let facts = [Fact { name: HOST_FACT, value: host.names().name }];
+    Ok(Arc::clone(&LayeredValue::new(TOOLS, tools, JDK, catalog).merge(&facts).value))
 }
 
-/// A value that `[matrix]` lists, with what can be known of it before it is combined.
-pub struct Listed<'a> {
-    pub axis: &'a str,
-    pub value: &'a str,
-    pub at: Location,
-    /// The values that it extends, then itself.
-    pub bases: Vec<&'a str>,
-    pub uses: Vec<&'a str>,
-    pub requires: Vec<Allowed<'a>>,
-    label: String,
-    /// One for each base.
-    merged: Vec<Merged<'a>>,
-    definitions: &'a Axis,
+/// Resolves a combination, whose first value is the platform.
+pub fn variant(combination: &[&ListedValue<'_>], host: Platform, catalog: &Catalog) -> Result<Variant, ConfigError> {
+    let listed_platform = combination[0];
+    let platform =
+        listed_platform.value.parse().map_err(|message| ConfigError::new(message).at(&listed_platform.at))?;
+    let merged = merge_until_glibc_settles(combination, host, catalog);
+    let labels = labels(combination, &merged.values, catalog);
+    let name: VariantName = join_labels(&labels).parse().map_err(|message| {
+        let error = ConfigError::new(message).at(&combination[combination.len() - 1].at);
+        error.help("give its values a `label` of letters, digits, `.`, `_` and `-`")
+    })?;
+    merged.check_components(&name)?;
+    Ok(Variant {
+        name,
+        platform,
+        axes: combination[1..].iter().map(|listed| (listed.axis.to_owned(), listed.value.to_owned())).collect(),
+        labels: labels.iter().map(|label| (label.axis.to_owned(), label.text.to_owned())).collect(),
+        values: merged.values.iter().map(|merged| Arc::clone(&merged.value)).collect(),
+        settings: VariantSettings::new(&merged.values),
+        needs: Needs::new(platform, &merged.values),
+        notice: None,
+    })
 }
 
-impl<'a> Listed<'a> {
-    pub fn new(catalog: &'a Catalog, axis: &'a str, value: &'a str, at: Location) -> Result<Self, ConfigError> {
-        let definitions = catalog.axis(axis, &at)?;
-        let mut bases = Vec::new();
-        collect_bases(definitions, axis, &mut vec![value], &mut bases)?;
-        let (mut uses, mut requires, mut merged) = (Vec::new(), Vec::new(), Vec::new());
-        for base in &bases {
-            uses.extend(definitions.last(base, |it| &it.uses).into_iter().flatten().map(String::as_str));
-            let mut own = BTreeMap::new();
-            for layer in definitions.layers(base) {
-                own.extend(
-                    allowed(&layer.definition.requires, catalog, &layer.origin)?.into_iter().map(|it| (it.axis, it)),
-                );
-                check_when(&layer.definition, catalog, &layer.origin)?;
-            }
-            // To go with some values of an axis is to be multiplied by it.
-            uses.extend(own.keys());
-            requires.extend(own.into_values());
-            merged.push(Merged::new(definitions, base, catalog));
+/// The values of one variant, each after those that it extends, with their components added.
+#[derive(Debug)]
+struct MergedValues {
+    values: Vec<Rc<MergedValue>>,
+    /// The components that were asked for, and that none of the values offers.
+    missing_components: Vec<String>,
+}
+
+/// Merges the values under the glibc floor that they themselves set.
+///
+/// The floor is the highest `glibc` of any value or component, and a `when.glibc` table may raise it further.
+/// So merging is repeated until the floor stays. That ends, because the floor only ever rises.
+fn merge_until_glibc_settles(combination: &[&ListedValue<'_>], host: Platform, catalog: &Catalog) -> MergedValues {
+    let mut floor: Option<NumericVersion> = None;
+    loop {
+        let mut facts = vec![Fact { name: HOST_FACT, value: host.names().name }];
+        for listed in combination {
+            facts.extend(listed.bases.iter().map(|base| Fact { name: listed.axis, value: base }));
         }
-        Ok(Self { axis, value, at, bases, uses, requires, label: definitions.label(value), merged, definitions })
+        let floor_text = floor.as_ref().map(NumericVersion::to_string);
+        facts.extend(floor_text.as_deref().map(|value| Fact { name: GLIBC_FACT, value }));
+
+        let merged = MergedValues::new(combination, &facts, catalog);
+        let highest = merged.values.iter().filter_map(|merged| merged.definition.glibc.as_ref()).max();
+        if highest <= floor.as_ref() {
+            return merged;
+        }
+        floor = highest.cloned();
+    }
+}
+
+impl MergedValues {
+    /// Merges each value for `facts`. Any value or component may ask for a component, and the first value that offers
+    /// one of that name then gets it.
+    fn new(combination: &[&ListedValue<'_>], facts: &[Fact<'_>], catalog: &Catalog) -> Self {
+        let definitions = combination.iter().flat_map(|listed| &listed.definitions);
+        let mut values: Vec<Rc<MergedValue>> = definitions.map(|layered| layered.merge(facts)).collect();
+        let mut handled = Vec::new();
+        let mut missing_components = Vec::new();
+        while let Some(name) = next_component(&values, &handled) {
+            if !add_component(&mut values, &name, facts, catalog) {
+                missing_components.push(name.clone());
+            }
+            handled.push(name);
+        }
+        Self { values, missing_components }
     }
 
-    pub fn key(&self) -> (&'a str, &'a str) {
-        (self.axis, self.value)
+    /// Refuses a component that no value offers, unless a toolkit is a full install, which is taken to have it.
+    fn check_components(&self, variant: &VariantName) -> Result<(), ConfigError> {
+        let Some(name) = self.missing_components.first() else { return Ok(()) };
+        if self.values.iter().any(|merged| merged.definition.path.is_some() || merged.definition.url.is_some()) {
+            return Ok(());
+        }
+        let offered = self.values.iter().flat_map(|merged| merged.definition.component.keys());
+        let offered = text::join(offered.map(|name| &name.value), ", ");
+        let offered = if offered.is_empty() { "none" } else { &offered };
+        Err(ConfigError::new(format!("the SDK of {variant} has no component `{name}` (it has: {offered})"))
+            .help("ask for it only on the values that have it, or give this toolkit the `path` of a full install"))
+    }
+}
+
+/// The first component that a value asks for, and that is not among the `handled` ones.
+fn next_component(values: &[Rc<MergedValue>], handled: &[String]) -> Option<String> {
+    let mut wanted = values.iter().flat_map(|merged| merged.definition.components.iter().flatten());
+    wanted.find(|name| !handled.contains(name)).cloned()
+}
+
+/// Adds the named component to the first value that offers it, and returns whether one does.
+fn add_component(values: &mut [Rc<MergedValue>], name: &str, facts: &[Fact<'_>], catalog: &Catalog) -> bool {
+    for merged in values {
+        if let Some((_, component)) = merged.definition.component.iter().find(|(offered, _)| offered.value == name) {
+            *merged = merged.with_component(component, facts, catalog);
+            return true;
+        }
+    }
+    false
+}
+
+/// What one axis adds to a variant's name. The text may be empty.
+#[derive(Debug)]
+struct Label<'a> {
+    axis: &'a str,
+    text: &'a str,
+}
+
+/// The label of each axis. A value that another names in its `defaults` gets an empty one.
+fn labels<'a>(combination: &[&'a ListedValue<'_>], values: &[Rc<MergedValue>], catalog: &Catalog) -> Vec<Label<'a>> {
+    let mut labels: Vec<Label<'_>> = combination.iter().map(|it| Label { axis: it.axis, text: &it.label }).collect();
+    for (axis, typed) in values.iter().flat_map(|merged| &merged.definition.defaults) {
+        let default = catalog.axes.get(&axis.value).and_then(|axis| axis.find(&typed.value));
+        for (label, listed) in labels.iter_mut().zip(combination) {
+            if listed.axis == axis.value && Some(listed.value) == default {
+                label.text = "";
+            }
+        }
+    }
+    labels
+}
+
+/// Joins the labels with hyphens. A label may place another axis's inside itself, as `gpu-{cuda}-mkl` does.
+fn join_labels(labels: &[Label<'_>]) -> String {
+    let placed: Vec<&str> = labels.iter().flat_map(|label| label.text.split('-')).filter_map(placeholder).collect();
+    let mut words = Vec::new();
+    for label in labels {
+        if placed.contains(&label.axis) {
+            continue;
+        }
+        for word in label.text.split('-') {
+            words.push(match placeholder(word) {
+                Some(axis) => labels.iter().find(|other| other.axis == axis).map_or("", |other| other.text),
+                None => word,
+            });
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    words.join("-")
+}
+
+/// The axis that a word such as `{cuda}` stands for.
+fn placeholder(word: &str) -> Option<&str> {
+    word.strip_prefix('{')?.strip_suffix('}')
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::test_util::{names, plan, plan_error, variant};
+    use crate::plan::variant::Variant;
+
+    fn first_sysroot_package(variant: &Variant) -> &str {
+        variant.values[0].sdk.packages.as_ref().unwrap()[0].text()
     }
 
-    pub fn title(&self) -> String {
-        title(self.axis, self.value)
+    #[test]
+    fn a_component_adds_its_needs_and_settings_to_the_variant() {
+        let plan = plan(
+            "[variants.backend.cpu]
+            components = ['fast']
+            cpu-features = ['sse4.2']
+            rustflags = ['-Cone']
+            [variants.backend.cpu.component.fast]
+            cpu-features = ['avx2']
+            glibc = '2.28'
+            rustflags = ['-Ctwo']
+            host-libs = ['libfast.so.1']
+            runtime-env = { FAST = 'on' }
+            priority = 2
+            [variants.backend.cpu.component.unwanted]
+            glibc = '2.34'",
+        );
+        let cpu = variant(&plan, "cpu");
+        assert_eq!(cpu.needs.cpu_features, ["sse4_2", "avx2"]);
+        assert_eq!(cpu.needs.glibc.to_string(), "2.28");
+        assert!(first_sysroot_package(cpu).starts_with("sysroot_linux-64 2.28"));
+        assert_eq!(cpu.values[1].rustflags, ["-Cone", "-Ctwo"]);
+        assert_eq!(cpu.settings.host_libs, ["libfast.so.1"]);
+        assert_eq!(cpu.settings.runtime_env["FAST"], "on");
+        assert_eq!(cpu.settings.priority, 2);
     }
 
-    fn parts(&self, facts: &[(&str, &str)]) -> Vec<Part> {
-        let part = |(base, merged): (&&str, &Merged<'_>)| Part {
-            axis: self.axis.to_owned(),
-            value: (*base).to_owned(),
-            definition: merged.given(facts),
+    #[test]
+    fn a_component_can_raise_the_driver_but_not_lower_it() {
+        let drivers = |driver: &str| {
+            let plan = plan(&format!(
+                "[matrix]\nbackend = 'gpu'\ncuda = 12.9\n[variants.cuda.12]\ncomponents = ['a']\ncomponent.a.driver = '{driver}'"
+            ));
+            let gpu = plan.variants[0].needs.gpu.as_ref().unwrap();
+            [gpu.native_driver.to_string(), gpu.ptx_driver.to_string()]
         };
-        self.bases.iter().zip(&self.merged).map(part).collect()
+        assert_eq!(drivers("400"), ["525.60.13", "575.51.03"]);
+        assert_eq!(drivers("550"), ["550", "575.51.03"]);
+        assert_eq!(drivers("600"), ["600", "600"]);
     }
-}
 
-/// `path` leads from the listed value to the one whose bases are wanted.
-fn collect_bases<'a>(
-    axis: &'a Axis,
-    name: &str,
-    path: &mut Vec<&'a str>,
-    bases: &mut Vec<&'a str>,
-) -> Result<(), ConfigError> {
-    let value = path[path.len() - 1];
-    if let Some(layer) = axis.layers(value).filter(|layer| layer.definition.extends.is_some()).last() {
-        for typed in layer.definition.extends.iter().flatten() {
-            let at = layer.origin.source.at(typed.span());
-            let base = axis.value(name, typed.get_ref(), &at)?;
-            if path.contains(&base) {
-                return Err(ConfigError::new(format!("`{base}` extends itself"))
-                    .at(&at)
-                    .help("remove one `extends` of the circle"));
-            }
-            if !bases.contains(&base) {
-                path.push(base);
-                collect_bases(axis, name, path, bases)?;
-                path.pop();
-            }
-        }
+    #[test]
+    fn a_component_may_ask_for_others_and_have_when_tables() {
+        let plan = plan(
+            "[variants.backend.cpu]
+            components = ['one']
+            component.one.components = ['two']
+            component.two.components = ['one']
+            component.two.when.host.linux-x86_64.features = ['here']
+            component.two.when.host.linux-aarch64.features = ['elsewhere']",
+        );
+        assert_eq!(plan.variants[0].values[1].features, ["here"]);
     }
-    bases.push(value);
-    Ok(())
-}
 
-fn check_when(definition: &Definition, catalog: &Catalog, origin: &Location) -> Result<(), ConfigError> {
-    for (name, cases) in definition.when.iter().filter(|(name, _)| !FACTS.contains(&name.get_ref().as_str())) {
-        allowed(&[(name.clone(), cases.keys().cloned().collect())].into(), catalog, origin)?;
+    #[test]
+    fn an_unknown_component_is_refused_unless_the_toolkit_is_installed() {
+        let asking = "[variants.backend.cpu]\ncomponents = ['nvcc']\n";
+        assert!(plan_error(asking).contains("has no component `nvcc` (it has: gcc, openmp)"));
+        plan(&format!("{asking}path = '/opt/sdk'"));
     }
-    Ok(())
-}
 
-pub fn tool(catalog: &Catalog, name: &str, host: Platform) -> Part {
-    let merged = catalog.axes.get(TOOLS).map(|axis| Merged::new(axis, name, catalog));
-    let definition = merged.map(|merged| merged.given(&[("host", host.names().name)])).unwrap_or_default();
-    Part { axis: TOOLS.to_owned(), value: name.to_owned(), definition }
-}
-
-/// `values` starts with the platform.
-pub fn variant(values: &[&Listed<'_>], host: Platform) -> Result<Variant, ConfigError> {
-    let platform = values[0].value.parse().map_err(|message: String| ConfigError::new(message).at(&values[0].at))?;
-    let mut facts: Vec<(&str, &str)> =
-        values.iter().flat_map(|it| it.bases.iter().map(|base| (it.axis, *base))).collect();
-    facts.push(("host", host.names().name));
-    let mut parts: Vec<Part> = values[1..].iter().flat_map(|listed| listed.parts(&facts)).collect();
-
-    // The sysroot follows the highest glibc floor of the platform and the SDKs.
-    let own_floor = values[0].definitions.last(values[0].value, |it| &it.glibc);
-    let floor = parts.iter().filter_map(|part| part.definition.glibc.as_ref()).chain(own_floor).max();
-    let floor = floor.map(ToString::to_string).unwrap_or_default();
-    facts.push(("glibc", &floor));
-    parts.splice(0..0, values[0].parts(&facts));
-
-    let labels = labels(values, &parts);
-    let name = name(&labels);
-    if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    {
-        let error = ConfigError::new(format!("`{name}` cannot name a variant")).at(&values[values.len() - 1].at);
-        return Err(error.help("give its values a `label` of letters, digits, `.`, `_` and `-`"));
+    #[test]
+    fn when_glibc_applies_to_any_value_and_may_raise_the_floor_further() {
+        let plan = plan(
+            "[matrix]
+            backend = ['cpu', 'new']
+            simd = 'any'
+            [variants.backend.new]
+            glibc = '2.25'
+            [variants.simd.any]
+            label = ''
+            when.glibc.'2.17'.features = ['old']
+            when.glibc.'>=2.25'.glibc = '2.28'
+            when.glibc.'>=2.28'.features = ['modern']",
+        );
+        assert_eq!(variant(&plan, "cpu").values[2].features, ["old"]);
+        let new = variant(&plan, "new");
+        assert_eq!(new.values[2].features, ["modern"]);
+        assert!(first_sysroot_package(new).starts_with("sysroot_linux-64 2.28"));
     }
-    add_components(&mut parts, &name)?;
-    let axes = values[1..].iter().map(|listed| (listed.axis.to_owned(), listed.value.to_owned())).collect();
-    let labels = labels.into_iter().map(|(axis, label)| (axis.to_owned(), label.to_owned())).collect();
-    Ok(Variant { needs: Needs::of(platform, &parts), name, platform, axes, labels, parts, notice: None })
-}
 
-/// Each axis's label. A value that another names as its default adds none.
-fn labels<'a>(values: &[&'a Listed<'_>], parts: &[Part]) -> Vec<(&'a str, &'a str)> {
-    let is_default = |it: &Listed<'_>| {
-        parts.iter().any(|part| part.definition.defaults.get(it.axis).is_some_and(|value| value == it.value))
-    };
-    values.iter().map(|listed| (listed.axis, if is_default(listed) { "" } else { listed.label.as_str() })).collect()
-}
-
-/// A label may give another axis's a place inside itself, as `gpu-{cuda}-mkl` does.
-fn name(labels: &[(&str, &str)]) -> String {
-    let words: Vec<&str> = labels.iter().flat_map(|(_, label)| label.split('-')).collect();
-    let placed: Vec<&str> = words.iter().filter_map(|word| word.strip_prefix('{')?.strip_suffix('}')).collect();
-    let label_of = |axis: &str| labels.iter().find(|(name, _)| *name == axis).map_or("", |(_, label)| label);
-    let own = labels.iter().filter(|(axis, _)| !placed.contains(axis)).flat_map(|(_, label)| label.split('-'));
-    let filled = own.map(|word| word.strip_prefix('{').and_then(|word| word.strip_suffix('}')).map_or(word, label_of));
-    text::join(filled.filter(|word| !word.is_empty()), "-")
-}
-
-/// Any value may ask for a component, and the value that defines it then brings it.
-fn add_components(parts: &mut [Part], variant: &str) -> Result<(), ConfigError> {
-    let wanted = text::unique(parts.iter().flat_map(|part| part.definition.components.iter().flatten()).cloned());
-    for name in &wanted {
-        let Some(part) = parts.iter_mut().find(|part| part.definition.component.contains_key(name)) else {
-            if parts.iter().any(|part| part.definition.path.is_some() || part.definition.url.is_some()) {
-                continue;
-            }
-            let known = text::join(parts.iter().flat_map(|part| part.definition.component.keys()), ", ");
-            let known = if known.is_empty() { "none".to_owned() } else { known };
-            return Err(ConfigError::new(format!("the SDK of {variant} has no component `{name}` (it has: {known})"))
-                .help(
-                    "ask for it only on the values that have it, or give this toolkit the `path` of a full install",
-                ));
-        };
-        let definition = Arc::make_mut(&mut part.definition);
-        let component = definition.component[name].clone();
-        fn add<T>(list: &mut Option<Vec<T>>, more: Option<Vec<T>>) {
-            list.get_or_insert_default().extend(more.into_iter().flatten());
-        }
-        if definition.path.is_none() && definition.url.is_none() {
-            add(&mut definition.packages, component.packages);
-        }
-        add(&mut definition.tools, component.tools);
-        add(&mut definition.runtime_libs, component.runtime_libs);
-        add(&mut definition.wheels, component.wheels);
-        add(&mut definition.wheel_dirs, component.wheel_dirs);
-        definition.env.extend(component.env);
-        (definition.cc, definition.cxx) =
-            (component.cc.or(definition.cc.take()), component.cxx.or(definition.cxx.take()));
+    #[test]
+    fn a_nested_when_needs_both_conditions() {
+        let plan = plan(
+            "[matrix]
+            backend = ['gpu', 'gpu-mkl']
+            cuda = [10.1, 12.9]
+            [variants.backend.gpu.when.cuda.'>=12'.when.backend.mkl]
+            cpu-features = ['avx2']",
+        );
+        let with_avx2 = plan.variants.iter().filter(|variant| !variant.needs.cpu_features.is_empty());
+        assert_eq!(names(with_avx2), ["gpu-cu129-mkl"]);
     }
-    Ok(())
+
+    #[test]
+    fn a_path_replaces_the_packages_and_the_inherited_tools_but_not_its_own() {
+        let installed = plan("[variants.tool.jdk]\npath = '/opt/jdk'").jdk.unwrap();
+        assert!(installed.sdk.tools.is_empty());
+        let plan = plan("[matrix]\nbackend = 'mkl'\n[variants.backend.mkl]\npath = '/opt/mkl'\ntools = ['cmake']");
+        let sdk = &plan.variants[0].values[1].sdk;
+        assert!(sdk.packages.is_none());
+        assert_eq!(sdk.tools[0].name(), "cmake");
+    }
+
+    #[test]
+    fn a_default_value_adds_no_label_under_any_spelling() {
+        let plan = plan(
+            "[matrix]\nbackend = 'mkl'\nlinkage = 'dynamic'\n[variants.backend.mkl]\ndefaults = { linkage = 'shared' }",
+        );
+        assert_eq!(names(&plan.variants), ["mkl"]);
+    }
 }

@@ -1,118 +1,167 @@
-//! What the records of `[support]` mean for variants. Packages go by these, and never by the clock.
+//! What the records of `[support]` mean for variants. Packages go by these records, and never by the clock.
+
+use std::cmp::Reverse;
 
 use jiff::civil::Date;
+use serde::Serialize;
 
+use super::axis_value::title;
 use super::needs::{GpuNeeds, Needs};
-use super::resolve::title;
 use super::variant::Variant;
 use crate::config::Config;
-use crate::config::support::{AXES, DroppedVariant, Record};
+use crate::config::spanned::Spanned;
+use crate::config::support::{Record, VariantRecord};
+use crate::model::variant_name::VariantName;
 use crate::sys::error::ConfigError;
-use crate::sys::version::NumericVersion;
 
-/// The record of one version.
+/// The axes to which the support policy applies.
+pub const SUPPORTED_AXES: [&str; 2] = ["cuda", "cudnn"];
+
+/// A toolkit version that is deprecated or dropped.
+#[derive(Debug)]
 pub struct Retirement {
     pub axis: &'static str,
     pub version: String,
-    pub record: Record,
+    /// The version as the header of its record spells it, which may be an alias.
+    pub written_as: String,
+    /// The day on which it was deprecated.
+    pub deprecated: Option<Date>,
+    /// The day on which it is, or was, to be dropped.
+    pub removal: Option<Date>,
+    /// The day on which it was dropped.
+    pub dropped: Option<Date>,
+    /// The last release that had it. A dropped version always has one.
+    pub last_release: Option<semver::Version>,
+    /// The GPU variants that were dropped with it.
+    pub variants: Vec<Dropped>,
 }
 
 /// A variant that only earlier releases have.
+#[derive(Clone, Debug)]
 pub struct Dropped {
-    pub name: String,
+    pub name: VariantName,
     pub needs: Needs,
     pub last_release: semver::Version,
 }
 
 impl Retirement {
-    /// `variants` are the matrix's.
-    pub(super) fn all(config: &Config, variants: &[Variant]) -> Result<Vec<Self>, ConfigError> {
-        let mut all = Vec::new();
-        for axis in AXES {
-            for (typed, record) in config.file.support.records(axis) {
-                let (at, known) = (config.at(typed), config.catalog.axis(axis, &config.at(typed))?);
-                // The definition of a dropped version may be gone.
-                let version = match record.dropped {
-                    Some(_) => known.find(typed.get_ref()).unwrap_or(typed.get_ref()),
-                    None => known.value(axis, typed.get_ref(), &at)?,
-                };
-                let is_listed = variants.iter().any(|variant| variant.has(axis, version));
-                let fault = match record {
-                    Record { dropped: Some(_), .. } if is_listed => {
-                        Some(("is dropped, and [matrix] lists it", "remove it there, or remove this record"))
-                    }
-                    Record { dropped: Some(_), last_release: None, .. } => {
-                        Some(("is dropped with no `last-release`", "add the last version that had it"))
-                    }
-                    Record { dropped: None, removal: None, .. } => Some((
-                        "has neither `removal` nor `dropped`",
-                        "add the date, or let `xtask-dist prune` write the record",
-                    )),
-                    Record { dropped: None, .. } if !is_listed => Some((
-                        "is deprecated, and [matrix] does not list it",
-                        "list it again and let `xtask-dist prune` drop it, or remove this record",
-                    )),
-                    _ => None,
-                };
-                if let Some((fault, help)) = fault {
-                    return Err(ConfigError::new(format!("{} {fault}", title(axis, version))).at(&at).help(help));
-                }
-                for variant in &record.variants {
-                    needs_of(variant).map_err(|message| ConfigError::new(message).at(&at))?;
-                }
-                all.push(Self { axis, version: version.to_owned(), record: record.clone() });
-            }
-        }
-        Ok(all)
-    }
-
+    /// The version's name in messages, such as `CUDA 9.2`.
     pub fn title(&self) -> String {
         title(self.axis, &self.version)
     }
 
-    /// The day on which a version that is still listed will go.
-    pub fn removal(&self) -> Option<Date> {
-        self.record.removal.filter(|_| self.record.dropped.is_none()).map(|day| day.0)
-    }
-
-    pub fn dropped(&self) -> impl Iterator<Item = Dropped> {
-        self.record.variants.iter().filter_map(|variant| {
-            Some(Dropped {
-                name: variant.name.clone(),
-                needs: needs_of(variant).ok()?,
-                last_release: self.record.last_release.clone()?,
-            })
-        })
+    /// The day on which the version will be removed, unless it has been dropped already.
+    pub fn pending_removal(&self) -> Option<Date> {
+        if self.dropped.is_some() { None } else { self.removal }
     }
 }
 
 impl Dropped {
-    /// A sentence that lacks only the variant's name. The loaders say the same.
+    /// A sentence that lacks only the variant's name at its start. The loaders say the same.
     pub fn reason(&self) -> String {
         format!("was dropped, and the last release that has it is {}", self.last_release)
     }
 }
 
-fn needs_of(variant: &DroppedVariant) -> Result<Needs, String> {
+/// Reads the records of `[support]`, and checks them against the matrix's `variants`.
+pub(super) fn read_records(config: &Config, variants: &[Variant]) -> Result<Vec<Retirement>, ConfigError> {
+    let support = &config.file.support;
+    let mut retirements = Vec::new();
+    for (axis, table) in SUPPORTED_AXES.into_iter().zip([&support.cuda, &support.cudnn]) {
+        for (typed, record) in &table.records {
+            let retirement = read_record(config, axis, typed, record)?;
+            check_against_matrix(&retirement, variants).map_err(|error| error.at(&config.at(typed)))?;
+            retirements.push(retirement);
+        }
+    }
+    Ok(retirements)
+}
+
+fn read_record(
+    config: &Config,
+    axis: &'static str,
+    typed: &Spanned<String>,
+    record: &Record,
+) -> Result<Retirement, ConfigError> {
+    let at = config.at(typed);
+    let known = config.catalog.axis(axis, &at)?;
+    let version = match record.dropped {
+        // The definition of a dropped version may be gone.
+        Some(_) => known.find(&typed.value).unwrap_or(&typed.value),
+        None => known.value(axis, &typed.value, &at)?,
+    };
+    let mut variants = Vec::new();
+    for variant in &record.variants {
+        let needs = recorded_needs(variant).map_err(|message| ConfigError::new(message).at(&at))?;
+        if let Some(last_release) = &record.last_release {
+            variants.push(Dropped { name: variant.name.clone(), needs, last_release: last_release.clone() });
+        }
+    }
+    Ok(Retirement {
+        axis,
+        version: version.to_owned(),
+        written_as: typed.value.clone(),
+        deprecated: record.deprecated.map(|day| day.0),
+        removal: record.removal.map(|day| day.0),
+        dropped: record.dropped.map(|day| day.0),
+        last_release: record.last_release.clone(),
+        variants,
+    })
+}
+
+/// Refuses a record that is incomplete, or that contradicts `[matrix]`.
+fn check_against_matrix(retirement: &Retirement, variants: &[Variant]) -> Result<(), ConfigError> {
+    let refuse = |fault: &str, help: &str| Err(ConfigError::new(format!("{} {fault}", retirement.title())).help(help));
+    let is_listed = variants.iter().any(|variant| variant.has(retirement.axis, &retirement.version));
+    if retirement.dropped.is_some() {
+        if is_listed {
+            return refuse("is dropped, and [matrix] lists it", "remove it there, or remove this record");
+        }
+        if retirement.last_release.is_none() {
+            return refuse("is dropped with no `last-release`", "add the last version that had it");
+        }
+    } else if retirement.removal.is_none() {
+        let help = "add the date, or let `xtask-dist prune` write the record";
+        return refuse("has neither `removal` nor `dropped`", help);
+    } else if !is_listed {
+        let help = "list it again and let `xtask-dist prune` drop it, or remove this record";
+        return refuse("is deprecated, and [matrix] does not list it", help);
+    }
+    Ok(())
+}
+
+/// All dropped variants: those of the latest release first, and within a release those of the newest driver.
+pub(super) fn dropped_variants(retirements: &[Retirement]) -> Vec<Dropped> {
+    let mut dropped: Vec<Dropped> = retirements.iter().flat_map(|retirement| &retirement.variants).cloned().collect();
+    dropped.sort_by_key(|variant| {
+        let driver = variant.needs.gpu.as_ref().map(|gpu| gpu.ptx_driver.clone());
+        Reverse((variant.last_release.clone(), driver))
+    });
+    dropped
+}
+
+/// The needs that a record stores, which is the reverse of [`record_of`].
+fn recorded_needs(record: &VariantRecord) -> Result<Needs, String> {
     let gpu = GpuNeeds {
-        native: variant.native.clone(),
-        ptx: variant.ptx,
-        newest: variant.newest_gpu,
-        native_driver: variant.native_driver.clone().unwrap_or(variant.driver.clone()),
-        ptx_driver: variant.driver.clone(),
+        native: record.native.clone(),
+        ptx: record.ptx,
+        newest: record.newest_gpu,
+        native_driver: record.native_driver.as_ref().unwrap_or(&record.driver).clone(),
+        ptx_driver: record.driver.clone(),
     };
     Ok(Needs {
-        platform: variant.platform.parse()?,
-        glibc: variant.glibc.clone(),
-        cpu_features: variant.cpu_features.clone(),
+        platform: record.platform.parse()?,
+        glibc: record.glibc.clone(),
+        cpu_features: record.cpu_features.clone(),
         gpu: Some(gpu),
     })
 }
 
-/// What a record keeps of a GPU variant.
-pub fn remember(variant: &Variant) -> Option<DroppedVariant> {
-    let (needs, gpu) = (&variant.needs, variant.needs.gpu.as_ref()?);
-    Some(DroppedVariant {
+/// The entry for a record's `variants` list when `variant` is dropped. A variant without a GPU gets none.
+pub fn record_of(variant: &Variant) -> Option<impl Serialize + use<>> {
+    let needs = &variant.needs;
+    let gpu = needs.gpu.as_ref()?;
+    Some(VariantRecord {
         name: variant.name.clone(),
         platform: needs.platform.to_string(),
         glibc: needs.glibc.clone(),
@@ -121,40 +170,81 @@ pub fn remember(variant: &Variant) -> Option<DroppedVariant> {
         ptx: gpu.ptx,
         newest_gpu: gpu.newest,
         driver: gpu.ptx_driver.clone(),
-        native_driver: Some(gpu.native_driver.clone()).filter(|driver| *driver != gpu.ptx_driver),
+        native_driver: if gpu.native_driver == gpu.ptx_driver { None } else { Some(gpu.native_driver.clone()) },
     })
 }
 
-/// Of `staying`, the GPU variant that is most like `variant`: the same but for the next newer versions, if there is one.
+/// The GPU variant among `staying` that users of `variant` should move to.
+///
+/// Newer toolkits are preferred to older ones, then the fewest differences on other axes, then the smallest step.
 pub fn successor<'a>(variant: &Variant, staying: impl IntoIterator<Item = &'a Variant>) -> Option<&'a Variant> {
-    let versions =
-        |it: &Variant| AXES.map(|axis| it.axes.get(axis).and_then(|value| value.parse::<NumericVersion>().ok()));
-    let differences = |it: &Variant| {
-        variant.axes.iter().filter(|(axis, value)| !AXES.contains(&axis.as_str()) && !it.has(axis, value)).count()
-    };
-    let candidates = staying.into_iter().filter(|it| it.platform == variant.platform && it.needs.gpu.is_some());
-    candidates.min_by_key(|it| (versions(it) < versions(variant), differences(it), versions(it), &it.name))
+    let toolkits = |variant: &Variant| SUPPORTED_AXES.map(|axis| variant.version_on(axis));
+    let candidates =
+        staying.into_iter().filter(|other| other.platform == variant.platform && other.needs.gpu.is_some());
+    candidates.min_by_key(|candidate| {
+        let is_older = toolkits(candidate) < toolkits(variant);
+        (is_older, other_differences(variant, candidate), toolkits(candidate), &candidate.name)
+    })
 }
 
-/// Gives each deprecated variant its notice, a sentence that lacks only its name.
-pub(super) fn give_notice(variants: &mut [Variant], retirements: &[Retirement]) {
-    let first_to_go = |variant: &Variant| {
-        retirements
-            .iter()
-            .filter(|it| variant.has(it.axis, &it.version))
-            .filter_map(|it| Some((it.removal()?, it.title())))
-            .min()
-    };
-    let notice = |variant: &Variant| {
-        let (removal, title) = first_to_go(variant)?;
-        let next = successor(variant, variants.iter().filter(|it| first_to_go(it).is_none()));
-        Some(format!(
-            "is deprecated: {title} will be removed on {removal}{}",
-            next.map(|it| format!(", and its successor is {}", it.name)).unwrap_or_default()
-        ))
-    };
-    let notices: Vec<Option<String>> = variants.iter().map(notice).collect();
+/// On how many of `variant`'s axes, apart from the toolkits, `other` has a different value.
+fn other_differences(variant: &Variant, other: &Variant) -> usize {
+    let other_axes = variant.axes.iter().filter(|(axis, _)| !SUPPORTED_AXES.contains(&axis.as_str()));
+    other_axes.filter(|(axis, value)| !other.has(axis, value)).count()
+}
+
+/// Sets the `notice` of each variant that has a deprecated toolkit.
+pub(super) fn add_notices(variants: &mut [Variant], retirements: &[Retirement]) {
+    let staying: Vec<&Variant> = variants.iter().filter(|it| first_removal(it, retirements).is_none()).collect();
+    let notices: Vec<Option<String>> = variants.iter().map(|variant| notice(variant, retirements, &staying)).collect();
     for (variant, notice) in variants.iter_mut().zip(notices) {
         variant.notice = notice;
+    }
+}
+
+/// Of a variant's deprecated toolkits, the one that will be removed first.
+fn first_removal<'a>(variant: &Variant, retirements: &'a [Retirement]) -> Option<&'a Retirement> {
+    let pending = retirements.iter().filter(|retirement| retirement.pending_removal().is_some());
+    let own = pending.filter(|retirement| variant.has(retirement.axis, &retirement.version));
+    own.min_by_key(|retirement| (retirement.removal, retirement.title()))
+}
+
+fn notice(variant: &Variant, retirements: &[Retirement], staying: &[&Variant]) -> Option<String> {
+    let retirement = first_removal(variant, retirements)?;
+    let mut notice = format!("is deprecated: {} will be removed on {}", retirement.title(), retirement.removal?);
+    if let Some(successor) = successor(variant, staying.iter().copied()) {
+        notice += &format!(", and its successor is {}", successor.name);
+    }
+    Some(notice)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::test_util::{plan, plan_error, variant};
+
+    const MATRIX: &str = "[matrix]\nbackend = ['gpu', 'gpu-mkl']\ncuda = [9.2, 10.0, 10.1, 10.2]\n";
+
+    #[test]
+    fn the_successor_has_the_next_toolkit_that_stays_and_is_otherwise_the_same() {
+        let plan = plan(&format!("{MATRIX}[support.cuda.'10.0']\nremoval = 2030-01-02"));
+        assert_eq!(
+            variant(&plan, "gpu-cu100-mkl").notice.as_deref(),
+            Some("is deprecated: CUDA 10.0 will be removed on 2030-01-02, and its successor is gpu-cu101-mkl")
+        );
+        assert_eq!(variant(&plan, "gpu-cu92").notice, None);
+    }
+
+    #[test]
+    fn a_record_that_contradicts_the_matrix_is_refused() {
+        let cases = [
+            ("'9.2']\ndropped = 2020-01-01\nlast-release = '1.0.0'", "is dropped, and [matrix] lists it"),
+            ("'9.0']\ndropped = 2020-01-01", "is dropped with no `last-release`"),
+            ("'9.2']\ndeprecated = 2020-01-01", "has neither `removal` nor `dropped`"),
+            ("'9.0']\nremoval = 2020-01-01", "[matrix] does not list it"),
+        ];
+        for (record, expected) in cases {
+            let error = plan_error(&format!("{MATRIX}[support.cuda.{record}"));
+            assert!(error.contains(expected), "{error}");
+        }
     }
 }

@@ -1,134 +1,219 @@
-//! One variant on one platform, and the definitions that it is made of.
+//! One variant on one platform, with everything that its definitions say resolved into typed settings.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::needs::Needs;
+use super::axis_value::{AxisValue, PLATFORM_AXIS};
+use super::merge::MergedValue;
+use super::needs::{self, Needs};
 use super::platform::Platform;
-use crate::config::definition::{Arch, Definition};
-use crate::sys::error::ConfigError;
+use crate::model::gpu::ComputeCapability;
+use crate::model::library::VersionCheck;
+use crate::model::variant_name::{VariantGlob, VariantName};
 use crate::sys::text;
+use crate::sys::version::NumericVersion;
 
+/// One build of the core: a combination of axis values, on one platform.
+#[derive(Debug)]
 pub struct Variant {
-    pub name: String,
+    pub name: VariantName,
     pub platform: Platform,
+    /// Its value on each axis other than `platform`.
     pub axes: BTreeMap<String, String>,
+    /// What each axis adds to its name, which may be nothing.
     pub labels: BTreeMap<String, String>,
-    /// The platform, then each value after those that it extends.
-    pub parts: Vec<Part>,
+    /// The platform, and then each other value after those that it extends.
+    pub values: Vec<Arc<AxisValue>>,
+    pub settings: VariantSettings,
     pub needs: Needs,
-    /// If it is deprecated, a sentence that says so and lacks only its name.
+    /// If it is deprecated, a sentence that says so and lacks only the variant's name at its start.
     pub notice: Option<String>,
 }
 
-/// A value's definition as it holds for one variant.
-pub struct Part {
-    pub axis: String,
-    pub value: String,
-    pub definition: Arc<Definition>,
+/// Identifies one platform's build of a variant. It prints as `linux-x86_64-cpu`, which is the name of its stage.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariantId {
+    pub platform: Platform,
+    pub name: VariantName,
 }
 
-impl Part {
-    pub fn title(&self) -> String {
-        super::resolve::title(&self.axis, &self.value)
+impl fmt::Display for VariantId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.platform, self.name)
     }
-
-    /// The table of `matrix.toml` that overlays it.
-    pub fn table(&self) -> String {
-        let quote = if self.value.contains('.') { "\"" } else { "" };
-        format!("[variants.{}.{quote}{}{quote}]", self.axis, self.value)
-    }
-
-    pub fn is_platform(&self) -> bool {
-        self.axis == "platform"
-    }
-}
-
-pub fn glob(typed: &str) -> Result<glob::Pattern, ConfigError> {
-    glob::Pattern::new(&typed.trim().to_lowercase())
-        .map_err(|error| ConfigError::new(format!("`{typed}` is no glob: {}", error.msg)))
-}
-
-/// As `Variant::matches`, for a variant of which only the name is known.
-pub fn name_matches(name: &str, glob: &glob::Pattern) -> bool {
-    let short = name.split_once('-').map_or(name, |(_, rest)| rest);
-    [name, short, &short.replace('-', "")].iter().any(|name| glob.matches(&name.to_lowercase()))
-}
-
-/// The value of the longest glob that matches the variant.
-pub fn most_exact<'a, T>(table: &'a [(glob::Pattern, T)], variant: &Variant) -> Option<&'a T> {
-    let matching = table.iter().filter(|(glob, _)| variant.matches(glob));
-    matching.max_by_key(|(glob, _)| glob.as_str().replace('*', "").len()).map(|(_, value)| value)
-}
-
-/// The architectures to build for: those of the `sm` value, or else of all values.
-pub(super) fn archs(parts: &[Part]) -> Vec<Arch> {
-    let one = parts.iter().any(|part| part.axis == "sm");
-    let parts = parts.iter().filter(|part| !one || part.axis == "sm");
-    let mut archs = text::unique(parts.flat_map(|part| part.definition.archs.iter().flatten().copied()));
-    archs.sort();
-    archs
 }
 
 impl Variant {
-    /// The name of its stage, and of all else that one platform's build owns.
-    pub fn id(&self) -> String {
-        format!("{}-{}", self.platform, self.name)
+    pub fn id(&self) -> VariantId {
+        VariantId { platform: self.platform, name: self.name.clone() }
     }
 
+    /// Whether its value on `axis` is `value`.
     pub fn has(&self, axis: &str, value: &str) -> bool {
-        if axis == "platform" {
+        if axis == PLATFORM_AXIS {
             self.platform.names().name == value
         } else {
             self.axes.get(axis).is_some_and(|own| own == value)
         }
     }
 
-    /// Whether `glob` matches its name or, with a toolkit, its short forms `cu101-mkl` and `cu101mkl`.
-    pub fn matches(&self, glob: &glob::Pattern) -> bool {
-        let name = self.name.to_lowercase();
-        let short = self.labels.get("cuda").and_then(|label| name.find(label.as_str())).map(|at| &name[at..]);
-        glob.matches(&name) || short.is_some_and(|short| glob.matches(short) || glob.matches(&short.replace('-', "")))
+    /// Whether `glob` matches its name or one of its short forms.
+    pub fn matches(&self, glob: &VariantGlob) -> bool {
+        glob.matches(&self.name, self.labels.get("cuda").map(String::as_str))
     }
 
-    /// A list key, added up across the parts.
-    pub fn all<'a, T: 'a>(
-        &'a self,
-        key: impl Fn(&'a Definition) -> &'a Option<Vec<T>> + 'a,
-    ) -> impl Iterator<Item = &'a T> {
-        self.parts.iter().flat_map(move |part| key(&part.definition).iter().flatten())
+    /// Its value on `axis` as a version, if it has one there that is a version.
+    pub fn version_on(&self, axis: &str) -> Option<NumericVersion> {
+        self.axes.get(axis)?.parse().ok()
+    }
+}
+
+/// The settings that combine across a variant's values: lists and tables add up, and otherwise the last value wins.
+#[derive(Debug, Default)]
+pub struct VariantSettings {
+    /// Whether the crate's default features are on.
+    pub default_features: bool,
+    /// The C compiler, unless it is the host's.
+    pub cc: Option<Compiler>,
+    /// The C++ compiler, unless it is the host's.
+    pub cxx: Option<Compiler>,
+    /// The sysroot's directory, in which `{sdk}` stands for the directory of the platform's packages.
+    pub sysroot: Option<String>,
+    /// The command that runs the platform's programs on this host. It is empty if there is none.
+    pub runner: Vec<String>,
+    /// The names of the components that were asked for.
+    pub components: Vec<String>,
+    /// The SONAMEs of the SDK's run-time libraries, in load order.
+    pub runtime_libs: Vec<String>,
+    /// The SONAMEs of the libraries that come with the host's driver, and are never shipped.
+    pub host_libs: Vec<String>,
+    pub version_checks: Vec<VersionCheck>,
+    /// Requirements on the vendor's wheels that hold the run-time libraries.
+    pub wheels: Vec<String>,
+    /// The directories in which those wheels put their libraries.
+    pub wheel_dirs: Vec<String>,
+    /// The GPUs to build for, the oldest first.
+    pub archs: Vec<ComputeCapability>,
+    pub ptx_limit: Option<PtxLimit>,
+    /// Environment variables that the build, the loaders and the images set.
+    pub runtime_env: BTreeMap<String, String>,
+    /// Environment variables that only the images set.
+    pub image_env: BTreeMap<String, String>,
+    /// The environment variables that name an SDK's directory, such as `CUDA_PATH`. Loaders search below them too.
+    pub sdk_variables: Vec<String>,
+    /// Among variants that fit a host equally well, the highest wins.
+    pub priority: u64,
+}
+
+/// A compiler that a definition names.
+#[derive(Debug)]
+pub struct Compiler {
+    /// The command, with placeholders and `${VARIABLE}`s still in it.
+    pub command: String,
+    /// The value that names it, whose SDK `{sdk}` stands for.
+    pub set_by: Arc<AxisValue>,
+}
+
+/// The newest PTX that a variant may contain.
+#[derive(Debug)]
+pub struct PtxLimit {
+    pub version: NumericVersion,
+    /// The toolkit whose driver reads no newer PTX.
+    pub set_by: Arc<AxisValue>,
+}
+
+impl VariantSettings {
+    pub(super) fn new(values: &[Rc<MergedValue>]) -> Self {
+        let mut settings = Self { default_features: true, archs: needs::archs(values), ..Self::default() };
+        for merged in values {
+            settings.add_build_settings(merged);
+            settings.add_runtime_settings(merged);
+        }
+        settings.runtime_libs = text::unique(settings.runtime_libs);
+        settings.wheel_dirs = text::unique(settings.wheel_dirs);
+        settings.sdk_variables = text::unique(settings.sdk_variables);
+        settings
     }
 
-    /// A single key, as the last part that sets it has it.
-    pub fn last<'a, T>(&'a self, key: impl Fn(&'a Definition) -> &'a Option<T>) -> Option<(&'a T, &'a Part)> {
-        self.parts.iter().rev().find_map(|part| Some((key(&part.definition).as_ref()?, part)))
+    fn add_build_settings(&mut self, MergedValue { definition, value }: &MergedValue) {
+        if let Some(default_features) = definition.default_features {
+            self.default_features = default_features;
+        }
+        if let Some(cc) = &definition.cc {
+            self.cc = Some(Compiler { command: cc.clone(), set_by: Arc::clone(value) });
+        }
+        if let Some(cxx) = &definition.cxx {
+            self.cxx = Some(Compiler { command: cxx.clone(), set_by: Arc::clone(value) });
+        }
+        if let Some(sysroot) = &definition.sysroot {
+            self.sysroot = Some(sysroot.clone());
+        }
+        if let Some(runner) = &definition.runner {
+            self.runner.clone_from(runner);
+        }
+        if let Some(version) = &definition.ptx_version {
+            self.ptx_limit = Some(PtxLimit { version: version.clone(), set_by: Arc::clone(value) });
+        }
+        self.components.extend(definition.components.iter().flatten().cloned());
     }
 
-    pub fn archs(&self) -> Vec<Arch> {
-        archs(&self.parts)
+    fn add_runtime_settings(&mut self, MergedValue { definition, value }: &MergedValue) {
+        self.runtime_libs.extend_from_slice(&value.runtime_libs);
+        self.host_libs.extend(definition.host_libs.iter().flatten().map(|name| name.0.clone()));
+        self.version_checks.extend(definition.version_checks.iter().flatten().cloned());
+        self.wheels.extend(definition.wheels.iter().flatten().cloned());
+        self.wheel_dirs.extend(definition.wheel_dirs.iter().flatten().cloned());
+        self.priority += u64::from(definition.priority.unwrap_or(0));
+        for (name, text) in &definition.runtime_env {
+            self.runtime_env.insert(name.clone(), text.replace("{value}", &value.value));
+        }
+        for (name, text) in &definition.image_env {
+            self.image_env.insert(name.clone(), text.replace("{value}", &value.value));
+        }
+        for (name, text) in &definition.env {
+            if text == "{sdk}" {
+                self.sdk_variables.push(name.clone());
+            }
+        }
+    }
+}
+
+/// Sorts variants the best first: GPU before CPU, then by the newest CUDA, the highest priority and the newest cuDNN.
+///
+/// Native GPU code is better than PTX too, but that depends on the host's GPU, so `host::rule` adds it.
+pub fn by_preference<'a>(variants: impl IntoIterator<Item = &'a Variant>) -> Vec<&'a Variant> {
+    let mut variants: Vec<&Variant> = variants.into_iter().collect();
+    variants.sort_by_cached_key(|variant| {
+        let has_gpu = variant.needs.gpu.is_some();
+        let merit = (has_gpu, variant.version_on("cuda"), variant.settings.priority, variant.version_on("cudnn"));
+        (std::cmp::Reverse(merit), variant.name.clone(), variant.platform)
+    });
+    variants
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::test_util::{names, plan, variant};
+
+    #[test]
+    fn newer_toolkits_come_first_and_priority_breaks_ties() {
+        let plan = plan("[matrix]\nbackend = ['cpu', 'mkl', 'gpu', 'gpu-mkl']\ncuda = [9.2, 10.1]");
+        let expected = ["gpu-cu101-mkl", "gpu-cu101", "gpu-cu92-mkl", "gpu-cu92", "mkl", "cpu"];
+        assert_eq!(names(by_preference(&plan.variants)), expected);
     }
 
-    pub fn runtime_libs(&self) -> Vec<&str> {
-        text::unique(self.all(|it| &it.runtime_libs).map(|name| name.0.as_str()))
-    }
-
-    pub fn runtime_env(&self) -> BTreeMap<String, String> {
-        self.variables(|it| &it.runtime_env)
-    }
-
-    pub fn image_env(&self) -> BTreeMap<String, String> {
-        self.variables(|it| &it.image_env)
-    }
-
-    fn variables(&self, key: fn(&Definition) -> &BTreeMap<String, String>) -> BTreeMap<String, String> {
-        let expand =
-            |part: &Part, (name, text): (&String, &String)| (name.clone(), text.replace("{value}", &part.value));
-        self.parts.iter().flat_map(|part| key(&part.definition).iter().map(move |pair| expand(part, pair))).collect()
-    }
-
-    /// The variables that name an SDK's folder. Loaders look below them too.
-    pub fn sdk_variables(&self) -> Vec<&str> {
-        let pairs = self.parts.iter().flat_map(|part| &part.definition.env);
-        text::unique(pairs.filter(|(_, value)| *value == "{sdk}").map(|(name, _)| name.as_str()))
+    #[test]
+    fn settings_add_up_across_the_axes() {
+        let plan = plan("[matrix]\nbackend = 'gpu'\ncuda = 10.1\ncudnn = 7");
+        let settings = &variant(&plan, "gpu-cu101").settings;
+        assert_eq!(
+            settings.runtime_libs,
+            ["libcudart.so.10.1", "libcublasLt.so.10", "libcublas.so.10", "libcudnn.so.7"]
+        );
+        assert_eq!(settings.sdk_variables, ["CUDA_PATH", "CUDNN_PATH"]);
+        assert_eq!(settings.image_env["NVIDIA_REQUIRE_CUDA"], "cuda>=10.1");
     }
 }

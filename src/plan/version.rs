@@ -1,62 +1,114 @@
-//! One semantic version as each format spells it, with the order of releases kept.
+//! One semantic version as each ecosystem spells it, such that releases sort in the same order everywhere.
 
 use serde::{Deserialize, Serialize};
 
 use crate::sys::error::ConfigError;
 
+/// The version of a release, in each spelling.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Versions {
-    /// Also the version of archives and image tags.
+    /// This is also the version in the names of archives and in image tags.
     pub semver: semver::Version,
+    /// The PEP 440 form.
     pub python: String,
     pub maven: String,
 }
 
 impl Versions {
+    /// Derives the other spellings, and refuses a version that one of the ecosystems would sort wrongly.
     pub fn new(semver: semver::Version) -> Result<Self, ConfigError> {
-        let refuse = |why: &str, help: &str| {
-            ConfigError::new(format!("the version {semver} cannot be published: {why}")).help(help)
-        };
         let base = format!("{}.{}.{}", semver.major, semver.minor, semver.patch);
+        let refused = |reason: &str| ConfigError::new(format!("the version {semver} cannot be published: {reason}"));
         if !semver.build.is_empty() {
-            return Err(refuse(
-                "an image tag cannot hold `+`, and Maven would sort it after the release",
-                &format!("set `version = \"{base}\"` in [core], or pass --set-version"),
-            ));
+            let error = refused("an image tag cannot hold `+`, and Maven would sort it after the release");
+            return Err(error.help(format!("set `version = \"{base}\"` in [core], or pass --set-version")));
         }
-        let pre = semver.pre.as_str();
-        let word_length = pre.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(pre.len());
-        let (word, digits) = pre.split_at(word_length);
-        let digits = digits.strip_prefix(['.', '-']).unwrap_or(digits);
-        let number = if digits.is_empty() { Some(0) } else { digits.parse::<u64>().ok() };
-        let (python, maven) = match (word.to_lowercase().as_str(), number) {
-            _ if pre.is_empty() => (base.clone(), base),
-            ("alpha" | "a", Some(n)) => (format!("{base}a{n}"), format!("{base}-alpha.{n}")),
-            ("beta" | "b", Some(n)) => (format!("{base}b{n}"), format!("{base}-beta.{n}")),
-            ("rc" | "pre", Some(n)) => (format!("{base}rc{n}"), format!("{base}-rc.{n}")),
-            // Maven sorts the word `dev` after the release, so it goes below the first alpha, as in Python.
-            ("dev" | "nightly", Some(n)) => (format!("{base}.dev{n}"), format!("{base}-alpha-alpha.dev.{n}")),
-            ("snapshot", _) if digits.is_empty() => (format!("{base}.dev0"), format!("{base}-SNAPSHOT")),
-            _ => {
-                return Err(refuse(
-                    &format!("Python and Maven would not sort `-{pre}` before {base}"),
-                    "end it in -alpha.N, -beta.N, -rc.N, -dev.N or -SNAPSHOT",
-                ));
-            }
+        let Some(suffixes) = Suffixes::of(&semver.pre) else {
+            let error = refused(&format!("Python and Maven would not sort `-{}` before {base}", semver.pre));
+            return Err(error.help("end it in -alpha.N, -beta.N, -rc.N, -dev.N or -SNAPSHOT"));
         };
-        Ok(Self { semver, python, maven })
+        Ok(Self { python: format!("{base}{}", suffixes.python), maven: format!("{base}{}", suffixes.maven), semver })
     }
 
+    /// Whether it is a Maven SNAPSHOT, which unlike a release may be published again with different contents.
     pub fn is_snapshot(&self) -> bool {
         self.maven.ends_with("-SNAPSHOT")
     }
+}
 
-    /// The part of the version within which the ABI holds: the major, or `0.MINOR` before 1.0.
-    pub fn abi(&self) -> String {
-        abi_series(&self.semver)
+/// What follows `MAJOR.MINOR.PATCH` in each ecosystem.
+#[derive(Debug, Default)]
+struct Suffixes {
+    python: String,
+    maven: String,
+}
+
+impl Suffixes {
+    /// Translates a prerelease such as `rc.1`, `rc1` or `rc`. One that has no equivalent gives `None`.
+    fn of(prerelease: &str) -> Option<Self> {
+        if prerelease.is_empty() {
+            return Some(Self::default());
+        }
+        let word_length = prerelease.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(prerelease.len());
+        let (word, rest) = prerelease.split_at(word_length);
+        let digits = rest.strip_prefix(['.', '-']).unwrap_or(rest);
+        let number: u64 = if digits.is_empty() { 0 } else { digits.parse().ok()? };
+        let numbered =
+            |python: &str, maven: &str| Self { python: format!("{python}{number}"), maven: format!("{maven}{number}") };
+        match word.to_lowercase().as_str() {
+            "alpha" | "a" => Some(numbered("a", "-alpha.")),
+            "beta" | "b" => Some(numbered("b", "-beta.")),
+            "rc" | "pre" => Some(numbered("rc", "-rc.")),
+            // Maven sorts the word `dev` after the release. This spelling sorts below the first alpha, as in Python.
+            "dev" | "nightly" => Some(numbered(".dev", "-alpha-alpha.dev.")),
+            "snapshot" if digits.is_empty() => Some(Self { python: ".dev0".to_owned(), maven: "-SNAPSHOT".to_owned() }),
+            _ => None,
+        }
     }
 }
 
+/// Parses a semantic version as a user types it, with or without a leading `v`.
+pub fn parse(text: &str) -> Result<semver::Version, ConfigError> {
+    text.trim().trim_start_matches('v').parse().map_err(|error| {
+        ConfigError::new(format!("`{text}` is not a valid version: {error}")).help("write it as 1.5.0 or 1.5.0-rc.1")
+    })
+}
+
+/// The part of a version within which the ABI is stable: the major, or `0.MINOR` before 1.0.
 pub fn abi_series(version: &semver::Version) -> String {
     if version.major == 0 { format!("0.{}", version.minor) } else { version.major.to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_prerelease_gets_the_spelling_that_sorts_it_before_its_release() {
+        let cases = [
+            ("v1.5.0", "1.5.0", "1.5.0"),
+            ("1.5.0-alpha", "1.5.0a0", "1.5.0-alpha.0"),
+            ("1.5.0-b2", "1.5.0b2", "1.5.0-beta.2"),
+            ("1.5.0-RC.1", "1.5.0rc1", "1.5.0-rc.1"),
+            ("1.5.0-nightly-20190619", "1.5.0.dev20190619", "1.5.0-alpha-alpha.dev.20190619"),
+            ("1.5.0-SNAPSHOT", "1.5.0.dev0", "1.5.0-SNAPSHOT"),
+        ];
+        for (typed, python, maven) in cases {
+            let versions = Versions::new(parse(typed).unwrap()).unwrap();
+            assert_eq!([versions.python, versions.maven], [python, maven]);
+        }
+    }
+
+    #[test]
+    fn a_version_with_no_such_spelling_is_refused() {
+        for typed in ["1.0.0-1", "1.0.0+abc", "1.0.0-post.1", "1.0.0-rc.1.2", "1.0.0-snapshot.1"] {
+            assert!(Versions::new(parse(typed).unwrap()).is_err(), "{typed}");
+        }
+    }
+
+    #[test]
+    fn before_1_0_each_minor_is_its_own_abi_series() {
+        assert_eq!(abi_series(&semver::Version::new(0, 3, 7)), "0.3");
+        assert_eq!(abi_series(&semver::Version::new(2, 3, 7)), "2");
+    }
 }

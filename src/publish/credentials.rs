@@ -5,54 +5,51 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use super::target::Target;
-use crate::config::Config;
-use crate::config::destination::{Kind, variable_prefix};
+use crate::model::destination::DestinationKind;
 use crate::net::http::{self, Auth, Url};
 use crate::net::oci::registry::Login;
 use crate::net::s3::Keys;
+use crate::plan::destination::DestinationSettings;
+use crate::plan::settings::Settings;
+use crate::sys::env;
 use crate::sys::text_file;
 use crate::sys::{files, secrets};
 
 /// Variables of other tools, and the kind of destination that reads each.
-const FOREIGN: [(Kind, &str); 8] = [
-    (Kind::Pypi, "TWINE_USERNAME"),
-    (Kind::Pypi, "TWINE_PASSWORD"),
-    (Kind::Pypi, "UV_PUBLISH_TOKEN"),
-    (Kind::Pypi, "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
-    (Kind::Pypi, "PYPI_ID_TOKEN"),
-    (Kind::S3, "AWS_ACCESS_KEY_ID"),
-    (Kind::S3, "AWS_SECRET_ACCESS_KEY"),
-    (Kind::S3, "AWS_SESSION_TOKEN"),
+const FOREIGN: [(DestinationKind, &str); 8] = [
+    (DestinationKind::Pypi, "TWINE_USERNAME"),
+    (DestinationKind::Pypi, "TWINE_PASSWORD"),
+    (DestinationKind::Pypi, "UV_PUBLISH_TOKEN"),
+    (DestinationKind::Pypi, "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
+    (DestinationKind::Pypi, "PYPI_ID_TOKEN"),
+    (DestinationKind::S3, "AWS_ACCESS_KEY_ID"),
+    (DestinationKind::S3, "AWS_SECRET_ACCESS_KEY"),
+    (DestinationKind::S3, "AWS_SESSION_TOKEN"),
 ];
 
 /// Keeps every variable that a destination could read from builds, tests and other children.
-pub fn withhold(config: Option<&Config>) {
+pub fn withhold(destinations: &[DestinationSettings]) {
     let own = |name: &str| {
         name.starts_with("XTASK_DIST_")
             && ["_TOKEN", "_PASSWORD", "_USERNAME", "_KEY", "_PASSPHRASE"].iter().any(|it| name.ends_with(it))
     };
     let mut names: Vec<String> =
         std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| own(name)).collect();
-    let uses = |kind: Kind| config.is_some_and(|config| config.file.publish.values().any(|table| table.kind == kind));
+    let uses = |kind: DestinationKind| destinations.iter().any(|table| table.kind == kind);
     // A compiler cache may need the AWS keys, so they are withheld only if they can publish.
     names.extend(
-        FOREIGN.iter().filter(|(kind, _)| *kind == Kind::Pypi || uses(*kind)).map(|(_, name)| (*name).to_owned()),
+        FOREIGN
+            .iter()
+            .filter(|(kind, _)| *kind == DestinationKind::Pypi || uses(*kind))
+            .map(|(_, name)| (*name).to_owned()),
     );
-    if uses(Kind::Maven) || uses(Kind::Central) {
+    if uses(DestinationKind::Maven) || uses(DestinationKind::Central) {
         let passwords = servers().unwrap_or_default().into_iter().filter_map(|server| server.password);
         names.extend(passwords.flat_map(|it| {
             it.split("${env.").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())).collect::<Vec<_>>()
         }));
     }
     secrets::withhold(names);
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name)
-        .ok()
-        .map(|value| value.trim_end_matches(['\r', '\n']).to_owned())
-        .filter(|value| !value.is_empty())
 }
 
 fn home_file(variable: &str, default: &str) -> Option<PathBuf> {
@@ -100,7 +97,7 @@ fn servers() -> Result<Vec<Server>> {
 }
 
 pub struct Credentials<'a> {
-    target: &'a Target<'a>,
+    target: &'a DestinationSettings,
     /// Starts the destination's own variables.
     pub prefix: String,
     /// No other destination is of its kind, so a variable that names no destination can only mean this one.
@@ -108,13 +105,13 @@ pub struct Credentials<'a> {
 }
 
 impl<'a> Credentials<'a> {
-    pub fn new(config: &Config, target: &'a Target<'a>) -> Self {
-        let is_only = config.file.publish.values().filter(|table| table.kind == target.table.kind).count() == 1;
-        Self { target, prefix: variable_prefix(&target.name), is_only }
+    pub fn new(settings: &Settings, target: &'a DestinationSettings) -> Self {
+        let is_only = settings.destinations.iter().filter(|table| table.kind == target.kind).count() == 1;
+        Self { target, prefix: target.variable_prefix(), is_only }
     }
 
     fn own(&self, suffix: &str) -> Option<String> {
-        variable(&format!("{}_{suffix}", self.prefix))
+        env::credential(&format!("{}_{suffix}", self.prefix))
     }
 
     fn own_pair(&self) -> Result<Option<(String, String)>> {
@@ -127,7 +124,7 @@ impl<'a> Credentials<'a> {
 
     /// Passes on `found`, unless anyone on the way to `url` could read it.
     pub fn guarded<T>(&self, url: &Url, found: Option<T>) -> Result<Option<T>> {
-        if found.is_some() && url.scheme() == "http" && !http::is_loopback(url) && !self.target.table.allow_http {
+        if found.is_some() && url.scheme() == "http" && !http::is_loopback(url) && !self.target.allow_http {
             bail!(
                 "its credentials would go over plain HTTP, to {}\nhelp: use https, or set `allow-http = true` in [publish.{}]",
                 http::shown(url),
@@ -138,7 +135,7 @@ impl<'a> Credentials<'a> {
     }
 
     fn server_id(&self) -> &str {
-        self.target.table.server_id.as_deref().unwrap_or(&self.target.name)
+        &self.target.server_id
     }
 
     pub fn maven_help(&self) -> String {
@@ -156,7 +153,7 @@ impl<'a> Credentials<'a> {
         let auth = |(user, password): (String, String)| {
             let encoded = || base64::Engine::encode(&base64::prelude::BASE64_STANDARD, format!("{user}:{password}"));
             secrets::remember(&password);
-            if self.target.table.kind == Kind::Central {
+            if self.target.kind == DestinationKind::Central {
                 Auth::bearer(&encoded())
             } else {
                 Auth::basic(&user, &password)
@@ -185,7 +182,7 @@ impl<'a> Credentials<'a> {
                     .split_once('}')
                     .with_context(|| format!("the server `{id}` in settings.xml has a `${{` with no `}}`"))?;
                 Ok(filled
-                    + &variable(name)
+                    + &env::credential(name)
                         .with_context(|| format!("the server `{id}` in settings.xml needs the variable {name}"))?
                     + rest)
             })
@@ -195,9 +192,13 @@ impl<'a> Credentials<'a> {
 
     pub fn pypi(&self, url: &Url) -> Result<Option<Auth>> {
         let by_token = |token: String| ("__token__".to_owned(), token);
-        let twine =
-            || Some((variable("TWINE_USERNAME").unwrap_or("__token__".to_owned()), variable("TWINE_PASSWORD")?));
-        let foreign = || twine().or_else(|| variable("UV_PUBLISH_TOKEN").map(by_token)).filter(|_| self.is_only);
+        let twine = || {
+            Some((
+                env::credential("TWINE_USERNAME").unwrap_or("__token__".to_owned()),
+                env::credential("TWINE_PASSWORD")?,
+            ))
+        };
+        let foreign = || twine().or_else(|| env::credential("UV_PUBLISH_TOKEN").map(by_token)).filter(|_| self.is_only);
         let mut pair = self.own("TOKEN").map(by_token).or(self.own_pair()?).or_else(foreign);
         if pair.is_none() {
             let file = read_ini(home_file("XTASK_DIST_PYPIRC", ".pypirc"))?;
@@ -228,17 +229,21 @@ impl<'a> Credentials<'a> {
             pair.map(|(access_key_id, secret_access_key)| Keys { access_key_id, secret_access_key, token })
         };
         let of_aws = || {
-            keys(variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY")), variable("AWS_SESSION_TOKEN"))
+            keys(
+                env::credential("AWS_ACCESS_KEY_ID").zip(env::credential("AWS_SECRET_ACCESS_KEY")),
+                env::credential("AWS_SESSION_TOKEN"),
+            )
         };
         let mut found = keys(self.own_pair()?, self.own("TOKEN")).or_else(of_aws);
         if found.is_none() {
             let file = read_ini(home_file("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"))?;
             let get = |key: &str| {
-                file.get_from(Some(variable("AWS_PROFILE").unwrap_or("default".to_owned())), key).map(str::to_owned)
+                file.get_from(Some(env::credential("AWS_PROFILE").unwrap_or("default".to_owned())), key)
+                    .map(str::to_owned)
             };
             found = keys(get("aws_access_key_id").zip(get("aws_secret_access_key")), get("aws_session_token"));
         }
-        if found.is_none() && self.target.table.instance_metadata == Some(true) {
+        if found.is_none() && self.target.instance_metadata {
             found = Some(Keys::of_instance().context("cannot get keys from the instance metadata")?);
         }
         self.guarded(url, found)?.context(

@@ -1,14 +1,9 @@
 //! Sends what a manifest lists to its destinations: all is checked first, and every step can be repeated.
 
 pub mod credentials;
-mod destination;
-mod layout;
 mod open;
 mod service;
-mod sign;
 pub mod stages;
-mod store;
-pub mod target;
 
 use std::path::Path;
 
@@ -16,45 +11,47 @@ use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use self::destination::{Destination, File, State};
-use self::sign::Signer;
-use self::target::Target;
-use crate::config::Config;
-use crate::config::destination::Kind;
-use crate::config::matrix::Format;
-use crate::package::manifest::{self, Manifest};
+use crate::formats;
+use crate::manifest::Artifact;
+use crate::manifest::ArtifactKind;
+use crate::manifest::Manifest;
+use crate::manifest::Packaged;
+use crate::model::destination::DestinationKind;
+use crate::model::format::Format;
+use crate::plan::settings::Settings;
 use crate::stage::evidence::Verdict;
+use crate::store::destination::Destination;
+use crate::store::repository::FileState;
+use crate::store::repository::PublishOptions;
+use crate::store::repository::ReleaseFile;
+use crate::store::repository::Repository;
+use crate::store::sign::Signer;
+use crate::sys::jobs;
 use crate::sys::{progress, text, timings};
 
 const PARALLEL_REQUESTS: usize = 4;
 
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub dry_run: bool,
-    pub allow_untested: bool,
-    pub partial: bool,
-}
-
 /// What a destination is sent, or with `--dry-run` would be.
-#[derive(Serialize)]
-pub struct Report {
+#[derive(Debug, Serialize)]
+pub struct DestinationReport {
     pub name: String,
     pub location: String,
-    pub files: Vec<Step>,
+    pub files: Vec<PlannedFile>,
     /// What is brought up to date after the files.
     pub indexes: Vec<&'static str>,
 }
 
-#[derive(Serialize)]
-pub struct Step {
+#[derive(Debug, Serialize)]
+pub struct PlannedFile {
     pub file: String,
     pub size: u64,
-    pub action: Action,
+    pub action: FileAction,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum FileAction {
     Upload,
     Replace,
     /// The destination holds these bytes.
@@ -63,10 +60,10 @@ pub enum Action {
 
 /// One format at one destination, and what is to be done there.
 struct Route<'a> {
-    target: &'a Target<'a>,
+    target: &'a Destination<'a>,
     format: Format,
-    destination: Box<dyn Destination + 'a>,
-    files: Vec<(&'a File<'a>, Action)>,
+    destination: Box<dyn Repository + 'a>,
+    files: Vec<(&'a ReleaseFile<'a>, FileAction)>,
 }
 
 /// Nothing may be seen to point at what is not there yet, so files go in this order, at all destinations.
@@ -77,7 +74,7 @@ enum Wave {
     Frontends,
 }
 
-fn wave(file: &File<'_>) -> Wave {
+fn wave(file: &ReleaseFile<'_>) -> Wave {
     match (&file.artifact.variant, &file.artifact.frontend) {
         (Some(_), _) => Wave::Variants,
         (None, None) => Wave::Loaders,
@@ -87,33 +84,32 @@ fn wave(file: &File<'_>) -> Wave {
 
 /// The targets' plan is that of the manifest's version.
 pub fn publish(
-    config: &Config,
+    settings: &Settings,
     manifest: &Manifest,
     out: &Path,
-    targets: &[Target<'_>],
-    options: Options,
-) -> Result<Vec<Report>> {
-    let signer = Signer::for_targets(config, targets)?;
-    let goes = |target: &Target<'_>, artifact: &manifest::Artifact| {
+    targets: &[Destination<'_>],
+    options: PublishOptions,
+) -> Result<Vec<DestinationReport>> {
+    let signer = Signer::for_targets(settings, targets)?;
+    let goes = |target: &Destination<'_>, artifact: &Artifact| {
         target.takes(artifact) && (artifact.variant.is_some() || !options.partial)
     };
     let wanted = manifest.artifacts.par_iter().filter(|artifact| targets.iter().any(|target| goes(target, artifact)));
     let files = timings::step("check packages", "", || {
-        wanted.map(|artifact| File::new(artifact, out)).collect::<Result<Vec<_>>>()
+        jobs::in_pool(|| wanted.map(|artifact| ReleaseFile::new(artifact, out)).collect::<Result<Vec<_>>>())
     })?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(PARALLEL_REQUESTS).build()?;
 
     let (mut routes, mut faults) = (Vec::new(), Vec::new());
     for target in targets {
-        let own: Vec<&File<'_>> = files.iter().filter(|file| goes(target, file.artifact)).collect();
+        let own: Vec<&ReleaseFile<'_>> = files.iter().filter(|file| goes(target, file.artifact)).collect();
         let mut found = objections(target, manifest, &own, options);
-        for format in Format::ALL
-            .into_iter()
+        for format in Format::all()
             .filter(|format| !target.expected(*format).is_empty() || own.iter().any(|file| file.format() == *format))
         {
-            let own: Vec<&File<'_>> = own.iter().copied().filter(|file| file.format() == format).collect();
+            let own: Vec<&ReleaseFile<'_>> = own.iter().copied().filter(|file| file.format() == format).collect();
             let signer = signer.as_ref().filter(|_| !target.is_local());
-            let route = open::destination(config, target, format, signer, out).and_then(|destination| {
+            let route = open::destination(settings, target, format, signer, out).and_then(|destination| {
                 let ask = || survey(target, format, destination, &own, options, &mut found);
                 timings::step("ask", &format!("{format}s at {}", target.name), || pool.install(ask))
             });
@@ -150,9 +146,14 @@ fn listed(name: &str, faults: &[String]) -> Vec<String> {
 }
 
 /// What can be held against a release without asking the destination.
-fn objections(target: &Target<'_>, manifest: &Manifest, files: &[&File<'_>], options: Options) -> Vec<String> {
+fn objections(
+    target: &Destination<'_>,
+    manifest: &Manifest,
+    files: &[&ReleaseFile<'_>],
+    options: PublishOptions,
+) -> Vec<String> {
     let mut found = Vec::new();
-    let is_sent = |it: &&manifest::Packaged| {
+    let is_sent = |it: &&Packaged| {
         files
             .iter()
             .any(|file| file.artifact.variant.as_ref() == Some(&it.name) && file.artifact.platform == Some(it.platform))
@@ -164,7 +165,7 @@ fn objections(target: &Target<'_>, manifest: &Manifest, files: &[&File<'_>], opt
         .filter(is_sent)
         .filter(|it| it.tests == Verdict::Failed || (it.tests == Verdict::Untested && !allowed));
     let unproven: Vec<_> = unproven.collect();
-    let runs_here = |it: &&manifest::Packaged| {
+    let runs_here = |it: &&Packaged| {
         target
             .plan
             .variant(&it.name, target.plan.host)
@@ -179,7 +180,7 @@ fn objections(target: &Target<'_>, manifest: &Manifest, files: &[&File<'_>], opt
     if !unproven.is_empty() {
         found.push(format!("untested: {unproven}\nhelp: {help}, or pass --allow-untested"));
     }
-    if options.partial && target.table.kind == Kind::Central {
+    if options.partial && target.table.kind == DestinationKind::Central {
         found.push(
             "a Central release is one bundle, so it cannot be --partial\nhelp: package all variants in one run"
                 .to_owned(),
@@ -198,11 +199,11 @@ fn objections(target: &Target<'_>, manifest: &Manifest, files: &[&File<'_>], opt
 
 /// Asks the destination what it holds, and adds to `faults` what forbids going on.
 fn survey<'a>(
-    target: &'a Target<'a>,
+    target: &'a Destination<'a>,
     format: Format,
-    mut destination: Box<dyn Destination + 'a>,
-    files: &[&'a File<'a>],
-    options: Options,
+    mut destination: Box<dyn Repository + 'a>,
+    files: &[&'a ReleaseFile<'a>],
+    options: PublishOptions,
     faults: &mut Vec<String>,
 ) -> Result<Route<'a>> {
     destination.prepare(files, options)?;
@@ -211,10 +212,10 @@ fn survey<'a>(
     let mut conflicts = Vec::new();
     for (file, state) in files.iter().zip(states) {
         match state {
-            State::Absent => route.files.push((file, Action::Upload)),
-            State::Same => route.files.push((file, Action::Skip)),
-            State::Other if target.replaces() => route.files.push((file, Action::Replace)),
-            State::Other => conflicts.push(file.artifact.file_name()),
+            FileState::Absent => route.files.push((file, FileAction::Upload)),
+            FileState::Same => route.files.push((file, FileAction::Skip)),
+            FileState::Other if target.replaces() => route.files.push((file, FileAction::Replace)),
+            FileState::Other => conflicts.push(file.artifact.file_name()),
         }
     }
     if !conflicts.is_empty() {
@@ -226,7 +227,7 @@ fn survey<'a>(
     let mut missing = Vec::new();
     for variant in target.expected(format).into_iter().filter(|_| !options.partial && !target.is_local()) {
         if !files.iter().any(|file| file.artifact.is_of(variant)) && !route.destination.has(variant)? {
-            missing.push(variant.id());
+            missing.push(variant.id().to_string());
         }
     }
     if !missing.is_empty() {
@@ -235,18 +236,18 @@ fn survey<'a>(
             missing.join(", ")
         ));
     }
-    if route.files.iter().any(|(_, action)| *action != Action::Skip) {
+    if route.files.iter().any(|(_, action)| *action != FileAction::Skip) {
         route.destination.check_access()?;
     }
     Ok(route)
 }
 
-fn send(routes: &[Route<'_>], options: Options) -> Result<()> {
+fn send(routes: &[Route<'_>], options: PublishOptions) -> Result<()> {
     for now in [Wave::Variants, Wave::Loaders, Wave::Frontends] {
         // Maven takes a POM as the sign that its jars are there.
         for poms in [false, true] {
-            let due = |file: &File<'_>, action: Action| {
-                action != Action::Skip && wave(file) == now && (file.artifact.kind == manifest::Kind::Pom) == poms
+            let due = |file: &ReleaseFile<'_>, action: FileAction| {
+                action != FileAction::Skip && wave(file) == now && (file.artifact.kind == ArtifactKind::Pom) == poms
             };
             let uploads = routes.iter().flat_map(|route| {
                 route.files.iter().filter(|(file, action)| due(file, *action)).map(move |(file, _)| (route, *file))
@@ -261,7 +262,7 @@ fn send(routes: &[Route<'_>], options: Options) -> Result<()> {
             })?;
         }
         for route in routes.iter().filter(|_| now != Wave::Variants && !options.partial) {
-            let files: Vec<&File<'_>> = route
+            let files: Vec<&ReleaseFile<'_>> = route
                 .files
                 .iter()
                 .map(|(file, _)| *file)
@@ -278,22 +279,17 @@ fn send(routes: &[Route<'_>], options: Options) -> Result<()> {
     Ok(())
 }
 
-fn report(target: &Target<'_>, routes: &[Route<'_>], options: Options) -> Report {
+fn report(target: &Destination<'_>, routes: &[Route<'_>], options: PublishOptions) -> DestinationReport {
     let routes = || routes.iter().filter(|route| route.target.name == target.name);
-    let step = |(file, action): &(&File<'_>, Action)| Step {
+    let step = |(file, action): &(&ReleaseFile<'_>, FileAction)| PlannedFile {
         file: file.artifact.file_name(),
         size: file.artifact.size,
         action: *action,
     };
-    let index = |route: &Route<'_>| match route.format {
-        Format::Archive => Some("Julia's Artifacts.toml"),
-        Format::Jar => (target.table.kind != Kind::Central).then_some("Maven metadata"),
-        Format::Wheel => None,
-        Format::Image => Some("image indexes and tags"),
-    };
+    let index = |route: &Route<'_>| formats::of(route.format).index_title(target.table.kind);
     let mut files: Vec<_> = routes().flat_map(|route| &route.files).collect();
     files.sort_by_key(|(file, _)| wave(file) as u8);
-    Report {
+    DestinationReport {
         name: target.name.clone(),
         location: target.location(),
         files: files.into_iter().map(step).collect(),

@@ -5,58 +5,57 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::credentials::Credentials;
-use super::destination::Destination;
-use super::layout::archives::Archives;
-use super::layout::images::Images;
-use super::layout::maven::Maven;
-use super::layout::oci::OciLayout;
-use super::layout::simple::Simple;
 use super::service::{central, pypi, registry};
-use super::sign::Signer;
-use super::store::{Store, Tree, dir, http, s3};
-use super::target::Target;
-use crate::config::Config;
-use crate::config::destination::Kind;
-use crate::config::matrix::Format;
+use crate::formats;
+use crate::formats::image::repository::Images;
+use crate::model::destination::DestinationKind;
+use crate::model::format::Format;
 use crate::net::s3::Bucket;
+use crate::plan::destination::DestinationSettings;
+use crate::plan::settings::Settings;
+use crate::store::Store;
+use crate::store::StoreDir;
+use crate::store::destination::Destination;
+use crate::store::repository::Repository;
+use crate::store::sign::Signer;
+use crate::store::{dir, http, s3};
 
 pub fn destination<'a>(
-    config: &'a Config,
-    target: &'a Target<'a>,
+    settings: &'a Settings,
+    target: &'a Destination<'a>,
     format: Format,
     signer: Option<&'a Signer>,
     out: &Path,
-) -> Result<Box<dyn Destination + 'a>> {
-    let (table, credentials) = (&target.table, Credentials::new(config, target));
+) -> Result<Box<dyn Repository + 'a>> {
+    let (table, credentials) = (&target.table, Credentials::new(settings, &target.table));
     match table.kind {
-        Kind::Central => return Ok(Box::new(central::Central::new(target, target.url()?, &credentials, signer, out)?)),
-        Kind::Pypi => return Ok(Box::new(pypi::Pypi::new(target, target.url()?, &credentials)?)),
-        Kind::Oci => {
+        DestinationKind::Central => {
+            return Ok(Box::new(central::Central::new(target, target.url()?, &credentials, signer, out)?));
+        }
+        DestinationKind::Pypi => return Ok(Box::new(pypi::Pypi::new(target, target.url()?, &credentials)?)),
+        DestinationKind::Oci => {
             return Ok(Box::new(Images::new(target, Box::new(registry::open(target, &target.url()?, &credentials)?))));
         }
-        Kind::Maven | Kind::Dir | Kind::S3 => {}
+        DestinationKind::Maven | DestinationKind::Dir | DestinationKind::S3 => {}
     }
-    let folder =
-        if table.kind == Kind::Maven { "" } else { ["archives/", "maven/", "simple/", "oci/"][format as usize] };
-    let tree = Tree { store: store(config, target)?, folder, signer, replaces: target.replaces() };
-    Ok(match format {
-        Format::Archive => Box::new(Archives { target, name: &config.core.name, tree }),
-        Format::Jar => Box::new(Maven::new(target, tree)),
-        Format::Wheel => Box::new(Simple { target, tree }),
-        Format::Image => Box::new(Images::new(
-            target,
-            Box::new(OciLayout { tree, garbage: target.is_local().then(|| target.folder.join(folder)) }),
-        )),
-    })
+    let format = formats::of(format);
+    let folder = if table.kind == DestinationKind::Maven { "" } else { format.repository_dir() };
+    Ok(format.repository(
+        target,
+        StoreDir { store: store(settings, table, out)?, folder, signer, replaces: target.replaces() },
+    ))
 }
 
 /// Of a destination that holds plain files.
-pub fn store(config: &Config, target: &Target<'_>) -> Result<Box<dyn Store>> {
-    let credentials = Credentials::new(config, target);
-    Ok(match target.table.kind {
-        Kind::Dir => Box::new(dir::Dir { root: target.folder.clone(), links: target.is_local() }),
-        Kind::S3 => {
-            let (url, region) = s3::address(&target.table)?;
+pub fn store(settings: &Settings, target: &DestinationSettings, out: &Path) -> Result<Box<dyn Store>> {
+    let credentials = Credentials::new(settings, target);
+    Ok(match target.kind {
+        DestinationKind::Dir => Box::new(dir::Dir {
+            root: crate::store::destination::directory(settings, target, out)?,
+            links: target.is_local(),
+        }),
+        DestinationKind::S3 => {
+            let (url, region) = s3::address(target)?;
             Box::new(s3::S3(Bucket::new(url.clone(), region, credentials.s3(&url)?)))
         }
         _ => Box::new(http::Http {

@@ -5,17 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::store::{Tree, no_sidecars};
-use super::target::Target;
 use crate::archive::streams::Streams;
 use crate::archive::tar::Tar;
 use crate::archive::{self, Blob, Time};
-use crate::config::Config;
-use crate::config::destination::Kind;
+use crate::model::destination::DestinationKind;
+use crate::model::variant_name::VariantName;
+use crate::plan::destination::DestinationSettings;
 use crate::plan::platform::Platform;
+use crate::plan::settings::Settings;
+use crate::plan::variant::VariantId;
 use crate::stage::evidence::{Evidence, Verdict};
 use crate::stage::suite::Suite;
 use crate::stage::{self, Profile, Stage};
+use crate::store::StoreDir;
+use crate::store::no_sidecars;
 use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
 use crate::sys::file_digest;
@@ -24,7 +27,7 @@ use crate::sys::{files, json, progress, text};
 /// One stage in the store.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    pub variant: String,
+    pub variant: VariantName,
     pub platform: Platform,
     pub commit: String,
     pub version: semver::Version,
@@ -47,13 +50,13 @@ pub enum Wanted {
 }
 
 pub struct StageStore<'a> {
-    tree: Tree<'a>,
+    tree: StoreDir<'a>,
     name: &'a str,
 }
 
 impl Entry {
-    pub fn id(&self) -> String {
-        format!("{}-{}", self.platform, self.variant)
+    pub fn id(&self) -> VariantId {
+        VariantId { platform: self.platform, name: self.variant.clone() }
     }
 
     fn is_same_build(&self, other: &Self) -> bool {
@@ -71,17 +74,21 @@ fn parse(bytes: Option<&[u8]>) -> Result<Index> {
 }
 
 impl<'a> StageStore<'a> {
-    pub fn open(config: &'a Config, target: &'a Target<'a>) -> Result<Self> {
-        if !matches!(target.table.kind, Kind::Dir | Kind::S3) {
+    pub fn open(settings: &Settings, target: &DestinationSettings, out: &Path, name: &'a str) -> Result<Self> {
+        if !matches!(target.kind, DestinationKind::Dir | DestinationKind::S3) {
             let error = ConfigError::new(format!(
                 "the destination `{}` is of the kind `{}`, which holds no stages",
-                target.name, target.table.kind
+                target.name, target.kind
             ));
             return Err(error.help("name a `dir` or `s3` destination").into());
         }
-        let tree =
-            Tree { store: super::open::store(config, target)?, folder: "stages/", signer: None, replaces: false };
-        Ok(Self { tree, name: &config.core.name })
+        let tree = StoreDir {
+            store: super::open::store(settings, target, out)?,
+            folder: "stages/",
+            signer: None,
+            replaces: false,
+        };
+        Ok(Self { tree, name })
     }
 
     fn index(&self, by: &str, key: impl std::fmt::Display) -> String {
@@ -104,7 +111,7 @@ impl<'a> StageStore<'a> {
                 );
             };
             Suite::open(stage)?;
-            let tests = Evidence::of(stage)?.map_or(Verdict::Untested, |evidence| evidence.verdict);
+            let tests = Evidence::read(stage)?.map_or(Verdict::Untested, |evidence| evidence.verdict);
             ensure!(tests != Verdict::Failed, "{shown} failed its tests");
             let (variant, version, libraries) =
                 (info.variant.clone(), info.version.clone(), Sha256::of_value(&stage.libraries())?);
@@ -133,7 +140,7 @@ impl<'a> StageStore<'a> {
     }
 
     fn send(&self, stage: &Stage, entry: Entry, scratch: &Path) -> Result<Entry> {
-        progress::status("Pushing", entry.id());
+        progress::status("Pushing", entry.id().to_string());
         let (streams, path) = (Streams::new(scratch.to_owned()), scratch.join("stage.tar.gz"));
         let member = |place: PathBuf| {
             let (name, file) = (place.display().to_string(), stage.dir.join(&place));
@@ -176,8 +183,7 @@ impl<'a> StageStore<'a> {
 
     /// Replaces the variant's stage below `out`, once the new one is known to be whole.
     pub fn pull(&self, entry: &Entry, out: &Path) -> Result<PathBuf> {
-        progress::status("Pulling", entry.id());
-        ensure!(!entry.variant.contains('/'), "the store's index is damaged: `{}` names no variant", entry.variant);
+        progress::status("Pulling", entry.id().to_string());
         let dir = stage::dir(out, &entry.id(), Profile::Release);
         let scratch = files::temp_dir_beside(&dir)?;
         let path = scratch.path().join("stage.tar.gz");
@@ -188,7 +194,7 @@ impl<'a> StageStore<'a> {
             entry.id()
         );
         files::write_dir(&dir, |new| {
-            archive::unpack::unpack(&path, &entry.id(), new)?;
+            archive::unpack::unpack(&path, &entry.id().to_string(), new)?;
             let stage = Stage::open(new)?;
             let is_as_listed = (stage.id(), stage.info.origin.commit.as_ref(), &stage.info.version)
                 == (entry.id(), Some(&entry.commit), &entry.version);

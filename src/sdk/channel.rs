@@ -9,7 +9,7 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::Remote;
 use super::pins::Package;
-use crate::config::definition::PackageSpec;
+use crate::model::package_spec::PackageSpec;
 use crate::net::download;
 use crate::sys::{files, progress, text};
 

@@ -9,8 +9,8 @@ use anyhow::{Result, bail};
 use super::cache::Cache;
 use super::pins::{Pins, key, resolve_path};
 use super::tree::Tree;
+use crate::plan::axis_value::AxisValue;
 use crate::plan::platform::Platform;
-use crate::plan::variant::Part;
 use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
 use crate::sys::files;
@@ -36,9 +36,9 @@ impl Sdk {
     }
 
     /// What `{sdk}` means in a value's definition.
-    pub fn root_of(&self, part: &Part) -> &Path {
+    pub fn root_of(&self, part: &AxisValue) -> &Path {
         let fetched = if part.is_platform() { &self.base } else { &self.fetched };
-        let is_bare = part.definition.packages.is_none() && part.definition.url.is_none() && !part.is_platform();
+        let is_bare = part.sdk.packages.is_none() && part.sdk.archive.is_none() && !part.is_platform();
         self.paths.get(&key(part)).map_or(if is_bare { self.main_root() } else { &fetched.root }, PathBuf::as_path)
     }
 
@@ -133,13 +133,13 @@ impl Sdk {
     }
 
     /// Refuses a value that has nothing to fetch, and an installed toolkit of another version.
-    pub fn check(&self, parts: &[Part]) -> Result<()> {
+    pub fn check(&self, parts: &[std::sync::Arc<AxisValue>]) -> Result<()> {
         for part in parts {
-            let definition = &part.definition;
-            let first = definition.runtime_libs.iter().flatten().next().map(|name| name.0.as_str());
+            let definition = &part.sdk;
+            let first = part.runtime_libs.first().map(String::as_str);
             let Some(root) = self.paths.get(&key(part)) else {
                 if definition.packages.is_none()
-                    && definition.url.is_none()
+                    && definition.archive.is_none()
                     && first.is_some_and(|name| self.library(name).is_none())
                 {
                     bail!(
@@ -154,7 +154,6 @@ impl Sdk {
             let stated = definition
                 .version_files
                 .iter()
-                .flatten()
                 .find_map(|file| first_version(&fs_err::read_to_string(root.join(file)).ok()?));
             let found = stated.map_or_else(|| self.library_versions(root, first), |version| vec![version]);
             if let Some(other) =

@@ -8,20 +8,18 @@ use serde::{Deserialize, Serialize};
 use super::cache::Cache;
 use super::pins::Package;
 use super::{Network, base, channel};
-use crate::config::Config;
-use crate::config::definition::PackageSpec;
+use crate::model::package_spec::PackageSpec;
 use crate::plan::Plan;
 use crate::plan::platform::Platform;
-use crate::plan::variant::Part;
+use crate::plan::settings::Settings;
 use crate::sys::digest::Sha256;
 use crate::sys::{files, progress, text};
 
 const VERSION: u32 = 1;
 const HEADER: &str = "# Written by xtask-dist. Commit it; `xtask-dist sdk lock --update` moves the pins.\n";
-const DEFAULT_CHANNEL: &str = "conda-forge";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+pub enum LockMode {
     /// Adds what is missing, and drops what is no longer used.
     Complete,
     /// Pins everything anew.
@@ -32,7 +30,7 @@ pub enum Mode {
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Lock {
+pub struct LockFile {
     version: u32,
     #[serde(default, rename = "package", skip_serializing_if = "Vec::is_empty")]
     packages: Vec<Entry>,
@@ -61,38 +59,38 @@ struct Image {
     sha256: Sha256,
 }
 
-impl Lock {
+impl LockFile {
     /// The lock that fits the whole plan, whichever variants a run builds.
-    pub fn sync(config: &Config, plan: &Plan, cache: &Cache, mode: Mode) -> Result<Self> {
-        let old = Self::read(config)?;
+    pub fn sync(plan: &Plan, cache: &Cache, mode: LockMode) -> Result<Self> {
+        let old = Self::read(&plan.settings)?;
         let mut new = Self { version: VERSION, channel: old.channel.clone(), ..Self::default() };
         new.packages.extend(old.packages.iter().filter(|entry| entry.tool && entry.platform != plan.host).cloned());
 
         let mut missing: BTreeMap<(&str, Platform), Vec<(&PackageSpec, bool)>> = BTreeMap::new();
         for ((platform, _), (spec, tool)) in wanted_packages(plan) {
             new.packages.retain(|entry| (entry.platform, entry.spec.as_str()) != (platform, spec.text()));
-            match old.entry(spec, platform).filter(|_| mode != Mode::Update) {
+            match old.entry(spec, platform).filter(|_| mode != LockMode::Update) {
                 Some(entry) => new.packages.push(Entry { tool, ..entry.clone() }),
                 None => missing.entry((old.channel_of(spec), platform)).or_default().push((spec, tool)),
             }
         }
         let mut missing_images = Vec::new();
         for (reference, platform) in
-            text::unique(plan.variants.iter().filter_map(|it| Some((plan.names.base(it)?, it.platform))))
+            text::unique(plan.variants.iter().filter_map(|it| Some((plan.names.base_image(it)?, it.platform))))
         {
-            match old.image(reference, platform).filter(|_| mode != Mode::Update) {
+            match old.image(reference, platform).filter(|_| mode != LockMode::Update) {
                 Some(sha256) => new.images.push(Image { reference: reference.to_owned(), platform, sha256 }),
                 None => missing_images.push((reference, platform)),
             }
         }
 
-        let path = config.lock_path();
+        let path = &plan.settings.lock_path;
         let specs = missing.values().flatten().map(|(spec, _)| spec.text());
         let lacks = text::join(
             specs.chain(missing_images.iter().map(|(reference, _)| *reference)).take(4).map(|it| format!("`{it}`")),
             ", ",
         );
-        if mode == Mode::Locked && !lacks.is_empty() {
+        if mode == LockMode::Locked && !lacks.is_empty() {
             bail!(
                 "{} has no pin for {lacks}, and --locked forbids adding one\nhelp: run `xtask-dist sdk lock` and commit the file",
                 files::display(&path)
@@ -116,22 +114,22 @@ impl Lock {
             new.packages.extend(wanted.into_iter().zip(packages).map(entry));
         }
         for (reference, platform) in missing_images {
-            let sha256 = base::resolve(reference, platform, &config.root, cache)?;
+            let sha256 = base::resolve(reference, platform, &plan.settings.root, cache)?;
             new.images.push(Image { reference: reference.to_owned(), platform, sha256 });
         }
         new.packages.sort_by(|a, b| (&a.spec, a.platform).cmp(&(&b.spec, b.platform)));
         new.images.sort_by(|a, b| (&a.reference, a.platform).cmp(&(&b.reference, b.platform)));
 
         let used = |lock: &Self| (lock.packages.len(), lock.images.len());
-        if mode == Mode::Locked && used(&new) != used(&old) {
+        if mode == LockMode::Locked && used(&new) != used(&old) {
             bail!(
                 "{} pins what the matrix no longer uses, and --locked forbids changing it\nhelp: run `xtask-dist sdk lock`",
                 files::display(&path)
             );
         }
-        if mode != Mode::Locked && new != old {
+        if mode != LockMode::Locked && new != old {
             progress::status("Locking", format!("{} packages in {}", new.packages.len(), files::display(&path)));
-            new.write(config)?;
+            new.write(&plan.settings)?;
         }
         Ok(new)
     }
@@ -145,7 +143,7 @@ impl Lock {
         self.images.retain(|image| {
             plan.variants
                 .iter()
-                .any(|it| it.platform == image.platform && plan.names.base(it) == Some(&image.reference))
+                .any(|it| it.platform == image.platform && plan.names.base_image(it) == Some(&image.reference))
         });
         self
     }
@@ -156,14 +154,14 @@ impl Lock {
         Sha256::of(text::join(packages.chain(self.images.iter().map(|image| image.sha256)), " "))
     }
 
-    pub fn write(&self, config: &Config) -> Result<()> {
-        files::write(&config.lock_path(), format!("{HEADER}{}", toml::to_string(self)?))
+    pub fn write(&self, settings: &Settings) -> Result<()> {
+        files::write(&settings.lock_path.clone(), format!("{HEADER}{}", toml::to_string(self)?))
     }
 
     /// The lock as it is stored. Without a file it is empty.
-    pub fn read(config: &Config) -> Result<Self> {
-        let channel = config.file.sdk.channel.as_deref().unwrap_or(DEFAULT_CHANNEL).to_owned();
-        let path = config.lock_path();
+    pub fn read(settings: &Settings) -> Result<Self> {
+        let channel = settings.sdk_channel.clone();
+        let path = settings.lock_path.clone();
         if !path.exists() {
             return Ok(Self { channel, ..Self::default() });
         }
@@ -201,17 +199,14 @@ impl Lock {
 
 /// Each spec by platform, and whether it is wanted only as a tool.
 fn wanted_packages(plan: &Plan) -> BTreeMap<(Platform, &str), (&PackageSpec, bool)> {
-    let parts = || plan.variants.iter().flat_map(|variant| variant.parts.iter().map(|part| (variant.platform, part)));
-    let tools = parts()
-        .map(|(_, part)| part)
-        .chain(&plan.jdk)
-        .filter(|part| part.definition.path.is_none() || part.is_platform());
+    let parts = || plan.variants.iter().flat_map(|variant| variant.values.iter().map(|part| (variant.platform, part)));
+    let tools = parts().map(|(_, part)| part).chain(&plan.jdk);
     let mut wanted = BTreeMap::new();
-    for spec in tools.flat_map(|part: &Part| part.definition.tools.iter().flatten()) {
+    for spec in tools.flat_map(|part| &part.sdk.tools) {
         wanted.insert((plan.host, spec.text()), (spec, true));
     }
     for (platform, part) in parts() {
-        wanted.extend(part.definition.packages.iter().flatten().map(|spec| ((platform, spec.text()), (spec, false))));
+        wanted.extend(part.sdk.packages.iter().flatten().map(|spec| ((platform, spec.text()), (spec, false))));
     }
     wanted
 }

@@ -15,7 +15,7 @@ use anyhow::Result;
 use crate::net::http::Url;
 use crate::sys::error::ConfigError;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Network {
     Online,
     Offline,

@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::lock::Lock;
+use super::lock::LockFile;
 use crate::plan::Plan;
+use crate::plan::axis_value::AxisValue;
 use crate::plan::platform::Platform;
-use crate::plan::variant::Part;
 use crate::sys::digest::Sha256;
 use crate::sys::env;
 use crate::sys::error::ConfigError;
@@ -74,20 +74,26 @@ pub struct Pins {
     pub paths: BTreeMap<String, String>,
 }
 
-pub(super) fn key(part: &Part) -> String {
+pub(super) fn key(part: &AxisValue) -> String {
     format!("{}-{}", part.axis, part.value)
 }
 
 impl Pins {
-    pub fn of(parts: &[Part], platform: Platform, host: Platform, lock: &Lock) -> Result<Self> {
+    pub fn of(
+        parts: &[std::sync::Arc<AxisValue>],
+        platform: Platform,
+        host: Platform,
+        lock: &LockFile,
+    ) -> Result<Self> {
         let mut pins = Self::installed(parts);
         for part in parts {
-            let definition = &part.definition;
+            let definition = &part.sdk;
             let own = if part.is_platform() { &mut pins.sysroot } else { &mut pins.sdk };
             for spec in definition.packages.iter().flatten() {
                 own.push(Pin::Conda(lock.package(spec, platform)?.clone()));
             }
-            match (&definition.url, definition.sha256) {
+            match (definition.archive.as_ref().map(|it| &it.url), definition.archive.as_ref().and_then(|it| it.sha256))
+            {
                 (Some(url), Some(sha256)) => own.push(Pin::Url { name: key(part), url: url.clone(), sha256 }),
                 (Some(_), None) => {
                     let error = ConfigError::new(format!("{} has a `url` and no `sha256`", part.title()));
@@ -97,8 +103,8 @@ impl Pins {
                 }
                 (None, _) => {}
             }
-            if definition.path.is_none() || part.is_platform() {
-                for spec in definition.tools.iter().flatten() {
+            {
+                for spec in &definition.tools {
                     pins.tools.push(Pin::Conda(lock.package(spec, host)?.clone()));
                 }
             }
@@ -110,14 +116,14 @@ impl Pins {
     }
 
     /// The JDK, if any jar is made.
-    pub fn of_jdk(plan: &Plan, lock: &Lock) -> Result<Self> {
+    pub fn of_jdk(plan: &Plan, lock: &LockFile) -> Result<Self> {
         Self::of(plan.jdk.as_slice(), plan.host, plan.host, lock)
     }
 
     /// Of those parts, only the toolkits that are installed.
-    pub fn installed<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Self {
+    pub fn installed<'a>(parts: impl IntoIterator<Item = &'a std::sync::Arc<AxisValue>>) -> Self {
         Self {
-            paths: parts.into_iter().filter_map(|part| Some((key(part), part.definition.path.clone()?))).collect(),
+            paths: parts.into_iter().filter_map(|part| Some((key(part), part.sdk.path.clone()?))).collect(),
             ..Self::default()
         }
     }

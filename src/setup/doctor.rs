@@ -8,16 +8,18 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::build::cargo::features;
-use crate::config::core::Builder;
 use crate::host::{Host, rule};
 use crate::pipeline::project::Project;
 use crate::plan::variant::Variant;
+use crate::project::core::Builder;
+use crate::project::core::Core;
 use crate::sdk::Network;
 use crate::sdk::cache::Cache;
 use crate::sdk::installed::Sdk;
-use crate::sdk::lock::{Lock, Mode};
+use crate::sdk::lock::{LockFile, LockMode};
 use crate::sdk::pins::{Pin, Pins};
 use crate::sys::env;
+use crate::sys::error::Diagnostic;
 use crate::sys::{process, text};
 
 /// For each byte of a package: the download, and its files, which are up to six times as large but mostly under three.
@@ -51,7 +53,7 @@ impl Findings {
     /// `message` is a problem, then `help:` and the fix, as errors have them.
     fn add(&mut self, level: Level, variant: Option<&Variant>, message: impl AsRef<str>) {
         let (problem, fix) = message.as_ref().split_once("\nhelp: ").unwrap_or((message.as_ref(), ""));
-        let variants = variant.map(|it| it.name.clone()).into_iter().collect();
+        let variants = variant.map(|it| it.name.to_string()).into_iter().collect();
         match self.0.iter_mut().find(|known| known.problem == problem) {
             Some(known) => known.variants = text::unique([known.variants.clone(), variants].concat()),
             None => self.0.push(Finding { level, problem: problem.to_owned(), fix: fix.to_owned(), variants }),
@@ -59,7 +61,7 @@ impl Findings {
     }
 
     fn check<T, E: Into<anyhow::Error>>(&mut self, variant: Option<&Variant>, result: Result<T, E>) -> Option<T> {
-        result.map_err(|error| self.add(Level::Missing, variant, format!("{:#}", error.into()))).ok()
+        result.map_err(|error| self.add(Level::Missing, variant, Diagnostic::of(&error.into()).render())).ok()
     }
 
     fn program(&mut self, level: Level, variant: Option<&Variant>, name: &str, purpose: &str, package: &str) {
@@ -71,15 +73,12 @@ impl Findings {
 
 pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>> {
     let (mut findings, host) = (Findings::default(), Host::detect()?);
+    project.sources()?;
     let cache = findings.check(None, project.cache());
     for variant in variants {
-        tools(project, variant, &mut findings);
+        tools(project.core()?, variant, &mut findings);
         sdks(variant, cache.as_ref(), &mut findings);
-        match variant
-            .last(|it| &it.runner)
-            .and_then(|(words, _)| words.first())
-            .filter(|_| variant.platform != host.platform)
-        {
+        match variant.settings.runner.first().filter(|_| variant.platform != host.platform) {
             Some(runner) => findings.program(
                 Level::Note,
                 Some(variant),
@@ -100,23 +99,28 @@ pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>>
     if let Some(cache) = &cache {
         downloads(project, variants, cache, &mut findings);
     }
-    let file = &project.config.file;
-    let core = file.core.get_ref();
+    let settings = &project.plan.settings;
+    let build = match &project.core()?.builder {
+        Builder::Command(words) => Some(words),
+        Builder::Cargo(_) => None,
+    };
     let commands =
-        [&core.command, &core.test_command].into_iter().flatten().chain(file.frontend.values().map(|it| &it.command));
-    for name in commands.filter_map(|words| words.first()).filter(|name| !project.config.root.join(name).is_file()) {
+        build.into_iter().chain(&settings.core.tests.command).chain(settings.frontends.iter().map(|it| &it.command));
+    for name in
+        commands.filter_map(|words| words.first()).filter(|name| !project.plan.settings.root.join(name).is_file())
+    {
         findings.program(Level::Missing, None, name, "matrix.toml runs it", "it");
     }
-    if file.sign.is_some() {
+    if settings.signing.is_some() {
         findings.program(Level::Missing, None, "gpg", "[sign] needs it", "GnuPG");
     }
     findings.0.sort_by_key(|finding| finding.level);
     Ok(findings.0)
 }
 
-fn tools(project: &Project, variant: &Variant, findings: &mut Findings) {
-    if let Builder::Cargo(krate) = &project.config.core.builder {
-        for part in &variant.parts {
+fn tools(core: &Core, variant: &Variant, findings: &mut Findings) {
+    if let Builder::Cargo(krate) = &core.builder {
+        for part in &variant.values {
             findings.check(Some(variant), features(part, krate));
         }
     }
@@ -126,7 +130,7 @@ fn tools(project: &Project, variant: &Variant, findings: &mut Findings) {
             .and_then(|it| Some(it.split_whitespace().last()?.to_owned()))
             .unwrap_or(default.to_owned())
     };
-    match variant.last(|it| &it.cc).map(|(cc, _)| cc) {
+    match variant.settings.cc.as_ref().map(|it| &it.command) {
         // A fetched compiler comes with its binutils.
         Some(cc) if cc.contains('{') => return,
         Some(cc) => {
@@ -137,25 +141,24 @@ fn tools(project: &Project, variant: &Variant, findings: &mut Findings) {
     for name in ["ld", "objcopy", "ar"] {
         findings.program(Level::Missing, None, name, "it seals the libraries", "binutils");
     }
-    if variant.all(|it| &it.components).any(|name| name == "nvcc") && variant.last(|it| &it.cxx).is_none() {
+    if variant.settings.components.iter().any(|name| name == "nvcc") && variant.settings.cxx.is_none() {
         findings.program(Level::Missing, Some(variant), &named("CXX", "c++"), "nvcc needs it", "g++");
     }
 }
 
 fn sdks(variant: &Variant, cache: Option<&Cache>, findings: &mut Findings) {
-    if variant.needs.gpu.is_some() && variant.runtime_libs().is_empty() {
+    if variant.needs.gpu.is_some() && variant.settings.runtime_libs.is_empty() {
         findings.add(
             Level::Note,
             Some(variant),
             "it is a GPU variant with no toolkit\nhelp: list a version in `cuda` of [matrix]",
         );
     }
-    for part in &variant.parts {
-        let definition = &part.definition;
-        definition
-            .env
+    for part in &variant.values {
+        let definition = &part.sdk;
+        part.env
             .values()
-            .chain(&definition.url)
+            .chain(definition.archive.iter().map(|it| &it.url))
             .for_each(|text| drop(findings.check(Some(variant), env::expand(text))));
         if let Some(lacks) = definition.lacks.as_ref().filter(|_| definition.packages.is_some()) {
             let message = format!(
@@ -165,9 +168,9 @@ fn sdks(variant: &Variant, cache: Option<&Cache>, findings: &mut Findings) {
             );
             findings.add(Level::Note, Some(variant), message);
         }
-        let others = || variant.parts.iter().filter(|other| other.definition.path.is_some());
+        let others = || variant.values.iter().filter(|other| other.sdk.path.is_some());
         let is_unfetchable =
-            definition.packages.is_none() && definition.url.is_none() && definition.runtime_libs.is_some();
+            definition.packages.is_none() && definition.archive.is_none() && !part.runtime_libs.is_empty();
         if let Some(cache) = cache.filter(|_| definition.path.is_some() || is_unfetchable) {
             // With no packages in the pins, this only looks at what is installed.
             let installed = if definition.path.is_some() { vec![part] } else { others().collect() };
@@ -178,15 +181,17 @@ fn sdks(variant: &Variant, cache: Option<&Cache>, findings: &mut Findings) {
 }
 
 fn downloads(project: &Project, variants: &[&Variant], cache: &Cache, findings: &mut Findings) {
-    let (config, plan) = (&project.config, &project.plan);
-    if Lock::sync(config, plan, cache, Mode::Locked).is_err() && findings.check(None, Lock::read(config)).is_some() {
+    let plan = &project.plan;
+    if LockFile::sync(plan, cache, LockMode::Locked).is_err()
+        && findings.check(None, LockFile::read(&plan.settings)).is_some()
+    {
         let is_stuck = project.options.locked || project.options.network == Network::Offline;
         let message = "matrix.lock does not fit the matrix yet, so the size of what it lacks is unknown\nhelp: run `xtask-dist sdk lock`";
         findings.add(if is_stuck { Level::Missing } else { Level::Note }, None, message);
     }
-    let Ok(lock) = Lock::read(config) else { return };
+    let Ok(lock) = LockFile::read(&plan.settings) else { return };
     let of_variants: Vec<Pins> =
-        variants.iter().filter_map(|it| Pins::of(&it.parts, it.platform, plan.host, &lock).ok()).collect();
+        variants.iter().filter_map(|it| Pins::of(&it.values, it.platform, plan.host, &lock).ok()).collect();
     let jdk = Pins::of_jdk(plan, &lock).unwrap_or_default();
     let size = |pins: &mut dyn Iterator<Item = &Pin>| pins.filter_map(|pin| Some(pin.package()?.size)).sum::<u64>();
     let absent = size(

@@ -6,8 +6,7 @@ use anyhow::Result;
 use cargo_metadata::Package;
 use serde_json::json;
 
-use crate::config::catalog::Catalog;
-use crate::config::core;
+use crate::plan::known_values::KnownValues;
 use crate::sys::error::ConfigError;
 use crate::sys::license;
 use crate::sys::{files, progress, template, text};
@@ -25,11 +24,16 @@ pub fn draft(root: &Path) -> Result<String> {
             .help("run this in the crate's folder. A core that is no crate needs `command` in [core], written by hand")
             .into());
     }
-    let metadata = core::metadata(root)?;
+    let metadata = crate::project::cargo::metadata(root)?;
     let dir = |package: &Package| package.manifest_path.as_std_path().parent().unwrap_or(root).to_owned();
-    let mut libraries: Vec<&Package> =
-        metadata.packages.iter().filter(|it| core::library(it).is_some() && dir(it).starts_with(root)).collect();
-    let is_for_c = |package: &Package| core::library(package).is_some_and(|it| it.is_cdylib() || it.is_staticlib());
+    let mut libraries: Vec<&Package> = metadata
+        .packages
+        .iter()
+        .filter(|it| crate::project::cargo::library(it).is_some() && dir(it).starts_with(root))
+        .collect();
+    let is_for_c = |package: &Package| {
+        crate::project::cargo::library(package).is_some_and(|it| it.is_cdylib() || it.is_staticlib())
+    };
     libraries.sort_by_cached_key(|it| (!has_c_api(it), !is_for_c(it), dir(it) != root, it.name.to_string()));
     let Some((package, others)) = libraries.split_first() else {
         return Err(ConfigError::new("no crate here has a library").help("add src/lib.rs, with the C API").into());
@@ -67,8 +71,8 @@ pub fn draft(root: &Path) -> Result<String> {
     let gpu = gpu.or(cudnn);
     let defaults = package.features.get("default").cloned().unwrap_or_default();
     let plain: Vec<&String> = defaults.iter().filter(|name| !turns_on_backend(package, name, 0)).collect();
-    let catalog = Catalog::built_in()?;
-    let cuda = catalog.axes.get("cuda").and_then(|axis| Some((axis.values().pop()?, axis)));
+    let catalog = KnownValues::built_in()?;
+    let cuda = catalog.newest("cuda");
     let values = json!({
         "crate": relative(&dir(package)),
         "others": others.iter().filter(|it| has_c_api(it)).map(|it| relative(&dir(it))).collect::<Vec<_>>(),
@@ -78,8 +82,8 @@ pub fn draft(root: &Path) -> Result<String> {
         "gpu": gpu,
         "cudnn": cudnn,
         "mkl": mkl,
-        "cuda_version": cuda.map(|(version, _)| version),
-        "cudnn_version": cuda.and_then(|(version, axis)| axis.layers(version).find_map(|layer| layer.definition.defaults.get("cudnn"))),
+        "cuda_version": cuda,
+        "cudnn_version": cuda.and_then(|version| catalog.default_cudnn(version)),
         "has_kernels": with("cu").next().is_some(),
         "plain_defaults": Some(&plain).filter(|plain| plain.len() < defaults.len()),
     });
@@ -102,7 +106,7 @@ fn sources(dir: &Path) -> Vec<PathBuf> {
 }
 
 fn has_c_api(package: &Package) -> bool {
-    let dir = core::library(package).and_then(|library| library.src_path.parent());
+    let dir = crate::project::cargo::library(package).and_then(|library| library.src_path.parent());
     let rust = dir
         .map(|dir| sources(dir.as_std_path()))
         .unwrap_or_default()

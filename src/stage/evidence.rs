@@ -27,7 +27,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evidence {
     pub verdict: Verdict,
     pub libraries: BTreeMap<String, Sha256>,
@@ -49,7 +49,7 @@ pub struct Evidence {
 
 impl Evidence {
     /// The stage's evidence, while it is about the stage's libraries.
-    pub fn of(stage: &Stage) -> Result<Option<Self>> {
+    pub fn read(stage: &Stage) -> Result<Option<Self>> {
         let path = stage.dir.join(EVIDENCE);
         let helped = |error: anyhow::Error| match format!("{error:#}") {
             message if message.contains("\nhelp:") => error,

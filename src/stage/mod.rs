@@ -10,10 +10,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::config::definition::VersionCheck;
 use crate::elf::gpu::GpuCode;
+use crate::model::library::VersionCheck;
+use crate::model::variant_name::VariantName;
 use crate::plan::needs::Needs;
 use crate::plan::platform::Platform;
+use crate::plan::variant::VariantId;
 use crate::sdk::pins::Pins;
 use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
@@ -40,7 +42,7 @@ pub struct Info {
     pub name: String,
     pub lib_name: String,
     pub version: semver::Version,
-    pub variant: String,
+    pub variant: VariantName,
     pub platform: Platform,
     pub axes: BTreeMap<String, String>,
     pub profile: Profile,
@@ -113,8 +115,8 @@ pub struct Stage {
 }
 
 /// Where a variant's stage lies below the output folder. Debug builds have a tree of their own.
-pub fn dir(out: &Path, id: &str, profile: Profile) -> PathBuf {
-    out.join(if profile == Profile::Debug { "stage-debug" } else { "stage" }).join(id)
+pub fn dir(out: &Path, id: &VariantId, profile: Profile) -> PathBuf {
+    out.join(if profile == Profile::Debug { "stage-debug" } else { "stage" }).join(id.to_string())
 }
 
 /// The digests of the files below some folders of `dir`. A link counts as what it leads to.
@@ -161,8 +163,8 @@ impl Stage {
         Ok(stage)
     }
 
-    pub fn id(&self) -> String {
-        format!("{}-{}", self.info.platform, self.info.variant)
+    pub fn id(&self) -> VariantId {
+        VariantId { platform: self.info.platform, name: self.info.variant.clone() }
     }
 
     pub fn shared_library(&self) -> PathBuf {

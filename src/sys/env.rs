@@ -7,6 +7,13 @@ pub fn var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// The value of an environment variable that holds a credential, without the line break that secret stores often add.
+pub fn credential(name: &str) -> Option<String> {
+    let value = var(name)?;
+    let trimmed = value.trim_end_matches(['\r', '\n']);
+    if trimmed.is_empty() { None } else { Some(trimmed.to_owned()) }
+}
+
 /// Replaces each `${NAME}` with that environment variable, and a leading `~/` with the home directory.
 ///
 /// `$${` stands for a literal `${`.

@@ -20,15 +20,15 @@ use crate::sys::process::Env;
 use crate::sys::{files, jobs, json, progress, text, timings};
 
 /// The project, where the tests run beside their sources.
-pub struct Sources<'a> {
+pub struct SourceTests<'a> {
     pub root: &'a Path,
     pub env: &'a Env,
     /// Runs the crate's documentation tests.
     pub doctests: Option<Command>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TestMode {
     /// Keeps evidence that a run here could add nothing to.
     IfNeeded,
     Always,
@@ -36,11 +36,17 @@ pub enum Mode {
 }
 
 /// A failure is recorded, and then returned as an error that names the tests.
-pub fn run(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<Sources<'_>>, mode: Mode) -> Result<Evidence> {
+pub fn run(
+    stage: &Stage,
+    suite: &Suite,
+    sdk: &Sdk,
+    sources: Option<SourceTests<'_>>,
+    mode: TestMode,
+) -> Result<Evidence> {
     let runner = Runner::new(stage, suite, sdk, sources.as_ref())?;
-    let (name, old) = (&stage.info.variant, Evidence::of(stage)?);
+    let (name, old) = (&stage.info.variant, Evidence::read(stage)?);
     let obstacle = runner.cannot_run.clone().or(runner.no_device.clone());
-    if let Some(obstacle) = obstacle.as_ref().filter(|_| mode == Mode::RequireDevice) {
+    if let Some(obstacle) = obstacle.as_ref().filter(|_| mode == TestMode::RequireDevice) {
         bail!("{name} cannot be tested here, which --require-device forbids: it {obstacle}");
     }
     let holds = |old: &&Evidence| match old.verdict {
@@ -48,7 +54,8 @@ pub fn run(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<Sources<'_>>
         Verdict::Untested => old.obstacle == obstacle,
         Verdict::Failed => false,
     };
-    if let Some(old) = old.as_ref().filter(|old| mode == Mode::IfNeeded && old.suite == suite.fingerprint).filter(holds)
+    if let Some(old) =
+        old.as_ref().filter(|old| mode == TestMode::IfNeeded && old.suite == suite.fingerprint).filter(holds)
     {
         return Ok(old.clone());
     }
@@ -99,7 +106,7 @@ pub fn run(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<Sources<'_>>
         progress::status("Keeping", format!("the earlier pass of {name}; here it is {}", evidence.summary()));
         return Ok(old);
     }
-    files::write(&stage.dir.join(JUNIT), junit::render(&stage.id(), &cases)?)?;
+    files::write(&stage.dir.join(JUNIT), junit::render(&stage.id().to_string(), &cases)?)?;
     json::write(&stage.dir.join(EVIDENCE), &evidence)?;
     if !failures.is_empty() {
         let details = text::join(
@@ -112,7 +119,7 @@ pub fn run(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<Sources<'_>>
             files::display(&stage.dir.join(JUNIT))
         );
     }
-    if mode == Mode::RequireDevice && stage.info.needs.gpu.is_some() && !on_device {
+    if mode == TestMode::RequireDevice && stage.info.needs.gpu.is_some() && !on_device {
         bail!(
             "{name} has no device test, and --require-device needs one\nhelp: set `device-tests` or `device-test-command` in [core]"
         );
@@ -120,7 +127,7 @@ pub fn run(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<Sources<'_>>
     Ok(evidence)
 }
 
-fn run_all(runner: &Runner<'_>, stage: &Stage, suite: &Suite, sources: Option<Sources<'_>>) -> Result<Vec<Case>> {
+fn run_all(runner: &Runner<'_>, stage: &Stage, suite: &Suite, sources: Option<SourceTests<'_>>) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for program in &suite.programs {
         let names = match runner.list(program)? {
@@ -136,7 +143,7 @@ fn run_all(runner: &Runner<'_>, stage: &Stage, suite: &Suite, sources: Option<So
         if std::env::var("RUST_TEST_THREADS").is_ok_and(|threads| threads.trim() == "1") {
             cases.extend(plain.iter().map(run).collect::<Result<Vec<_>>>()?);
         } else {
-            cases.extend(plain.par_iter().map(run).collect::<Result<Vec<_>>>()?);
+            cases.extend(jobs::in_pool(|| plain.par_iter().map(run).collect::<Result<Vec<_>>>())?);
         }
         cases.extend(device.iter().map(run).collect::<Result<Vec<_>>>()?);
     }

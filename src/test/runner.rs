@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Sources;
+use super::SourceTests;
 use crate::host::{Host, rule};
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
@@ -63,7 +63,7 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(stage: &'a Stage, suite: &'a Suite, sdk: &Sdk, sources: Option<&Sources<'_>>) -> Result<Self> {
+    pub fn new(stage: &'a Stage, suite: &'a Suite, sdk: &Sdk, sources: Option<&SourceTests<'_>>) -> Result<Self> {
         let (info, scratch) = (&stage.info, files::private_temp_dir()?);
         let host = if info.needs.gpu.is_some() { Host::detect()? } else { Host::without_gpus()? };
         let sysroot = sdk.sysroot(suite.sysroot.as_deref()).unwrap_or("/".into());
@@ -107,7 +107,7 @@ impl<'a> Runner<'a> {
             ("XTASK_DIST_LIBRARY", stage.shared_library().display().to_string()),
             ("XTASK_DIST_STAGE", stage.dir.display().to_string()),
             ("XTASK_DIST_SDK", sdk.main_root().display().to_string()),
-            ("XTASK_DIST_VARIANT", info.variant.clone()),
+            ("XTASK_DIST_VARIANT", info.variant.to_string()),
             ("XTASK_DIST_VERSION", info.version.to_string()),
             ("XTASK_DIST_RUNNER", process::quote(&prefix)),
         ];

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Sources;
+use super::SourceTests;
 use crate::build::Job;
 use crate::build::cargo::Cargo;
 use crate::build::toolchain::Toolchain;
-use crate::config::core::Builder;
+use crate::project::core::Builder;
 use crate::stage::Stage;
 use crate::stage::suite::{FILES, Program, SMOKE_SHARED, SMOKE_STATIC, Suite, TESTS};
 use crate::sys::digest::Sha256;
@@ -20,11 +20,11 @@ use crate::sys::{files, process};
 const LIBTEST: &[u8] = b"List all tests and benchmarks";
 
 /// Brings the stage's tests up to date.
-pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> Result<(Suite, Sources<'a>)> {
-    let (core, table, root) = (&job.config.core, job.config.file.core.get_ref(), &job.config.root);
-    let mut sources = Sources { root, env: &toolchain.env, doctests: None };
+pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> Result<(Suite, SourceTests<'a>)> {
+    let (core, table, root) = (job.sources, &job.plan.settings.core.tests, &job.plan.settings.root);
+    let mut sources = SourceTests { root, env: &toolchain.env, doctests: None };
     let (mut programs, mut inputs, mut working_dir) = (BTreeMap::new(), Vec::<PathBuf>::new(), PathBuf::new());
-    if let (Builder::Cargo(krate), None) = (&core.builder, &table.test_command) {
+    if let (Builder::Cargo(krate), None) = (&job.core.builder, &table.command) {
         let cargo = Cargo::new(job, toolchain, krate)?;
         for artifact in cargo.test_artifacts().context("cannot build the tests")? {
             match artifact.executable.filter(|_| artifact.profile.test) {
@@ -50,13 +50,13 @@ pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> R
         working_dir = krate.dir.strip_prefix(root).unwrap_or(Path::new("")).to_owned();
     }
     inputs.extend(programs.values().chain(&core.smoke).chain(&core.test_files).cloned());
-    let commands = table.test_command.iter().chain(&table.device_test_command).flatten();
+    let commands = table.command.iter().chain(&table.device_command).flatten();
     let scripts: Vec<PathBuf> =
         commands.map(|word| root.join(word)).filter(|path| path.starts_with(root) && path.is_file()).collect();
     // The library's own bytes may stay the same when the SDK that it loads does not.
     inputs.extend(stage.info.runtime.libraries.iter().filter_map(|it| job.sdk.library(&it.name)));
     let digests = inputs.iter().chain(&scripts).map(|path| file_digest::sha256(path)).collect::<Result<Vec<_>>>()?;
-    let fingerprint = Sha256::of_value(&(digests, &stage.info.files, job.config.fingerprint()))?;
+    let fingerprint = Sha256::of_value(&(digests, &stage.info.files, job.plan.settings.fingerprint))?;
     if let Some(suite) = Suite::open(stage).ok().filter(|suite| suite.fingerprint == fingerprint) {
         return Ok((suite, sources));
     }
@@ -66,11 +66,11 @@ pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> R
             fingerprint,
             programs: Vec::new(),
             working_dir,
-            device_filter: table.device_tests.clone(),
-            command: table.test_command.clone(),
-            device_command: table.device_test_command.clone(),
-            runner: job.variant.last(|it| &it.runner).map(|(words, _)| words.clone()).unwrap_or_default(),
-            sysroot: job.variant.last(|it| &it.sysroot).map(|(pattern, _)| pattern.clone()),
+            device_filter: table.device_filter.clone(),
+            command: table.command.clone(),
+            device_command: table.device_command.clone(),
+            runner: job.variant.settings.runner.clone(),
+            sysroot: job.variant.settings.sysroot.clone(),
             files: BTreeMap::new(),
         };
         for (name, path) in programs {

@@ -1,72 +1,53 @@
 //! Uses the packages as users would: with their own clients, in clean folders.
 
-mod clients;
-mod container;
-
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::config::Config;
-use crate::config::matrix::Format;
+use crate::formats;
+use crate::formats::trial::CheckResult;
+use crate::formats::trial::Trial;
 use crate::host::{Host, rule};
-use crate::package::manifest::{Kind, Manifest};
+use crate::manifest::ArtifactKind;
+use crate::manifest::Manifest;
+use crate::model::format::Format;
+use crate::model::variant_name::VariantName;
 use crate::plan::Plan;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
+use crate::project::core::Core;
+use crate::project::sources::Sources;
 use crate::sdk::installed::Sdk;
-use crate::sys::{process, progress, text};
+use crate::sys::error::Diagnostic;
+use crate::sys::progress;
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Check {
-    pub variant: String,
+    pub variant: VariantName,
     pub platform: Platform,
     pub format: Format,
     #[serde(flatten)]
-    pub outcome: Outcome,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "result", content = "reason", rename_all = "kebab-case")]
-pub enum Outcome {
-    Passed,
-    Failed(String),
-    NotChecked(String),
-}
-
-/// One package, and the clean folder in which it is tried.
-struct Trial<'a> {
-    config: &'a Config,
-    plan: &'a Plan,
-    variant: &'a Variant,
-    package: PathBuf,
-    /// The loader's package of the same format.
-    loader: Option<PathBuf>,
-    dir: &'a Path,
-    /// Only for a package that says that it needs an SDK.
-    sdk_dirs: Vec<PathBuf>,
-    /// This host would not choose the variant, as it has no GPU for it.
-    must_be_named: bool,
+    pub outcome: CheckResult,
 }
 
 pub fn verify(
-    config: &Config,
     plan: &Plan,
+    core: &Core,
+    sources: &Sources,
     manifest: &Manifest,
     out: &Path,
     sdk_of: impl Fn(&Variant) -> Result<Sdk>,
 ) -> Result<Vec<Check>> {
     let (host, mut checks) = (Host::detect()?, Vec::new());
-    for artifact in
-        manifest.artifacts.iter().filter(|it| [Kind::Archive, Kind::Jar, Kind::Wheel, Kind::Image].contains(&it.kind))
-    {
+    for artifact in manifest.artifacts.iter().filter(|it| {
+        [ArtifactKind::Archive, ArtifactKind::Jar, ArtifactKind::Wheel, ArtifactKind::Image].contains(&it.kind)
+    }) {
         let Some(variant) = plan.variants.iter().find(|variant| artifact.is_of(variant)) else { continue };
         let format = artifact.kind.format();
         let attempt = || {
             if let Err(reason) = rule::fit_without_gpu(&variant.needs, &host) {
-                return Ok(Outcome::NotChecked(format!("it {reason}")));
+                return Ok(CheckResult::NotChecked(format!("it {reason}")));
             }
             let packaged =
                 manifest.variants.iter().find(|it| it.name == variant.name && it.platform == variant.platform);
@@ -76,63 +57,36 @@ pub fn verify(
                 .next()
                 .filter(|_| variant.needs.gpu.is_some() && (host.driver.is_none() || format == Format::Image))
             {
-                return Ok(Outcome::NotChecked(format!("it needs the driver's {name}")));
+                return Ok(CheckResult::NotChecked(format!("it needs the driver's {name}")));
             }
             progress::status("Verifying", artifact.file_name());
             let loader = manifest
                 .artifacts
                 .iter()
                 .find(|it| it.kind == artifact.kind && it.variant.is_none() && it.frontend.is_none());
-            let needs_sdk = !variant.runtime_libs().is_empty() && !plan.names.bundles(format);
+            let needs_sdk = !variant.settings.runtime_libs.is_empty() && !plan.names.bundles(format);
             // Beside the packages, as the temporary folder may be small or noexec.
             let dir = crate::sys::files::temp_dir_beside(&out.join("verify"))?;
             let trial = Trial {
-                config,
+                core,
+                sources,
                 plan,
                 variant,
                 package: Manifest::checked(out, artifact)?.0,
                 loader: loader.map(|it| Manifest::checked(out, it)).transpose()?.map(|(path, _)| path),
                 dir: dir.path(),
                 sdk_dirs: if needs_sdk {
-                    sdk_of(variant)?.runtime_dirs(variant.runtime_libs().into_iter())
+                    sdk_of(variant)?.runtime_dirs(variant.settings.runtime_libs.iter().map(String::as_str))
                 } else {
                     Vec::new()
                 },
                 must_be_named: rule::fit(&variant.needs, &host).is_err(),
             };
-            [clients::c, clients::java, clients::pip, container::run][format as usize](&trial)
+            formats::of(format).verify(&trial)
         };
-        let outcome = attempt().unwrap_or_else(|error: anyhow::Error| Outcome::Failed(format!("{error:#}")));
+        let outcome =
+            attempt().unwrap_or_else(|error: anyhow::Error| CheckResult::Failed(Diagnostic::of(&error).render()));
         checks.push(Check { variant: variant.name.clone(), platform: variant.platform, format, outcome });
     }
     Ok(checks)
-}
-
-impl Trial<'_> {
-    /// A command that sees nothing of the user's environment but where programs are.
-    fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(self.dir).env_clear().env("HOME", self.dir).env("LC_ALL", "C.UTF-8");
-        command.envs(
-            ["PATH", "CUDA_VISIBLE_DEVICES"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
-        );
-        if !self.sdk_dirs.is_empty() {
-            command.env("LD_LIBRARY_PATH", text::join(self.sdk_dirs.iter().map(|dir| dir.display()), ":"));
-        }
-        if self.must_be_named {
-            command.env(format!("{}_VARIANT", self.plan.names.env_prefix), &self.variant.name);
-        }
-        command
-    }
-
-    /// Runs a loader, which must print the variant's name.
-    fn load(&self, command: &mut Command) -> Result<Outcome> {
-        let printed = process::run(command)?;
-        anyhow::ensure!(printed.trim() == self.variant.name, "the loader chose `{}`", printed.trim());
-        Ok(Outcome::Passed)
-    }
-}
-
-fn missing(client: &str) -> Result<Outcome> {
-    Ok(Outcome::NotChecked(format!("{client} is not installed")))
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::expression::{Macro, evaluate, tokens};
-use crate::config::definition::Macros;
-use crate::plan::variant::{Part, Variant};
+use crate::model::macros::Macros;
+use crate::plan::axis_value::AxisValue;
+use crate::plan::variant::Variant;
 use crate::sys::error::ConfigError;
 use crate::sys::version::NumericVersion;
 
@@ -37,9 +38,9 @@ pub struct Worlds {
 }
 
 /// A value's version, as exactly as its packages give it.
-fn version(part: &Part) -> Vec<i64> {
+fn version(part: &AxisValue) -> Vec<i64> {
     let Ok(value) = part.value.parse::<NumericVersion>() else { return Vec::new() };
-    let pinned = part.definition.packages.iter().flatten().filter_map(|spec| spec.text().split(' ').nth(1));
+    let pinned = part.sdk.packages.iter().flatten().filter_map(|spec| spec.text().split(' ').nth(1));
     let exact = pinned
         .into_iter()
         .find(|it| it.parse::<NumericVersion>().is_ok_and(|it| it.refines(&value)))
@@ -51,12 +52,12 @@ impl Worlds {
     pub fn of(variants: &[&Variant]) -> Result<Self, ConfigError> {
         let mut worlds = Self { all: BTreeSet::new(), of_headers: BTreeSet::new() };
         for variant in variants.iter().filter(|variant| variant.needs.gpu.is_some()) {
-            let archs: Vec<Option<u32>> = variant.archs().iter().map(|arch| Some(arch.0)).collect();
+            let archs: Vec<Option<u32>> = variant.settings.archs.iter().map(|arch| Some(arch.0)).collect();
             let device = if archs.is_empty() { vec![None] } else { archs }.into_iter().map(Pass::DeviceCode);
             for pass in [Pass::HostCompiler, Pass::HostCode].into_iter().chain(device) {
                 let mut macros = BTreeMap::new();
                 for (part, Macros { header, compiler, device }) in
-                    variant.parts.iter().filter_map(|part| Some((part, part.definition.macros.as_ref()?)))
+                    variant.values.iter().filter_map(|part| Some((part, part.macros.as_ref()?)))
                 {
                     worlds.of_headers.extend(header.keys().cloned());
                     for (formulas, defined) in [
@@ -112,7 +113,7 @@ fn is_asked_for(condition: &[&str], at: usize) -> bool {
     condition[..at].ends_with(&["defined"]) || condition[..at].ends_with(&["defined", "("])
 }
 
-fn value(part: &Part, pass: Pass, formula: &str) -> Result<Macro, ConfigError> {
+fn value(part: &AxisValue, pass: Pass, formula: &str) -> Result<Macro, ConfigError> {
     let (version, tokens, names) = (version(part), tokens(formula), ["major", "minor", "patch", "arch"]);
     if evaluate(&tokens, &|name| if names.contains(&name) { Macro::Is(1) } else { Macro::Unknown }).is_none() {
         return Err(ConfigError::new(format!("`{formula}` in the `macros` of {} is no formula", part.table()))

@@ -10,18 +10,20 @@ use serde::de::IgnoredAny;
 
 use crate::archive::deflate::Stream;
 use crate::archive::{self, Blob, Content, Entry, Time, zip};
+use crate::formats::maven::repository::{Member, Module, by_module};
+use crate::manifest::ArtifactKind;
 use crate::net::http::{self, Auth, Field, Method, Request, Response, Url};
 use crate::net::retry::retry;
-use crate::package::manifest::Kind;
 use crate::plan::variant::Variant;
-use crate::publish::Options;
 use crate::publish::credentials::Credentials;
-use crate::publish::destination::{Destination, File, State};
-use crate::publish::layout::maven::{Member, Module, by_module};
-use crate::publish::sign::Signer;
-use crate::publish::store::Store;
-use crate::publish::store::http::Http;
-use crate::publish::target::Target;
+use crate::store::Store;
+use crate::store::destination::Destination;
+use crate::store::http::Http;
+use crate::store::repository::FileState;
+use crate::store::repository::PublishOptions;
+use crate::store::repository::ReleaseFile;
+use crate::store::repository::Repository;
+use crate::store::sign::Signer;
 use crate::sys::digest::Sha256;
 use crate::sys::text_file;
 use crate::sys::{files, progress, text};
@@ -29,7 +31,7 @@ use crate::sys::{files, progress, text};
 const PATIENCE: Duration = Duration::from_secs(2 * 3600);
 
 pub struct Central<'a> {
-    target: &'a Target<'a>,
+    target: &'a Destination<'a>,
     api: Url,
     auth: Auth,
     signer: &'a Signer,
@@ -50,7 +52,7 @@ struct Status {
 
 impl<'a> Central<'a> {
     pub fn new(
-        target: &'a Target<'a>,
+        target: &'a Destination<'a>,
         url: Url,
         credentials: &Credentials<'_>,
         signer: Option<&'a Signer>,
@@ -61,7 +63,7 @@ impl<'a> Central<'a> {
         )?;
         let help = credentials.maven_help();
         let auth = credentials.maven(&url)?.with_context(|| format!("it has no credentials\n{help}"))?;
-        let public = target.table.public_url.as_ref().map(|url| target.table.parse_url(url)).transpose()?;
+        let public = target.table.parsed_public_url()?;
         let public = public.map(|url| Http {
             url,
             auth: None,
@@ -102,17 +104,17 @@ impl<'a> Central<'a> {
     }
 
     /// It lets a run find the deployment of an earlier one, in the hour before its files can be read.
-    fn receipt(&self, file: &File<'_>) -> PathBuf {
+    fn receipt(&self, file: &ReleaseFile<'_>) -> PathBuf {
         self.receipts.join(Sha256::of(format!("{} {}", self.api, file.artifact.sha256)).short())
     }
 
     /// The deployment that holds this file, unless it has failed or was dropped.
-    fn deployment(&self, file: &File<'_>) -> Result<Option<String>> {
+    fn deployment(&self, file: &ReleaseFile<'_>) -> Result<Option<String>> {
         let Ok(id) = fs_err::read_to_string(self.receipt(file)) else { return Ok(None) };
         Ok(self.status(&id)?.filter(|status| status.deployment_state != "FAILED").map(|_| id))
     }
 
-    fn send_bundle(&self, files: &[&File<'_>]) -> Result<String> {
+    fn send_bundle(&self, files: &[&ReleaseFile<'_>]) -> Result<String> {
         let mut entries = Vec::new();
         let scratch = files::temp_dir_beside(&self.receipts.join("bundle"))?;
         let streams = archive::streams::Streams::new(scratch.path().to_owned());
@@ -131,7 +133,7 @@ impl<'a> Central<'a> {
         zip::of(&entries, Time::from_environment()?)?.create(&bundle)?;
         let name =
             text::join(by_module(files).keys().map(|module| format!("{}-{}", module.artifact, module.version)), ",");
-        let mode = if self.target.table.auto_publish == Some(false) { "USER_MANAGED" } else { "AUTOMATIC" };
+        let mode = if !self.target.table.auto_publish { "USER_MANAGED" } else { "AUTOMATIC" };
         let (content_type, body) =
             http::form(&[("bundle".to_owned(), Field::File("bundle.zip".to_owned(), Blob::file(&bundle)?))]);
         let request = self
@@ -142,13 +144,13 @@ impl<'a> Central<'a> {
         Ok(id)
     }
 
-    fn wait(&self, id: &str, files: &[&File<'_>]) -> Result<()> {
+    fn wait(&self, id: &str, files: &[&ReleaseFile<'_>]) -> Result<()> {
         let (start, mut pause) = (Instant::now(), Duration::from_millis(200));
         while start.elapsed() < PATIENCE {
             let status = self.status(id)?.with_context(|| format!("the Portal has lost the deployment {id}"))?;
             match status.deployment_state.as_str() {
                 "PUBLISHING" | "PUBLISHED" => return Ok(()),
-                "VALIDATED" if self.target.table.auto_publish == Some(false) => {
+                "VALIDATED" if !self.target.table.auto_publish => {
                     progress::status("Validated", format!("the deployment {id}; publish it in the Portal"));
                     return Ok(());
                 }
@@ -165,7 +167,7 @@ impl<'a> Central<'a> {
     }
 
     /// Whether the public repository has these bytes, or `None` if it has no such file.
-    fn is_readable(&self, file: &File<'_>) -> Result<Option<bool>> {
+    fn is_readable(&self, file: &ReleaseFile<'_>) -> Result<Option<bool>> {
         let held =
             self.public.as_ref().map(|public| public.digest(&Member::of(file).path(None))).transpose()?.flatten();
         Ok(held.map(|digest| digest == file.artifact.sha256))
@@ -173,8 +175,8 @@ impl<'a> Central<'a> {
 }
 
 /// What Central requires of a module, and it lacks.
-fn lacks(files: &[&File<'_>]) -> Result<Vec<&'static str>> {
-    let Some(pom) = files.iter().find(|file| file.artifact.kind == Kind::Pom) else { return Ok(vec!["a POM"]) };
+fn lacks(files: &[&ReleaseFile<'_>]) -> Result<Vec<&'static str>> {
+    let Some(pom) = files.iter().find(|file| file.artifact.kind == ArtifactKind::Pom) else { return Ok(vec!["a POM"]) };
     let elements: HashMap<String, IgnoredAny> = quick_xml::de::from_str(&text_file::read(&pom.path)?.text)?;
     let required = [
         ("name", "<name>"),
@@ -188,15 +190,15 @@ fn lacks(files: &[&File<'_>]) -> Result<Vec<&'static str>> {
     let missing = required
         .into_iter()
         .filter(|(element, _)| !elements.contains_key(*element) && !elements.contains_key("parent"));
-    let has = |kind: Kind| files.iter().any(|file| file.artifact.kind == kind);
-    let jars = [(Kind::Sources, "a sources jar"), (Kind::Javadoc, "a javadoc jar")]
+    let has = |kind: ArtifactKind| files.iter().any(|file| file.artifact.kind == kind);
+    let jars = [(ArtifactKind::Sources, "a sources jar"), (ArtifactKind::Javadoc, "a javadoc jar")]
         .into_iter()
-        .filter(|(kind, _)| has(Kind::Jar) && !has(*kind));
+        .filter(|(kind, _)| has(ArtifactKind::Jar) && !has(*kind));
     Ok(missing.map(|(_, name)| name).chain(jars.map(|(_, name)| name)).collect())
 }
 
-impl Destination for Central<'_> {
-    fn prepare(&mut self, files: &[&File<'_>], options: Options) -> Result<()> {
+impl Repository for Central<'_> {
+    fn prepare(&mut self, files: &[&ReleaseFile<'_>], options: PublishOptions) -> Result<()> {
         let modules: BTreeMap<Module, _> = by_module(files);
         for (module, files) in modules.iter().filter(|_| !options.partial) {
             if module.version.ends_with("-SNAPSHOT") {
@@ -221,19 +223,19 @@ impl Destination for Central<'_> {
         Ok(())
     }
 
-    fn state(&self, file: &File<'_>) -> Result<State> {
+    fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
         let module = Member::of(file).module;
         Ok(match self.is_readable(file)? {
-            Some(true) => State::Same,
-            Some(false) => State::Other,
-            None if self.deployment(file)?.is_some() => State::Same,
+            Some(true) => FileState::Same,
+            Some(false) => FileState::Other,
+            None if self.deployment(file)?.is_some() => FileState::Same,
             None if self.is_published(&module)? => bail!(
                 "{} {} is published, and its files cannot be compared with these\nhelp: set `public-url` to the repository that \
                  serves it, and wait until it does; or raise the version",
                 module.artifact,
                 module.version
             ),
-            None => State::Absent,
+            None => FileState::Absent,
         })
     }
 
@@ -248,11 +250,11 @@ impl Destination for Central<'_> {
     }
 
     /// The file goes with the bundle.
-    fn upload(&self, _: &File<'_>) -> Result<()> {
+    fn upload(&self, _: &ReleaseFile<'_>) -> Result<()> {
         Ok(())
     }
 
-    fn commit(&self, files: &[&File<'_>]) -> Result<()> {
+    fn commit(&self, files: &[&ReleaseFile<'_>]) -> Result<()> {
         let mut deployments = Vec::new();
         for file in files {
             if self.is_readable(file)?.is_none() {

@@ -4,19 +4,22 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use crate::archive::Blob;
-use crate::config::matrix::Format;
+use crate::formats::wheel::repository::{self as simple, Anchor};
+use crate::model::format::Format;
 use crate::net::http::{self, Auth, Field, Method, Request, Response, Url};
 use crate::net::retry::retry;
 use crate::plan::variant::Variant;
-use crate::publish::credentials::{Credentials, variable};
-use crate::publish::destination::{Destination, File, State};
-use crate::publish::layout::simple::{self, Anchor};
-use crate::publish::store::http::hashed;
-use crate::publish::target::Target;
+use crate::publish::credentials::Credentials;
+use crate::store::destination::Destination;
+use crate::store::http::hashed;
+use crate::store::repository::FileState;
+use crate::store::repository::ReleaseFile;
+use crate::store::repository::Repository;
+use crate::sys::env;
 use crate::sys::secrets;
 
 pub struct Pypi<'a> {
-    target: &'a Target<'a>,
+    target: &'a Destination<'a>,
     url: Url,
     index: Url,
     auth: Option<Auth>,
@@ -38,15 +41,12 @@ fn index_of(url: &Url) -> Result<Url> {
 }
 
 impl<'a> Pypi<'a> {
-    pub fn new(target: &'a Target<'a>, url: Url, credentials: &Credentials<'_>) -> Result<Self> {
-        let index = target
-            .table
-            .index_url
-            .as_ref()
-            .map_or_else(|| index_of(&url), |given| Ok(target.table.parse_url(given)?))?;
+    pub fn new(target: &'a Destination<'a>, url: Url, credentials: &Credentials<'_>) -> Result<Self> {
+        let index = target.table.index_url.as_ref().map_or_else(|| index_of(&url), |given| Ok(given.clone()))?;
         let auth = credentials.pypi(&url)?;
-        let identity =
-            variable("ACTIONS_ID_TOKEN_REQUEST_URL").or_else(|| variable("PYPI_ID_TOKEN")).filter(|_| auth.is_none());
+        let identity = env::credential("ACTIONS_ID_TOKEN_REQUEST_URL")
+            .or_else(|| env::credential("PYPI_ID_TOKEN"))
+            .filter(|_| auth.is_none());
         let trusted = credentials.guarded(&index, credentials.guarded(&url, identity)?)?.is_some();
         let help = format!(
             "help: set {}_TOKEN, add a [{}] section to .pypirc, or use trusted publishing",
@@ -67,15 +67,15 @@ impl<'a> Pypi<'a> {
                 .map(str::to_owned)
                 .with_context(|| format!("{} gave no `{name}`", http::shown(request.url())))
         };
-        let identity = || match variable("ACTIONS_ID_TOKEN_REQUEST_URL") {
-            None => variable("PYPI_ID_TOKEN").context("PYPI_ID_TOKEN is empty"),
+        let identity = || match env::credential("ACTIONS_ID_TOKEN_REQUEST_URL") {
+            None => env::credential("PYPI_ID_TOKEN").context("PYPI_ID_TOKEN is empty"),
             Some(issuer) => {
                 let mut issuer: Url = issuer.parse().context("ACTIONS_ID_TOKEN_REQUEST_URL is no URL")?;
                 issuer
                     .query_pairs_mut()
                     .append_pair("audience", &field(Request::get(self.index.join("/_/oidc/audience")?), "audience")?);
-                let token =
-                    variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN").context("ACTIONS_ID_TOKEN_REQUEST_TOKEN is not set")?;
+                let token = env::credential("ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+                    .context("ACTIONS_ID_TOKEN_REQUEST_TOKEN is not set")?;
                 field(Request::get(issuer).auth(Some(&Auth::bearer(&token))), "value")
             }
         };
@@ -122,7 +122,7 @@ impl<'a> Pypi<'a> {
         })
     }
 
-    fn post(&self, fields: &[(String, String)], file: Option<&File<'_>>) -> Result<Response> {
+    fn post(&self, fields: &[(String, String)], file: Option<&ReleaseFile<'_>>) -> Result<Response> {
         let mut form: Vec<_> = fields.iter().map(|(key, value)| (key.clone(), Field::Text(value.clone()))).collect();
         form.extend(file.map(|file| ("content".to_owned(), Field::File(file.artifact.file_name(), file.blob.clone()))));
         // These come last: pypiserver takes a form that is cut short, and would keep half a wheel for good.
@@ -139,7 +139,7 @@ impl<'a> Pypi<'a> {
 }
 
 /// The wheel's metadata as the upload API spells it.
-fn fields(file: &File<'_>) -> Result<Vec<(String, String)>> {
+fn fields(file: &ReleaseFile<'_>) -> Result<Vec<(String, String)>> {
     let metadata = simple::metadata(file)?.replace("\r\n", "\n");
     let (head, body) = metadata.split_once("\n\n").unwrap_or((&metadata, ""));
     let mut fields = Vec::new();
@@ -162,21 +162,21 @@ fn fields(file: &File<'_>) -> Result<Vec<(String, String)>> {
     Ok(fields)
 }
 
-impl Destination for Pypi<'_> {
-    fn state(&self, file: &File<'_>) -> Result<State> {
+impl Repository for Pypi<'_> {
+    fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
         let (page, anchors) = self.page(simple::project(file))?;
         if anchors.iter().any(|anchor| simple::is_rival(&anchor.text, self.target.plan, file)) {
-            return Ok(State::Other);
+            return Ok(FileState::Other);
         }
         let Some(anchor) = anchors.iter().find(|anchor| anchor.text == file.artifact.file_name()) else {
-            return Ok(State::Absent);
+            return Ok(FileState::Absent);
         };
         let url = page.join(&anchor.href)?;
         let same = match url.fragment().and_then(|fragment| fragment.split_once('=')) {
             Some(("sha256", digest)) => digest.parse() == Ok(file.artifact.sha256),
             _ => retry(|_| hashed(self.admitted(self.get(&url).send()?)?))? == Some(file.artifact.sha256),
         };
-        Ok(if same { State::Same } else { State::Other })
+        Ok(if same { FileState::Same } else { FileState::Other })
     }
 
     fn has(&self, variant: &Variant) -> Result<bool> {
@@ -192,9 +192,9 @@ impl Destination for Pypi<'_> {
     }
 
     /// Indexes refuse a repeat in many words, so after any failure the digest decides.
-    fn upload(&self, file: &File<'_>) -> Result<()> {
+    fn upload(&self, file: &ReleaseFile<'_>) -> Result<()> {
         let fields = fields(file)?;
-        let arrived = || self.state(file).is_ok_and(|state| state == State::Same);
+        let arrived = || self.state(file).is_ok_and(|state| state == FileState::Same);
         let result =
             retry(
                 |attempt| {

@@ -3,28 +3,28 @@
 use anyhow::Result;
 
 use crate::archive::Blob;
-use crate::config::matrix::Format;
+use crate::formats::image::repository::{Guard, ImageStore};
+use crate::model::format::Format;
 use crate::net::http::Url;
 use crate::net::oci::Descriptor;
 use crate::net::oci::registry::Repository;
 use crate::publish::credentials::Credentials;
-use crate::publish::layout::images::{Guard, ImageStore};
-use crate::publish::target::Target;
+use crate::store::destination::Destination;
 use crate::sys::digest::Sha256;
 use crate::sys::text;
 
 /// The path of `url` is the namespace of the image's repository.
-pub fn open(target: &Target<'_>, url: &Url, credentials: &Credentials<'_>) -> Result<Repository> {
+pub fn open(target: &Destination<'_>, url: &Url, credentials: &Credentials<'_>) -> Result<Repository> {
     let names = &target.plan.names;
     let name =
         text::join(url.path().split('/').filter(|part| !part.is_empty()).chain([names.name(Format::Image)]), "/");
     let bases = target
         .expected(Format::Image)
         .into_iter()
-        .filter_map(|variant| names.base(variant)?.parse::<oci_spec::distribution::Reference>().ok());
+        .filter_map(|variant| names.base_image(variant)?.parse::<oci_spec::distribution::Reference>().ok());
     let bases =
         bases.filter(|base| base.resolve_registry() == url.authority()).map(|base| base.repository().to_owned());
-    let sources = text::unique(target.table.mount_from.iter().flatten().cloned().chain(bases));
+    let sources = text::unique(target.table.mount_from.iter().cloned().chain(bases));
     Ok(Repository::for_push(url.join("/")?, name, credentials.oci(url)?, sources))
 }
 

@@ -1,0 +1,96 @@
+//! The tables of the package formats. The doc comments of their fields are their descriptions in the JSON Schema.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::spanned::Spanned;
+use crate::model::format::RuntimeMode;
+
+/// The keys that the tables of all formats have.
+#[derive(Debug)]
+pub struct SharedKeys<'a> {
+    pub enabled: Option<bool>,
+    pub variants: Option<&'a [Spanned<String>]>,
+    pub name: Option<&'a Spanned<String>>,
+    pub variant_name: Option<&'a Spanned<String>>,
+    pub runtime: Option<RuntimeMode>,
+}
+
+/// Declares a format's table: the shared keys, then its own.
+///
+/// This is a macro because `#[serde(flatten)]` loses spans and accepts unknown keys.
+macro_rules! format_table {
+    ($(#[$doc:meta])* $table:ident { $($(#[$key_doc:meta])* $key:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Default, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+        #[schemars(inline)]
+        pub struct $table {
+            /// Whether packages of this format are made. Default: true.
+            enabled: Option<bool>,
+            /// Globs of the variants that get a package of this format. Default: all.
+            variants: Option<Vec<Spanned<String>>>,
+            /// A pattern for the name that the packages share.
+            name: Option<Spanned<String>>,
+            /// A pattern for the name of each variant's package.
+            variant_name: Option<Spanned<String>>,
+            /// Whether the packages contain the SDK's run-time libraries.
+            runtime: Option<RuntimeMode>,
+            $($(#[$key_doc])* pub $key: $type,)*
+        }
+
+        impl $table {
+            pub fn shared_keys(&self) -> SharedKeys<'_> {
+                SharedKeys {
+                    enabled: self.enabled,
+                    variants: self.variants.as_deref(),
+                    name: self.name.as_ref(),
+                    variant_name: self.variant_name.as_ref(),
+                    runtime: self.runtime,
+                }
+            }
+        }
+    };
+}
+
+format_table! {
+    /// C archives.
+    ArchiveTable {}
+}
+
+format_table! {
+    /// Maven jars.
+    MavenTable {
+        /// The Maven group.
+        group: Option<Spanned<String>>,
+        /// The Java package of the loader. Default: the group, then the core's name.
+        package: Option<Spanned<String>>,
+    }
+}
+
+format_table! {
+    /// Python wheels.
+    WheelTable {
+        /// Makes the vendor's wheels a requirement, rather than the extra `sdk`.
+        require_sdk: bool,
+    }
+}
+
+format_table! {
+    /// Runtime images.
+    ImageTable {
+        /// The base image, or a table of base images by variant glob.
+        base: Option<BaseImages>,
+    }
+}
+
+/// The value of `[image] base`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected an image, or a table of images by variant")]
+#[schemars(inline)]
+pub enum BaseImages {
+    All(String),
+    ByVariant(BTreeMap<String, String>),
+}

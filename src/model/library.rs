@@ -1,0 +1,80 @@
+//! Shared libraries that a variant needs at run time: their names, and how a loader asks for their versions.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::sys::text::{self, serde_as_text};
+
+/// The file name under which a shared library is loaded, such as `libz.so.1`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct LibraryName(pub String);
+
+impl TryFrom<String> for LibraryName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_file_name = text.chars().all(|c| text::is_name_char(c) || c == '+');
+        if is_file_name && text.contains(".so") {
+            return Ok(Self(text));
+        }
+        Err(format!("`{text}` is not a valid library name: write its SONAME without a directory, such as libz.so.1"))
+    }
+}
+
+/// How a loader asks a run-time library for its version, so that it can refuse one that is too old.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+pub struct VersionCheck {
+    /// The library's name in error messages.
+    pub title: String,
+    /// The library's file name up to `.so`.
+    pub library: String,
+    /// The function to call. Without one, or if it fails, the version is read from the file's name.
+    pub function: Option<String>,
+    /// The function's signature.
+    #[serde(default)]
+    pub call: VersionCall,
+    /// What one major, minor and patch step count in the function's result. The first list that gives a major above 0
+    /// is used, and versions are compared in as many parts as it has.
+    pub units: Vec<Vec<VersionUnit>>,
+}
+
+/// The signature of a function that reports a library's version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum VersionCall {
+    /// `size_t f(void)`
+    #[default]
+    Value,
+    /// `int f(int *version)`, which returns 0 on success
+    Pointer,
+    /// `int f(int part, int *value)`, read as major × 1000 + minor
+    Property,
+}
+
+/// What one step of a version's part counts, such as 1000 for a major. `stage.json` stores it as a string.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct VersionUnit(u32);
+
+impl FromStr for VersionUnit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| format!("`{text}` is not a whole number of 0 or more"))
+    }
+}
+
+impl fmt::Display for VersionUnit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+serde_as_text!(VersionUnit);

@@ -1,0 +1,118 @@
+//! The sequences of `package` and `release`. Each step starts only if all of the one before it succeeded.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::gather;
+use super::packaged;
+use super::session::{OutDir, Session};
+use super::variants::{self, Goal, VariantOutcome};
+use crate::formats::packer::Tested;
+use crate::manifest::Manifest;
+use crate::package;
+use crate::plan::variant::Variant;
+use crate::publish::{self, DestinationReport};
+use crate::stage::evidence::Verdict;
+use crate::store::destination::Destination;
+use crate::store::repository::PublishOptions;
+use crate::verify::Check;
+
+/// The result of a step, which the caller can show before the next step starts or the run fails.
+pub enum Milestone<'a> {
+    /// At least one variant has failed, so the run ends here.
+    VariantsFailed(&'a [VariantOutcome<'a>]),
+    Packaged(&'a PackageRun<'a>),
+    /// If any check has failed, the run ends here.
+    Verified(&'a [Check]),
+}
+
+/// Is told about each milestone of a run.
+pub type OnMilestone<'a> = &'a dyn Fn(Milestone<'_>) -> Result<()>;
+
+/// The variants of a run that succeeded, and their packages.
+pub struct PackageRun<'a> {
+    pub outcomes: Vec<VariantOutcome<'a>>,
+    pub manifest: Manifest,
+}
+
+/// Where the stages that are packaged come from.
+#[derive(Clone, Copy, Debug)]
+pub enum StageSource<'a> {
+    /// They are built and tested here, as far as the goal says.
+    Build(Goal),
+    /// They were made elsewhere, and lie in these directories.
+    Gather(&'a [PathBuf]),
+}
+
+/// Brings the variants' stages up to date, or gathers them, and packages them.
+pub fn package<'a>(
+    session: &Session<'a>,
+    out: &OutDir,
+    variants: &[&'a Variant],
+    source: StageSource<'_>,
+    on_milestone: OnMilestone<'_>,
+) -> Result<PackageRun<'a>> {
+    // If this run fails, no later `publish` may take the previous run's packages for its result.
+    Manifest::remove(&out.path)?;
+    let project = session.project;
+    let sources = project.sources()?;
+    let outcomes = match source {
+        StageSource::Build(goal) => variants::run(session, out, variants, goal)?,
+        StageSource::Gather(dirs) => gather::gather(session, variants, dirs)?,
+    };
+    if let Err(error) = variants::check_all(&outcomes) {
+        on_milestone(Milestone::VariantsFailed(&outcomes))?;
+        return Err(error);
+    }
+    let tested = outcomes.iter().map(ready_to_pack).collect::<Result<Vec<_>>>()?;
+    let manifest =
+        package::package(&project.plan, project.core()?, sources, &session.cache, &session.lock, &tested, &out.path)?;
+    let run = PackageRun { outcomes, manifest };
+    on_milestone(Milestone::Packaged(&run))?;
+    Ok(run)
+}
+
+fn ready_to_pack<'a>(outcome: &'a VariantOutcome<'_>) -> Result<Tested<'a>> {
+    let built = outcome.built.as_ref().with_context(|| format!("{} has no stage", outcome.variant.name))?;
+    let verdict = outcome.evidence.as_ref().map_or(Verdict::Untested, |evidence| evidence.verdict);
+    Ok(Tested { variant: outcome.variant, stage: &built.stage, sdk: &built.sdk, verdict })
+}
+
+/// What `release` is asked to do after packaging.
+pub struct ReleaseRequest<'a> {
+    /// Whether the packages are tried with real clients before they are published.
+    pub verify: bool,
+    pub destinations: &'a [Destination<'a>],
+    pub options: PublishOptions,
+}
+
+/// Everything that a successful `release` did.
+pub struct ReleaseRun<'a> {
+    pub packaged: PackageRun<'a>,
+    /// The results of `verify`, if it was asked for.
+    pub checks: Option<Vec<Check>>,
+    pub reports: Vec<DestinationReport>,
+}
+
+/// Builds, checks the ABI, tests, packages, verifies if asked to, and publishes.
+pub fn release<'a>(
+    session: &Session<'a>,
+    out: &OutDir,
+    variants: &[&'a Variant],
+    request: &ReleaseRequest<'_>,
+    on_milestone: OnMilestone<'_>,
+) -> Result<ReleaseRun<'a>> {
+    let project = session.project;
+    let packaged = package(session, out, variants, StageSource::Build(Goal::Release), on_milestone)?;
+    let mut checks = None;
+    if request.verify {
+        let results = packaged::verify(session, &packaged.manifest)?;
+        on_milestone(Milestone::Verified(&results))?;
+        packaged::check_all(&results)?;
+        checks = Some(results);
+    }
+    let settings = &project.plan.settings;
+    let reports = publish::publish(settings, &packaged.manifest, &project.out, request.destinations, request.options)?;
+    Ok(ReleaseRun { packaged, checks, reports })
+}

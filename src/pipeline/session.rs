@@ -1,0 +1,157 @@
+//! A project with its SDKs pinned: what a command needs in order to fetch, build and package.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+
+use anyhow::Result;
+
+use super::project::Project;
+use crate::build::probe::Probes;
+use crate::formats::maven::javac;
+use crate::model::format::Format;
+use crate::plan::variant::Variant;
+use crate::sdk::base;
+use crate::sdk::cache::Cache;
+use crate::sdk::installed::Sdk;
+use crate::sdk::lock::{LockFile, LockMode};
+use crate::sdk::pins::Pins;
+use crate::stage::origin::Origin;
+use crate::sys::file_lock::FileLock;
+use crate::sys::{files, jobs, timings};
+
+/// An output directory that no other run may use for as long as this lives.
+#[derive(Debug)]
+pub struct OutDir {
+    /// Its path, with symlinks resolved.
+    pub path: PathBuf,
+    _lock: FileLock,
+}
+
+/// Creates the output directory if it is missing, waits for other runs to leave it, and removes what killed ones left.
+pub fn lock_out_dir(out: &Path) -> Result<OutDir> {
+    if !out.exists() {
+        files::write(&out.join(".gitignore"), "*\n")?;
+    }
+    let lock = FileLock::exclusive(&out.join(".lock"), &files::display(out))?;
+    for dir in [out, &out.join("stage"), &out.join("stage-debug")] {
+        files::remove_leftovers(dir)?;
+    }
+    Ok(OutDir { path: fs_err::canonicalize(out)?, _lock: lock })
+}
+
+/// A project with the SDK cache open and `matrix.lock` up to date.
+pub struct Session<'a> {
+    pub project: &'a Project,
+    pub cache: Cache,
+    pub lock: LockFile,
+    /// What has been learnt about rustc, which the variants share.
+    pub(super) probes: Probes,
+    origin: OnceLock<Origin>,
+    /// Held while an SDK is installed. Variants share packages, and would otherwise take each other for another run.
+    installing: Mutex<()>,
+}
+
+impl<'a> Session<'a> {
+    /// Opens the cache, and completes the lock, or under `--locked` checks it.
+    pub fn open(project: &'a Project) -> Result<Self> {
+        Self::open_with(project, if project.options.locked { LockMode::Locked } else { LockMode::Complete })
+    }
+
+    /// Opens the cache, and treats the lock as `mode` says.
+    pub fn open_with(project: &'a Project, mode: LockMode) -> Result<Self> {
+        let cache = project.cache()?;
+        let lock = timings::step("lock", "", || LockFile::sync(&project.plan, &cache, mode))?;
+        Ok(Self {
+            project,
+            cache,
+            lock,
+            probes: Probes::default(),
+            origin: OnceLock::new(),
+            installing: Mutex::default(),
+        })
+    }
+
+    /// The commit and the lock that this checkout builds from.
+    pub fn origin(&self) -> &Origin {
+        self.origin.get_or_init(|| Origin::of(&self.project.plan.settings.root, self.lock.digest()))
+    }
+
+    /// The exact packages that a variant is built against.
+    pub fn pins(&self, variant: &Variant) -> Result<Pins> {
+        Pins::of(&variant.values, variant.platform, self.project.plan.host, &self.lock)
+    }
+
+    /// Installs and checks everything that a variant is built against.
+    pub fn sdk(&self, variant: &Variant) -> Result<Sdk> {
+        let pins = self.pins(variant)?;
+        let _turn = jobs::lock(&self.installing);
+        let sdk = timings::step("sdk", &variant.name, || Sdk::install(pins, variant.platform, &self.cache))?;
+        sdk.check(&variant.values)?;
+        Ok(sdk)
+    }
+
+    /// Installs only what packaging a finished stage needs: no compilers, and no SDK unless a package bundles it.
+    pub fn sdk_to_package(&self, variant: &Variant) -> Result<Sdk> {
+        let names = &self.project.plan.names;
+        let is_bundled = Format::all().any(|format| names.holds(format, variant) && names.bundles(format));
+        let mut pins = self.pins(variant)?;
+        pins.tools.clear();
+        if variant.settings.runtime_libs.is_empty() || !is_bundled {
+            pins.drop_sdk();
+        }
+        Sdk::install(pins, variant.platform, &self.cache)
+    }
+
+    /// The pins of each of the variants.
+    pub(super) fn build_pins(&self, variants: &[&Variant]) -> Result<Vec<Pins>> {
+        variants.iter().map(|variant| self.pins(variant)).collect()
+    }
+
+    /// The pins of each of the variants, and those of the JDK that packaging needs.
+    pub(super) fn release_pins(&self, variants: &[&Variant]) -> Result<Vec<Pins>> {
+        let mut pins = self.build_pins(variants)?;
+        pins.push(Pins::of_jdk(&self.project.plan, &self.lock)?);
+        Ok(pins)
+    }
+
+    /// Fetches everything that a release of the variants needs, so that it then works offline.
+    pub fn fetch(&self, variants: &[&Variant]) -> Result<()> {
+        let plan = &self.project.plan;
+        self.cache.prefetch(self.release_pins(variants)?.iter().flat_map(Pins::all));
+        for variant in variants {
+            self.sdk(variant)?;
+            if let Some(reference) = plan.names.base_image(variant)
+                && let Some(digest) = self.lock.image(reference, variant.platform)
+            {
+                base::fetch(reference, digest, variant.platform, &self.cache)?;
+            }
+        }
+        Sdk::install(Pins::of_jdk(plan, &self.lock)?, plan.host, &self.cache)?;
+        Ok(())
+    }
+
+    /// The entries of the cache that a release of the variants reads, and that `sdk gc` therefore keeps.
+    pub fn cache_entries(&self, variants: &[&Variant]) -> Result<BTreeSet<PathBuf>> {
+        let plan = &self.project.plan;
+        let mut entries = BTreeSet::new();
+        for pins in self.release_pins(variants)? {
+            entries.extend(pins.all().map(|pin| self.cache.package_dir(pin)));
+            for group in [&pins.sdk, &pins.sysroot, &pins.tools] {
+                entries.insert(self.cache.prefix_dir(group));
+            }
+        }
+        for variant in variants {
+            if let Some(reference) = plan.names.base_image(variant)
+                && let Some(digest) = self.lock.image(reference, variant.platform)
+            {
+                entries.extend(base::cached_files(digest, &self.cache));
+            }
+        }
+        // This fails if an installed JDK has gone, and the loader that it compiled is then of no use.
+        if let Ok(dir) = javac::dir(plan, &self.cache, &self.lock, &javac::sources(plan)?) {
+            entries.insert(dir);
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,38 @@
+//! Tests a stage that was copied to this machine, which needs no matrix, sources or compiler.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::variants::evidence_to_show;
+use crate::host;
+use crate::sdk::cache::Cache;
+use crate::sdk::installed::Sdk;
+use crate::sdk::{Network, Remote};
+use crate::stage::Stage;
+use crate::stage::evidence::Evidence;
+use crate::stage::suite::Suite;
+use crate::sys::error::Diagnostic;
+use crate::test::{self, TestMode};
+
+/// The result of running a stage's tests.
+pub struct StageTestRun {
+    pub stage: Stage,
+    /// What the tests showed, unless the run broke off before it had a result.
+    pub evidence: Option<Evidence>,
+    /// Why the run failed, if it did.
+    pub error: Option<Diagnostic>,
+}
+
+/// Fetches the run-time libraries that the stage in `dir` pins, and runs its tests.
+pub fn run(dir: &Path, mode: TestMode, network: Network) -> Result<StageTestRun> {
+    let stage = Stage::open(dir)?;
+    let suite = Suite::open(&stage)?;
+    // With no matrix, relative SDK paths start at the working directory.
+    let root = std::env::current_dir()?;
+    let cache = Cache::open(Remote::new(network, None, &root)?, &root)?;
+    let sdk = Sdk::install(stage.pins_to_run(host::platform()?), stage.info.platform, &cache)?;
+    let result = test::run(&stage, &suite, &sdk, None, mode);
+    let evidence = evidence_to_show(&stage, &result)?;
+    Ok(StageTestRun { stage, evidence, error: result.as_ref().err().map(Diagnostic::of) })
+}

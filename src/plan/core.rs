@@ -1,0 +1,164 @@
+//! The settings of `[core]`, checked as far as that is possible without the sources. `project` does the rest.
+
+use std::path::PathBuf;
+
+use super::selection::Located;
+use super::version;
+use crate::config::Config;
+use crate::config::spanned::Spanned;
+use crate::sys::error::{ConfigError, Location};
+use crate::sys::text;
+
+/// What `[core]` says. A value that is `None` is taken from the crate, if there is one.
+#[derive(Debug)]
+pub struct CoreSettings {
+    /// Where the table starts.
+    pub at: Location,
+    /// How the core is built. A matrix that only pulls stages or publishes does not have to say.
+    pub builder: Option<BuilderSettings>,
+    pub name: Option<String>,
+    pub lib_name: Option<String>,
+    pub version: Option<semver::Version>,
+    pub license: Option<String>,
+    pub description: Option<String>,
+    pub authors: Option<Vec<String>>,
+    pub repository: Option<String>,
+    /// Globs of the C API's symbols. Without them, the builder decides what is exported.
+    pub exports: Option<Vec<glob::Pattern>>,
+    /// Cargo features for every variant.
+    pub features: Vec<String>,
+    /// The SONAMEs of libraries that users install themselves.
+    pub host_libs: Vec<String>,
+    pub tests: TestSettings,
+    /// The path of the ABI baseline, which may not exist.
+    pub abi_baseline: PathBuf,
+    pub files: FileGlobs,
+}
+
+/// How the core is built.
+#[derive(Debug)]
+pub enum BuilderSettings {
+    /// By Cargo. The text is the crate's directory or manifest, or its name in the workspace.
+    Crate(Located),
+    /// By this program, with these arguments.
+    Command(Vec<String>),
+}
+
+/// How the core is tested.
+#[derive(Debug)]
+pub struct TestSettings {
+    /// A test whose name contains this text needs a GPU.
+    pub device_filter: Option<String>,
+    /// The command that runs the tests, in place of `cargo test`.
+    pub command: Option<Vec<String>>,
+    /// The command that runs the tests that need a GPU.
+    pub device_command: Option<Vec<String>>,
+}
+
+/// The globs that name the core's files, relative to `matrix.toml`. Each is valid, and none has been expanded.
+#[derive(Debug)]
+pub struct FileGlobs {
+    pub inputs: Vec<Located>,
+    pub license_files: Vec<Located>,
+    pub headers: Vec<Located>,
+    pub smoke: Option<Located>,
+    pub test_files: Vec<Located>,
+    pub gdb_script: Option<Located>,
+}
+
+impl CoreSettings {
+    pub(super) fn new(config: &Config) -> Result<Self, ConfigError> {
+        let table = &config.file.core.value;
+        let at = config.at(&config.file.core);
+        let builder = match (&table.krate, &table.command) {
+            (Some(krate), None) => Some(BuilderSettings::Crate(located(config, krate))),
+            (None, Some(command)) => Some(BuilderSettings::Command(command.clone())),
+            (None, None) => None,
+            (Some(_), Some(_)) => {
+                return Err(ConfigError::new("[core] has both `crate` and `command`")
+                    .at(&at)
+                    .help("remove one of them"));
+            }
+        };
+        let version = match &table.version {
+            Some(typed) => Some(version::parse(&typed.value).map_err(|error| error.at(&config.at(typed)))?),
+            None => None,
+        };
+        let exports = match &table.exports {
+            Some(globs) => Some(globs.iter().map(|typed| parse_glob(config, typed)).collect::<Result<_, _>>()?),
+            None => None,
+        };
+        Ok(Self {
+            at,
+            builder,
+            name: package_name(config, table.name.as_ref())?,
+            lib_name: package_name(config, table.lib_name.as_ref())?,
+            version,
+            license: table.license.clone(),
+            description: table.description.clone(),
+            authors: table.authors.clone(),
+            repository: table.repository.clone(),
+            exports,
+            features: table.features.clone(),
+            host_libs: table.host_libs.iter().map(|name| name.0.clone()).collect(),
+            tests: TestSettings {
+                device_filter: table.device_tests.clone(),
+                command: table.test_command.clone(),
+                device_command: table.device_test_command.clone(),
+            },
+            abi_baseline: config.root.join(table.abi.as_deref().unwrap_or("abi.toml")),
+            files: FileGlobs {
+                inputs: file_globs(config, &table.inputs)?,
+                license_files: file_globs(config, &table.license_files)?,
+                headers: file_globs(config, &table.headers)?,
+                smoke: file_globs(config, table.smoke.as_slice())?.pop(),
+                test_files: file_globs(config, &table.test_files)?,
+                gdb_script: file_globs(config, table.gdb_script.as_slice())?.pop(),
+            },
+        })
+    }
+
+    /// A warning for a key that belongs to the other builder, and so changes nothing.
+    pub fn unused_key_warning(&self) -> Option<&'static str> {
+        match self.builder.as_ref()? {
+            BuilderSettings::Crate(_) if !self.files.inputs.is_empty() => {
+                Some("`inputs` in [core] has no effect, because Cargo knows what a crate's build reads")
+            }
+            BuilderSettings::Command(_) if !self.features.is_empty() => {
+                Some("`features` in [core] has no effect, because a `command` builds the core, and not Cargo")
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Attaches to a text of `matrix.toml` the place where it is written.
+pub(super) fn located(config: &Config, text: &Spanned<String>) -> Located {
+    Located { text: text.value.clone(), at: config.at(text) }
+}
+
+/// Checks a name that goes into the names of files and packages.
+fn package_name(config: &Config, name: Option<&Spanned<String>>) -> Result<Option<String>, ConfigError> {
+    let Some(name) = name else { return Ok(None) };
+    if text::is_plain_name(&name.value) && name.value.contains(|c: char| c.is_ascii_alphanumeric()) {
+        return Ok(Some(name.value.clone()));
+    }
+    let error = ConfigError::new(format!("`{}` is not a valid package name", name.value));
+    Err(error.at(&config.at(name)).help(text::PLAIN_NAME_HELP))
+}
+
+fn parse_glob(config: &Config, typed: &Spanned<String>) -> Result<glob::Pattern, ConfigError> {
+    glob::Pattern::new(&typed.value).map_err(|error| {
+        ConfigError::new(format!("`{}` is not a valid glob: {}", typed.value, error.msg)).at(&config.at(typed))
+    })
+}
+
+/// Checks the syntax of some globs.
+fn file_globs(config: &Config, globs: &[Spanned<String>]) -> Result<Vec<Located>, ConfigError> {
+    let mut checked = Vec::new();
+    for typed in globs {
+        parse_glob(config, typed)?;
+        checked.push(located(config, typed));
+    }
+    Ok(checked)
+}

@@ -1,0 +1,71 @@
+//! Facts about axis values that hold whether or not the matrix lists them.
+
+use std::sync::Arc;
+
+use jiff::civil::Date;
+use serde::Serialize;
+
+use crate::config::catalog::Catalog;
+use crate::model::gpu::ComputeCapability;
+use crate::sys::error::ConfigError;
+
+/// All built-in and project-defined axis values.
+#[derive(Debug)]
+pub struct KnownValues(Arc<Catalog>);
+
+/// A GPU architecture that the `sm` axis defines. This is also its public JSON form.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct KnownGpu {
+    /// The name of its generation, such as `Turing`.
+    pub generation: String,
+    pub capability: ComputeCapability,
+}
+
+impl KnownValues {
+    pub(super) fn new(catalog: Arc<Catalog>) -> Self {
+        Self(catalog)
+    }
+
+    /// The built-in values alone, for when there is no matrix yet.
+    pub fn built_in() -> Result<Self, ConfigError> {
+        Ok(Self(Arc::new(Catalog::built_in()?)))
+    }
+
+    /// The value of `axis` that a person means by `typed`, such as `12.9` for `12` or `cu129`.
+    pub fn find(&self, axis: &str, typed: &str) -> Option<&str> {
+        self.0.axes.get(axis)?.find(typed)
+    }
+
+    /// The highest version on `axis`.
+    pub fn newest(&self, axis: &str) -> Option<&str> {
+        self.0.axes.get(axis)?.values().pop()
+    }
+
+    /// The day on which a version was released.
+    pub fn released(&self, axis: &str, version: &str) -> Option<Date> {
+        let day = self.0.axes.get(axis)?.last(version, |definition| &definition.released)?;
+        Some(day.0)
+    }
+
+    /// The cuDNN version that usually goes with a CUDA version.
+    pub fn default_cudnn(&self, cuda: &str) -> Option<&str> {
+        let defaults = self.0.axes.get("cuda")?.layers(cuda).flat_map(|layer| &layer.definition.defaults);
+        let (_, version) = defaults.filter(|(axis, _)| axis.value == "cudnn").last()?;
+        Some(&version.value)
+    }
+
+    /// The GPU architectures, the oldest first.
+    pub fn gpus(&self) -> Vec<KnownGpu> {
+        let Some(axis) = self.0.axes.get("sm") else { return Vec::new() };
+        let mut gpus = Vec::new();
+        for value in axis.values() {
+            if let Some(generation) = axis.last(value, |definition| &definition.generation)
+                && let Some(archs) = axis.last(value, |definition| &definition.archs)
+                && let Some(&capability) = archs.first()
+            {
+                gpus.push(KnownGpu { generation: generation.clone(), capability });
+            }
+        }
+        gpus
+    }
+}

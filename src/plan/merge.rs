@@ -1,0 +1,270 @@
+//! Merges a value's layers, `when` tables and components into the one definition that holds for a variant.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::axis_value::{AxisValue, PLATFORM_AXIS};
+use super::pattern::Pattern;
+use crate::config::catalog::{Axis, Catalog};
+use crate::config::definition::Definition;
+
+/// What `when` can ask about besides the axes: the platform that the build runs on.
+pub const HOST_FACT: &str = "host";
+/// What `when` can ask about besides the axes: the oldest glibc that the variant runs on.
+pub const GLIBC_FACT: &str = "glibc";
+
+/// Something that is true of a variant, and that `when` can ask about: an axis with its value, the host, or glibc.
+#[derive(Clone, Copy, Debug)]
+pub struct Fact<'a> {
+    pub name: &'a str,
+    pub value: &'a str,
+}
+
+/// A value's definition for one variant, both as merged text and as typed settings.
+#[derive(Debug)]
+pub struct MergedValue {
+    pub definition: Definition,
+    pub value: Arc<AxisValue>,
+}
+
+impl MergedValue {
+    fn new(axis: &str, value: &str, definition: Definition) -> Rc<Self> {
+        Rc::new(Self { value: Arc::new(AxisValue::new(axis, value, &definition)), definition })
+    }
+
+    /// This value with one of its components added, and that component's `when` tables applied.
+    pub fn with_component(&self, component: &Definition, facts: &[Fact<'_>], catalog: &Catalog) -> Rc<Self> {
+        let mut overlays = Vec::new();
+        flatten(component, &[], catalog, &mut overlays);
+        let mut merged_component = Definition::default();
+        for overlay in overlays {
+            if overlay.applies(facts) {
+                lay_over(&mut merged_component, overlay.definition);
+            }
+        }
+        // A toolkit that is installed or comes as one archive has its components already.
+        if self.definition.path.is_some() || self.definition.url.is_some() {
+            merged_component.packages = None;
+        }
+        if self.definition.path.is_some() && !self.value.is_platform() {
+            merged_component.tools = None;
+        }
+        let mut definition = self.definition.clone();
+        add_component(&mut definition, merged_component);
+        Self::new(&self.value.axis, &self.value.value, definition)
+    }
+}
+
+/// The header of one `when` table: a fact's name, and a pattern for its value.
+#[derive(Clone, Debug)]
+struct Condition<'a> {
+    fact: &'a str,
+    pattern: Pattern<'a>,
+}
+
+/// A layer or a `when` table, with the conditions of all the `when` tables that it is inside.
+#[derive(Debug)]
+struct Overlay<'a> {
+    conditions: Vec<Condition<'a>>,
+    definition: &'a Definition,
+}
+
+impl Overlay<'_> {
+    fn applies(&self, facts: &[Fact<'_>]) -> bool {
+        self.conditions.iter().all(|condition| {
+            facts.iter().any(|fact| fact.name == condition.fact && condition.pattern.matches(fact.value))
+        })
+    }
+}
+
+/// Appends `definition` to `overlays`, and after it each of its `when` tables, at any depth.
+fn flatten<'a>(
+    definition: &'a Definition,
+    conditions: &[Condition<'a>],
+    catalog: &'a Catalog,
+    overlays: &mut Vec<Overlay<'a>>,
+) {
+    overlays.push(Overlay { conditions: conditions.to_vec(), definition });
+    for (fact, cases) in &definition.when {
+        let fact = fact.value.as_str();
+        let axis = catalog.axes.get(if fact == HOST_FACT { PLATFORM_AXIS } else { fact });
+        for (typed, case) in cases {
+            // `check` has already refused a pattern that does not parse.
+            let Some(pattern) = Pattern::parse(&typed.value, axis) else { continue };
+            let mut inner = conditions.to_vec();
+            inner.push(Condition { fact, pattern });
+            flatten(case, &inner, catalog, overlays);
+        }
+    }
+}
+
+/// Everything that defines one value, ready to be merged for any variant.
+#[derive(Debug)]
+pub struct LayeredValue<'a> {
+    axis: &'a str,
+    value: &'a str,
+    /// The lowest first.
+    overlays: Vec<Overlay<'a>>,
+    /// Earlier results, by which of the overlays applied. Thousands of variants usually share a few.
+    cache: RefCell<HashMap<Vec<bool>, Rc<MergedValue>>>,
+}
+
+impl<'a> LayeredValue<'a> {
+    pub fn new(axis_name: &'a str, axis: &'a Axis, value: &'a str, catalog: &'a Catalog) -> Self {
+        let mut overlays = Vec::new();
+        for layer in axis.layers(value) {
+            flatten(&layer.definition, &[], catalog, &mut overlays);
+        }
+        Self { axis: axis_name, value, overlays, cache: RefCell::default() }
+    }
+
+    /// The value as it holds for a variant of which `facts` are true.
+    pub fn merge(&self, facts: &[Fact<'_>]) -> Rc<MergedValue> {
+        let applies: Vec<bool> = self.overlays.iter().map(|overlay| overlay.applies(facts)).collect();
+        if let Some(merged) = self.cache.borrow().get(&applies) {
+            return Rc::clone(merged);
+        }
+        let mut definition = Definition::default();
+        for (overlay, applies) in self.overlays.iter().zip(&applies) {
+            if !applies {
+                continue;
+            }
+            // An installed toolkit has its own programs. A platform's `path` is only a sysroot, and needs its tools.
+            if overlay.definition.path.is_some() && self.axis != PLATFORM_AXIS {
+                definition.tools = None;
+            }
+            lay_over(&mut definition, overlay.definition);
+        }
+        let merged = MergedValue::new(self.axis, self.value, definition);
+        self.cache.borrow_mut().insert(applies, Rc::clone(&merged));
+        merged
+    }
+}
+
+/// Lays `over` on `base` key by key: a single value or a list replaces the old one, and a table is merged into it.
+fn lay_over(base: &mut Definition, over: &Definition) {
+    // Every field is named, so that a new key does not compile until it is handled here.
+    #[rustfmt::skip]
+    let Definition {
+        // These shape the matrix, and are read from the layers before any variant exists.
+        label: _, aliases: _, released: _, generation: _, extends: _, uses: _, requires: _, when: _,
+        packages, url, sha256, path, tools, lacks, version_files, macros, components, component, defaults,
+        priority, device, features, default_features, rustflags, env, cc, cxx, sysroot, runner,
+        runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env,
+        archs, newest_gpu, gpu_code, ptx_version, driver, native_driver, glibc, cpu_features,
+    } = over.clone();
+
+    // A new source of the SDK takes the place of the old one, whichever kind that was.
+    if packages.is_some() || url.is_some() || path.is_some() {
+        base.packages = packages;
+        base.url = url;
+        base.path = path;
+    }
+    replace(&mut base.sha256, sha256);
+    replace(&mut base.tools, tools);
+    replace(&mut base.lacks, lacks);
+    replace(&mut base.version_files, version_files);
+    replace(&mut base.macros, macros);
+    replace(&mut base.components, components);
+    replace(&mut base.priority, priority);
+    replace(&mut base.device, device);
+    replace(&mut base.features, features);
+    replace(&mut base.default_features, default_features);
+    replace(&mut base.rustflags, rustflags);
+    replace(&mut base.cc, cc);
+    replace(&mut base.cxx, cxx);
+    replace(&mut base.sysroot, sysroot);
+    replace(&mut base.runner, runner);
+    replace(&mut base.runtime_libs, runtime_libs);
+    replace(&mut base.host_libs, host_libs);
+    replace(&mut base.version_checks, version_checks);
+    replace(&mut base.wheels, wheels);
+    replace(&mut base.wheel_dirs, wheel_dirs);
+    replace(&mut base.archs, archs);
+    replace(&mut base.newest_gpu, newest_gpu);
+    replace(&mut base.gpu_code, gpu_code);
+    replace(&mut base.ptx_version, ptx_version);
+    replace(&mut base.driver, driver);
+    replace(&mut base.native_driver, native_driver);
+    replace(&mut base.glibc, glibc);
+    replace(&mut base.cpu_features, cpu_features);
+    base.component.extend(component);
+    base.defaults.extend(defaults);
+    base.env.extend(env);
+    base.runtime_env.extend(runtime_env);
+    base.image_env.extend(image_env);
+}
+
+/// Adds a component to the value that offers it: lists and tables add up, and of two limits the stricter one holds.
+fn add_component(base: &mut Definition, component: Definition) {
+    // Every field is named, so that a new key does not compile until it is handled here.
+    #[rustfmt::skip]
+    let Definition {
+        // `check` refuses these in a component, and its `when` tables are applied already.
+        label: _, aliases: _, released: _, generation: _, extends: _, uses: _, requires: _, when: _,
+        url: _, sha256: _, path: _, component: _,
+        packages, tools, lacks, version_files, macros, components, defaults,
+        priority, device, features, default_features, rustflags, env, cc, cxx, sysroot, runner,
+        runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env,
+        archs, newest_gpu, gpu_code, ptx_version, driver, native_driver, glibc, cpu_features,
+    } = component;
+
+    append(&mut base.packages, packages);
+    append(&mut base.tools, tools);
+    append(&mut base.version_files, version_files);
+    append(&mut base.components, components);
+    append(&mut base.features, features);
+    append(&mut base.rustflags, rustflags);
+    append(&mut base.runtime_libs, runtime_libs);
+    append(&mut base.host_libs, host_libs);
+    append(&mut base.version_checks, version_checks);
+    append(&mut base.wheels, wheels);
+    append(&mut base.wheel_dirs, wheel_dirs);
+    append(&mut base.archs, archs);
+    append(&mut base.cpu_features, cpu_features);
+    base.defaults.extend(defaults);
+    base.env.extend(env);
+    base.runtime_env.extend(runtime_env);
+    base.image_env.extend(image_env);
+    if let Some(macros) = macros {
+        let own = base.macros.get_or_insert_default();
+        own.header.extend(macros.header);
+        own.compiler.extend(macros.compiler);
+        own.device.extend(macros.device);
+    }
+    if let Some(priority) = priority {
+        base.priority = Some(base.priority.unwrap_or(0).saturating_add(priority));
+    }
+
+    replace(&mut base.lacks, lacks);
+    replace(&mut base.default_features, default_features);
+    replace(&mut base.cc, cc);
+    replace(&mut base.cxx, cxx);
+    replace(&mut base.sysroot, sysroot);
+    replace(&mut base.runner, runner);
+    replace(&mut base.gpu_code, gpu_code);
+    replace(&mut base.ptx_version, ptx_version);
+
+    // `None` is less than any `Some`, so `max` also keeps a limit that only one side has.
+    base.device = base.device.max(device);
+    base.glibc = base.glibc.take().max(glibc);
+    base.newest_gpu = base.newest_gpu.into_iter().chain(newest_gpu).min();
+    // On each side, `driver` also stands for a missing `native-driver`.
+    let own_native_driver = base.native_driver.take().or(base.driver.clone());
+    base.native_driver = own_native_driver.max(native_driver.or(driver.clone()));
+    base.driver = base.driver.take().max(driver);
+}
+
+fn replace<T>(key: &mut Option<T>, new: Option<T>) {
+    if new.is_some() {
+        *key = new;
+    }
+}
+
+fn append<T>(list: &mut Option<Vec<T>>, more: Option<Vec<T>>) {
+    if let Some(more) = more {
+        list.get_or_insert_default().extend(more);
+    }
+}

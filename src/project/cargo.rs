@@ -1,0 +1,101 @@
+//! Asks Cargo about a crate.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use cargo_metadata::{Metadata, Package, Target, TargetKind};
+
+use crate::plan::selection::Located;
+use crate::sys::error::{ConfigError, Diagnostic};
+use crate::sys::process;
+
+/// What a build needs to know about the core's crate.
+#[derive(Debug)]
+pub struct Crate {
+    /// The directory of its `Cargo.toml`.
+    pub dir: PathBuf,
+    /// Its package id, which names it in Cargo's arguments and messages.
+    pub id: String,
+    pub name: String,
+    /// The name of its library target, which `lib-name` may differ from.
+    pub target: String,
+    /// The features that it defines.
+    pub features: BTreeSet<String>,
+    pub has_doctests: bool,
+    /// The root directory of its workspace.
+    pub workspace: PathBuf,
+    /// Cargo's target directory.
+    pub target_dir: PathBuf,
+    /// Everything that Cargo reports about the package.
+    pub package: Package,
+}
+
+/// A command that starts Cargo: the one that runs this tool if there is one, and otherwise the one on PATH.
+pub fn command() -> Command {
+    Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
+}
+
+/// Runs `cargo metadata` for the workspace that `dir` is in, without its dependencies and without the network.
+pub fn metadata(dir: &Path) -> Result<Metadata> {
+    let mut cargo = command();
+    // Cargo finds its configuration from the working directory, and not from --manifest-path.
+    cargo.args(["metadata", "--format-version=1", "--no-deps", "--offline"]).current_dir(dir);
+    Ok(serde_json::from_str(&process::run(&mut cargo)?)?)
+}
+
+/// A package's library target, of any crate type but `proc-macro`.
+pub fn library(package: &Package) -> Option<&Target> {
+    let kinds = [TargetKind::Lib, TargetKind::RLib, TargetKind::CDyLib, TargetKind::StaticLib, TargetKind::DyLib];
+    package.targets.iter().find(|target| target.kind.iter().any(|kind| kinds.contains(kind)))
+}
+
+/// The `Cargo.toml` that `crate = "<given>"` names by its path or its directory, if there is such a file.
+pub fn manifest_path(root: &Path, given: &str) -> Option<PathBuf> {
+    let path = root.join(given.trim_end_matches("Cargo.toml")).join("Cargo.toml");
+    path.is_file().then_some(path)
+}
+
+impl Crate {
+    /// Finds the crate that `given` names: by its path from `root`, or else by its name in the workspace at `root`.
+    pub fn read(root: &Path, given: &Located) -> Result<Self> {
+        let by_path = manifest_path(root, &given.text);
+        let dir = fs_err::canonicalize(by_path.as_deref().and_then(Path::parent).unwrap_or(root))?;
+        let manifest = dir.join("Cargo.toml");
+        let not_found = ConfigError::new(format!("there is no crate at `{}`", given.text)).at(&given.at);
+        if !manifest.is_file() {
+            return Err(not_found.help("give the directory of its Cargo.toml, relative to this file").into());
+        }
+        let metadata = metadata(&dir).map_err(|error| unreadable(given, &error))?;
+        let found = match by_path {
+            Some(_) => metadata.packages.iter().find(|package| package.manifest_path == manifest),
+            None => metadata.packages.iter().find(|package| package.name == given.text),
+        };
+        let Some(package) = found else {
+            let members = metadata.packages.iter().map(|package| package.name.as_str());
+            return Err(not_found.suggest(&given.text, members).into());
+        };
+        let Some(library) = library(package) else {
+            let error = ConfigError::new(format!("the crate `{}` has no library", package.name));
+            return Err(error.at(&given.at).help("add src/lib.rs to it").into());
+        };
+        Ok(Self {
+            dir: package.manifest_path.parent().map_or(dir, PathBuf::from),
+            id: package.id.repr.clone(),
+            name: package.name.to_string(),
+            target: library.name.replace('-', "_"),
+            features: package.features.keys().cloned().collect(),
+            has_doctests: library.doctest && (library.is_lib() || library.is_rlib()),
+            workspace: metadata.workspace_root.clone().into(),
+            target_dir: metadata.target_directory.clone().into(),
+            package: package.clone(),
+        })
+    }
+}
+
+/// The error at the `crate` key for a failure of `cargo metadata`, which is listed below it.
+fn unreadable(given: &Located, cause: &anyhow::Error) -> Diagnostic {
+    let error = ConfigError::new("Cargo cannot read this crate").at(&given.at);
+    Diagnostic { items: vec![Diagnostic::of(cause)], ..error.into() }
+}

@@ -1,0 +1,136 @@
+//! The files that the globs of `[core]` name.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::core::{Builder, Core};
+use crate::plan::selection::Located;
+use crate::plan::settings::Settings;
+use crate::sys::error::ConfigError;
+use crate::sys::{files, license, text};
+
+/// The core's files that are shipped, or that a build or a test reads.
+#[derive(Debug)]
+pub struct Sources {
+    /// The files that a `command` reads. If there are none, the command runs every time.
+    pub inputs: Vec<PathBuf>,
+    pub license_files: Vec<PathBuf>,
+    pub headers: Vec<Header>,
+    /// The C program that is linked to each shipped library and run.
+    pub smoke: Option<PathBuf>,
+    /// The files that the tests read.
+    pub test_files: Vec<PathBuf>,
+    /// The script that `debug` loads into gdb.
+    pub gdb_script: Option<PathBuf>,
+}
+
+/// A public header.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Header {
+    /// Its path below a package's `include/` directory.
+    pub name: PathBuf,
+    /// Where it is on this machine.
+    pub path: PathBuf,
+}
+
+impl Sources {
+    /// Expands every glob. One that matches no file is an error.
+    pub fn find(settings: &Settings, core: &Core) -> Result<Self> {
+        let root = &settings.root;
+        let globs = &settings.core.files;
+        let inputs = match core.builder {
+            Builder::Command(_) => expand_all(root, &globs.inputs)?,
+            Builder::Cargo(_) => Vec::new(),
+        };
+        let license_files = if globs.license_files.is_empty() {
+            default_license_files(root, &core.builder)?
+        } else {
+            expand_all(root, &globs.license_files)?
+        };
+        Ok(Self {
+            inputs,
+            license_files,
+            headers: headers(root, &globs.headers)?,
+            smoke: expand_all(root, globs.smoke.as_slice())?.into_iter().next(),
+            test_files: expand_all(root, &globs.test_files)?,
+            gdb_script: expand_all(root, globs.gdb_script.as_slice())?.into_iter().next(),
+        })
+    }
+}
+
+/// The crate's `license-file`, and the licence files nearest to the crate or else to `matrix.toml`.
+fn default_license_files(root: &Path, builder: &Builder) -> Result<Vec<PathBuf>> {
+    let Builder::Cargo(krate) = builder else { return license::nearest_files(&[root]) };
+    let declared = krate.package.license_file().map(PathBuf::from).filter(|path| path.is_file());
+    let nearest = license::nearest_files(&[&krate.dir, &krate.workspace, root])?;
+    Ok(text::unique(declared.into_iter().chain(nearest)))
+}
+
+/// The files that a glob matches below `root`. The name of a directory matches every file in it, at any depth.
+fn expand(root: &Path, glob: &Located) -> Result<Vec<PathBuf>> {
+    let pattern = &glob.text;
+    let found = if root.join(pattern).is_dir() || pattern.ends_with("**") {
+        files::glob(root, &format!("{pattern}/**/*"))?
+    } else {
+        files::glob(root, pattern)?
+    };
+    if found.is_empty() {
+        let error = ConfigError::new(format!("no file matches `{pattern}`")).at(&glob.at);
+        return Err(error.help("paths are relative to this file, and use `/`").into());
+    }
+    Ok(found)
+}
+
+fn expand_all(root: &Path, globs: &[Located]) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for glob in globs {
+        found.extend(expand(root, glob)?);
+    }
+    Ok(found)
+}
+
+/// Finds the headers, and refuses two that would have one name in a package.
+fn headers(root: &Path, globs: &[Located]) -> Result<Vec<Header>> {
+    let mut headers: Vec<Header> = Vec::new();
+    for glob in globs {
+        let base = root.join(header_base(&glob.text));
+        for path in expand(root, glob)? {
+            let name = match path.strip_prefix(&base) {
+                Ok(below) if below.file_name().is_some() => below.to_owned(),
+                // The glob is the path of this one file.
+                _ => PathBuf::from(files::name(&path)),
+            };
+            match headers.iter().find(|header| header.name == name) {
+                None => headers.push(Header { name, path }),
+                Some(same) if same.path == path => {}
+                Some(_) => {
+                    let error = ConfigError::new(format!("two headers would both be include/{}", name.display()));
+                    let help = "rename one, or match them by a glob from the directory that holds both";
+                    return Err(error.at(&glob.at).help(help).into());
+                }
+            }
+        }
+    }
+    Ok(headers)
+}
+
+/// The directory below which a glob's headers keep their paths: the last one named `include` before the first
+/// wildcard, or else everything before that wildcard.
+fn header_base(glob: &str) -> PathBuf {
+    let parts = Path::new(glob).iter();
+    let fixed: PathBuf = parts.take_while(|part| !part.to_string_lossy().contains(['*', '?', '['])).collect();
+    fixed.ancestors().find(|dir| dir.ends_with("include")).unwrap_or(&fixed).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_keeps_its_path_below_include_or_below_the_wildcard() {
+        assert_eq!(header_base("core/include/demo/*.h"), Path::new("core/include"));
+        assert_eq!(header_base("api/**/include/*.h"), Path::new("api"));
+        assert_eq!(header_base("api/demo.h"), Path::new("api/demo.h"));
+    }
+}
