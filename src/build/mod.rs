@@ -154,7 +154,7 @@ fn fill(job: &Job<'_>, toolchain: &Toolchain, mut output: Output, dir: &Path) ->
         Library::Static(unsealed) => {
             let sealed = seal::seal(job, toolchain, unsealed, scratch.path())?;
             for archive in &sealed.sdk_archives {
-                output.licenses.extend(job.sdk.licenses_of(archive)?);
+                output.licenses.extend(job.sdk.licenses_of(archive)?.into_iter().map(|text| (text.name, text.path)));
             }
             (sealed.shared, Some(sealed.object), Some(sealed.exports), sealed.link)
         }

@@ -16,7 +16,6 @@ use crate::stage::evidence::Verdict;
 use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, jobs, progress};
 use anyhow::{Context, Result};
-use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -89,7 +88,7 @@ impl Packer<'_> {
                     "{name} is bundled without a licence text, as its SDK has none; add it to `license-files` in [core]"
                 ));
             }
-            texts.extend(found);
+            texts.extend(found.into_iter().map(|text| (text.name, text.path)));
         }
         texts.iter().map(|(name, path)| self.streams.file(format!("{folder}/{name}"), path)).collect()
     }

@@ -14,11 +14,16 @@ use crate::sys::digest::Sha256;
 use crate::sys::file_digest;
 use crate::sys::{files, progress, text};
 
-pub struct Base {
+pub struct BaseImage {
     pub reference: String,
     pub digest: Sha256,
     pub config: serde_json::Value,
-    pub layers: Vec<(Descriptor, Blob)>,
+    pub layers: Vec<BaseLayer>,
+}
+
+pub struct BaseLayer {
+    pub descriptor: Descriptor,
+    pub blob: Blob,
 }
 
 enum Origin {
@@ -107,7 +112,7 @@ pub fn cached_files(digest: Sha256, cache: &Cache) -> Vec<PathBuf> {
     manifest.iter().flat_map(Manifest::blobs).filter_map(|blob| blob.sha256().ok()).chain([digest]).map(path).collect()
 }
 
-pub fn fetch(reference: &str, digest: Sha256, platform: Platform, cache: &Cache) -> Result<Base> {
+pub fn fetch(reference: &str, digest: Sha256, platform: Platform, cache: &Cache) -> Result<BaseImage> {
     let cached = |digest: Sha256, get: &dyn Fn(&Origin, &Path) -> Result<()>| {
         let path = cache.dir(Area::Blobs).join(digest.to_string());
         if !file_digest::sha256(&path).is_ok_and(|found| found == digest) {
@@ -124,8 +129,12 @@ pub fn fetch(reference: &str, digest: Sha256, platform: Platform, cache: &Cache)
         let manifest: Manifest = serde_json::from_slice(&manifest.read()?)?;
         let config: serde_json::Value = serde_json::from_slice(&blob(&manifest.config)?.read()?)?;
         ensure!(config["architecture"] == platform.names().oci, "it is for {}, not {platform}", config["architecture"]);
-        let layers = manifest.layers.iter().map(|layer| Ok((layer.clone(), blob(layer)?))).collect::<Result<_>>()?;
-        Ok(Base { reference: reference.to_owned(), digest, config, layers })
+        let layers = manifest
+            .layers
+            .iter()
+            .map(|layer| Ok(BaseLayer { descriptor: layer.clone(), blob: blob(layer)? }))
+            .collect::<Result<_>>()?;
+        Ok(BaseImage { reference: reference.to_owned(), digest, config, layers })
     };
     read().with_context(|| format!("cannot fetch the base image {reference}"))
 }

@@ -105,14 +105,14 @@ impl Sdk {
     }
 
     /// The licence texts that go with a file of the SDK, each with its name below `licenses/`.
-    pub fn licenses_of(&self, file: &Path) -> Result<Vec<(String, PathBuf)>> {
+    pub fn licenses_of(&self, file: &Path) -> Result<Vec<license::LicenseFile>> {
         let mut found =
             [&self.fetched, &self.base].iter().map(|tree| tree.licenses_of(file)).collect::<Result<Vec<_>>>()?.concat();
         for (key, root) in self.paths.iter().filter(|(_, root)| file.starts_with(root)) {
             let texts = license::nearest_files(&[root, &root.join("licensing"), &root.join("doc")])?;
             found.extend(texts.into_iter().map(|path| (format!("{key}/{}", files::name(&path)), path)));
         }
-        Ok(found)
+        Ok(found.into_iter().map(|(name, path)| license::LicenseFile { name, path }).collect())
     }
 
     /// Changes whenever the SDK does. An installed toolkit is judged by the sizes and times of its files.

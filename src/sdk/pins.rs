@@ -134,6 +134,11 @@ impl Pins {
         self.paths.retain(|key, _| key.starts_with("platform-"));
     }
 
+    pub fn drop_platform(&mut self) {
+        self.sysroot.clear();
+        self.paths.retain(|key, _| !key.starts_with("platform-"));
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Pin> {
         self.sdk.iter().chain(&self.sysroot).chain(&self.tools)
     }

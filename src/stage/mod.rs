@@ -183,8 +183,7 @@ impl Stage {
             pins.drop_sdk();
         }
         if host == self.info.platform && runtime.libraries.is_empty() {
-            pins.sysroot.clear();
-            pins.paths.retain(|key, _| !key.starts_with("platform-"));
+            pins.drop_platform();
         }
         pins
     }

@@ -17,7 +17,7 @@ use crate::manifest::Artifact;
 use crate::manifest::ArtifactKind;
 use crate::model::format::Format;
 use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
-use crate::sdk::base::{self, Base};
+use crate::sdk::base::{self, BaseImage};
 use crate::stage::suite::{self, SMOKE_SHARED};
 use crate::sys::digest::Sha256;
 use crate::sys::disk_cache;
@@ -67,7 +67,7 @@ pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>
         config["config"]["Cmd"] = json!([format!("/{home}/bin/smoke")]);
     }
     let (mut members, mut descriptors) = (BTreeMap::new(), Vec::new());
-    for (layer, blob) in base.iter().flat_map(|base| &base.layers) {
+    for base::BaseLayer { descriptor: layer, blob } in base.iter().flat_map(|base| &base.layers) {
         members.insert(oci::blob_path(layer.sha256()?), blob.clone().into());
         descriptors.push(Descriptor { media_type: oci_layer_type(&layer.media_type)?, ..layer.clone() });
     }
@@ -149,7 +149,7 @@ fn glibc(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Entry>> {
 }
 
 /// The SDK's run-time libraries, and all else beyond glibc that they and ours need: a base may lack libstdc++.
-fn sdk_libraries(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&Base>) -> Result<Vec<(String, PathBuf)>> {
+fn sdk_libraries(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&BaseImage>) -> Result<Vec<(String, PathBuf)>> {
     let runtime = &one.stage.info.runtime;
     let mut found = packer.bundled(Format::Image, one)?;
     let mut unread: Vec<PathBuf> =
@@ -177,7 +177,7 @@ fn sdk_libraries(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&Base>) -> 
     Ok(found)
 }
 
-fn annotations(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&Base>) -> Annotations {
+fn annotations(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&BaseImage>) -> Annotations {
     let core = &packer.core;
     let standard = [
         ("title", Some(packer.plan.name.clone())),

@@ -105,7 +105,7 @@ fn flags(page: &HelpPage) -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "compiles the released commit, and needs the network"]
+#[ignore = "needs network, git-history"]
 fn full_every_released_command_still_takes_its_flags() {
     for released in help::all_pages(&RELEASED_BINARY) {
         let todays = HelpPage::read(Path::new(TODAYS_BINARY), &released.command);
@@ -118,7 +118,7 @@ fn full_every_released_command_still_takes_its_flags() {
 }
 
 #[test]
-#[ignore = "compiles the released commit, and needs the network"]
+#[ignore = "needs network, git-history"]
 fn full_a_released_lock_is_kept_as_it_is() {
     let project = locked_by_the_release();
     let lock = read(project.path("matrix.lock"));
@@ -130,7 +130,7 @@ fn full_a_released_lock_is_kept_as_it_is() {
 }
 
 #[test]
-#[ignore = "compiles the released commit, and needs the network"]
+#[ignore = "needs network, git-history"]
 fn full_a_released_abi_baseline_passes_and_catches_a_break() {
     let project = locked_by_the_release();
     released_tool(&project, "abi update").ok();
@@ -144,7 +144,7 @@ fn full_a_released_abi_baseline_passes_and_catches_a_break() {
 }
 
 #[test]
-#[ignore = "compiles the released commit, and needs the network"]
+#[ignore = "needs network, git-history"]
 fn full_released_stages_are_tested_and_packaged_with_their_evidence() {
     let project = tested_by_the_release(projects::OLD_DRIVER);
     let released = released_tool(&project, "package --json --stages dist/stage").ok().json();
@@ -158,7 +158,7 @@ fn full_released_stages_are_tested_and_packaged_with_their_evidence() {
 }
 
 #[test]
-#[ignore = "compiles the released commit, and needs the network"]
+#[ignore = "needs network, git-history"]
 fn full_the_rust_tests_in_a_released_stage_give_the_same_evidence() {
     let project = Project::bare().with_crate(&[]);
     project.matrix(CRATE);
@@ -170,7 +170,7 @@ fn full_the_rust_tests_in_a_released_stage_give_the_same_evidence() {
 }
 
 #[test]
-#[ignore = "compiles the released commit, and needs the network"]
+#[ignore = "needs network, git-history"]
 fn full_a_released_stage_store_is_pulled_from_and_pushed_to() {
     let project = tested_by_the_release(projects::OLD_DRIVER);
     released_tool(&project, "stage push").ok();
@@ -188,7 +188,7 @@ fn full_a_released_stage_store_is_pulled_from_and_pushed_to() {
 }
 
 #[test]
-#[ignore = "compiles the released commit, and needs the network"]
+#[ignore = "needs network, git-history"]
 fn full_a_released_manifest_is_published_as_the_release_would() {
     let project = tested_by_the_release(projects::NEW_DRIVER);
     released_tool(&project, "package --stages dist/stage").ok();
@@ -203,7 +203,7 @@ fn full_a_released_manifest_is_published_as_the_release_would() {
 }
 
 #[test]
-#[ignore = "compiles the released commit, and needs the network"]
+#[ignore = "needs network, git-history"]
 fn full_the_next_version_joins_a_released_one_in_every_index() {
     let project = tested_by_the_release(projects::NEW_DRIVER);
     released_tool(&project, "package --stages dist/stage").ok();
