@@ -1,103 +1,183 @@
-//! Answers a registry's challenge, with basic credentials or with a token from its realm.
+//! Answers a registry's `WWW-Authenticate` challenge, with a password or with a token from the server that it names.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use serde::Deserialize;
 
 use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Url};
+use crate::sys::error::Help;
+use crate::sys::secrets;
 
+/// What a credential helper prints, by Docker's protocol, when it has nothing for a host.
+const HELPER_HAS_NO_CREDENTIALS: &str = "credentials not found";
+
+/// The user's credentials for a registry.
 #[derive(Clone)]
 pub enum Login {
     Password(Auth),
-    /// A refresh token, which Docker's config calls an identity token.
+    /// An OAuth refresh token, which Docker's config calls an identity token.
     Identity(String),
 }
 
 impl Login {
-    /// What Docker's config file, or a credential helper that it names, has for `host`.
+    /// Looks up the credentials for `host` in Docker's config file, or asks the credential helper that it names.
     pub fn from_docker(host: &str) -> Result<Option<Self>> {
         match docker_credential::get_credential(host) {
             Ok(DockerCredential::UsernamePassword(user, password)) => {
                 Ok(Some(Self::Password(Auth::basic(&user, &password))))
             }
             Ok(DockerCredential::IdentityToken(token)) => {
-                crate::sys::secrets::remember(&token);
+                secrets::remember(&token);
                 Ok(Some(Self::Identity(token)))
             }
-            Err(CredentialRetrievalError::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
+            Err(CredentialRetrievalError::HelperFailure { stdout, .. })
+                if stdout.contains(HELPER_HAS_NO_CREDENTIALS) =>
+            {
                 Ok(None)
             }
             Err(CredentialRetrievalError::HelperFailure { helper, .. }) => {
-                bail!("Docker's credential helper `{helper}` failed for {host}\nhelp: run `docker login {host}`")
+                let error = anyhow!("Docker's credential helper `{helper}` failed for {host}");
+                Err(error.help(format!("run `docker login {host}`")))
             }
             Err(
                 CredentialRetrievalError::HelperCommunicationError | CredentialRetrievalError::MalformedHelperResponse,
             ) => {
-                bail!(
-                    "the credential helper that Docker's config names for {host} does not answer\nhelp: put it on PATH"
-                )
+                let error = anyhow!("the credential helper that Docker's config names for {host} does not answer");
+                Err(error.help("put it on PATH"))
             }
+            // There is no readable config, or it has nothing for this host.
             Err(_) => Ok(None),
+        }
+    }
+
+    fn password(&self) -> Option<&Auth> {
+        match self {
+            Self::Password(auth) => Some(auth),
+            Self::Identity(_) => None,
         }
     }
 }
 
-/// The `key="value"` pairs of a challenge. Quoted values may hold commas.
-fn parameters(text: &str) -> BTreeMap<String, String> {
-    let (mut found, mut rest) = (BTreeMap::new(), text);
-    while let Some((key, after)) = rest.split_once('=') {
-        let (value, next) = match after.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"').unwrap_or((quoted, "")),
-            None => after.split_once(',').unwrap_or((after, "")),
-        };
-        found.insert(key.trim_matches([',', ' ']).to_lowercase(), value.to_owned());
-        rest = next;
+impl fmt::Debug for Login {
+    /// Leaves out the secret.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Password(_) => "Password(..)",
+            Self::Identity(_) => "Identity(..)",
+        })
     }
-    found
 }
 
-/// The authorization that `challenge` asks for, if it can be had. `registry` made the challenge.
+/// A token server's response. Servers differ in which field they use. It has no `Debug`, since both are secrets.
+#[derive(Deserialize)]
+struct TokenResponse {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
+/// Gets the authorization that a `challenge` from `registry` asks for, or `None` if it cannot be had.
+///
+/// `scopes` are the permissions to ask for, such as `repository:name:pull`.
 pub fn answer(challenge: &str, registry: &Url, login: Option<&Login>, scopes: &[String]) -> Result<Option<Auth>> {
-    #[derive(Deserialize)]
-    struct Granted {
-        token: Option<String>,
-        access_token: Option<String>,
-    }
-    let password = login.and_then(|login| if let Login::Password(auth) = login { Some(auth) } else { None });
-    let (scheme, rest) = challenge.split_once(' ').unwrap_or((challenge, ""));
+    let (scheme, parameters) = challenge.split_once(' ').unwrap_or((challenge, ""));
     if !scheme.eq_ignore_ascii_case("bearer") {
-        return Ok(password.cloned());
+        return Ok(login.and_then(Login::password).cloned());
     }
-    let parameters = parameters(rest);
+    let parameters = parse_parameters(parameters);
+    // The realm is the URL of the token server.
     let realm = parameters.get("realm").and_then(|realm| registry.join(realm).ok());
-    let realm = realm.with_context(|| format!("{} asks for a token, and names no realm", http::shown(registry)))?;
-    let stays_here = http::is_loopback(&realm) || (registry.scheme() == "http" && !http::is_loopback(registry));
-    if login.is_some() && realm.scheme() != "https" && !stays_here {
+    let realm = realm.with_context(|| format!("{} asks for a token, but names no realm", http::shown(registry)))?;
+    if login.is_some() && !may_receive_credentials(&realm, registry) {
         bail!("the registry asks for its credentials over plain HTTP, at {}", http::shown(&realm));
     }
-    let mut query = realm.clone();
-    query.query_pairs_mut().extend_pairs(parameters.get_key_value("service"));
-    let request = if let Some(Login::Identity(token)) = login {
-        let pairs = [
-            ("grant_type", "refresh_token"),
-            ("refresh_token", token),
-            ("client_id", "xtask-dist"),
-            ("scope", &scopes.join(" ")),
-        ];
-        query.query_pairs_mut().extend_pairs(pairs);
-        let form = Blob::bytes(query.query().unwrap_or_default());
-        Request::new(Method::POST, realm).within_origin().body("application/x-www-form-urlencoded", vec![form])
-    } else {
-        query.query_pairs_mut().extend_pairs(scopes.iter().map(|scope| ("scope", scope)));
-        Request::get(query).auth(password)
-    };
-    let response = request.send()?;
+    let service = parameters.get("service").map(String::as_str);
+    let response = token_request(realm, service, login, scopes).send()?;
     if matches!(response.status, 401 | 403) {
         return Ok(None);
     }
-    let granted: Granted = response.success()?.json()?;
+    let granted: TokenResponse = response.success()?.json()?;
     Ok(granted.token.or(granted.access_token).map(|token| Auth::bearer(&token)))
+}
+
+/// Whether sending credentials to the token server `realm` is as safe as sending them to `registry`.
+fn may_receive_credentials(realm: &Url, registry: &Url) -> bool {
+    let registry_is_exposed_anyway = registry.scheme() == "http" && !http::is_loopback(registry);
+    realm.scheme() == "https" || http::is_loopback(realm) || registry_is_exposed_anyway
+}
+
+/// Builds the request for a token: an OAuth form for a refresh token, and otherwise a `GET` with any password.
+fn token_request(realm: Url, service: Option<&str>, login: Option<&Login>, scopes: &[String]) -> Request {
+    let mut url = realm.clone();
+    let mut query = url.query_pairs_mut();
+    if let Some(service) = service {
+        query.append_pair("service", service);
+    }
+    if let Some(Login::Identity(token)) = login {
+        query
+            .append_pair("grant_type", "refresh_token")
+            .append_pair("refresh_token", token)
+            .append_pair("client_id", "xtask-dist")
+            .append_pair("scope", &scopes.join(" "));
+        // A form is encoded like a query. It goes in the body, and the URL with the token in it is not used.
+        let form = Blob::bytes(query.finish().query().unwrap_or_default());
+        return Request::new(Method::POST, realm).within_origin().body("application/x-www-form-urlencoded", vec![form]);
+    }
+    for scope in scopes {
+        query.append_pair("scope", scope);
+    }
+    Request::get(query.finish().clone()).auth(login.and_then(Login::password))
+}
+
+/// Parses the `key="value"` pairs of a challenge, with the keys in lower case. A quoted value may hold commas.
+fn parse_parameters(text: &str) -> BTreeMap<String, String> {
+    let mut parameters = BTreeMap::new();
+    let mut rest = text;
+    while let Some((key, after_key)) = rest.split_once('=') {
+        let (value, after_value) = match after_key.strip_prefix('"') {
+            Some(quoted) => quoted.split_once('"').unwrap_or((quoted, "")),
+            None => after_key.split_once(',').unwrap_or((after_key, "")),
+        };
+        parameters.insert(key.trim_matches([',', ' ']).to_lowercase(), value.to_owned());
+        rest = after_value;
+    }
+    parameters
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parameters_may_be_quoted_or_bare() {
+        let parameters = parse_parameters(r#"Realm="https://example.org/t?a=b", service=bare,scope="x:pull,push""#);
+        assert_eq!(parameters.len(), 3);
+        assert_eq!(parameters["realm"], "https://example.org/t?a=b");
+        assert_eq!(parameters["service"], "bare");
+        assert_eq!(parameters["scope"], "x:pull,push");
+    }
+
+    #[test]
+    fn a_registry_cannot_send_credentials_over_a_less_safe_connection_than_its_own() {
+        let allowed =
+            |realm: &str, registry: &str| may_receive_credentials(&realm.parse().unwrap(), &registry.parse().unwrap());
+        assert!(allowed("https://auth.example.org", "https://example.org"));
+        assert!(allowed("http://localhost:1", "http://localhost:2"));
+        assert!(allowed("http://auth.example.org", "http://example.org"));
+        assert!(!allowed("http://auth.example.org", "https://example.org"));
+        assert!(!allowed("http://auth.example.org", "http://localhost"));
+    }
+
+    #[test]
+    fn scopes_go_in_the_query_and_a_refresh_token_does_not() {
+        let realm: Url = "https://example.org/token".parse().unwrap();
+        let scopes = ["a:pull".to_owned(), "b".to_owned()];
+        let anonymous = token_request(realm.clone(), Some("s"), None, &scopes);
+        assert_eq!(anonymous.url().query(), Some("service=s&scope=a%3Apull&scope=b"));
+        let login = Login::Identity("hidden".to_owned());
+        assert_eq!(token_request(realm.clone(), Some("s"), Some(&login), &scopes).url(), &realm);
+    }
 }

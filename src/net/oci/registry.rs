@@ -1,169 +1,225 @@
-//! One repository of an OCI registry.
+//! Pulls manifests and blobs from one repository of an OCI registry, and pushes them to it.
 
+use std::fmt;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use oci_spec::distribution::Reference;
+use reqwest::StatusCode;
 
+use super::auth;
 pub use super::auth::Login;
-use super::{Descriptor, INDEX, MANIFEST, auth};
+use super::documents::{Descriptor, INDEX, MANIFEST};
 use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Response, Url};
 use crate::net::retry::{Transient, retry};
 use crate::sys::digest::{HashingWriter, Sha256};
+use crate::sys::error::Help;
 use crate::sys::{files, jobs};
 
-const DOCKER_TYPES: &str =
-    "application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
+/// Docker's older media types for an index and a manifest, which many base images still have.
+const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
+const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
+const BINARY: &str = "application/octet-stream";
 
+/// A client for one repository of a registry. Its public methods retry after transient errors.
 pub struct Repository {
+    /// The registry's URL, without the `/v2` of its API.
     registry: Url,
     name: String,
     login: Option<Login>,
+    /// The permissions that a token is requested for.
     scopes: Vec<String>,
-    sources: Vec<String>,
-    granted: Mutex<Option<Auth>>,
+    /// Other repositories of this registry, from which a blob can be mounted instead of being uploaded.
+    mount_sources: Vec<String>,
+    /// The answer to the registry's last challenge, which is sent until the registry refuses it.
+    authorization: Mutex<Option<Auth>>,
 }
 
 impl Repository {
-    /// The repository of an image reference, to pull from, and the reference's tag or digest.
+    /// Parses an image reference. Returns its repository, to pull from, and its digest or else its tag.
     pub fn of_reference(text: &str) -> Result<(Self, String)> {
-        let reference: oci_spec::distribution::Reference =
+        let reference: Reference =
             text.parse().with_context(|| format!("`{text}` is neither an image reference nor an OCI layout"))?;
         let host = reference.resolve_registry();
-        let secure: Url = format!("https://{host}").parse()?;
-        // As with Docker, a registry on this machine speaks plain HTTP.
-        let registry = if http::is_loopback(&secure) { format!("http://{host}").parse()? } else { secure };
-        let name = reference.repository().to_owned();
-        let scopes = vec![format!("repository:{name}:pull")];
+        let name = reference.repository();
         let repository = Self {
-            registry,
-            name,
+            registry: registry_url(host)?,
+            name: name.to_owned(),
             login: Login::from_docker(host)?,
-            scopes,
-            sources: Vec::new(),
-            granted: Mutex::default(),
+            scopes: vec![format!("repository:{name}:pull")],
+            mount_sources: Vec::new(),
+            authorization: Mutex::default(),
         };
-        Ok((repository, reference.digest().or(reference.tag()).unwrap_or("latest").to_owned()))
+        let version = reference.digest().or(reference.tag()).unwrap_or("latest");
+        Ok((repository, version.to_owned()))
     }
 
-    /// A repository to push to. Blobs may be mounted from `sources`, which are on the same registry.
-    pub fn for_push(registry: Url, name: String, login: Option<Login>, sources: Vec<String>) -> Self {
-        let pulls = sources.iter().map(|source| format!("repository:{source}:pull"));
-        let scopes = [format!("repository:{name}:pull,push")].into_iter().chain(pulls).collect();
-        Self { registry, name, login, scopes, sources, granted: Mutex::default() }
+    /// Describes a repository to push to. Blobs may be mounted from `mount_sources`, which are on the same registry.
+    pub fn for_push(registry: Url, name: String, login: Option<Login>, mount_sources: Vec<String>) -> Self {
+        let mut scopes = vec![format!("repository:{name}:pull,push")];
+        for source in &mount_sources {
+            scopes.push(format!("repository:{source}:pull"));
+        }
+        Self { registry, name, login, scopes, mount_sources, authorization: Mutex::default() }
+    }
+
+    /// Downloads the manifest or index under a tag or digest, if there is one. Returns its descriptor and its bytes.
+    pub fn manifest(&self, reference: &str) -> Result<Option<(Descriptor, Vec<u8>)>> {
+        retry(|_| self.try_manifest(reference))
+    }
+
+    /// Uploads a manifest or index under a tag or digest.
+    pub fn put_manifest(&self, reference: &str, media_type: &str, bytes: &[u8]) -> Result<()> {
+        let request =
+            Request::new(Method::PUT, self.manifest_url(reference)).body(media_type, vec![Blob::bytes(bytes)]);
+        retry(|_| self.send(&request)?.success())?;
+        Ok(())
+    }
+
+    /// Starts an upload and cancels it, which shows that the credentials have permission to push.
+    pub fn check_push(&self) -> Result<()> {
+        let upload = retry(|_| self.start_upload(self.uploads_url()))?;
+        self.cancel_upload(&upload);
+        Ok(())
+    }
+
+    /// Makes sure that the repository has a blob, by mounting it or else by uploading it.
+    ///
+    /// Registries differ in the status that they give for each step, so only a lookup of the digest counts as success.
+    pub fn push_blob(&self, digest: Sha256, blob: &Blob) -> Result<()> {
+        retry(
+            |_| if self.has_blob(digest)? || self.try_mount(digest)? { Ok(()) } else { self.try_upload(digest, blob) },
+        )
+    }
+
+    /// Downloads a blob to `path`, which appears only if the contents match the digest.
+    pub fn pull_blob(&self, digest: Sha256, path: &Path) -> Result<()> {
+        let request = Request::get(self.blob_url(digest));
+        retry(|_| {
+            let response = self.send(&request)?.success()?;
+            files::write_with(path, |writer| copy_verified(response, writer, digest))
+        })
+    }
+
+    fn try_manifest(&self, reference: &str) -> Result<Option<(Descriptor, Vec<u8>)>> {
+        let accepted = [INDEX, MANIFEST, DOCKER_INDEX, DOCKER_MANIFEST].join(", ");
+        let request = Request::get(self.manifest_url(reference)).header("accept", accepted);
+        let Some(response) = self.send(&request)?.found()? else { return Ok(None) };
+        let media_type = response.header("content-type").unwrap_or(MANIFEST).to_owned();
+        let bytes = response.bytes()?;
+        Ok(Some((Descriptor::of(&media_type, &bytes), bytes)))
+    }
+
+    fn has_blob(&self, digest: Sha256) -> Result<bool> {
+        let response = self.send(&Request::new(Method::HEAD, self.blob_url(digest)))?;
+        Ok(response.found()?.is_some())
+    }
+
+    /// Asks the registry to take a blob from each of the mount sources in turn, and says whether it did.
+    fn try_mount(&self, digest: Sha256) -> Result<bool> {
+        for source in &self.mount_sources {
+            let mut url = self.uploads_url();
+            url.query_pairs_mut().append_pair("mount", &format!("sha256:{digest}")).append_pair("from", source);
+            let response = self.start_upload(url)?;
+            if self.has_blob(digest)? {
+                return Ok(true);
+            }
+            // A registry that cannot mount the blob starts an ordinary upload instead.
+            self.cancel_upload(&response);
+        }
+        Ok(false)
+    }
+
+    /// Makes one attempt to upload a blob in a single request.
+    fn try_upload(&self, digest: Sha256, blob: &Blob) -> Result<()> {
+        let upload = self.start_upload(self.uploads_url())?;
+        let mut url = upload.location().context("the registry started an upload, but gave no Location")?;
+        url.query_pairs_mut().append_pair("digest", &format!("sha256:{digest}"));
+        let response = self.send(&Request::new(Method::PUT, url).body(BINARY, vec![blob.clone()]))?;
+        if self.has_blob(digest)? {
+            return Ok(());
+        }
+        match response.status {
+            // The registry has lost the upload, or a part of it.
+            200..300 | 404 | 416 => Err(Transient::error(format!("the blob did not arrive: {}", response.complaint()))),
+            _ => bail!(response.complaint()),
+        }
+    }
+
+    /// Posts to the URL for new uploads. The `Location` of the response is where the upload continues.
+    fn start_upload(&self, url: Url) -> Result<Response> {
+        self.send(&Request::new(Method::POST, url).body(BINARY, Vec::new()))?.success()
+    }
+
+    /// Cancels an upload. A failure is ignored, since a registry eventually drops an upload that was left open.
+    fn cancel_upload(&self, upload: &Response) {
+        if let Some(url) = upload.location() {
+            let _ = self.send(&Request::new(Method::DELETE, url));
+        }
+    }
+
+    /// Makes one attempt at a request, with credentials if it goes to the registry itself.
+    ///
+    /// A challenge is answered once, which also renews a token that has expired.
+    fn send(&self, request: &Request) -> Result<Response> {
+        if request.url().origin() != self.registry.origin() {
+            return request.send();
+        }
+        let authorization = jobs::lock(&self.authorization).clone();
+        let mut response = request.clone().auth(authorization.as_ref()).send()?;
+        if response.status == StatusCode::UNAUTHORIZED
+            && response.url.origin() == self.registry.origin()
+            && let Some(challenge) = response.header("www-authenticate")
+            && let Some(answer) = auth::answer(challenge, &self.registry, self.login.as_ref(), &self.scopes)?
+        {
+            *jobs::lock(&self.authorization) = Some(answer.clone());
+            response = request.clone().auth(Some(&answer)).send()?;
+        }
+        if response.status == StatusCode::UNAUTHORIZED || response.status == StatusCode::FORBIDDEN {
+            let problem = if self.login.is_some() { "refuses the credentials" } else { "wants credentials" };
+            return Err(anyhow!("the registry {problem}: {}", response.complaint())
+                .help(format!("run `docker login {}`", self.registry.authority())));
+        }
+        Ok(response)
+    }
+
+    fn manifest_url(&self, reference: &str) -> Url {
+        self.url(&format!("manifests/{reference}"))
+    }
+
+    fn blob_url(&self, digest: Sha256) -> Url {
+        self.url(&format!("blobs/sha256:{digest}"))
+    }
+
+    fn uploads_url(&self) -> Url {
+        self.url("blobs/uploads/")
     }
 
     fn url(&self, path: &str) -> Url {
         http::below(&self.registry, &format!("v2/{}/{path}", self.name))
     }
+}
 
-    /// One attempt. A 401 is answered once, which also renews a token that has expired.
-    fn send(&self, request: &Request) -> Result<Response> {
-        if request.url().origin() != self.registry.origin() {
-            return request.send();
-        }
-        let granted = || jobs::lock(&self.granted);
-        let held = granted().clone();
-        let mut response = request.clone().auth(held.as_ref()).send()?;
-        let challenge = response.header("www-authenticate").filter(|_| response.url.origin() == self.registry.origin());
-        if let Some(challenge) = challenge.filter(|_| response.status == 401)
-            && let Some(auth) = auth::answer(challenge, &self.registry, self.login.as_ref(), &self.scopes)?
-        {
-            *granted() = Some(auth.clone());
-            response = request.clone().auth(Some(&auth)).send()?;
-        }
-        if matches!(response.status, 401 | 403) {
-            let state = if self.login.is_some() { "refuses the credentials" } else { "wants credentials" };
-            bail!(
-                "the registry {state}: {}\nhelp: run `docker login {}`",
-                response.complaint(),
-                self.registry.authority()
-            );
-        }
-        Ok(response)
+impl fmt::Debug for Repository {
+    /// Leaves out all credentials, including any in the URL.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Repository({} at {})", self.name, http::shown(&self.registry))
     }
+}
 
-    /// The manifest or index under a tag or digest.
-    pub fn manifest(&self, reference: &str) -> Result<Option<(Descriptor, Vec<u8>)>> {
-        let request = Request::get(self.url(&format!("manifests/{reference}")));
-        let request = request.header("accept", format!("{INDEX}, {MANIFEST}, {DOCKER_TYPES}"));
-        retry(|_| {
-            let Some(response) = self.send(&request)?.found()? else { return Ok(None) };
-            let media_type = response.header("content-type").unwrap_or(MANIFEST).to_owned();
-            let bytes = response.bytes()?;
-            Ok(Some((Descriptor::of(&media_type, &bytes), bytes)))
-        })
-    }
+/// The URL of the registry at `host`. As with Docker, one on this machine speaks plain HTTP.
+fn registry_url(host: &str) -> Result<Url> {
+    let secure: Url = format!("https://{host}").parse()?;
+    if http::is_loopback(&secure) { Ok(format!("http://{host}").parse()?) } else { Ok(secure) }
+}
 
-    pub fn put_manifest(&self, reference: &str, media_type: &str, bytes: &[u8]) -> Result<()> {
-        let request = Request::new(Method::PUT, self.url(&format!("manifests/{reference}")))
-            .body(media_type, vec![Blob::bytes(bytes)]);
-        retry(|_| self.send(&request)?.success().map(drop))
-    }
-
-    fn has_blob(&self, digest: Sha256) -> Result<bool> {
-        Ok(self.send(&Request::new(Method::HEAD, self.url(&format!("blobs/sha256:{digest}"))))?.found()?.is_some())
-    }
-
-    /// Opens an upload, or with `mount` asks for that blob of that repository.
-    fn start_upload(&self, mount: Option<(Sha256, &str)>) -> Result<Response> {
-        let mut url = self.url("blobs/uploads/");
-        if let Some((digest, source)) = mount {
-            url.query_pairs_mut().extend_pairs([("mount", format!("sha256:{digest}").as_str()), ("from", source)]);
-        }
-        self.send(&Request::new(Method::POST, url).body("application/octet-stream", Vec::new()))?.success()
-    }
-
-    fn cancel(&self, upload: &Response) {
-        // A registry drops an upload that was left open by itself, in the end.
-        let _ = upload.location().map(|url| self.send(&Request::new(Method::DELETE, url)));
-    }
-
-    /// Opens an upload and cancels it, which shows that the credentials may push.
-    pub fn check_push(&self) -> Result<()> {
-        retry(|_| self.start_upload(None).map(|upload| self.cancel(&upload)))
-    }
-
-    /// Registries differ in the status of each step, so only the digest says whether a blob arrived.
-    pub fn push_blob(&self, digest: Sha256, blob: &Blob) -> Result<()> {
-        retry(|_| {
-            if self.has_blob(digest)? {
-                return Ok(());
-            }
-            for source in &self.sources {
-                let answer = self.start_upload(Some((digest, source)))?;
-                if self.has_blob(digest)? {
-                    return Ok(());
-                }
-                self.cancel(&answer);
-            }
-            let mut url =
-                self.start_upload(None)?.location().context("the registry opened an upload and gave no Location")?;
-            url.query_pairs_mut().append_pair("digest", &format!("sha256:{digest}"));
-            let response =
-                self.send(&Request::new(Method::PUT, url).body("application/octet-stream", vec![blob.clone()]))?;
-            match response.status {
-                _ if self.has_blob(digest)? => Ok(()),
-                // The registry has lost the upload, or a part of it.
-                200..300 | 404 | 416 => {
-                    Err(Transient::error(format!("the blob did not arrive: {}", response.complaint())))
-                }
-                _ => bail!(response.complaint()),
-            }
-        })
-    }
-
-    pub fn pull_blob(&self, digest: Sha256, path: &Path) -> Result<()> {
-        let request = Request::get(self.url(&format!("blobs/sha256:{digest}")));
-        retry(|_| {
-            let response = self.send(&request)?.success()?;
-            files::write_with(path, |writer| {
-                let mut hashing = HashingWriter::new(writer);
-                response.copy_to(&mut hashing)?;
-                ensure!(hashing.finish().sha256 == digest, "the registry sent other bytes for sha256:{digest}");
-                Ok(())
-            })
-        })
-    }
+/// Streams the body of a response into `writer`, and fails if it does not have this digest.
+fn copy_verified(response: Response, writer: &mut dyn Write, digest: Sha256) -> Result<()> {
+    let mut hashing = HashingWriter::new(writer);
+    response.copy_to(&mut hashing)?;
+    ensure!(hashing.finish().sha256 == digest, "the blob that the registry sent does not match sha256:{digest}");
+    Ok(())
 }

@@ -1,0 +1,176 @@
+//! Builds and sends an HTTP request, and follows redirects without taking credentials to another origin.
+
+use std::fmt;
+
+use anyhow::{Result, bail};
+use reqwest::blocking::RequestBuilder;
+use reqwest::{Method, Url};
+
+use super::auth::Auth;
+use super::response::Response;
+use super::url::shown;
+use super::{failure, transport};
+use crate::archive::Blob;
+use crate::net::retry::Transient;
+use crate::sys::progress;
+
+/// More redirects than this count as a loop.
+const MOST_REDIRECTS: usize = 10;
+/// The headers of an S3 request start with this. They belong to its signature, and so to its origin.
+const S3_HEADER_PREFIX: &str = "x-amz-";
+
+/// An HTTP request that can be sent any number of times.
+#[derive(Clone)]
+pub struct Request {
+    method: Method,
+    url: Url,
+    headers: Vec<RequestHeader>,
+    auth: Option<Auth>,
+    /// The pieces of the body, which are streamed in order.
+    body: Option<Vec<Blob>>,
+    /// Whether a redirect to another origin is followed.
+    may_leave_origin: bool,
+}
+
+/// One header. It has no `Debug`, since its value can be a token.
+#[derive(Clone)]
+struct RequestHeader {
+    name: String,
+    value: String,
+}
+
+impl Request {
+    /// Starts a request without headers, credentials or a body.
+    pub fn new(method: Method, url: Url) -> Self {
+        Self { method, url, headers: Vec::new(), auth: None, body: None, may_leave_origin: true }
+    }
+
+    /// Starts a `GET` request.
+    pub fn get(url: Url) -> Self {
+        Self::new(Method::GET, url)
+    }
+
+    /// The URL that the request goes to first.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// Adds a header, whose name must be in lower case.
+    pub fn header(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.headers.push(RequestHeader { name: name.to_owned(), value: value.into() });
+        self
+    }
+
+    /// Sets or removes the credentials. They are only ever sent to the origin of the request's own URL.
+    pub fn auth(mut self, auth: Option<&Auth>) -> Self {
+        self.auth = auth.cloned();
+        self
+    }
+
+    /// Sets the body to these pieces, one after the other.
+    pub fn body(mut self, content_type: &str, pieces: Vec<Blob>) -> Self {
+        self.body = Some(pieces);
+        self.header("content-type", content_type)
+    }
+
+    /// Makes [`Self::send`] return a redirect to another origin instead of following it.
+    pub fn within_origin(self) -> Self {
+        Self { may_leave_origin: false, ..self }
+    }
+
+    /// Makes one attempt, and follows redirects.
+    ///
+    /// A busy server or a broken connection is a [`Transient`] error. Any other status is left to the caller.
+    pub fn send(&self) -> Result<Response> {
+        let mut request = self.clone();
+        for _ in 0..MOST_REDIRECTS {
+            let response = request.exchange()?;
+            if is_temporary_failure(response.status) {
+                return Err(Transient { retry_after: response.retry_after(), message: response.complaint() }.into());
+            }
+            if !is_redirect_to_follow(response.status, &request.method) {
+                return Ok(response);
+            }
+            let Some(target) = response.location() else { return Ok(response) };
+            if target.origin() != request.url.origin() {
+                if !self.may_leave_origin {
+                    return Ok(response);
+                }
+                request.remove_credentials();
+            }
+            request.url = target;
+        }
+        bail!("{} redirects in a loop", shown(&self.url))
+    }
+
+    fn remove_credentials(&mut self) {
+        self.auth = None;
+        self.headers.retain(|header| !header.name.starts_with(S3_HEADER_PREFIX));
+    }
+
+    /// Sends the request once, and returns the response whatever its status.
+    fn exchange(&self) -> Result<Response> {
+        let description = format!("{} {}", self.method, shown(&self.url));
+        progress::detail(&description);
+        let builder = self.builder()?;
+        let result = match &self.body {
+            Some(pieces) => transport::upload(builder, pieces, &self.method, &self.url),
+            None => transport::fetch(builder, &self.method, &self.url),
+        };
+        result.map_err(|error| failure::classify(&description, &error))
+    }
+
+    /// Hands everything but the body to the HTTP library.
+    fn builder(&self) -> Result<RequestBuilder> {
+        let client = if self.body.is_some() { transport::upload_client()? } else { transport::fetch_client()? };
+        let mut builder = client.request(self.method.clone(), self.url.clone());
+        for header in &self.headers {
+            builder = builder.header(&header.name, &header.value);
+        }
+        if let Some(auth) = &self.auth {
+            builder = builder.header("authorization", auth.header_value()?);
+        }
+        Ok(builder)
+    }
+}
+
+impl fmt::Debug for Request {
+    /// Leaves out the query and the headers, which can hold secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Request({} {})", self.method, shown(&self.url))
+    }
+}
+
+/// Whether a status may pass: a timeout, a rate limit, or any server error but 501 Not Implemented.
+fn is_temporary_failure(status: u16) -> bool {
+    matches!(status, 408 | 429 | 500 | 502..=599)
+}
+
+/// Whether a status asks for the same request at another URL. After 301 to 303, a write would become a `GET`.
+fn is_redirect_to_follow(status: u16, method: &Method) -> bool {
+    match status {
+        307 | 308 => true,
+        301..=303 => matches!(*method, Method::GET | Method::HEAD),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_follows_only_the_redirects_that_keep_its_method() {
+        let followed = |method| (300..400).filter(|status| is_redirect_to_follow(*status, &method)).collect::<Vec<_>>();
+        assert_eq!(followed(Method::GET), [301, 302, 303, 307, 308]);
+        assert_eq!(followed(Method::PUT), [307, 308]);
+    }
+
+    #[test]
+    fn debug_output_holds_no_secret() {
+        let auth = Auth::bearer("hidden-token");
+        let request = Request::get("https://example.org/a?signature=hidden".parse().unwrap());
+        let request = request.header("x-token", "hidden").auth(Some(&auth));
+        assert_eq!(format!("{request:?} {auth:?}"), "Request(GET https://example.org/a) Auth(..)");
+    }
+}
