@@ -1,0 +1,96 @@
+//! The C API of one version, which is also the format of the baseline file, `abi.toml`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::ctype::{Layout, SymbolType, TypeName};
+use crate::sys::files;
+use crate::sys::toml_file::TomlFormat;
+
+/// The version of the baseline's file format.
+const FORMAT: u32 = 1;
+const HEADER: &str = "# The C API that releases must keep. Written by `xtask-dist abi update`; review its changes.\n";
+
+/// Everything about a library that a program built against it can depend on.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Api {
+    format: u32,
+    /// The version of the library.
+    pub version: semver::Version,
+    /// The type of each exported symbol.
+    pub symbols: BTreeMap<String, SymbolType>,
+    /// The layout of each struct, union and enum that the headers define or use.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub types: BTreeMap<TypeName, Layout>,
+}
+
+impl Api {
+    /// Describes an API in the current file format.
+    pub(super) fn new(
+        version: semver::Version,
+        symbols: BTreeMap<String, SymbolType>,
+        types: BTreeMap<TypeName, Layout>,
+    ) -> Self {
+        Self { format: FORMAT, version, symbols, types }
+    }
+
+    /// Reads a baseline file.
+    pub fn read(path: &Path) -> Result<Self> {
+        let format =
+            TomlFormat { version_key: "format", version: FORMAT, repair_help: "restore it from version control" };
+        format.read(path)
+    }
+
+    /// Creates or replaces a baseline file.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        files::write(path, format!("{HEADER}{}", toml::to_string_pretty(self)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BASELINE: &str = r#"format = 1
+version = "1.2.3"
+
+[symbols]
+hidden = "undeclared"
+open = "fn(*const char, ...) -> *struct view"
+
+[types."enum mode"]
+size = 4
+members = [
+    "NONE = -1",
+    "FAST = 0",
+]
+
+[types."struct view"]
+size = 8
+members = ["next @ 0: *struct view"]
+
+[types."union any"]
+size = 1
+members = ["flag @ bits 0+1: _Bool"]
+"#;
+
+    #[test]
+    fn a_baseline_is_written_back_byte_for_byte() {
+        let dir = files::private_temp_dir().unwrap();
+        let original = dir.path().join("original.toml");
+        let copy = dir.path().join("copy.toml");
+        files::write(&original, BASELINE).unwrap();
+        Api::read(&original).unwrap().write(&copy).unwrap();
+        assert_eq!(fs_err::read_to_string(&copy).unwrap(), format!("{HEADER}{BASELINE}"));
+    }
+
+    #[test]
+    fn a_baseline_with_an_invalid_member_is_refused() {
+        let error = toml::from_str::<Api>(&BASELINE.replace("next @ 0", "next at 0")).unwrap_err();
+        assert!(error.to_string().contains("`next at 0: *struct view` is not a valid member"), "{error}");
+    }
+}
