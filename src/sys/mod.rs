@@ -23,3 +23,4 @@ pub mod text_file;
 pub mod timings;
 pub mod toml_file;
 pub mod version;
+pub mod xml;

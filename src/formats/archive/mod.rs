@@ -57,7 +57,7 @@ impl PackageFormat for ArchiveFormat {
     }
 
     fn repository<'a>(&self, target: &'a Destination<'a>, tree: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        Box::new(repository::Archives { target, name: &target.plan.name, tree })
+        repository::open(target, tree)
     }
 
     fn index_title(&self, _: DestinationKind) -> Option<&'static str> {

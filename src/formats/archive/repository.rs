@@ -20,6 +20,11 @@ use crate::sys::template;
 /// Lets a run that lacks an archive still list it for Julia.
 const TREE_HASH: &str = "tree-sha1";
 
+/// Opens the repository in a directory of a destination.
+pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+    Box::new(Archives { target: destination, name: &destination.plan.name, tree: dir })
+}
+
 pub struct Archives<'a> {
     pub target: &'a Destination<'a>,
     pub name: &'a str,

@@ -56,10 +56,7 @@ impl PackageFormat for ImageFormat {
     }
 
     fn repository<'a>(&self, target: &'a Destination<'a>, tree: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        Box::new(repository::Images::new(
-            target,
-            Box::new(oci_layout::OciLayout { garbage: target.is_local().then(|| target.dir.join(tree.folder)), tree }),
-        ))
+        repository::open(target, tree)
     }
 
     fn index_title(&self, _: DestinationKind) -> Option<&'static str> {

@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 
+use super::oci_layout::OciLayout;
 use crate::archive::{Blob, tar};
 use crate::model::format::Format;
 use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
 use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
+use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::repository::FileState;
 use crate::store::repository::ReleaseFile;
@@ -37,6 +39,12 @@ pub trait ImageStore: Send + Sync {
     fn tidy(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// Opens the repository in a directory of a destination.
+pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+    let garbage = destination.is_local().then(|| destination.dir.join(dir.folder));
+    Box::new(Images::new(destination, Box::new(OciLayout { garbage, tree: dir })))
 }
 
 pub struct Images<'a> {

@@ -63,7 +63,7 @@ impl PackageFormat for MavenFormat {
     }
 
     fn repository<'a>(&self, target: &'a Destination<'a>, tree: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        Box::new(repository::Maven::new(target, tree))
+        repository::open(target, tree)
     }
 
     fn index_title(&self, kind: DestinationKind) -> Option<&'static str> {

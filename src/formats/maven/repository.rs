@@ -83,6 +83,11 @@ impl Member {
     }
 }
 
+/// Opens the repository in a directory of a destination.
+pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+    Box::new(Maven::new(destination, dir))
+}
+
 pub struct Maven<'a> {
     target: &'a Destination<'a>,
     tree: StoreDir<'a>,

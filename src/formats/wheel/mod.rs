@@ -62,7 +62,7 @@ impl PackageFormat for WheelFormat {
     }
 
     fn repository<'a>(&self, target: &'a Destination<'a>, tree: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        Box::new(repository::Simple { target, tree })
+        repository::open(target, tree)
     }
 
     fn index_title(&self, _: DestinationKind) -> Option<&'static str> {

@@ -64,6 +64,11 @@ pub fn metadata(file: &ReleaseFile<'_>) -> Result<String> {
     found.ok().flatten().with_context(|| format!("{} is no wheel with a METADATA file", file.artifact.file_name()))
 }
 
+/// Opens the repository in a directory of a destination.
+pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+    Box::new(Simple { target: destination, tree: dir })
+}
+
 pub struct Simple<'a> {
     pub target: &'a Destination<'a>,
     pub tree: StoreDir<'a>,
