@@ -4,6 +4,7 @@ mod audit;
 pub mod cargo;
 pub mod cargo_home;
 mod command;
+pub mod compiler;
 mod environment;
 mod exports;
 mod install;

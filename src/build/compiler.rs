@@ -1,0 +1,150 @@
+//! Splits a compiler setting, such as `CC="ccache gcc -m64"`, into its wrapper, its program and its flags.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::sys::error::ConfigError;
+use crate::sys::{env, process};
+
+/// The command line that starts a C or C++ compiler.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CompilerCommand {
+    /// The words before the compiler, such as `ccache` or `env A=b`. Usually there are none.
+    pub wrapper: Vec<String>,
+    /// The name or path of the compiler itself.
+    pub program: String,
+    /// The words after the compiler, which come before any other argument. For `zig cc`, the first is `cc`.
+    pub flags: Vec<String>,
+}
+
+impl CompilerCommand {
+    /// Reads the command from an environment variable such as `CC`, or takes `default` if that is unset or blank.
+    pub fn from_env(variable: &str, default: &str) -> Result<Self> {
+        let value = env::var(variable).filter(|value| !value.trim().is_empty());
+        Self::parse(value.as_deref().unwrap_or(default))
+    }
+
+    /// Splits `text` as a shell would, unless all of it is the path of a program.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_template(text, |word| Ok(word.to_owned()))
+    }
+
+    /// Like [`Self::parse`], for a text with placeholders, which `expand` fills.
+    ///
+    /// The text is split first, because a placeholder may stand for a directory with spaces in its path.
+    pub fn parse_template(text: &str, expand: impl Fn(&str) -> Result<String>) -> Result<Self> {
+        Self::split(text, expand, |word| process::find(word).is_some())
+    }
+
+    fn split(text: &str, expand: impl Fn(&str) -> Result<String>, is_program: impl Fn(&str) -> bool) -> Result<Self> {
+        let unsplit = Self { wrapper: Vec::new(), program: expand(text)?, flags: Vec::new() };
+        if is_program(&unsplit.program) {
+            return Ok(unsplit);
+        }
+        let Some(raw_words) = shlex::split(text) else {
+            let error = ConfigError::new(format!("the compiler command `{text}` has an unclosed quote or escape"));
+            return Err(error.help("quote its words as you would in a shell").into());
+        };
+        if raw_words.is_empty() {
+            return Ok(unsplit);
+        }
+        let words: Vec<String> = raw_words.iter().map(|word| expand(word)).collect::<Result<_>>()?;
+        let index = compiler_index(&words, is_program);
+        Ok(Self { wrapper: words[..index].to_vec(), program: words[index].clone(), flags: words[index + 1..].to_vec() })
+    }
+
+    /// The programs that must be installed: the wrapper if there is one, and the compiler.
+    pub fn programs(&self) -> Vec<&str> {
+        self.wrapper.first().into_iter().chain([&self.program]).map(String::as_str).collect()
+    }
+
+    /// All the words of the command, in order.
+    pub fn words(&self) -> Vec<&str> {
+        self.wrapper.iter().chain([&self.program]).chain(&self.flags).map(String::as_str).collect()
+    }
+}
+
+/// Finds the compiler among `words`, which must not be empty. As a rule it is the last word before the first flag.
+fn compiler_index(words: &[String], is_program: impl Fn(&str) -> bool) -> usize {
+    let first_flag = words.iter().position(|word| is_flag(word)).unwrap_or(words.len());
+    // A program after a flag shows that the flag was the wrapper's, as in `nice -n 5 gcc`.
+    let after_flag = (first_flag..words.len()).rfind(|&index| !is_flag(&words[index]) && is_program(&words[index]));
+    let index = after_flag.unwrap_or(first_flag.saturating_sub(1));
+    // In `zig cc`, `cc` is a subcommand, and not the system's compiler.
+    if index > 0 && Path::new(&words[index - 1]).ends_with("zig") { index - 1 } else { index }
+}
+
+fn is_flag(word: &str) -> bool {
+    word.starts_with('-')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::error::Diagnostic;
+
+    const INSTALLED: [&str; 7] = ["gcc", "cc", "ccache", "env", "nice", "/my tools/bin/gcc", "/opt/it's/gcc"];
+
+    fn split(text: &str) -> Result<CompilerCommand> {
+        CompilerCommand::split(text, |word| Ok(word.replace("{tools}", "/my tools")), |word| INSTALLED.contains(&word))
+    }
+
+    /// Shows the wrapper, the program and the flags between bars, with commas between their words.
+    fn parts(text: &str) -> String {
+        let command = split(text).unwrap();
+        format!("{}|{}|{}", command.wrapper.join(","), command.program, command.flags.join(","))
+    }
+
+    #[test]
+    fn the_compiler_is_the_last_word_before_the_first_flag() {
+        assert_eq!(parts("gcc"), "|gcc|");
+        assert_eq!(parts(" gcc  -m64 "), "|gcc|-m64");
+        assert_eq!(parts("ccache gcc"), "ccache|gcc|");
+        assert_eq!(parts("ccache gcc -m64"), "ccache|gcc|-m64");
+        assert_eq!(parts("env A=b gcc"), "env,A=b|gcc|");
+        assert_eq!(parts("clang++ -target x86_64-linux-gnu"), "|clang++|-target,x86_64-linux-gnu");
+    }
+
+    #[test]
+    fn a_wrapper_may_have_flags_of_its_own() {
+        assert_eq!(parts("nice -n 5 gcc"), "nice,-n,5|gcc|");
+        assert_eq!(parts("env -u A gcc -m64"), "env,-u,A|gcc|-m64");
+    }
+
+    #[test]
+    fn zig_is_the_compiler_and_not_a_wrapper() {
+        assert_eq!(parts("zig cc"), "|zig|cc");
+        assert_eq!(parts("ccache /opt/zig c++ -O1"), "ccache|/opt/zig|c++,-O1");
+    }
+
+    #[test]
+    fn the_path_of_a_program_is_never_split() {
+        assert_eq!(parts("/my tools/bin/gcc"), "|/my tools/bin/gcc|");
+        assert_eq!(parts("/opt/it's/gcc"), "|/opt/it's/gcc|");
+    }
+
+    #[test]
+    fn quotes_and_placeholders_keep_their_spaces() {
+        assert_eq!(parts("'/my tools/bin/gcc' -DA=\"b c\""), "|/my tools/bin/gcc|-DA=b c");
+        assert_eq!(parts("{tools}/bin/gcc"), "|/my tools/bin/gcc|");
+        assert_eq!(parts("{tools}/bin/gcc -m64 -B{tools}"), "|/my tools/bin/gcc|-m64,-B/my tools");
+    }
+
+    #[test]
+    fn an_unclosed_quote_is_a_config_error() {
+        assert!(Diagnostic::of(&split("gcc '-m64").unwrap_err()).is_config_error);
+    }
+
+    #[test]
+    fn a_command_without_a_compiler_is_left_for_the_caller_to_report() {
+        assert_eq!(parts(""), "||");
+        assert_eq!(parts("-m64"), "|-m64|");
+    }
+
+    #[test]
+    fn only_the_wrapper_and_the_compiler_must_be_installed() {
+        assert_eq!(split("env A=b gcc -m64").unwrap().programs(), ["env", "gcc"]);
+        assert_eq!(split("gcc -m64").unwrap().programs(), ["gcc"]);
+    }
+}
