@@ -22,7 +22,7 @@ PREREQUISITES = {
     "a C compiler": ["cc"],
     "binutils": ["ar", "ld", "nm", "objcopy", "readelf"],
     "git": ["git"],
-    "glibc's programs": ["getconf", "iconv"],
+    "glibc's programs": ["getconf"],
     "the GNU shell tools": ["awk", "cmp", "diff", "find", "grep", "gzip", "sed", "sha256sum", "tar", "xargs"],
 }
 
@@ -80,6 +80,7 @@ NEEDS = {
     ),
     "disk-10gb": free_disk(10),
     "disk-20gb": free_disk(20),
+    "avx2": Need(lambda: "avx2" in Path("/proc/cpuinfo").read_text().split(), advice="the processor has no AVX2"),
     "git-history": Need(
         runs("git", "cat-file", "-e", "2d05e7f^{commit}"),
         advice="the clone lacks the released commit; run `git fetch --unshallow`",

@@ -52,11 +52,6 @@ impl Comparison {
         Err(Diagnostic::list(heading, self.breaks.iter().map(Diagnostic::new).collect()).help(help))
     }
 
-    /// The error of [`Self::check`] as text.
-    pub fn refusal(&self) -> Option<String> {
-        self.check().err().map(|error| error.render())
-    }
-
     fn compare_symbols(&mut self, old: &Api, new: &Api) {
         for (name, old_type) in &old.symbols {
             match new.symbols.get(name) {

@@ -9,7 +9,6 @@ use super::{outcomes, output};
 use crate::abi::Api;
 use crate::abi::compare::Comparison;
 use crate::pipeline::abi;
-use crate::pipeline::abi::Refusal;
 use crate::pipeline::session::{Session, lock_out_dir};
 use crate::pipeline::variants::{self, Goal};
 use crate::sys::files;

@@ -40,13 +40,3 @@ pub fn update(api: &Api, baseline: &Path) -> Result<()> {
     }
     api.write(baseline)
 }
-
-/// Gives a comparison's refusal as an error.
-pub trait Refusal {
-    fn check(&self) -> Result<(), crate::sys::error::Diagnostic>;
-}
-impl Refusal for Comparison {
-    fn check(&self) -> Result<(), crate::sys::error::Diagnostic> {
-        self.refusal().map_or(Ok(()), |text| Err(crate::sys::error::Diagnostic::new(text)))
-    }
-}

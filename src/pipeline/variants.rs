@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use super::abi::Refusal;
 use super::session::{OutDir, Session};
 use crate::abi::{self, Api};
 use crate::build::toolchain::Toolchain;

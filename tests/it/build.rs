@@ -219,3 +219,16 @@ fn a_rustc_wrapper_keeps_working() {
     assert!(builds[0] == builds[1], "{stats}");
     assert!(stats["stats"]["cache_hits"]["counts"]["Rust"].as_u64() > Some(0), "{stats}");
 }
+
+#[test]
+fn a_compiler_may_have_a_wrapper_and_flags() {
+    for compiler in ["cc -DFROM_CC=7", "env cc -DFROM_CC=7"] {
+        let project = Project::bare();
+        project.c_matrix("").append("demo.c", "_Static_assert(FROM_CC == 7, \"\");");
+        project.append("smoke.c", "_Static_assert(FROM_CC == 7, \"\");");
+        project.tool("doctor").env("CC", compiler).ok();
+        project.tool("test").env("CC", compiler).ok().says("2 passed");
+    }
+    let project = Project::bare().with_crate(&[]);
+    project.matrix(CRATE).tool("test").env("CC", "cc -m64").ok().says("3 passed");
+}

@@ -139,7 +139,7 @@ fn errors_point_at_the_line_and_suggest_the_fix() {
              url = 'https://example.org'
              max-size = 'large'",
             14,
-            "is no size",
+            "is not a valid size",
         ),
     ];
     for (matrix, line, message) in cases {
@@ -191,4 +191,35 @@ fn stored_formats_of_a_later_release_are_refused_by_name() {
     project.matrix(format!("format = 2\n{C_CORE}")).tool("list").fails(2).says("upgrade xtask-dist");
     project.c_matrix("").write("matrix.lock", "version = 2").tool("sdk lock").fails(2).says("upgrade xtask-dist");
     project.write("dist/manifest.json", r#"{"schema": 2}"#).tool("publish").fails(1).says("upgrade xtask-dist");
+}
+
+#[test]
+fn a_components_needs_and_a_when_glibc_table_reach_the_rule_and_the_build() {
+    let project = Project::bare();
+    project.c_matrix(fixture!("config/component.toml")).append("build.sh", r#"echo "$CFLAGS $RUNPATH" > seen"#);
+    let select = |host: &str| project.tool(&format!("select --driver none {host}")).ran();
+    select("--glibc 2.99 --cpu-features avx2").exits(1).says("needs a CPU with avx512_vnni");
+    select("--glibc 2.98 --cpu-features avx512_vnni").exits(1).says("needs glibc 2.99");
+    select("--glibc 2.99 --cpu-features avx512_vnni").exits(0);
+
+    // Without this, the higher floor would fetch a sysroot.
+    project.append("matrix.toml", "when.glibc.'>=2.28'.packages = []");
+    project.tool("build").env("SUBDIR", "lib").ok();
+    assert!(read(project.path("seen")).ends_with("-DFLOOR_WAS_RAISED ${ORIGIN}/lib\n"));
+}
+
+#[test]
+fn a_key_of_the_other_builder_is_not_ignored_in_silence() {
+    let project = Project::bare();
+    project.c_matrix("features = ['fast']").tool("list").ok().says("warning: `features` in [core] has no effect");
+}
+
+#[test]
+fn a_file_in_another_encoding_is_refused_with_the_fix() {
+    let project = Project::bare();
+    let unmarked_utf16: Vec<u8> = C_CORE.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin1 = [C_CORE.as_bytes(), b"description = 'caf\xe9'"].concat();
+    for bytes in [unmarked_utf16, latin1] {
+        project.write("matrix.toml", bytes).tool("list").fails(2).says("help: save it as UTF-8");
+    }
 }

@@ -15,7 +15,7 @@ fn doctor_reports_everything_at_once() {
         "missing (mkl): backend mkl turns on the feature `mkl`, which the crate lacks",
         "missing (gpu-cu90): there is no package of CUDA 9.0",
         "missing (gpu-cu100): there is no SDK at /nonexistent/cuda",
-        "missing (gpu-cu102): `${NOT_SET}` needs the variable NOT_SET",
+        "missing (gpu-cu102): `${NOT_SET}` needs the environment variable NOT_SET",
         "note (gpu-cu101): the CUDA 10.1 that is fetched has no nvcc",
         "note (gpu-cu90, gpu-cu100, gpu-cu101, gpu-cu102): it stays untested here",
         "fix: run `xtask-dist sdk lock`",

@@ -7,6 +7,7 @@
 //! `@name@`s. A name ends in `.in` where Cargo, a compiler or a linter must not take the file as it stands.
 
 mod abi;
+mod architecture;
 mod audit;
 mod build;
 mod ci_pipelines;
@@ -14,7 +15,9 @@ mod config;
 mod config_fuzzing;
 mod docs;
 mod doctor;
+mod embedding;
 mod frontends;
+mod getting_started;
 mod images;
 mod incremental;
 mod init;
@@ -37,3 +40,4 @@ mod test_evidence;
 mod third_party_cores;
 mod toolkits;
 mod verify;
+mod without_sources;

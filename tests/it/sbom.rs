@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::support::clients::tool;
 use crate::support::real::RELEASE;
-use crate::support::{Run, fixture};
+use crate::support::{CRATE, Project, Run, fixture, read};
 
 #[test]
 #[ignore = "needs network, cyclonedx"]
@@ -21,4 +21,15 @@ fn the_sbom_is_valid_and_lists_crates_sdks_and_compilers_with_licences() {
         .says("pkg:generic/gcc@");
     // `cc` only runs in the build script.
     listed.says("pkg:cargo/matrixmultiply@").says("{'expression': 'MIT OR Apache-2.0'}").never_says("pkg:cargo/cc@");
+}
+
+#[test]
+fn a_path_dependency_may_inherit_its_licence_from_the_workspace() {
+    let project = Project::bare().with_crate(&[]);
+    project.copy_fixture("sbom/inherited-license").depend_on("helper.path = 'helper'");
+    project.append("Cargo.toml", "[workspace.package]\nlicense = 'Zlib'");
+    project.matrix(CRATE).tool("package").ok();
+    let sbom: serde_json::Value = serde_json::from_str(&read(project.artifact("sbom", "cpu"))).unwrap();
+    let helper = sbom["components"].as_array().unwrap().iter().find(|component| component["name"] == "helper");
+    assert_eq!(helper.unwrap()["licenses"][0]["expression"], "Zlib");
 }

@@ -227,7 +227,7 @@ fn an_entry_or_link_that_leads_outside_is_refused() {
     ];
     for members in cases {
         let project = from_archive(members);
-        project.tool("sdk fetch").fails(1).says("points outside its folder");
+        project.tool("sdk fetch").fails(1).says("points outside its directory");
         assert!(!snapshot(project.cache.parent().unwrap()).contains("escaped"));
     }
 }
@@ -236,7 +236,7 @@ fn an_entry_or_link_that_leads_outside_is_refused() {
 fn an_installed_toolkit_must_be_the_listed_version() {
     let project = Project::bare().with_toolkit();
     project.c_matrix(stand_ins::GPU_MATRIX.replace("\"toolkit\"", "\"${KIT}\""));
-    project.tool("sdk fetch").fails(2).says("needs the variable KIT");
+    project.tool("sdk fetch").fails(2).says("needs the environment variable KIT");
     project.tool("sdk fetch").env("KIT", project.path("toolkit")).ok();
     project.write("toolkit/version.txt", "CUDA Version 10.0.130\n");
     project

@@ -46,7 +46,7 @@ fn stages_that_are_not_one_release_are_refused() {
     project.tool("package --stages dist/a dist/b").ok();
     let info = "dist/b/stage/linux-x86_64-gpu-cu101/stage.json";
     project.sh(&format!(r#"sed -i -E 's/"lock": "......../"lock": "00000000/' {info}"#)).ok();
-    refused("was built with another matrix.lock");
+    refused("was built with a different matrix.lock");
     assert!(!project.path("dist/manifest.json").exists());
 }
 

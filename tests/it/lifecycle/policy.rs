@@ -51,7 +51,7 @@ fn a_month_counts_from_its_first_day_and_check_fails_from_then_on() {
     project.tool("support --check --as-of 2019-05-01").fails(1).says("overdue: CUDA 9.0");
     let by_major = with_policy(fixture!("lifecycle/newest-major-and-minor.toml")).tool("support --json").ok().json();
     assert_eq!([0, 1, 2].map(|at| by_major["versions"][at]["due"].clone()), ["2018-05-01", "2018-09-01", "2019-02-01"]);
-    project.tool("support --as-of 19.6.2019").fails(2).says("is no date");
+    project.tool("support --as-of 19.6.2019").fails(2).says("is not a valid date");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn mistakes_in_the_policy_and_its_records_point_at_their_line() {
             "[support]
              majors = -1",
             15,
-            "no whole number",
+            "not a whole number",
         ),
         (
             "[support.cuda.'9.2']

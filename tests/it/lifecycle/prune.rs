@@ -93,7 +93,7 @@ fn an_edit_keeps_comments_and_layout() {
 }
 
 #[test]
-fn an_edit_keeps_the_encoding_and_finds_a_record_however_it_is_written() {
+fn an_edit_writes_utf8_keeps_the_line_ends_and_finds_a_record_however_it_is_written() {
     let records = [
         "[support.cuda.9.2]
          removal = 2019-01-01",
@@ -111,9 +111,9 @@ fn an_edit_keeps_the_encoding_and_finds_a_record_however_it_is_written() {
             .tool("prune --apply")
             .ok();
         assert_eq!(in_state(&project, "2020-01-01", "dropped"), "9.2");
-        let edited = project.sh("head -c 2 matrix.toml | od -An -tx1; iconv -f utf-16 matrix.toml").ok().stdout;
-        assert!(edited.starts_with(" ff fe\n[core]\r\n"), "{edited}");
-        assert!(edited.matches('\n').count() == edited.matches("\r\n").count() + 1, "{edited}");
+        let edited = read(project.path("matrix.toml"));
+        assert!(edited.starts_with("[core]\r\n"), "{edited}");
+        assert_eq!(edited.matches('\n').count(), edited.matches("\r\n").count(), "{edited}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Credentials stay out of builds, output and plain HTTP.
 
 use crate::support::http::{Server, answer};
-use crate::support::{Project, Run, destination, read};
+use crate::support::{Project, Run, destination, fill, fixture, read};
 
 #[test]
 fn secrets_reach_no_build_no_output_and_no_file() {
@@ -32,7 +32,7 @@ fn secrets_reach_no_build_no_output_and_no_file() {
         .edit("matrix.toml", "http://", &format!("http://user:{TOKEN}@"))
         .tool("list")
         .fails(2)
-        .says("holds credentials")
+        .says("contains credentials")
         .never_says(TOKEN);
 }
 
@@ -55,4 +55,16 @@ fn credentials_go_over_plain_http_only_when_allowed() {
     project.edit("matrix.toml", "kind =", "allow-http = true\nkind =");
     publish().says("refuses the credentials");
     assert!(proxy.take_log()[0].header("authorization").is_some());
+}
+
+#[test]
+fn the_password_variable_of_a_malformed_settings_xml_reaches_no_build() {
+    let project = Project::bare();
+    let settings = fill(fixture!("publish/settings.xml"), &[("user", &"me")]);
+    project.write("settings.xml", settings.replace("</servers>", "")).append("build.sh", "env > seen");
+    project.c_matrix(destination("releases", "maven", "https://repo.example.org/releases"));
+    let mut build = project.tool("build");
+    build.env("XTASK_DIST_MAVEN_SETTINGS", "settings.xml").env("SECRET", "hunter2").env("HARMLESS", "kept").ok();
+    let seen = read(project.path("seen"));
+    assert!(seen.contains("HARMLESS=kept") && !seen.contains("hunter2"), "{seen}");
 }
