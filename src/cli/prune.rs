@@ -1,152 +1,165 @@
-//! `prune`
+//! The `prune` command.
 
-use anyhow::{Result, bail};
-use serde_json::json;
+use anyhow::Result;
+use serde::Serialize;
 
-use super::output;
-use super::shared::Shared;
-use super::support::{AsOf, find_guards, show_guards};
-use crate::lifecycle::cost::Cost;
-use crate::lifecycle::prune::{self, Action, Request, Step};
-use crate::lifecycle::test_status::TestStatuses;
-use crate::lifecycle::{edit, gpus, policy};
-use crate::pipeline::project::Project;
-use crate::plan::variant::Variant;
-use crate::sdk::lock::LockFile;
-use crate::sys::error::ConfigError;
-use crate::sys::text_file;
+use super::output::{self, or_none};
+use super::shared::{Shared, parse_version};
+use super::support::{AsOf, show_guards};
+use crate::lifecycle::cost::PruneCost;
+use crate::lifecycle::gpu_losses::GpuLosses;
+use crate::lifecycle::gpus;
+use crate::lifecycle::guards::DeadGuard;
+use crate::lifecycle::prune::{self, NamedVersion, PruneRequest, PruneStep};
+use crate::pipeline;
+use crate::pipeline::prune::{PruneOptions, PruneOutcome};
+use crate::plan::Plan;
+use crate::sys::error::{ConfigError, Diagnostic};
 use crate::sys::{files, text};
 
 #[derive(Debug, clap::Args)]
 pub struct PruneArguments {
     #[command(flatten)]
     as_of: AsOf,
-    /// Edit matrix.toml and the lock, rather than only print the plan
+    /// Edit matrix.toml and the lock, instead of only printing the plan
     #[arg(long)]
     apply: bool,
-    /// Retire this CUDA version, due or not, and no other; repeatable
+    /// Retire only this CUDA version, whether or not it is due; can be repeated
     #[arg(long, value_name = "VERSION", value_delimiter = ',')]
     cuda: Vec<String>,
-    /// The same for cuDNN
+    /// Retire only this cuDNN version, whether or not it is due; can be repeated
     #[arg(long, value_name = "VERSION", value_delimiter = ',')]
     cudnn: Vec<String>,
-    /// Drop at once, with no notice
+    /// Drop the versions immediately, without a deprecation period
     #[arg(long)]
     now: bool,
-    /// Drop a tested version although no remaining one has passed its tests
+    /// Drop a tested version even if no remaining version has passed its tests
     #[arg(long)]
     force: bool,
-    /// The last release that has what is dropped [default: the core's version]
-    #[arg(long, value_name = "VERSION", value_parser = super::shared::parse_version)]
+    /// The last release that includes the dropped versions [default: the core's version]
+    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
     last_release: Option<semver::Version>,
 }
 
+impl PruneArguments {
+    fn request(&self, plan: &Plan) -> Result<PruneRequest, ConfigError> {
+        let cuda = self.cuda.iter().map(|typed| NamedVersion { axis: "cuda", typed: typed.clone() });
+        let cudnn = self.cudnn.iter().map(|typed| NamedVersion { axis: "cudnn", typed: typed.clone() });
+        Ok(PruneRequest {
+            named: cuda.chain(cudnn).collect(),
+            skip_notice: self.now,
+            today: self.as_of.day(),
+            last_release: prune::last_release(plan, self.last_release.as_ref())?,
+        })
+    }
+}
+
+/// The JSON document of `prune`.
+#[derive(Debug, Serialize)]
+struct PruneJson<'a> {
+    as_of: String,
+    applied: bool,
+    steps: &'a [PruneStep],
+    cost: CostJson<'a>,
+    guards: &'a [DeadGuard],
+    /// Why the prune is refused, with the help.
+    refusal: Option<String>,
+}
+
+/// The `cost` field of the JSON document.
+#[derive(Debug, Serialize)]
+struct CostJson<'a> {
+    #[serde(flatten)]
+    cost: &'a PruneCost,
+    release_notes: &'a str,
+}
+
+/// Plans a prune, applies it if `--apply` is given, and shows the result. A refused prune is shown, and then fails.
 pub fn run(shared: &Shared, arguments: &PruneArguments) -> Result<()> {
     let project = shared.project()?;
-    let (plan, proofs) = (&project.plan, TestStatuses::read(&project.out));
-    let named = [("cuda", &arguments.cuda), ("cudnn", &arguments.cudnn)]
-        .into_iter()
-        .flat_map(|(axis, typed)| typed.iter().map(move |it| (axis, it.clone())));
-    let last_release = arguments.last_release.clone().unwrap_or(plan.versions.semver.clone());
-    if last_release > plan.versions.semver {
-        let message =
-            format!("--last-release {last_release} is later than the core's version, {}", plan.versions.semver);
-        return Err(ConfigError::new(message).help("name a version that was released").into());
-    }
-    let request = Request { named: named.collect(), now: arguments.now, today: arguments.as_of.day(), last_release };
-    let standings = policy::judge(plan, &proofs, request.today)?;
-    let steps = prune::steps(plan, &standings, &request)?;
-    let cost = Cost::of(plan, &proofs, &steps, &request);
-    let staying: Vec<&Variant> =
-        plan.variants.iter().filter(|variant| !steps.iter().any(|step| step.takes(variant))).collect();
-    let guards = find_guards(&project, &plan.settings.root, &staying)?;
-    let refusal = prune::refusal(plan, &standings, &steps, |variant| proofs.of(variant)).filter(|_| !arguments.force);
-
-    let applied = arguments.apply && refusal.is_none() && !steps.is_empty();
-    if applied {
-        apply(&project, &edit::edited(plan, &steps, &request)?)?;
-    }
+    let request = arguments.request(&project.plan)?;
+    let options = PruneOptions { apply: arguments.apply, force: arguments.force };
+    let outcome = pipeline::prune::run(&project, &request, options)?;
     if shared.json {
-        output::json(
-            &json!({ "as_of": request.today.to_string(), "applied": applied, "steps": steps, "cost": cost, "guards": guards, "refusal": refusal }),
-        )?;
+        output::json(&PruneJson {
+            as_of: request.today.to_string(),
+            applied: outcome.applied,
+            steps: &outcome.steps,
+            cost: CostJson { cost: &outcome.cost, release_notes: &outcome.release_notes },
+            guards: &outcome.guards,
+            refusal: outcome.refusal.as_ref().map(Diagnostic::render),
+        })?;
     } else {
-        show(&steps, &cost, &request);
-        for waiting in standings
-            .iter()
-            .filter(|it| it.state == policy::State::Deprecated && !steps.iter().any(|step| step.title() == it.title()))
-        {
-            output::line(format!("{} is deprecated: {}.", waiting.title(), waiting.reason));
-        }
-        output::line("\nGuards, in the GPU variants that remain:");
-        show_guards(&guards, "  ");
-        if applied {
-            output::line(format!(
-                "\nEdited {} and its lock. Published releases stay as they are.",
-                files::display(&plan.settings.matrix_file.path)
-            ));
-        } else if !steps.is_empty() && refusal.is_none() {
-            output::line("\nNothing was changed. Pass --apply to do this.");
-        }
+        show(&project.plan, &request, &outcome);
     }
-    match refusal {
-        Some(refusal) => bail!("this prune is refused: {refusal}"),
+    match outcome.refusal {
+        Some(refusal) => Err(refusal.about("this prune is refused").into()),
         None => Ok(()),
     }
 }
 
-/// Nothing is written until the new matrix is known to be valid.
-fn apply(project: &Project, text: &str) -> Result<()> {
-    if project.options.locked {
-        return Err(ConfigError::new("--locked forbids --apply").help("pass one of them").into());
+fn show(plan: &Plan, request: &PruneRequest, outcome: &PruneOutcome) {
+    if outcome.steps.is_empty() {
+        output::line(format!("There is nothing to prune as of {}.", request.today));
+    } else {
+        output::table(["action", "what", "record", "reason"], outcome.steps.iter().map(|step| row(step, request)));
+        show_cost(&outcome.cost);
+        output::line(format!("\nFor the release notes:\n  {}", outcome.release_notes));
     }
-    let plan = project.plan_with_text(text)?;
-    let lock = LockFile::read(&plan.settings)?.trimmed(&plan);
-    text_file::rewrite(&plan.settings.matrix_file.path, text)?;
-    // If this is cut short, the lock only has pins to spare, which the next run drops.
-    if plan.settings.lock_path.exists() { lock.write(&plan.settings) } else { Ok(()) }
+    for standing in &outcome.still_deprecated {
+        output::line(format!("{} is deprecated: {}.", standing.title(), standing.reason));
+    }
+    output::line("\nDead guards in the remaining GPU variants:");
+    show_guards(&outcome.guards, "  ");
+    if outcome.applied {
+        let matrix = files::display(&plan.settings.matrix_file.path);
+        output::line(format!("\nEdited {matrix} and its lock. Published releases stay as they are."));
+    } else if !outcome.steps.is_empty() && outcome.refusal.is_none() {
+        output::line("\nNothing was changed. Pass --apply to do this.");
+    }
 }
 
-fn show(steps: &[Step], cost: &Cost, request: &Request) {
-    if steps.is_empty() {
-        return output::line(format!("There is nothing to prune as of {}.", request.today));
-    }
-    let row = |step: &Step| match step.action {
-        Action::Deprecate => [
-            "deprecate".to_owned(),
-            step.title(),
-            format!("removal on {}", text::or_empty(step.removal)),
-            step.reason.clone(),
-        ],
-        Action::Drop => {
-            ["drop".to_owned(), step.title(), format!("last release {}", request.last_release), step.reason.clone()]
-        }
+fn row(step: &PruneStep, request: &PruneRequest) -> [String; 4] {
+    let record = match step.removal {
+        Some(removal) => format!("removal on {removal}"),
+        None => format!("last release {}", request.last_release),
     };
-    output::table(["action", "what", "record", "reason"], steps.iter().map(row));
+    [step.action.to_string(), step.title(), record, step.reason.clone()]
+}
 
-    output::line("\nVariants and artifacts that go:");
+fn show_cost(cost: &PruneCost) {
+    output::line("\nRetired variants and their artifacts:");
     for variant in &cost.variants {
         output::line(format!("  {} ({})", variant.name, variant.platform));
-        variant.artifacts.iter().for_each(|artifact| output::line(format!("    {artifact}")));
+        for artifact in &variant.artifacts {
+            output::line(format!("    {artifact}"));
+        }
     }
-    let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
-    output::line(format!("\nGPUs that lose their last variant: {}", or_none(gpus::named(&cost.lost_gpus))));
-    let drivers = cost
-        .lost_drivers
-        .iter()
-        .map(|it| format!("\n  {} to below {}, with {}", it.from, it.below, gpus::named(&it.gpus)));
-    output::line(
-        format!("Drivers that lose their last variant: {}", or_none(text::join(drivers, ""))).replace(" \n", "\n"),
-    );
-    output::line(format!(
-        "Architectures no longer needed: {}",
-        or_none(text::join(cost.architectures.iter().map(|arch| format!("sm_{}", arch.0)), ", "))
-    ));
-    let artifacts = Some(format!(", and {} of artifacts in each release", text::size(cost.artifact_bytes)))
-        .filter(|_| cost.artifact_bytes > 0);
-    let sdks = cost.sdk_bytes.map_or("unknown until `xtask-dist sdk lock` has run".to_owned(), |bytes| {
-        format!("{} of SDKs", text::size(bytes))
-    });
-    output::line(format!("Downloads saved: {sdks}{}", artifacts.unwrap_or_default()));
-    output::line(format!("\nFor the release notes:\n  {}", cost.release_notes));
+    show_gpu_losses(&cost.gpu_losses);
+    let architectures = text::join(cost.architectures.iter().map(|arch| format!("sm_{}", arch.0)), ", ");
+    output::line(format!("Architectures no longer needed: {}", or_none(architectures)));
+    output::line(format!("Downloads saved: {}", saved_downloads(cost)));
+}
+
+fn show_gpu_losses(losses: &GpuLosses) {
+    output::line(format!("\nGPUs that lose their last variant: {}", or_none(gpus::describe(&losses.lost_gpus))));
+    if losses.lost_drivers.is_empty() {
+        output::line("Drivers that lose their last variant: none");
+        return;
+    }
+    output::line("Drivers that lose their last variant:");
+    for range in &losses.lost_drivers {
+        output::line(format!("  {} to below {}, with {}", range.from, range.below, gpus::describe(&range.gpus)));
+    }
+}
+
+fn saved_downloads(cost: &PruneCost) -> String {
+    let mut saved = match cost.sdk_bytes {
+        Some(bytes) => format!("{} of SDKs", text::size(bytes)),
+        None => "unknown until `xtask-dist sdk lock` has run".to_owned(),
+    };
+    if cost.artifact_bytes > 0 {
+        saved += &format!(", and {} of artifacts in each release", text::size(cost.artifact_bytes));
+    }
+    saved
 }

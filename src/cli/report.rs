@@ -1,38 +1,49 @@
-//! `report`
+//! The `report` command.
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::output;
 use super::shared::Shared;
 use super::support::AsOf;
+use crate::lifecycle::policy;
+use crate::lifecycle::report::MatrixReport;
 use crate::lifecycle::test_status::TestStatuses;
-use crate::lifecycle::{policy, report};
-use crate::sys::{files, template};
+use crate::sys::files;
 
 #[derive(Debug, clap::Args)]
 pub struct ReportArguments {
     #[command(flatten)]
     as_of: AsOf,
-    /// Print the tables as Markdown, rather than write report.html
+    /// Print the tables as Markdown, instead of writing report.html
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
 }
 
+/// The JSON document of `report`.
+#[derive(Debug, Serialize)]
+struct ReportJson<'a> {
+    /// The path of the HTML page.
+    path: String,
+    #[serde(flatten)]
+    report: MatrixReport<'a>,
+}
+
+/// Writes the report as an HTML page and shows its path, or prints it as Markdown.
 pub fn run(shared: &Shared, arguments: &ReportArguments) -> Result<()> {
-    let (project, today) = (shared.project()?, arguments.as_of.day());
-    let proofs = TestStatuses::read(&project.out);
-    let standings = policy::judge(&project.plan, &proofs, today)?;
-    let mut values = report::values(&project.plan, project.core()?, &proofs, &standings, today)?;
+    let project = shared.project()?;
+    let today = arguments.as_of.day();
+    let statuses = TestStatuses::read(&project.out);
+    let standings = policy::standings(&project.plan, &statuses, today)?;
+    let report = MatrixReport::new(&project.plan, project.core()?, &statuses, &standings, today)?;
     if arguments.markdown {
-        output::line(template::render("report/tables.md", &values)?.trim_end());
+        output::line(report.to_markdown()?.trim_end());
         return Ok(());
     }
-    let path = project.out.join("report.html");
-    files::write(&path, template::render("report/page.html", &values)?)?;
+    let path = files::display(&report.write_page(&project.out)?);
     if shared.json {
-        values["path"] = files::display(&path).into();
-        return output::json(&values);
+        return output::json(&ReportJson { path, report });
     }
-    output::line(files::display(&path));
+    output::line(path);
     Ok(())
 }

@@ -1,177 +1,160 @@
-//! What users lose, and what the project saves, once a prune's versions are gone.
+//! Works out what users lose, and what the project saves, once the versions of a prune are gone.
 
 use serde::Serialize;
 
-use super::gpus::{self};
-use super::prune::{Action, Request, Step};
+use super::gpu_losses::{self, GpuLosses};
+use super::prune::{self, PruneStep};
 use super::test_status::TestStatuses;
+use crate::formats;
+use crate::manifest::coordinates::Coordinates;
 use crate::model::format::Format;
 use crate::model::gpu::ComputeCapability;
+use crate::model::variant_name::VariantName;
 use crate::plan::Plan;
-use crate::plan::known_values::KnownGpu;
-use crate::plan::retirement::SUPPORTED_AXES;
-use crate::plan::retirement::successor;
+use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::sdk::lock::LockFile;
 use crate::sdk::pins::{Pin, Pins};
 use crate::sys::text;
-use crate::sys::version::NumericVersion;
 
-#[derive(Serialize)]
-pub struct Cost {
-    pub variants: Vec<Going>,
-    /// They get no GPU variant, with any driver.
-    pub lost_gpus: Vec<KnownGpu>,
-    pub lost_drivers: Vec<Drivers>,
-    /// Their variant goes, and they cannot run its successor.
-    pub moved_gpus: Vec<Moved>,
-    /// No remaining variant is built for them.
+/// The effects of a prune, in which a deprecated version counts as already gone. This is also its public JSON form.
+#[derive(Debug, Serialize)]
+pub struct PruneCost {
+    pub variants: Vec<RetiredVariant>,
+    #[serde(flatten)]
+    pub gpu_losses: GpuLosses,
+    /// The GPU architectures that no remaining variant is built for, the oldest first.
     pub architectures: Vec<ComputeCapability>,
-    /// Of SDK packages that nothing else needs. `None` without a lock.
+    /// The size of the SDK packages that only the retired variants need. It is unknown without a complete lock.
     pub sdk_bytes: Option<u64>,
-    /// Of the variants' artifacts, as far as the manifest has them.
+    /// The size of the retired variants' artifacts, as far as the manifest lists them.
     pub artifact_bytes: u64,
-    pub release_notes: String,
 }
 
-#[derive(Serialize)]
-pub struct Going {
-    pub name: String,
-    pub platform: String,
-    pub artifacts: Vec<String>,
-    pub successor: Option<String>,
+/// A variant that is deprecated or dropped.
+#[derive(Debug, Serialize)]
+pub struct RetiredVariant {
+    pub name: VariantName,
+    pub platform: Platform,
+    /// Its packages, one for each format that has it.
+    pub artifacts: Vec<Coordinates>,
+    /// The variant that its users should move to.
+    pub successor: Option<VariantName>,
 }
 
-/// With these GPUs, the drivers from `from` to below `below` get no GPU variant.
-#[derive(Serialize)]
-pub struct Drivers {
-    pub gpus: Vec<KnownGpu>,
-    pub from: NumericVersion,
-    pub below: NumericVersion,
-}
-
-#[derive(Serialize)]
-pub struct Moved {
-    pub gpu: KnownGpu,
-    pub variant: String,
-}
-
-fn artifacts(plan: &Plan, variant: &Variant) -> Vec<String> {
-    Format::all()
-        .filter(|format| plan.names.holds(*format, variant))
-        .map(|format| crate::formats::of(format).coordinates(plan, variant).to_string())
-        .collect()
-}
-
-impl Cost {
-    pub fn of<'a>(plan: &'a Plan, proofs: &TestStatuses<'_>, steps: &[Step], request: &Request) -> Self {
-        let all: Vec<&Variant> = plan.variants.iter().collect();
-        let (going, staying): (Vec<&Variant>, Vec<&Variant>) =
-            all.iter().partition(|variant| steps.iter().any(|step| step.takes(variant)));
-        let (mut lost_gpus, mut lost_drivers) = (Vec::new(), Vec::<Drivers>::new());
-        let next = |variant: &Variant| successor(variant, staying.iter().copied().filter(|it| it.notice.is_none()));
-        let mut moved_gpus = Vec::new();
-        for gpu in plan.known_values.gpus() {
-            let best =
-                |variants: &[&'a Variant]| gpus::by_driver(variants, gpu.capability).pop().map(|(_, variant)| variant);
-            let advised = best(&all).filter(|had| going.iter().any(|it| it.name == had.name)).and_then(next);
-            if let Some(left) = best(&staying).filter(|_| advised.is_some_and(|it| best(&[it]).is_none())) {
-                moved_gpus.push(Moved { gpu: gpu.clone(), variant: left.name.to_string() });
-            }
-            let oldest = |variants: &[&Variant]| {
-                gpus::by_driver(variants, gpu.capability).into_iter().next().map(|(driver, _)| driver)
-            };
-            match (oldest(&all), oldest(&staying)) {
-                (Some(_), None) => lost_gpus.push(gpu),
-                (Some(from), Some(below)) if from < below => {
-                    match lost_drivers.iter_mut().find(|it| it.from == from && it.below == below) {
-                        Some(same) => same.gpus.push(gpu),
-                        None => lost_drivers.push(Drivers { gpus: vec![gpu], from, below }),
-                    }
-                }
-                _ => {}
-            }
+impl PruneCost {
+    /// Works out the cost of `steps`. The sizes of SDKs come from `lock`, and those of artifacts from `statuses`.
+    pub fn of(plan: &Plan, steps: &[PruneStep], lock: Option<&LockFile>, statuses: &TestStatuses) -> Self {
+        let retired = prune::retired_variants(plan, steps);
+        let remaining = prune::remaining_variants(plan, steps);
+        let artifacts = retired.iter().flat_map(|variant| statuses.artifacts(variant));
+        Self {
+            variants: retired.iter().map(|variant| RetiredVariant::new(plan, variant, &remaining)).collect(),
+            gpu_losses: GpuLosses::new(plan, &retired, &remaining),
+            architectures: unused_architectures(&retired, &remaining),
+            sdk_bytes: lock.and_then(|lock| unused_sdk_bytes(plan, lock, &retired, &remaining)),
+            artifact_bytes: artifacts.map(|artifact| artifact.size).sum(),
         }
-        let mut architectures = text::unique(
-            going
-                .iter()
-                .flat_map(|it| it.settings.archs.clone())
-                .filter(|arch| !staying.iter().any(|it| it.settings.archs.clone().contains(arch))),
-        );
-        architectures.sort();
-        let pins = |variants: &[&Variant]| -> Option<Vec<Pin>> {
-            let lock = LockFile::read(&plan.settings).ok()?;
-            let each = variants
-                .iter()
-                .map(|it| Pins::of(&it.values, it.platform, plan.host, &lock).ok())
-                .collect::<Option<Vec<_>>>()?;
-            Some(text::unique(each.iter().flat_map(Pins::all).cloned()))
-        };
-        let saved = |(going, staying): (Vec<Pin>, Vec<Pin>)| {
-            going.iter().filter(|pin| !staying.contains(pin)).filter_map(|pin| Some(pin.package()?.size)).sum()
-        };
-        let describe = |variant: &&Variant| Going {
-            name: variant.name.to_string(),
-            platform: variant.platform.to_string(),
-            artifacts: artifacts(plan, variant),
-            successor: next(variant).map(|it| it.name.to_string()),
-        };
-        let mut cost = Self {
-            variants: going.iter().map(describe).collect(),
-            sdk_bytes: pins(&going).zip(pins(&staying)).map(saved),
-            artifact_bytes: going
-                .iter()
-                .flat_map(|variant| proofs.artifacts(variant))
-                .map(|artifact| artifact.size)
-                .sum(),
-            release_notes: String::new(),
-            lost_gpus,
-            lost_drivers,
-            moved_gpus,
-            architectures,
-        };
-        cost.release_notes = cost.paragraph(steps, request);
-        cost
+    }
+}
+
+impl RetiredVariant {
+    fn new(plan: &Plan, variant: &Variant, remaining: &[&Variant]) -> Self {
+        let its_formats = Format::all().filter(|&format| plan.names.holds(format, variant));
+        Self {
+            name: variant.name.clone(),
+            platform: variant.platform,
+            artifacts: its_formats.map(|format| formats::of(format).coordinates(plan, variant)).collect(),
+            successor: gpu_losses::successor(variant, remaining).map(|successor| successor.name.clone()),
+        }
+    }
+}
+
+/// The architectures that only retired variants are built for, the oldest first.
+fn unused_architectures(retired: &[&Variant], remaining: &[&Variant]) -> Vec<ComputeCapability> {
+    let mut architectures = text::unique(retired.iter().flat_map(|variant| &variant.settings.archs).copied());
+    architectures.retain(|arch| !remaining.iter().any(|variant| variant.settings.archs.contains(arch)));
+    architectures.sort();
+    architectures
+}
+
+/// The total size of the conda packages that only retired variants need, or `None` if the lock lacks a pin.
+fn unused_sdk_bytes(plan: &Plan, lock: &LockFile, retired: &[&Variant], remaining: &[&Variant]) -> Option<u64> {
+    let still_needed = pins_of(plan, lock, remaining)?;
+    let mut unused = pins_of(plan, lock, retired)?;
+    unused.retain(|pin| !still_needed.contains(pin));
+    Some(unused.iter().filter_map(Pin::package).map(|package| package.size).sum())
+}
+
+/// The pins that any of the variants needs, each once, or `None` if the lock lacks one.
+fn pins_of(plan: &Plan, lock: &LockFile, variants: &[&Variant]) -> Option<Vec<Pin>> {
+    let mut all = Vec::new();
+    for variant in variants {
+        let pins = Pins::of(&variant.values, variant.platform, plan.host, lock).ok()?;
+        all.extend(pins.all().cloned());
+    }
+    Some(text::unique(all))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lifecycle::gpus;
+    use crate::lifecycle::test_util::{OLD_TOOLKITS, nothing_built, request, steps};
+    use crate::plan::test_util::plan;
+
+    /// The cost of deprecating some CUDA versions.
+    fn cost(matrix: &str, cuda: &[&str]) -> PruneCost {
+        let plan = plan(matrix);
+        PruneCost::of(&plan, &steps(&plan, &request(cuda)), None, &nothing_built())
     }
 
-    fn paragraph(&self, steps: &[Step], request: &Request) -> String {
-        let mut sentences = Vec::new();
-        let versions = || steps.iter().filter(|step| SUPPORTED_AXES.contains(&step.axis.as_str()));
-        for (action, removal) in text::unique(versions().map(|step| (step.action, step.removal))) {
-            let titles: Vec<String> =
-                versions().filter(|step| (step.action, step.removal) == (action, removal)).map(Step::title).collect();
-            let (titles, [is, it]) =
-                (text::join_with_and(&titles), if titles.len() == 1 { ["is", "it"] } else { ["are", "them"] });
-            sentences.push(match action {
-                Action::Deprecate => {
-                    format!("{titles} {is} deprecated, and will be removed on {}.", text::join(removal, ""))
-                }
-                Action::Drop => format!(
-                    "{titles} {is} no longer supported. The last release that has {it} is {}, which stays available.",
-                    request.last_release
-                ),
-            });
-        }
-        for next in text::unique(self.variants.iter().filter_map(|it| it.successor.as_ref())) {
-            let names = text::unique(
-                self.variants.iter().filter(|it| it.successor.as_ref() == Some(next)).map(|it| it.name.to_string()),
-            );
-            sentences.push(format!("Move from {} to {next}.", text::join_with_and(&names)));
-        }
-        let when = if steps.iter().any(|step| step.action == Action::Deprecate) { "will then" } else { "now" };
-        for variant in text::unique(self.moved_gpus.iter().map(|it| &it.variant)) {
-            let gpus: Vec<KnownGpu> =
-                self.moved_gpus.iter().filter(|it| it.variant == *variant).map(|it| it.gpu.clone()).collect();
-            sentences.push(format!("{} GPUs cannot run that, and {when} get {variant}.", gpus::named(&gpus)));
-        }
-        if !self.lost_gpus.is_empty() {
-            sentences.push(format!("{} GPUs {when} have no GPU variant.", gpus::named(&self.lost_gpus)));
-        }
-        for driver in text::unique(self.lost_drivers.iter().map(|it| &it.below)) {
-            let gpus: Vec<KnownGpu> =
-                self.lost_drivers.iter().filter(|it| it.below == *driver).flat_map(|it| it.gpus.clone()).collect();
-            sentences.push(format!("{} GPUs {when} need driver {driver} or newer.", gpus::named(&gpus)));
-        }
-        sentences.join(" ")
+    #[test]
+    fn a_version_between_two_others_costs_only_its_variant() {
+        let cost = cost(OLD_TOOLKITS, &["10.0"]);
+        let [variant] = &cost.variants[..] else { panic!("{cost:?}") };
+        assert_eq!(variant.name.as_str(), "gpu-cu100");
+        assert_eq!(variant.successor.as_deref(), Some("gpu-cu101"));
+        assert!(cost.gpu_losses.lost_gpus.is_empty());
+        assert!(cost.gpu_losses.lost_drivers.is_empty());
+        assert!(cost.gpu_losses.moved_gpus.is_empty());
+        assert!(cost.architectures.is_empty());
+    }
+
+    #[test]
+    fn the_oldest_version_takes_its_gpus_drivers_and_architectures_with_it() {
+        // CUDA 10.1 runs on 3.0 and newer with driver 418.39. CUDA 11.8 has native code for 3.5 to 9.0, which
+        // needs driver 450.80.02, and its PTX for newer GPUs needs 520.61.05.
+        let cost = cost("[matrix]\nbackend = ['cpu', 'gpu']\ncuda = [10.1, 11.8]", &["10.1"]);
+        assert_eq!(gpus::describe(&cost.gpu_losses.lost_gpus), "Kepler (3.0)");
+        assert_eq!(cost.architectures, [ComputeCapability(30)]);
+        let [native, ptx] = &cost.gpu_losses.lost_drivers[..] else { panic!("{cost:?}") };
+        assert_eq!(format!("{} to {}", native.from, native.below), "418.39 to 450.80.02");
+        assert!(gpus::describe(&native.gpus).starts_with("Kepler (3.5, 3.7), Maxwell (5.0, 5.2), "));
+        assert_eq!(format!("{} to {}", ptx.from, ptx.below), "418.39 to 520.61.05");
+        assert_eq!(gpus::describe(&ptx.gpus), "Blackwell (10.0, 10.3, 12.0, 12.1)");
+    }
+
+    #[test]
+    fn a_gpu_that_cannot_run_the_successor_moves_to_an_older_variant() {
+        // CUDA 13.0 needs capability 7.5.
+        let cost = cost("[matrix]\nbackend = 'gpu'\ncuda = [10.1, 12.9, 13.0]", &["12.9"]);
+        assert_eq!(cost.variants[0].successor.as_deref(), Some("gpu-cu130"));
+        let moved = &cost.gpu_losses.moved_gpus;
+        assert_eq!(text::join(moved.iter().map(|moved| moved.gpu.capability), " "), "5.0 5.2 6.0 6.1 7.0");
+        assert!(moved.iter().all(|moved| moved.variant.as_str() == "gpu-cu101"));
+    }
+
+    #[test]
+    fn a_deprecated_variant_is_never_the_successor() {
+        let cost = cost(&format!("{OLD_TOOLKITS}[support.cuda.'9.2']\nremoval = 2030-01-01"), &["9.0"]);
+        assert_eq!(cost.variants[0].successor.as_deref(), Some("gpu-cu100"));
+    }
+
+    #[test]
+    fn the_saved_downloads_are_unknown_if_the_lock_lacks_a_pin() {
+        let plan = plan(OLD_TOOLKITS);
+        let steps = steps(&plan, &request(&["9.2"]));
+        assert_eq!(PruneCost::of(&plan, &steps, Some(&LockFile::default()), &nothing_built()).sdk_bytes, None);
     }
 }

@@ -1,4 +1,4 @@
-//! Which variant each generation of GPUs gets, by driver.
+//! Works out which variant a GPU gets with each driver version.
 
 use crate::host::{Host, rule};
 use crate::model::gpu::ComputeCapability;
@@ -7,35 +7,79 @@ use crate::plan::variant::Variant;
 use crate::sys::text;
 use crate::sys::version::NumericVersion;
 
-/// The GPU variant that a host gets from each driver on, the oldest driver first. The host lacks nothing else.
-pub fn by_driver<'a>(variants: &[&'a Variant], gpu: ComputeCapability) -> Vec<(NumericVersion, &'a Variant)> {
-    let variants: Vec<&Variant> = variants.iter().copied().filter(|variant| variant.needs.gpu.is_some()).collect();
-    let mut drivers: Vec<&NumericVersion> =
-        variants.iter().flat_map(|it| &it.needs.gpu).flat_map(|gpu| [&gpu.native_driver, &gpu.ptx_driver]).collect();
-    drivers.sort();
-    drivers.dedup();
-    let best = |driver: &NumericVersion| {
-        let host = Host {
-            platform: variants.iter().map(|variant| variant.platform).min()?,
-            glibc: variants.iter().map(|variant| variant.needs.glibc.clone()).max(),
-            cpu_features: text::unique(variants.iter().flat_map(|variant| variant.needs.cpu_features.clone())),
-            driver: Some(driver.clone()),
-            gpus: vec![Some(gpu)],
-        };
-        Some((driver.clone(), *rule::choose(variants.iter().copied(), &host).fitting.first()?))
-    };
-    let mut steps: Vec<_> = drivers.into_iter().filter_map(best).collect();
-    steps.dedup_by(|later, earlier| later.1.name == earlier.1.name);
-    steps
+/// The variant that a GPU gets with a range of drivers. The range ends where the next one begins.
+#[derive(Debug)]
+pub struct DriverRange<'a> {
+    pub oldest_driver: NumericVersion,
+    pub variant: &'a Variant,
 }
 
-/// `Kepler (3.0, 3.5)`, `Maxwell (5.0)`
-pub fn named(gpus: &[KnownGpu]) -> String {
-    let generations = gpus.chunk_by(|a, b| a.generation == b.generation);
-    text::join(
-        generations.map(|gpus| {
-            format!("{} ({})", gpus[0].generation, text::join(gpus.iter().map(|gpu| gpu.capability), ", "))
-        }),
-        ", ",
-    )
+/// Which of the GPU variants among `variants` a host with `gpu` gets, by driver version, the oldest driver first.
+///
+/// The host is assumed to meet every other need. The result is empty if no variant runs on that GPU.
+pub fn driver_ranges<'a>(variants: &[&'a Variant], gpu: ComputeCapability) -> Vec<DriverRange<'a>> {
+    let variants: Vec<&Variant> = variants.iter().copied().filter(|variant| variant.needs.gpu.is_some()).collect();
+    let mut ranges = Vec::new();
+    for driver in required_drivers(&variants) {
+        if let Some(variant) = best_variant(&variants, gpu, driver) {
+            ranges.push(DriverRange { oldest_driver: driver.clone(), variant });
+        }
+    }
+    ranges.dedup_by(|later, earlier| later.variant.name == earlier.variant.name);
+    ranges
+}
+
+/// The driver versions that any variant requires, the oldest first. A host's choice can change only at these.
+fn required_drivers<'a>(variants: &[&'a Variant]) -> Vec<&'a NumericVersion> {
+    let mut drivers = Vec::new();
+    for needs in variants.iter().filter_map(|variant| variant.needs.gpu.as_ref()) {
+        drivers.push(&needs.native_driver);
+        drivers.push(&needs.ptx_driver);
+    }
+    drivers.sort();
+    drivers.dedup();
+    drivers
+}
+
+/// The variant that the loaders choose on a host that has this GPU and driver, and meets every other need.
+fn best_variant<'a>(variants: &[&'a Variant], gpu: ComputeCapability, driver: &NumericVersion) -> Option<&'a Variant> {
+    let host = Host {
+        platform: variants.iter().map(|variant| variant.platform).min()?,
+        glibc: variants.iter().map(|variant| &variant.needs.glibc).max().cloned(),
+        cpu_features: text::unique(variants.iter().flat_map(|variant| &variant.needs.cpu_features).cloned()),
+        driver: Some(driver.clone()),
+        gpus: vec![Some(gpu)],
+    };
+    rule::choose(variants.iter().copied(), &host).fitting.first().copied()
+}
+
+/// Lists GPUs by generation, as in `Kepler (3.0, 3.5), Maxwell (5.0)`.
+pub fn describe(gpus: &[KnownGpu]) -> String {
+    let mut generations = Vec::new();
+    for group in gpus.chunk_by(|left, right| left.generation == right.generation) {
+        let capabilities = text::join(group.iter().map(|gpu| gpu.capability), ", ");
+        generations.push(format!("{} ({capabilities})", group[0].generation));
+    }
+    generations.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::test_util::plan;
+
+    fn ranges(capability: u32) -> Vec<String> {
+        let plan = plan("[matrix]\nbackend = ['cpu', 'gpu']\ncuda = [9.2, 10.1, 11.8]");
+        let variants: Vec<&Variant> = plan.variants.iter().collect();
+        let ranges = driver_ranges(&variants, ComputeCapability(capability));
+        ranges.iter().map(|range| format!("{} from {}", range.variant.name, range.oldest_driver)).collect()
+    }
+
+    #[test]
+    fn each_variant_appears_once_with_the_oldest_driver_on_which_it_wins() {
+        assert_eq!(ranges(70), ["gpu-cu92 from 396.26", "gpu-cu101 from 418.39", "gpu-cu118 from 450.80.02"]);
+        // CUDA 11.8 has no code for this GPU.
+        assert_eq!(ranges(30), ["gpu-cu92 from 396.26", "gpu-cu101 from 418.39"]);
+        assert_eq!(ranges(20), [""; 0]);
+    }
 }

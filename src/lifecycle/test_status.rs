@@ -1,55 +1,43 @@
-//! What the output folder shows of each variant.
+//! Whether each variant has been built and tested, as far as the output directory shows.
 
-use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::manifest::Artifact;
-use crate::manifest::Manifest;
+use crate::manifest::{Artifact, Manifest};
 use crate::plan::variant::Variant;
 use crate::stage::evidence::{Evidence, Verdict};
 use crate::stage::{self, Profile, Stage};
 
-/// Ordered so that a version's is the highest of its variants'.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// How far a variant has come. The order matters: a version's status is the highest of its variants'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
 pub enum TestStatus {
+    #[strum(to_string = "not built")]
     NotBuilt,
     Failed,
-    /// For a GPU variant, also when all but its device tests have passed.
+    /// It is built and not fully tested. This includes a GPU variant that has passed all but its device tests.
     Built,
     Tested,
 }
 
-impl fmt::Display for TestStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["not built", "failed", "built", "tested"][*self as usize])
-    }
-}
-
-pub struct TestStatuses<'a> {
-    out: &'a Path,
+/// The stages and the manifest of an output directory. Anything that is missing or damaged there counts as absent.
+#[derive(Debug)]
+pub struct TestStatuses {
+    out: PathBuf,
     manifest: Option<Manifest>,
 }
 
-impl<'a> TestStatuses<'a> {
-    pub fn read(out: &'a Path) -> Self {
-        Self { out, manifest: Manifest::read(out).ok() }
+impl TestStatuses {
+    /// Reads the manifest in the output directory `out`. Stages are read when their variant is asked for.
+    pub fn read(out: &Path) -> Self {
+        Self { out: out.to_owned(), manifest: Manifest::read(out).ok() }
     }
 
-    /// By its stage, or where that is gone by the manifest.
+    /// The status of a variant according to its stage or, if that is gone, according to the manifest.
     pub fn of(&self, variant: &Variant) -> TestStatus {
-        let staged = Stage::open(&stage::dir(self.out, &variant.id(), Profile::Release)).ok();
-        let staged = staged
-            .map(|stage| Evidence::read(&stage).ok().flatten().map_or(Verdict::Untested, |evidence| evidence.verdict));
-        let packaged = || {
-            self.manifest
-                .iter()
-                .flat_map(|it| &it.variants)
-                .find(|it| it.name == variant.name && it.platform == variant.platform)
-        };
-        match staged.or_else(|| Some(packaged()?.tests)) {
+        match self.staged_verdict(variant).or_else(|| self.packaged_verdict(variant)) {
             None => TestStatus::NotBuilt,
             Some(Verdict::Failed) => TestStatus::Failed,
             Some(Verdict::Untested) => TestStatus::Built,
@@ -57,7 +45,23 @@ impl<'a> TestStatuses<'a> {
         }
     }
 
+    /// The manifest's artifacts that belong to a variant.
     pub fn artifacts(&self, variant: &Variant) -> Vec<&Artifact> {
-        self.manifest.iter().flat_map(|it| &it.artifacts).filter(|artifact| artifact.is_of(variant)).collect()
+        let Some(manifest) = &self.manifest else { return Vec::new() };
+        manifest.artifacts.iter().filter(|artifact| artifact.is_of(variant)).collect()
+    }
+
+    fn staged_verdict(&self, variant: &Variant) -> Option<Verdict> {
+        let stage = Stage::open(&stage::dir(&self.out, &variant.id(), Profile::Release)).ok()?;
+        match Evidence::read(&stage) {
+            Ok(Some(evidence)) => Some(evidence.verdict),
+            Ok(None) | Err(_) => Some(Verdict::Untested),
+        }
+    }
+
+    fn packaged_verdict(&self, variant: &Variant) -> Option<Verdict> {
+        let mut entries = self.manifest.as_ref()?.variants.iter();
+        let entry = entries.find(|entry| entry.name == variant.name && entry.platform == variant.platform)?;
+        Some(entry.tests)
     }
 }

@@ -5,6 +5,7 @@ pub mod debug;
 mod gather;
 pub mod packaged;
 pub mod project;
+pub mod prune;
 pub mod release;
 pub mod session;
 pub mod stage_test;

@@ -1,27 +1,12 @@
-//! Evaluates a preprocessor condition in which some macros are known and all others are not.
+//! Evaluates a preprocessor condition in which only some macros are known.
 
-/// What is known of a macro.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Macro {
-    Unknown,
-    Undefined,
-    Is(i64),
-}
+use super::number::{self, Number};
 
-#[derive(Clone, Copy)]
-struct Number {
-    bits: i64,
-    unsigned: bool,
-}
+/// The deepest nesting that is evaluated. A deeper expression counts as unknown, which keeps the stack small.
+const MAX_DEPTH: usize = 100;
 
-/// `None` is a value that is not known.
-type Value = Option<Number>;
-
-/// Deeper expressions count as unknown, which keeps the stack small.
-const DEPTH: usize = 100;
-
-/// The binary operators, the loosest first.
-const LEVELS: [&[&str]; 10] = [
+/// The binary operators by precedence, the lowest first.
+const PRECEDENCE_LEVELS: [&[&str]; 10] = [
     &["||"],
     &["&&"],
     &["|"],
@@ -34,152 +19,223 @@ const LEVELS: [&[&str]; 10] = [
     &["*", "/", "%"],
 ];
 
-pub fn tokens(text: &str) -> Vec<&str> {
-    let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
+const TWO_CHAR_OPERATORS: [&str; 8] = ["||", "&&", "==", "!=", "<=", ">=", "<<", ">>"];
+
+/// What is known of a macro.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MacroValue {
+    /// It may or may not be defined.
+    Unknown,
+    Undefined,
+    Defined(i64),
+}
+
+/// A function that says what is known of the macro with a given name.
+pub type MacroLookup<'a> = &'a dyn Fn(&str) -> MacroValue;
+
+/// Splits an expression into names, numbers and operators.
+pub fn tokenize(text: &str) -> Vec<&str> {
+    let mut tokens = Vec::new();
+    let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$' || (c == '\'' && first.is_ascii_digit());
-        let pair = ["||", "&&", "==", "!=", "<=", ">=", "<<", ">>"].iter().any(|it| rest.starts_with(it));
-        let length = if is_word(first) {
-            rest.find(|c| !is_word(c)).unwrap_or(rest.len())
-        } else {
-            first.len_utf8() + usize::from(pair)
-        };
-        tokens.push(&rest[..length]);
-        rest = rest[length..].trim_start();
+        let (token, after) = rest.split_at(token_length(rest, first));
+        tokens.push(token);
+        rest = after.trim_start();
     }
     tokens
 }
 
-/// The value, if the known macros decide it. An unknown macro is taken to stand for one value.
-pub fn evaluate(tokens: &[&str], macros: &dyn Fn(&str) -> Macro) -> Option<i64> {
-    let mut parser = Parser { tokens, macros };
-    let value = parser.conditional(0)?;
-    value.filter(|_| parser.tokens.is_empty()).map(|number| number.bits)
+/// The length of the token at the start of `text`, whose first character is `first`.
+fn token_length(text: &str, first: char) -> usize {
+    // A number may contain `'` as a digit separator.
+    let is_in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$' || (c == '\'' && first.is_ascii_digit());
+    if is_in_word(first) {
+        return text.find(|c| !is_in_word(c)).unwrap_or(text.len());
+    }
+    match TWO_CHAR_OPERATORS.iter().find(|&operator| text.starts_with(operator)) {
+        Some(operator) => operator.len(),
+        None => first.len_utf8(),
+    }
 }
 
-fn truth(value: bool) -> Value {
-    Some(Number { bits: value.into(), unsigned: false })
+/// The value of an expression, if it is valid and the known macros decide it.
+///
+/// An unknown macro is assumed to expand to a single operand.
+pub fn evaluate(tokens: &[&str], lookup: MacroLookup<'_>) -> Option<i64> {
+    let mut evaluator = Evaluator { tokens, lookup };
+    match evaluator.conditional(0) {
+        Ok(Some(number)) if evaluator.tokens.is_empty() => Some(number.bits),
+        _ => None,
+    }
 }
 
-/// Each method gives `None` for text that is no expression.
-struct Parser<'a> {
+/// The tokens are not a valid expression, or they nest too deeply.
+#[derive(Debug)]
+struct Malformed;
+
+/// The result of evaluating part of an expression. `Ok(None)` is a valid part whose value is not known.
+type Evaluated = Result<Option<Number>, Malformed>;
+
+/// A recursive descent parser that computes as it goes. In its methods, `depth` is the nesting so far.
+struct Evaluator<'a> {
+    /// The tokens that have not been consumed yet.
     tokens: &'a [&'a str],
-    macros: &'a dyn Fn(&str) -> Macro,
+    lookup: MacroLookup<'a>,
 }
 
-impl<'a> Parser<'a> {
-    fn next(&mut self) -> Option<&'a str> {
-        self.tokens.split_off_first().copied()
+impl<'a> Evaluator<'a> {
+    /// Consumes the next token, which must exist.
+    fn next_token(&mut self) -> Result<&'a str, Malformed> {
+        self.tokens.split_off_first().copied().ok_or(Malformed)
     }
 
-    fn take(&mut self, wanted: &[&str]) -> Option<&'a str> {
-        self.tokens.first().filter(|token| wanted.contains(token)).and_then(|_| self.next())
+    /// Consumes the next token if it is one of `choices`.
+    fn accept(&mut self, choices: &[&str]) -> Option<&'a str> {
+        if choices.contains(self.tokens.first()?) { self.next_token().ok() } else { None }
     }
 
-    fn conditional(&mut self, depth: usize) -> Option<Value> {
+    /// Consumes the next token, which must be `wanted`.
+    fn expect(&mut self, wanted: &str) -> Result<(), Malformed> {
+        if self.next_token()? == wanted { Ok(()) } else { Err(Malformed) }
+    }
+
+    /// Evaluates a complete expression, which may have the form `a ? b : c`.
+    fn conditional(&mut self, depth: usize) -> Evaluated {
         let condition = self.binary(0, depth)?;
-        if self.take(&["?"]).is_none() {
-            return Some(condition);
+        if self.accept(&["?"]).is_none() {
+            return Ok(condition);
         }
-        let yes = self.conditional(depth + 1)?;
-        self.take(&[":"])?;
-        // The branch that is not taken still decides whether the result is unsigned.
-        let all = condition.zip(yes).zip(self.conditional(depth + 1)?);
-        Some(all.map(|((condition, yes), no)| Number {
-            bits: if condition.bits != 0 { yes.bits } else { no.bits },
-            unsigned: yes.unsigned || no.unsigned,
-        }))
+        let if_true = self.conditional(depth + 1)?;
+        self.expect(":")?;
+        let if_false = self.conditional(depth + 1)?;
+        Ok(number::conditional(condition, if_true, if_false))
     }
 
-    fn binary(&mut self, level: usize, depth: usize) -> Option<Value> {
-        let Some(operators) = LEVELS.get(level) else { return self.unary(depth) };
+    /// Evaluates operands that are joined by the operators of `PRECEDENCE_LEVELS[level]` or higher, from the left.
+    fn binary(&mut self, level: usize, depth: usize) -> Evaluated {
+        let Some(operators) = PRECEDENCE_LEVELS.get(level) else { return self.operand(depth) };
         let mut left = self.binary(level + 1, depth)?;
-        while let Some(operator) = self.take(operators) {
-            left = apply(operator, left, self.binary(level + 1, depth)?);
+        while let Some(operator) = self.accept(operators) {
+            let right = self.binary(level + 1, depth)?;
+            left = number::binary(operator, left, right);
         }
-        Some(left)
+        Ok(left)
     }
 
-    fn unary(&mut self, depth: usize) -> Option<Value> {
-        Some(match self.next().filter(|_| depth < DEPTH)? {
-            "(" => self.conditional(depth + 1).filter(|_| self.take(&[")"]).is_some())?,
-            "+" => self.unary(depth + 1)?,
-            "-" => self.unary(depth + 1)?.map(|it| Number { bits: it.bits.wrapping_neg(), ..it }),
-            "~" => self.unary(depth + 1)?.map(|it| Number { bits: !it.bits, ..it }),
-            "!" => self.unary(depth + 1)?.and_then(|it| truth(it.bits == 0)),
-            "defined" => {
-                let bracket = self.take(&["("]);
-                let state = (self.macros)(self.next()?);
-                bracket.map_or(Some(")"), |_| self.take(&[")"]))?;
-                truth(state != Macro::Undefined).filter(|_| state != Macro::Unknown)
+    /// Evaluates a literal, a macro or an expression in parentheses, with any unary operators before it.
+    fn operand(&mut self, depth: usize) -> Evaluated {
+        if depth >= MAX_DEPTH {
+            return Err(Malformed);
+        }
+        match self.next_token()? {
+            "(" => {
+                let value = self.conditional(depth + 1)?;
+                self.expect(")")?;
+                Ok(value)
             }
-            number if number.starts_with(|c: char| c.is_ascii_digit()) => literal(number),
-            name if name.starts_with(|c: char| c.is_alphabetic() || c == '_') => self.name(name)?,
-            _ => return None,
+            operator @ ("+" | "-" | "~" | "!") => Ok(number::unary(operator, self.operand(depth + 1)?)),
+            "defined" => self.defined(),
+            literal if literal.starts_with(|c: char| c.is_ascii_digit()) => Ok(Number::parse(literal)),
+            name if name.starts_with(|c: char| c.is_alphabetic() || c == '_') => self.macro_use(name),
+            _ => Err(Malformed),
+        }
+    }
+
+    /// Evaluates the `NAME` or `(NAME)` that follows `defined`.
+    fn defined(&mut self) -> Evaluated {
+        let has_parentheses = self.accept(&["("]).is_some();
+        let name = self.next_token()?;
+        if has_parentheses {
+            self.expect(")")?;
+        }
+        Ok(match (self.lookup)(name) {
+            MacroValue::Unknown => None,
+            MacroValue::Undefined => Some(Number::from(false)),
+            MacroValue::Defined(_) => Some(Number::from(true)),
         })
     }
 
-    fn name(&mut self, name: &str) -> Option<Value> {
-        if self.take(&["("]).is_some() {
-            let mut open = 1;
-            while open > 0 {
-                open += [("(", 1), (")", -1)]
-                    .iter()
-                    .find(|(bracket, _)| self.tokens.first() == Some(bracket))
-                    .map_or(0, |(_, step)| *step);
-                self.next()?;
-            }
-            return Some(None);
+    /// Evaluates the macro `name`. If arguments follow it, its value is unknown.
+    fn macro_use(&mut self, name: &str) -> Evaluated {
+        if self.accept(&["("]).is_some() {
+            self.skip_arguments()?;
+            return Ok(None);
         }
-        Some(match (self.macros)(name) {
-            Macro::Unknown => None,
-            Macro::Undefined => truth(false),
-            Macro::Is(bits) => Some(Number { bits, unsigned: false }),
+        Ok(match (self.lookup)(name) {
+            MacroValue::Unknown => None,
+            MacroValue::Undefined => Some(Number::signed(0)),
+            MacroValue::Defined(value) => Some(Number::signed(value)),
         })
     }
-}
 
-fn literal(text: &str) -> Value {
-    let text = text.to_lowercase().replace('\'', "");
-    let digits = text.trim_end_matches(['u', 'l', 'z']);
-    let prefixed =
-        [("0x", 16), ("0b", 2)].into_iter().find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix)));
-    let (body, radix) = prefixed.unwrap_or((digits, if digits.starts_with('0') { 8 } else { 10 }));
-    let bits = u64::from_str_radix(body, radix).ok()? as i64;
-    Some(Number { bits, unsigned: bits < 0 || text[digits.len()..].contains('u') })
-}
-
-fn apply(operator: &str, left: Value, right: Value) -> Value {
-    if let Some(decides) = [("||", true), ("&&", false)].iter().find(|(it, _)| *it == operator).map(|(_, value)| *value)
-    {
-        let sides = [left, right].map(|side| side.map(|it| it.bits != 0));
-        return if sides.contains(&Some(decides)) {
-            truth(decides)
-        } else {
-            truth(!decides).filter(|_| !sides.contains(&None))
-        };
+    /// Consumes tokens up to and including the `)` that matches a `(` that was just consumed.
+    fn skip_arguments(&mut self) -> Result<(), Malformed> {
+        let mut open_parentheses = 1;
+        while open_parentheses > 0 {
+            match self.next_token()? {
+                "(" => open_parentheses += 1,
+                ")" => open_parentheses -= 1,
+                _ => {}
+            }
+        }
+        Ok(())
     }
-    let (left, right) = (left?, right?);
-    let unsigned = left.unsigned || (right.unsigned && !["<<", ">>"].contains(&operator));
-    let [a, b] = [left, right].map(|it| if unsigned { i128::from(it.bits as u64) } else { i128::from(it.bits) });
-    let exact = match operator {
-        "==" => return truth(a == b),
-        "!=" => return truth(a != b),
-        "<" => return truth(a < b),
-        ">" => return truth(a > b),
-        "<=" => return truth(a <= b),
-        ">=" => return truth(a >= b),
-        "|" => a | b,
-        "^" => a ^ b,
-        "&" => a & b,
-        "+" => a + b,
-        "-" => a - b,
-        "*" => a.wrapping_mul(b),
-        "/" => a.checked_div(b)?,
-        "%" => a.checked_rem(b)?,
-        "<<" if (0..64).contains(&b) => a.wrapping_shl(b as u32),
-        ">>" if (0..64).contains(&b) => a >> b,
-        _ => return None,
-    };
-    Some(Number { bits: exact as i64, unsigned })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lookup(name: &str) -> MacroValue {
+        match name {
+            "SEVEN" => MacroValue::Defined(7),
+            "ABSENT" => MacroValue::Undefined,
+            _ => MacroValue::Unknown,
+        }
+    }
+
+    fn value(text: &str) -> Option<i64> {
+        evaluate(&tokenize(text), &lookup)
+    }
+
+    #[test]
+    fn operators_and_literals_mean_what_they_do_in_c() {
+        let cases = [
+            ("1+2*SEVEN", 15),
+            ("10 - 3 - 2", 5),
+            ("1 << 2 + 1 | 1", 9),
+            ("-SEVEN / 2 * 10 + -SEVEN % 2", -31),
+            ("~0 ^ 5 & 4", -5),
+            ("0 ? 1 : 0 ? 2 : 3", 3),
+            ("0x1F + 0b11 + 010 + 1'000UL", 1042),
+            ("ABSENT + !ABSENT + defined SEVEN + defined(ABSENT)", 2),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(value(text), Some(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn one_unsigned_operand_makes_a_comparison_unsigned() {
+        for text in ["-1 < 0", "-1 > 0u", "(1 ? -1 : 0u) > 0", "-2 >> 1u < 0", "0xFFFFFFFFFFFFFFFF > 0"] {
+            assert_eq!(value(text), Some(1), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_logical_operators_can_do_without_an_unknown_operand() {
+        assert_eq!(value("OTHER || SEVEN"), Some(1));
+        assert_eq!(value("OTHER(1, (2)) && ABSENT"), Some(0));
+        for text in ["OTHER || 0", "1 && OTHER", "OTHER * 0", "defined OTHER", "1 ? 1 : OTHER", "1 / 0", "1 << 64"] {
+            assert_eq!(value(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_or_very_deep_expression_has_no_value() {
+        let deep = format!("{}1{}", "(".repeat(100_000), ")".repeat(100_000));
+        for text in ["", "1 ||", "(1", "1 1", "1 ? 2", "defined(SEVEN", "1 || F(", "1 || 'a'", &deep] {
+            assert_eq!(value(text), None, "{text:.20}");
+        }
+    }
 }

@@ -1,0 +1,280 @@
+//! Follows the `#if` groups of one file under all macro environments at once, and reports the dead guards.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::directives::Directive;
+use super::expression::{MacroValue, tokenize};
+use super::macro_env::{MacroEnv, MacroEnvs};
+use super::redefinitions::Redefinitions;
+use super::source_files::ScannedFile;
+use crate::sys::{files, text};
+
+/// A version test that has the same result wherever it is reached. This is also its public JSON form.
+#[derive(Debug, Serialize)]
+pub struct DeadGuard {
+    pub file: String,
+    pub line: usize,
+    /// Its text on one line, such as `#if CUDA_VERSION < 9000`.
+    pub directive: String,
+    /// The result of its condition.
+    pub value: bool,
+    /// The lines that are never compiled. A true condition with no other branch has none, nor has an empty branch.
+    pub dead: Option<LineRange>,
+}
+
+/// A range of line numbers that includes both ends. In JSON it is `[first, last]`.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(into = "[usize; 2]")]
+pub struct LineRange {
+    pub first: usize,
+    pub last: usize,
+}
+
+impl From<LineRange> for [usize; 2] {
+    fn from(range: LineRange) -> Self {
+        [range.first, range.last]
+    }
+}
+
+/// The dead guards of a file, in the order of their lines.
+pub fn dead_guards<'a>(
+    file: &'a ScannedFile,
+    envs: &'a MacroEnvs,
+    redefinitions: &Redefinitions<'a>,
+) -> Vec<DeadGuard> {
+    let mut scan = FileScan {
+        file,
+        envs,
+        reaching: envs.for_file(&file.path),
+        redefined: BTreeSet::new(),
+        open_groups: Vec::new(),
+        guards: Vec::new(),
+    };
+    for directive in &file.directives {
+        scan.redefined.extend(redefinitions.made_by(directive));
+        match directive.name.as_str() {
+            "if" | "ifdef" | "ifndef" => scan.open_group(directive),
+            "elif" | "elifdef" | "elifndef" | "else" => scan.next_branch(directive),
+            "endif" => scan.close_group(directive),
+            _ => {}
+        }
+    }
+    scan.guards
+}
+
+/// The state of the scan at one line of a file.
+#[derive(Debug)]
+struct FileScan<'a> {
+    file: &'a ScannedFile,
+    envs: &'a MacroEnvs,
+    /// The environments in which the current line may be compiled.
+    reaching: Vec<&'a MacroEnv>,
+    /// The toolkit macros that the file may have changed so far, and whose values are therefore unknown.
+    redefined: BTreeSet<&'a str>,
+    /// The groups around the current line, the innermost last.
+    open_groups: Vec<IfGroup<'a>>,
+    guards: Vec<DeadGuard>,
+}
+
+/// An `#if` whose `#endif` has not been reached.
+#[derive(Debug)]
+struct IfGroup<'a> {
+    /// The environments in which the `#if` may be reached, and so the line after the `#endif`.
+    outside: Vec<&'a MacroEnv>,
+    /// The environments in which no branch so far is sure to be taken, so that a later one may be.
+    undecided: Vec<&'a MacroEnv>,
+    /// The group's dead guard whose dead lines have not ended yet.
+    pending: Option<PendingGuard>,
+}
+
+/// A dead guard whose dead lines are still to be determined. `index` is its place in [`FileScan::guards`].
+#[derive(Clone, Copy, Debug)]
+enum PendingGuard {
+    /// Its own branch is dead, up to the group's next directive.
+    AlwaysFalse { index: usize, first_dead_line: usize },
+    /// All later branches are dead, up to the `#endif`. Their first line is known once there is such a branch.
+    AlwaysTrue { index: usize, first_dead_line: Option<usize> },
+}
+
+impl<'a> FileScan<'a> {
+    /// Handles `#if`, `#ifdef` and `#ifndef`.
+    fn open_group(&mut self, directive: &Directive) {
+        let mut group = IfGroup { outside: self.reaching.clone(), undecided: self.reaching.clone(), pending: None };
+        self.enter_branch(&mut group, directive);
+        self.open_groups.push(group);
+    }
+
+    /// Handles `#else`, `#elif` and its relatives. Outside a group they are ignored.
+    fn next_branch(&mut self, directive: &Directive) {
+        let Some(mut group) = self.open_groups.pop() else { return };
+        match &mut group.pending {
+            Some(PendingGuard::AlwaysTrue { first_dead_line, .. }) => {
+                first_dead_line.get_or_insert(directive.line);
+            }
+            Some(PendingGuard::AlwaysFalse { .. }) => self.end_dead_lines(&mut group, directive),
+            None => {}
+        }
+        self.enter_branch(&mut group, directive);
+        self.open_groups.push(group);
+    }
+
+    /// Handles `#endif`. Outside a group it is ignored.
+    fn close_group(&mut self, directive: &Directive) {
+        let Some(mut group) = self.open_groups.pop() else { return };
+        self.end_dead_lines(&mut group, directive);
+        self.reaching = group.outside;
+    }
+
+    /// Works out which environments may take the branch that `directive` starts, and reports it if it is a dead guard.
+    fn enter_branch(&mut self, group: &mut IfGroup<'a>, directive: &Directive) {
+        let condition = condition_of(directive);
+        let mut results = Vec::new();
+        self.reaching.clear();
+        for env in std::mem::take(&mut group.undecided) {
+            // An unknown result counts as both true and false.
+            let result = self.envs.evaluate(&condition, &|name| self.value_of(name, env));
+            if result != Some(false) {
+                self.reaching.push(env);
+            }
+            if result != Some(true) {
+                group.undecided.push(env);
+            }
+            results.push(result);
+        }
+        if let [Some(value)] = text::unique(results)[..]
+            && self.envs.compares_a_version(&condition)
+        {
+            let guard = DeadGuard {
+                file: files::display(&self.file.path),
+                line: directive.line,
+                directive: format!("#{} {}", directive.name, text::one_line(&directive.arguments)),
+                value,
+                dead: None,
+            };
+            group.pending = Some(self.add_guard(guard, directive));
+        }
+    }
+
+    /// What is known of a macro at the current line, in one environment.
+    fn value_of(&self, name: &str, env: &MacroEnv) -> MacroValue {
+        if self.redefined.contains(name) { MacroValue::Unknown } else { env.get(name) }
+    }
+
+    /// Stores a guard, whose dead lines [`Self::end_dead_lines`] fills in later.
+    fn add_guard(&mut self, guard: DeadGuard, directive: &Directive) -> PendingGuard {
+        let index = self.guards.len();
+        let pending = if guard.value {
+            PendingGuard::AlwaysTrue { index, first_dead_line: None }
+        } else {
+            PendingGuard::AlwaysFalse { index, first_dead_line: directive.last_line + 1 }
+        };
+        self.guards.push(guard);
+        pending
+    }
+
+    /// Ends the dead lines of the group's pending guard on the line before `directive`.
+    fn end_dead_lines(&mut self, group: &mut IfGroup<'a>, directive: &Directive) {
+        match group.pending.take() {
+            Some(
+                PendingGuard::AlwaysFalse { index, first_dead_line: first }
+                | PendingGuard::AlwaysTrue { index, first_dead_line: Some(first) },
+            ) if first < directive.line => {
+                self.guards[index].dead = Some(LineRange { first, last: directive.line - 1 });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The condition under which a branch is taken, as the tokens of an equivalent `#if`.
+fn condition_of(directive: &Directive) -> Vec<&str> {
+    let mut condition = match directive.name.as_str() {
+        "else" => return vec!["1"],
+        "ifdef" | "elifdef" => vec!["defined"],
+        "ifndef" | "elifndef" => vec!["!", "defined"],
+        _ => Vec::new(),
+    };
+    condition.extend(tokenize(&directive.arguments));
+    condition
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lifecycle::guards::directives;
+    use crate::plan::test_util::plan;
+    use crate::plan::variant::Variant;
+
+    fn file(name: &str, lines: &[&str]) -> ScannedFile {
+        ScannedFile { path: name.into(), directives: directives::scan(&lines.join("\n")) }
+    }
+
+    fn describe(guard: &DeadGuard) -> String {
+        format!("line {} is {}, dead: {}", guard.line, guard.value, serde_json::to_string(&guard.dead).unwrap())
+    }
+
+    /// The dead guards of the first file, when `CUDA_VERSION` is 10010 or 11080.
+    fn guards_in(sources: &[ScannedFile]) -> Vec<String> {
+        let plan = plan("[matrix]\nbackend = ['cpu', 'gpu']\ncuda = [10.1, 11.8]");
+        let variants: Vec<&Variant> = plan.variants.iter().collect();
+        let envs = MacroEnvs::of(&variants).unwrap();
+        dead_guards(&sources[0], &envs, &Redefinitions::new(sources, &envs)).iter().map(describe).collect()
+    }
+
+    fn guards(lines: &[&str]) -> Vec<String> {
+        guards_in(&[file("kernel.cu", lines)])
+    }
+
+    #[test]
+    fn a_false_guard_kills_its_branch_and_a_true_one_all_later_branches() {
+        let lines = [
+            "#if CUDA_VERSION < 9000",
+            "a",
+            "#elif CUDA_VERSION >= 10000",
+            "b",
+            "#elif CUDA_VERSION < 8000",
+            "c",
+            "#else",
+            "d",
+            "#endif",
+        ];
+        assert_eq!(guards(&lines), ["line 1 is false, dead: [2,2]", "line 3 is true, dead: [5,8]"]);
+    }
+
+    #[test]
+    fn a_guard_may_have_no_dead_lines() {
+        assert_eq!(guards(&["#if CUDA_VERSION > 9000", "a", "#endif"]), ["line 1 is true, dead: null"]);
+        assert_eq!(guards(&["#if CUDA_VERSION \\", "< 9000", "#endif"]), ["line 1 is false, dead: null"]);
+    }
+
+    #[test]
+    fn a_nested_guard_is_judged_by_the_variants_that_reach_it() {
+        let test = "#if CUDA_VERSION == 11080";
+        let lines = ["#if CUDA_VERSION >= 11000", test, "#endif", "#else", test, "#endif", "#endif", test, "#endif"];
+        assert_eq!(guards(&lines), ["line 2 is true, dead: null", "line 5 is false, dead: null"]);
+    }
+
+    #[test]
+    fn only_reachable_tests_of_a_version_are_reported() {
+        let lines = ["#if 0", "#if CUDA_VERSION < 9000", "#endif", "#endif", "#ifdef __CUDACC__", "#endif"];
+        assert_eq!(guards(&lines), [""; 0]);
+    }
+
+    #[test]
+    fn unbalanced_directives_are_ignored() {
+        assert_eq!(guards(&["#endif", "#else", "#if CUDA_VERSION < 9000", "a"]), ["line 3 is false, dead: null"]);
+    }
+
+    #[test]
+    fn a_macro_is_unknown_once_any_included_file_changes_it() {
+        let test = "#if CUDA_VERSION < 9000";
+        let sources = [
+            file("main.c", &[test, "#endif", "#include \"lib/outer.h\"", test, "#endif"]),
+            file("outer.h", &["#include <inner.h>"]),
+            file("inner.h", &["#include <outer.h>", "#undef CUDA_VERSION"]),
+        ];
+        assert_eq!(guards_in(&sources), ["line 1 is false, dead: null"]);
+    }
+}

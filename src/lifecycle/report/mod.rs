@@ -1,0 +1,66 @@
+//! The report on a matrix: test statuses and package sizes, support periods, and the variant that each GPU gets.
+
+mod gpu_table;
+mod grid;
+mod timeline;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use jiff::civil::Date;
+use serde::Serialize;
+
+use self::gpu_table::GpuRow;
+use self::grid::Grid;
+use self::timeline::Timeline;
+use super::policy::Standing;
+use super::test_status::TestStatuses;
+use crate::plan::Plan;
+use crate::project::core::Core;
+use crate::sys::{files, template};
+
+/// The values of the templates in `templates/report/`. This is also the report's public JSON form.
+#[derive(Debug, Serialize)]
+pub struct MatrixReport<'a> {
+    name: &'a str,
+    version: &'a semver::Version,
+    description: &'a str,
+    /// The day that the report describes.
+    as_of: String,
+    grid: Grid<'a>,
+    timeline: Timeline<'a>,
+    gpus: Vec<GpuRow<'a>>,
+}
+
+impl<'a> MatrixReport<'a> {
+    /// Collects the report's contents. `standings` must be those of `today`.
+    pub fn new(
+        plan: &'a Plan,
+        core: &'a Core,
+        statuses: &TestStatuses,
+        standings: &'a [Standing],
+        today: Date,
+    ) -> Result<Self> {
+        Ok(Self {
+            name: &plan.name,
+            version: &plan.versions.semver,
+            description: &core.description,
+            as_of: today.to_string(),
+            grid: Grid::new(plan, statuses),
+            timeline: Timeline::new(standings, today)?,
+            gpus: gpu_table::rows(plan),
+        })
+    }
+
+    /// Renders the report's tables as Markdown.
+    pub fn to_markdown(&self) -> Result<String> {
+        template::render("report/tables.md", self)
+    }
+
+    /// Writes the report as one HTML page in the output directory `out`, and returns its path.
+    pub fn write_page(&self, out: &Path) -> Result<PathBuf> {
+        let path = out.join("report.html");
+        files::write(&path, template::render("report/page.html", self)?)?;
+        Ok(path)
+    }
+}
