@@ -22,7 +22,7 @@ final class Backend {
         this.data = Release.read(resource);
     }
 
-    /** The most preferred first. Where several versions of one are on the class path, the loader's own. */
+    /** Lists the variants on the class path, the most preferred first. Of several versions, the loader's own wins. */
     static Map<Variant, Backend> installed() {
         Map<Variant, Backend> found = new LinkedHashMap<>();
         ClassLoader[] loaders = {Backend.class.getClassLoader(), Thread.currentThread().getContextClassLoader()};
@@ -71,7 +71,8 @@ final class Backend {
     /** Returns the library's file, with its SDK loaded and checked. */
     Path prepare() throws Unfit {
         if (!isCurrent()) {
-            throw new Unfit("is installed in version " + data.getProperty("version") + ", and the loader in " + Release.VERSION);
+            throw new Unfit("is installed as version " + data.getProperty("version")
+                    + ", but the loader is version " + Release.VERSION);
         }
         Path folder = extract(data.getProperty("digest"), Release.list(data, "files"));
         if (!Release.list(data, "runtime").isEmpty() || data.stringPropertyNames().stream().anyMatch(key -> key.startsWith("env."))) {

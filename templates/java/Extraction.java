@@ -16,11 +16,11 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 
-/** Copies libraries out of a jar: once for each content, whole or not at all, however many JVMs try at once. */
+/** Copies libraries out of a jar: once for each content, completely or not at all, however many JVMs try at once. */
 final class Extraction {
     private Extraction() {}
 
-    /** Returns a folder named {@code name} that holds the files which lie beside {@code resource}. */
+    /** Returns a directory named {@code name} that contains the files next to {@code resource}. */
     static Path extract(URL resource, String name, Map<String, Long> sizes) throws Unfit {
         List<String> failures = new ArrayList<>();
         String shared = System.getProperty("java.io.tmpdir") + "/" + Release.NAME + "-native-" + System.getProperty("user.name");
@@ -39,7 +39,7 @@ final class Extraction {
             }
         }
         throw new Unfit("cannot be extracted to " + String.join(" or ", failures) + "; set " + Release.ENV_PREFIX
-                + "_CACHE to a folder that is writable and not mounted noexec");
+                + "_CACHE to a directory that is writable and not mounted noexec");
     }
 
     private static List<String> roots(String shared) {
@@ -59,7 +59,7 @@ final class Extraction {
         return roots;
     }
 
-    /** In a folder that all users share, another could have put a library under our name. */
+    /** In a directory that all users share, another user could have put a library under our name. */
     private static void claim(Path root) throws IOException {
         Files.createDirectories(root, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
         if (Files.isSymbolicLink(root) || !Files.getOwner(root).equals(Files.getOwner(Paths.get("/proc/self")))) {
@@ -91,12 +91,12 @@ final class Extraction {
         }
     }
 
-    /** The aside file has one name, so that the next JVM replaces what a killed one left. */
+    /** The temporary file has a fixed name, so that the next JVM replaces what a killed one left. */
     private static void copy(URL source, Path target, long size) throws IOException {
         Path aside = target.resolveSibling(".aside");
         try (InputStream in = Release.open(source)) {
             if (Files.copy(in, aside, StandardCopyOption.REPLACE_EXISTING) != size) {
-                throw new IOException(source + " has another size than when it was packaged");
+                throw new IOException(source + " does not have the size that it was packaged with");
             }
             if (!aside.toFile().setExecutable(true, false) || !Files.isExecutable(aside)) {
                 throw new IOException("it is mounted noexec");
@@ -107,7 +107,7 @@ final class Extraction {
         }
     }
 
-    /** From the same jar, even if another on the class path has the same name. */
+    /** Uses the same jar, even if another file on the class path has the same name. */
     private static URL beside(URL resource, String name) throws IOException {
         String text = resource.toExternalForm();
         try {

@@ -18,7 +18,7 @@ import java.util.stream.Collectors;
 /** What this machine has. It needs no toolkit, and never initialises CUDA. */
 final class Host {
     final String platform;
-    /** Null with another C library. */
+    /** The glibc version, or null if the host has another C library. */
     final String glibc;
     final List<String> cpuFeatures;
     String driver;
@@ -36,7 +36,7 @@ final class Host {
         return system + "-" + System.getProperty("os.arch").replace("amd64", "x86_64");
     }
 
-    /** All but the driver and the GPUs. */
+    /** Detects everything but the driver and the GPUs. */
     static Host detect() {
         String features = group("(?m)^(?:flags|Features)\\s*:(.*)$", text("/proc/cpuinfo"));
         String libc = group("(?m)(/.*/libc(?:\\.so\\.6|-2\\.[0-9.]+\\.so))(?: \\(deleted\\))?$", text("/proc/self/maps"));
@@ -60,7 +60,7 @@ final class Host {
 
     void findGpus() {
         String table = Probe.isLoaded() ? Probe.gpus() : null;
-        // Drivers before 510 refuse compute_cap.
+        // Drivers before 510 reject compute_cap.
         table = table != null ? table : nvidiaSmi("driver_version,compute_cap,uuid");
         table = table != null ? table : nvidiaSmi("driver_version,name,uuid");
         if (table != null) {

@@ -16,8 +16,8 @@ import java.util.stream.Collectors;
  * Chooses the best variant of {{ name }} on the class path that this machine can run, and loads it.
  *
  * <p>{@code {{ env_prefix }}_VARIANT} names a variant, and {@code {{ env_prefix }}_LIBRARY} a file, to load in place
- * of that choice. {@code {{ env_prefix }}_CACHE} names the folder into which libraries are extracted. Each is a system
- * property or an environment variable. Every failure is an {@link UnsatisfiedLinkError} that says why.
+ * of that choice. {@code {{ env_prefix }}_CACHE} names the directory into which libraries are extracted. Each is a
+ * system property or an environment variable. Every failure is an {@link UnsatisfiedLinkError} that says why.
  */
 public final class NativeLoader {
     private static final String CUSTOM = "custom";

@@ -20,9 +20,9 @@ final class Release {
     static final String VERSION = DATA.getProperty("version");
     static final String TITLE = NAME + " " + VERSION;
     static final String COORDINATES = DATA.getProperty("coordinates");
-    /** The most preferred first. */
+    /** The variants of this release, the most preferred first. */
     static final List<Variant> VARIANTS = rows("variant.");
-    /** Those that only earlier releases have. */
+    /** The variants that only earlier releases have. */
     static final List<Variant> DROPPED = rows("dropped.");
 
     private Release() {}
@@ -44,7 +44,7 @@ final class Release {
 
     static Properties read(URL resource) {
         if (resource == null) {
-            throw new UnsatisfiedLinkError("the loader's jar lacks " + ROOT + "; keep that folder when jars are merged");
+            throw new UnsatisfiedLinkError("the loader's jar lacks " + ROOT + "; keep it when jars are merged");
         }
         try (InputStream in = open(resource)) {
             Properties properties = new Properties();

@@ -36,7 +36,7 @@ final class Rule {
         return gpu / 10 + "." + gpu % 10;
     }
 
-    /** Each name once, by its build for this platform if it has one. */
+    /** Returns one row for each name: the one for this platform, if there is one. */
     static List<Variant> forPlatform(List<Variant> rows, Host host) {
         Map<String, Variant> first = new LinkedHashMap<>();
         rows.stream().sorted(Comparator.comparing(row -> !row.platform.equals(host.platform)))

@@ -75,12 +75,12 @@ final class Sdk {
         if (!missing.isEmpty()) {
             List<String> places = folders.stream().filter(File::isDirectory).map(File::toString).collect(Collectors.toList());
             places.addAll(unset);
-            throw new Unfit("needs " + String.join(", ", missing) + "; sought in " + String.join(", ", places));
+            throw new Unfit("needs " + String.join(", ", missing) + "; searched in " + String.join(", ", places));
         }
         return files;
     }
 
-    /** In order: the bundled libraries, the library path, the SDK's variables, the system. */
+    /** The search order: bundled libraries, the library path, the SDK's environment variables, the system. */
     private static Set<File> folders(Properties data, Path own, List<String> names, List<String> unset) {
         List<String> folders = new ArrayList<>(Arrays.asList(own.toString()));
         folders.addAll(Arrays.asList(variable("LD_LIBRARY_PATH", unset).split(":")));
@@ -159,7 +159,7 @@ final class Sdk {
         return String.join(".", parts);
     }
 
-    /** 7.6.5 for a link to libx.so.7.6.5. A file that is named by its SONAME alone tells nothing new. */
+    /** Returns 7.6.5 for a symlink to libx.so.7.6.5. A file that is named by its SONAME alone tells nothing new. */
     private static String inName(File file) {
         try {
             String real = file.getCanonicalFile().getName();

@@ -66,5 +66,5 @@ def available() -> list[str]:
 
 
 def include_dir() -> str:
-    """The folder of the C headers."""
+    """The directory that contains the C headers."""
     return os.path.join(_choice.any_folder(), "include")

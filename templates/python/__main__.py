@@ -37,7 +37,7 @@ def link_flags() -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog=f"python -m {__package__}", description=__doc__)
-    parser.add_argument("--explain", action="store_true", help="say of each variant whether it fits this machine")
+    parser.add_argument("--explain", action="store_true", help="show whether each variant fits this machine")
     parser.add_argument("--cflags", action="store_true", help="print the compiler's flags")
     parser.add_argument("--libs", action="store_true", help="print the linker's flags")
     arguments = parser.parse_args()

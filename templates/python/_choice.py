@@ -36,7 +36,7 @@ def installed() -> dict[str, ModuleType]:
             package = __import__(module)
         except ImportError:
             continue
-        # An uninstall can leave an empty folder, which imports too.
+        # An uninstall can leave an empty directory, which can still be imported.
         if hasattr(package, "LIBRARY"):
             found[name] = package
     return found
@@ -51,7 +51,7 @@ def _install(name: str) -> str:
 
 
 def any_folder() -> str:
-    """Of a variant of this version, those that need no SDK first. Headers and exports are the same in all."""
+    """The directory of an installed variant, if possible one without an SDK. All have the same headers and exports."""
     packages = [package for package in installed().values() if package.VERSION == VERSION]
     if not packages:
         raise LoadError(f"no variant of {NAME} {VERSION} is installed\nhelp: {_install(VARIANTS[-1].name)}")
@@ -61,7 +61,7 @@ def any_folder() -> str:
 def prepare(package: ModuleType) -> str:
     """Returns the library's path, with its SDK loaded and checked."""
     if package.VERSION != VERSION:
-        raise _rule.Unfit(f"is installed in version {package.VERSION}, and the loader in {VERSION}")
+        raise _rule.Unfit(f"is installed as version {package.VERSION}, but the loader is version {VERSION}")
     folder = os.path.join(_folder(package), "lib")
     if package.RUNTIME or package.HOST_LIBRARIES or package.ENV:
         from . import _sdk
@@ -88,7 +88,7 @@ def _warn(message: str, category: type[Warning]) -> None:
         import warnings
 
         _warned.add(message)
-        # It is about the line that called the loader.
+        # The warning points at the line that called the loader.
         level, frame = 1, sys._getframe()
         while frame.f_back and frame.f_globals.get("__package__") == __package__:
             level, frame = level + 1, frame.f_back

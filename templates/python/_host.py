@@ -86,7 +86,7 @@ def _nvidia_smi() -> tuple[str, list[tuple[int | None, str]]] | None:
         return None
     import subprocess
 
-    # Drivers before 510 refuse compute_cap.
+    # Drivers before 510 reject compute_cap.
     for fields in ("driver_version,compute_cap,uuid", "driver_version,name,uuid"):
         command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
         try:

@@ -65,7 +65,7 @@ def capability(gpu: int) -> str:
 
 
 def for_platform(rows: list[Variant], host: Host) -> list[Variant]:
-    """Each name once, by its build for this platform if it has one."""
+    """One row for each name: the one for this platform, if there is one."""
     first: dict[str, Variant] = {}
     for row in sorted(rows, key=lambda row: row.platform != host.platform):
         first.setdefault(row.name, row)

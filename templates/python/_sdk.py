@@ -24,8 +24,8 @@ def prepare(package: ModuleType, own: str) -> None:
         places += [
             f"${name} (not set)" for name in ["LD_LIBRARY_PATH", *package.SDK_VARIABLES] if not os.environ.get(name)
         ]
-        hint = f"; `pip install '{package.DISTRIBUTION}[sdk]'` brings them" if package.WHEEL_DIRS else ""
-        raise Unfit(f"needs {', '.join(missing)}; sought in {', '.join(places)}{hint}")
+        hint = f"; `pip install '{package.DISTRIBUTION}[sdk]'` installs them" if package.WHEEL_DIRS else ""
+        raise Unfit(f"needs {', '.join(missing)}; searched in {', '.join(places)}{hint}")
 
     for name, value in package.ENV.items():
         os.environ.setdefault(name, value)
@@ -41,7 +41,7 @@ def prepare(package: ModuleType, own: str) -> None:
 
 
 def _folders(package: ModuleType, own: str) -> list[str]:
-    """In order: the bundled libraries, the vendor's wheels, the library path, the SDK's variables, the system."""
+    """The search order: bundled libraries, vendor wheels, library path, the SDK's environment variables, system."""
     folders = [own] + [os.path.join(root, below) for root in sys.path for below in package.WHEEL_DIRS]
     folders += [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
     machine = os.uname().machine
@@ -54,7 +54,7 @@ def _folders(package: ModuleType, own: str) -> list[str]:
 
 
 def _cached_folders(package: ModuleType) -> list[str]:
-    """The folders in which ldconfig has seen any version of the package's libraries."""
+    """The directories in which ldconfig has seen any version of the package's libraries."""
     stems = [f"/{name.split('.so')[0]}.so" for name in [name for name, _ in package.RUNTIME] + package.HOST_LIBRARIES]
     try:
         with open("/etc/ld.so.cache", "rb") as cache:
@@ -116,7 +116,7 @@ def _ask(library: ctypes.CDLL, name: str | None, call: str, units: list[list[int
 
 
 def _in_name(path: str) -> str | None:
-    """7.6.5 for a link to libx.so.7.6.5. A file that is named by its SONAME alone tells nothing new."""
+    """Returns 7.6.5 for a symlink to libx.so.7.6.5. A file that is named by its SONAME alone tells nothing new."""
     real = os.path.basename(os.path.realpath(path))
     return None if real == os.path.basename(path) else real.partition(".so.")[2] or None
 
