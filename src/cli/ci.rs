@@ -1,17 +1,20 @@
-//! `ci generate`
+//! The `ci generate` command.
 
-use anyhow::{Result, bail};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
 
 use super::output;
 use super::shared::Shared;
-use crate::pipeline::session::Session;
-use crate::setup::ci::{self, Engine};
-use crate::sys::text_file;
-use crate::sys::{files, progress};
+use crate::setup::ci::Engine;
+use crate::setup::ci_file::PipelineFile;
+use crate::sys::files;
 
+// The doc comments of the variant and its fields are the help text.
 #[derive(Debug, clap::Subcommand)]
 pub enum CiCommand {
-    /// Write the pipeline for the whole matrix
+    /// Write the pipeline for all variants of the matrix
     Generate {
         #[arg(long, value_enum)]
         engine: Engine,
@@ -20,35 +23,37 @@ pub enum CiCommand {
         check: bool,
         /// Where to write it [default: where the engine looks for it]
         #[arg(long, value_name = "FILE")]
-        output: Option<std::path::PathBuf>,
+        output: Option<PathBuf>,
     },
 }
 
-pub fn run(shared: &Shared, CiCommand::Generate { engine, check, output }: &CiCommand) -> Result<()> {
+/// The JSON document of `ci generate`.
+#[derive(Debug, Serialize)]
+struct GenerateJson {
+    /// The pipeline's file.
+    path: String,
+    /// Whether this run created or changed it.
+    changed: bool,
+}
+
+/// Writes the pipeline's file, or with `--check` compares it.
+pub fn run(shared: &Shared, command: &CiCommand) -> Result<()> {
+    let CiCommand::Generate { engine, check, output: output_path } = command;
     let project = shared.project()?;
-    let (usual, new) = ci::generate(&project.plan, *engine)?;
-    let path = output.as_ref().unwrap_or(&usual);
-    let (shown, old) = (files::display(path), path.exists().then(|| text_file::read(path)).transpose()?);
-    let is_current = old.as_ref().is_some_and(|old| old.text == new);
-    if old.is_some_and(|old| old.text.lines().next() != new.lines().next()) {
-        bail!(
-            "{shown} was not written by this command\nhelp: name another file with --output, and include that from yours"
-        );
+    let file = PipelineFile::generate(&project.plan, *engine, output_path.as_deref())?;
+    if *check {
+        file.check()?;
+    } else {
+        file.write(&project)?;
     }
-    if *check && !is_current {
-        bail!("{shown} is stale\nhelp: run this again without --check, and commit the file");
-    }
-    if !*check {
-        // The pipeline is --locked.
-        Session::open(&project)?;
-        files::write(path, new)?;
-        if project.plan.settings.ci.install.is_empty() {
-            progress::warn("the runners must have xtask-dist on PATH, as [ci] has no `install`");
-        }
-    }
+    let path = files::display(&file.path);
     if shared.json {
-        return output::json(&serde_json::json!({ "path": shown, "changed": !is_current }));
+        return output::json(&GenerateJson { path, changed: !file.is_current });
     }
-    output::line(if is_current { format!("{shown} is current.") } else { format!("Wrote {shown}.") });
+    if file.is_current {
+        output::line(format!("{path} is current."));
+    } else {
+        output::line(format!("Wrote {path}."));
+    }
     Ok(())
 }

@@ -1,24 +1,26 @@
-//! `init`
+//! The `init` command.
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::output;
 use super::shared::Shared;
 use crate::setup::init;
-use crate::sys::error::ConfigError;
 use crate::sys::files;
 
+/// The JSON document of `init`.
+#[derive(Debug, Serialize)]
+struct InitJson {
+    /// The file that was written.
+    path: String,
+}
+
+/// Writes a first matrix, and says what to run next.
 pub fn run(shared: &Shared) -> Result<()> {
-    let path = std::path::absolute(shared.matrix.as_deref().unwrap_or("matrix.toml".as_ref()))?;
-    if path.symlink_metadata().is_ok() {
-        return Err(ConfigError::new(format!("{} already exists", files::display(&path)))
-            .help("edit it, or move it away first")
-            .into());
-    }
-    files::write(&path, init::draft(&fs_err::canonicalize(path.parent().unwrap_or(&path))?)?)?;
+    let path = files::display(&init::write_matrix(shared.matrix.as_deref())?);
     if shared.json {
-        return output::json(&serde_json::json!({ "path": files::display(&path) }));
+        return output::json(&InitJson { path });
     }
-    output::line(format!("Wrote {}. Next:\n  xtask-dist doctor\n  xtask-dist release", files::display(&path)));
+    output::line(format!("Wrote {path}. Next:\n  xtask-dist doctor\n  xtask-dist release"));
     Ok(())
 }

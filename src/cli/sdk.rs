@@ -1,132 +1,163 @@
-//! `sdk lock|fetch|list|gc`
+//! The `sdk` commands: `lock`, `fetch`, `list` and `gc`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::output;
 use super::shared::Shared;
+use crate::pipeline::sdk::{self, GcMode, ListedPackage, SdkList};
 use crate::pipeline::session::Session;
-use crate::plan::selection::Platforms;
-use crate::plan::variant::Variant;
-use crate::sdk::Remote;
-use crate::sdk::cache::Cache;
-use crate::sdk::lock::LockMode;
-use crate::sdk::pins::{Pin, Pins};
-use crate::sys::error::ConfigError;
+use crate::sdk::garbage::Garbage;
 use crate::sys::{files, text};
 
+/// The most names that the column `needed by` shows.
+const MOST_USERS_SHOWN: usize = 3;
+
+// The doc comments of the variants and their fields are the help text.
 #[derive(Debug, clap::Subcommand)]
 pub enum SdkCommand {
-    /// Pin what the whole matrix needs in matrix.lock
-    LockFile {
-        /// Move each pin to the newest package or image that fits
-        #[arg(long)]
-        update: bool,
-    },
+    /// Pin everything that the matrix needs in matrix.lock
+    Lock(LockArguments),
     /// Fill the cache, so that --offline works
     Fetch,
-    /// Show each package, who needs it, and whether it is cached
+    /// Show each package, which variants need it, and whether it is cached
     List,
-    /// Remove from the cache all that this matrix, or --variant, does not need
-    Gc {
-        /// Remove everything
-        #[arg(long)]
-        all: bool,
-        /// Only say what would go
-        #[arg(long)]
-        dry_run: bool,
-    },
+    /// Remove everything from the cache that this matrix, or --variant, does not need
+    Gc(GcArguments),
 }
 
+#[derive(Debug, clap::Args)]
+pub struct LockArguments {
+    /// Move each pin to the newest package or image that matches
+    #[arg(long)]
+    update: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct GcArguments {
+    /// Remove everything
+    #[arg(long)]
+    all: bool,
+    /// Only show what would be removed
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// The JSON document of `sdk lock`.
+#[derive(Debug, Serialize)]
+struct LockJson {
+    /// The path of `matrix.lock`.
+    lock: String,
+}
+
+/// The JSON document of `sdk gc`.
+#[derive(Debug, Serialize)]
+struct GcJson<'a> {
+    /// Whether the entries were removed, which in a dry run they are not.
+    removed: bool,
+    entries: &'a [PathBuf],
+    /// The space that removing them frees.
+    bytes: u64,
+}
+
+/// Runs one of the `sdk` commands.
 pub fn run(shared: &Shared, command: &SdkCommand) -> Result<()> {
-    if let SdkCommand::Gc { all: true, dry_run } = command {
-        let here = std::env::current_dir()?;
-        return collect(
-            shared,
-            Cache::open(Remote::new(shared.network(), None, &here)?, &here)?,
-            &BTreeSet::new(),
-            *dry_run,
-        );
-    }
-    let project = shared.project()?;
-    let mode = match (command, if project.options.locked { LockMode::Locked } else { LockMode::Complete }) {
-        (SdkCommand::LockFile { update: true }, LockMode::Locked) => {
-            return Err(ConfigError::new("--locked forbids --update").help("pass one of them").into());
-        }
-        (SdkCommand::LockFile { update: true }, _) => LockMode::Update,
-        (_, mode) => mode,
-    };
-    let session = Session::open_with(&project, mode)?;
     match command {
-        SdkCommand::LockFile { .. } => {
-            let path = files::display(&project.plan.settings.lock_path);
-            if shared.json {
-                return output::json(&json!({ "lock": path }));
-            }
-            output::line(format!("{path} pins all that the matrix needs."));
-            Ok(())
-        }
-        SdkCommand::Fetch => {
-            let variants = shared.variants(&project)?;
-            session.fetch(&variants)?;
-            list(shared, &session, &variants)
-        }
-        SdkCommand::List => list(shared, &session, &shared.variants(&project)?),
-        SdkCommand::Gc { dry_run, .. } => {
-            let keep = session
-                .cache_entries(&project.plan.select(&shared.variant, shared.platform.unwrap_or(Platforms::All))?)?;
-            collect(shared, session.cache, &keep, *dry_run)
-        }
+        SdkCommand::Lock(arguments) => lock(shared, arguments),
+        SdkCommand::Fetch => fetch(shared),
+        SdkCommand::List => list(shared),
+        SdkCommand::Gc(arguments) => gc(shared, arguments),
     }
 }
 
-fn list(shared: &Shared, session: &Session<'_>, variants: &[&Variant]) -> Result<()> {
-    let mut users = variants
-        .iter()
-        .map(|variant| Ok((variant.name.as_str(), session.pins(variant)?)))
-        .collect::<Result<Vec<_>>>()?;
-    users.push(("the Java loader", Pins::of_jdk(&session.project.plan, &session.lock)?));
-    let (mut packages, mut paths) = (BTreeMap::<_, (&Pin, Vec<&str>)>::new(), BTreeMap::<&str, Vec<&str>>::new());
-    for (name, pins) in &users {
-        pins.all()
-            .for_each(|pin| packages.entry((pin.file_name(), pin.sha256())).or_insert((pin, Vec::new())).1.push(name));
-        pins.paths.values().for_each(|path| paths.entry(path).or_default().push(name));
+fn lock(shared: &Shared, arguments: &LockArguments) -> Result<()> {
+    let project = shared.project()?;
+    if arguments.update {
+        sdk::update_lock(&project)?;
+    } else {
+        sdk::complete_lock(&project)?;
     }
-    let size = |pin: &Pin| pin.package().map(|package| package.size);
+    let path = files::display(&project.plan.settings.lock_path);
     if shared.json {
-        let one = |(pin, users): &(&Pin, Vec<&str>)| json!({ "file": pin.file_name(), "sha256": pin.sha256(), "size": size(pin), "cached": session.cache.has(pin), "needed_by": text::unique(users) });
-        return output::json(
-            &json!({ "cache": session.cache.root, "packages": packages.values().map(one).collect::<Vec<_>>(), "paths": paths }),
-        );
+        return output::json(&LockJson { lock: path });
     }
-    let who = |users: &[&str]| match text::unique(users) {
-        users if users.len() > 3 => format!("{} and {} more", users[0], users.len() - 1),
-        users => text::join(users, ", "),
+    output::line(format!("{path} pins everything that the matrix needs."));
+    Ok(())
+}
+
+fn fetch(shared: &Shared) -> Result<()> {
+    let project = shared.project()?;
+    let session = Session::open(&project)?;
+    let variants = shared.variants(&project)?;
+    session.fetch(&variants)?;
+    show_list(shared, &sdk::list(&session, &variants)?)
+}
+
+fn list(shared: &Shared) -> Result<()> {
+    let project = shared.project()?;
+    let session = Session::open(&project)?;
+    show_list(shared, &sdk::list(&session, &shared.variants(&project)?)?)
+}
+
+/// Prints a row for each package and for each installed toolkit, or else the JSON document.
+fn show_list(shared: &Shared, list: &SdkList) -> Result<()> {
+    if shared.json {
+        return output::json(list);
+    }
+    let mut rows: Vec<[String; 4]> = list.packages.iter().map(package_row).collect();
+    for (path, users) in &list.paths {
+        rows.push([path.clone(), String::new(), "installed".to_owned(), summarize_users(users)]);
+    }
+    output::table(["package", "download", "state", "needed by"], rows);
+    output::line(format!("\nThe cache is {}.", list.cache.display()));
+    Ok(())
+}
+
+fn package_row(package: &ListedPackage) -> [String; 4] {
+    let size = package.size.map(text::size).unwrap_or_default();
+    let state = if package.cached { "cached" } else { "absent" };
+    [package.file.clone(), size, state.to_owned(), summarize_users(&package.needed_by)]
+}
+
+/// Lists a few names in full, and of more only the first and their number.
+fn summarize_users(names: &[String]) -> String {
+    let names = text::unique(names);
+    if names.len() > MOST_USERS_SHOWN {
+        format!("{} and {} more", names[0], names.len() - 1)
+    } else {
+        text::join(names, ", ")
+    }
+}
+
+fn gc(shared: &Shared, arguments: &GcArguments) -> Result<()> {
+    let mode = if arguments.dry_run { GcMode::DryRun } else { GcMode::Remove };
+    let garbage = if arguments.all {
+        sdk::remove_all(shared.network(), mode)?
+    } else {
+        let project = shared.project()?;
+        let session = Session::open(&project)?;
+        let variants = project.plan.select(&shared.variant, shared.platforms_or_all())?;
+        sdk::remove_unused(session, &variants, mode)?
     };
-    let fetched = packages.values().map(|(pin, users)| {
-        let state = if session.cache.has(pin) { "cached" } else { "absent" };
-        [pin.file_name().to_owned(), size(pin).map(text::size).unwrap_or_default(), state.to_owned(), who(users)]
-    });
-    let installed =
-        paths.iter().map(|(path, users)| [(*path).to_owned(), String::new(), "installed".to_owned(), who(users)]);
-    output::table(["package", "download", "state", "needed by"], fetched.chain(installed));
-    output::line(format!("\nThe cache is {}.", session.cache.root.display()));
+    if shared.json {
+        return output::json(&GcJson { removed: !arguments.dry_run, entries: &garbage.entries, bytes: garbage.bytes });
+    }
+    show_garbage(&garbage, mode);
     Ok(())
 }
 
-fn collect(shared: &Shared, cache: Cache, keep: &BTreeSet<std::path::PathBuf>, dry_run: bool) -> Result<()> {
-    let garbage = if dry_run { cache.garbage(keep)? } else { cache.collect(keep)? };
-    if shared.json {
-        return output::json(&json!({ "removed": !dry_run, "entries": garbage.entries, "bytes": garbage.bytes }));
+/// Prints how much was freed. A dry run also lists the entries.
+fn show_garbage(garbage: &Garbage, mode: GcMode) {
+    let amount = format!("{} in {} entries", text::size(garbage.bytes), garbage.entries.len());
+    match mode {
+        GcMode::Remove => output::line(format!("Freed {amount}.")),
+        GcMode::DryRun => {
+            for entry in &garbage.entries {
+                output::line(entry.display().to_string());
+            }
+            output::line(format!("Would free {amount}."));
+        }
     }
-    garbage.entries.iter().filter(|_| dry_run).for_each(|path| output::line(path.display().to_string()));
-    output::line(format!(
-        "{} {} in {} entries.",
-        if dry_run { "Would free" } else { "Freed" },
-        text::size(garbage.bytes),
-        garbage.entries.len()
-    ));
-    Ok(())
 }

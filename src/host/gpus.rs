@@ -1,74 +1,81 @@
-//! Finds the driver and the GPUs with no toolkit, and without initialising CUDA.
+//! A machine's NVIDIA GPUs, and which of them `CUDA_VISIBLE_DEVICES` lets a program use.
 
-use std::ffi::{CStr, c_int, c_uint, c_void};
-use std::process::Command;
-
-use super::Gpu;
 use crate::model::gpu::ComputeCapability;
-use crate::sys::process;
 use crate::sys::version::NumericVersion;
 
-pub fn detect() -> Option<(NumericVersion, Vec<Gpu>)> {
-    // SAFETY: the library is the driver's NVML, and each signature below is that of its header.
-    unsafe { nvml() }.or_else(nvidia_smi)
+/// What the NVIDIA driver reports about itself and the machine.
+#[derive(Debug)]
+pub(super) struct DriverReport {
+    pub version: NumericVersion,
+    /// All GPUs, whether CUDA may use them or not.
+    pub gpus: Vec<Gpu>,
 }
 
-unsafe fn nvml() -> Option<(NumericVersion, Vec<Gpu>)> {
-    type Device = *mut c_void;
-    let text = |buffer: &[u8]| Some(CStr::from_bytes_until_nul(buffer).ok()?.to_str().ok()?.to_owned());
-    let ok = |status: c_int| (status == 0).then_some(());
-    // SAFETY: passed on from the caller. Each buffer is as long as the call is told.
-    unsafe {
-        let library = libloading::Library::new("libnvidia-ml.so.1").ok()?;
-        ok(library.get::<unsafe extern "C" fn() -> c_int>(b"nvmlInit_v2").ok()?())?;
-        let gpu = |index: c_uint| {
-            let (mut device, mut major, mut minor, mut uuid) = (std::ptr::null_mut(), 0, 0, [0; 96]);
-            ok(library
-                .get::<unsafe extern "C" fn(c_uint, *mut Device) -> c_int>(b"nvmlDeviceGetHandleByIndex_v2")
-                .ok()?(index, &mut device))?;
-            let capability = library.get::<unsafe extern "C" fn(Device, *mut c_uint, *mut c_uint) -> c_int>(
-                b"nvmlDeviceGetCudaComputeCapability",
-            );
-            let known = capability.is_ok_and(|call| call(device, &mut major, &mut minor) == 0);
-            if let Ok(call) =
-                library.get::<unsafe extern "C" fn(Device, *mut u8, c_uint) -> c_int>(b"nvmlDeviceGetUUID")
-            {
-                call(device, uuid.as_mut_ptr(), 96);
-            }
-            Some(Gpu { capability: known.then_some(ComputeCapability(major * 10 + minor)), uuid: text(&uuid)? })
-        };
-        let ask = || {
-            let (mut driver, mut count) = ([0; 80], 0);
-            ok(library.get::<unsafe extern "C" fn(*mut u8, c_uint) -> c_int>(b"nvmlSystemGetDriverVersion").ok()?(
-                driver.as_mut_ptr(),
-                80,
-            ))?;
-            ok(library.get::<unsafe extern "C" fn(*mut c_uint) -> c_int>(b"nvmlDeviceGetCount_v2").ok()?(&mut count))?;
-            Some((text(&driver)?.parse().ok()?, (0..count).filter_map(gpu).collect()))
-        };
-        let found = ask();
-        if let Ok(shut_down) = library.get::<unsafe extern "C" fn() -> c_int>(b"nvmlShutdown") {
-            shut_down();
+/// One GPU of a machine.
+#[derive(Debug, Clone)]
+pub struct Gpu {
+    /// Its compute capability, unless the driver is too old to tell.
+    pub capability: Option<ComputeCapability>,
+    /// Its identifier, which starts with `GPU-`. It is empty if it is unknown.
+    pub uuid: String,
+}
+
+/// The compute capability of each of the `gpus` that `CUDA_VISIBLE_DEVICES` lets CUDA use.
+pub fn visible(gpus: &[Gpu]) -> Vec<Option<ComputeCapability>> {
+    // `env::var` would not do here: an empty value hides every GPU, and an unset one hides none.
+    let setting = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+    select_visible(gpus, setting.as_deref()).into_iter().map(|gpu| gpu.capability).collect()
+}
+
+/// Applies a value of `CUDA_VISIBLE_DEVICES` as CUDA does: its list counts up to the first entry that names no GPU.
+///
+/// A MIG instance is a slice of a GPU that its name does not identify, so with one of those all GPUs count.
+fn select_visible<'a>(gpus: &'a [Gpu], setting: Option<&str>) -> Vec<&'a Gpu> {
+    match setting {
+        Some(list) if !list.starts_with("MIG-") => {
+            list.split(',').map_while(|entry| find_gpu(gpus, entry.trim())).collect()
         }
-        found
+        _ => gpus.iter().collect(),
     }
 }
 
-fn nvidia_smi() -> Option<(NumericVersion, Vec<Gpu>)> {
-    let query = |fields: &str| {
-        let table =
-            process::run(Command::new("nvidia-smi").args([&format!("--query-gpu={fields}"), "--format=csv,noheader"]))
-                .ok()?;
-        let rows = table.lines().filter(|line| !line.trim().is_empty());
-        Some(
-            rows.map(|line| line.split(',').map(|cell| cell.trim().to_owned()).collect()).collect::<Vec<Vec<String>>>(),
-        )
-    };
-    // Drivers before 510 refuse `compute_cap`.
-    let rows = query("driver_version,compute_cap,uuid").or_else(|| query("driver_version,name,uuid"))?;
-    let gpu = |row: &Vec<String>| Gpu {
-        capability: row.get(1).and_then(|cell| cell.parse().ok()),
-        uuid: row.get(2).cloned().unwrap_or_default(),
-    };
-    Some((rows.first()?.first()?.parse().ok()?, rows.iter().map(gpu).collect()))
+/// The GPU that `entry` names, by its index or by the start of its UUID.
+fn find_gpu<'a>(gpus: &'a [Gpu], entry: &str) -> Option<&'a Gpu> {
+    if let Ok(index) = entry.parse::<usize>() {
+        gpus.get(index)
+    } else if entry.starts_with("GPU-") {
+        gpus.iter().find(|gpu| gpu.uuid.starts_with(entry))
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn visible_uuids(setting: Option<&str>) -> Vec<String> {
+        let gpus = ["GPU-aa11", "GPU-bb22"].map(|uuid| Gpu { capability: None, uuid: uuid.to_owned() });
+        select_visible(&gpus, setting).into_iter().map(|gpu| gpu.uuid.clone()).collect()
+    }
+
+    #[test]
+    fn all_gpus_are_visible_without_a_list_or_with_a_mig_instance() {
+        assert_eq!(visible_uuids(None), ["GPU-aa11", "GPU-bb22"]);
+        assert_eq!(visible_uuids(Some("MIG-1a")), ["GPU-aa11", "GPU-bb22"]);
+    }
+
+    #[test]
+    fn a_list_selects_by_index_or_uuid_prefix_in_its_own_order() {
+        assert_eq!(visible_uuids(Some("1, 0")), ["GPU-bb22", "GPU-aa11"]);
+        assert_eq!(visible_uuids(Some("GPU-b")), ["GPU-bb22"]);
+    }
+
+    #[test]
+    fn a_list_ends_at_the_first_entry_that_names_no_gpu() {
+        assert_eq!(visible_uuids(Some("0,7,1")), ["GPU-aa11"]);
+        for setting in ["", "-1", "G", "GPU-cc,0"] {
+            assert!(visible_uuids(Some(setting)).is_empty(), "{setting}");
+        }
+    }
 }

@@ -1,74 +1,102 @@
 //! What this machine has, and which variant fits it.
 
 mod gpus;
+mod nvidia_smi;
+mod nvml;
 pub mod rule;
+
+use std::env::consts::{ARCH, OS};
 
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
+pub use self::gpus::{Gpu, visible};
 use crate::model::gpu::ComputeCapability;
 use crate::plan::platform::Platform;
+#[cfg(not(target_env = "gnu"))]
+use crate::sys::process;
 use crate::sys::version::NumericVersion;
 
+/// The facts about a machine that decide which variants run on it. `select --json` shows them in this form.
 #[derive(Debug, Clone, Serialize)]
 pub struct Host {
     pub platform: Platform,
-    /// `None` with another C library, such as musl.
+    /// The version of glibc, or `None` with another C library, such as musl.
     pub glibc: Option<NumericVersion>,
+    /// CPU features, as `/proc/cpuinfo` spells them.
     pub cpu_features: Vec<String>,
+    /// The version of the NVIDIA driver, if there is one.
     pub driver: Option<NumericVersion>,
-    /// The GPUs that CUDA would use. An old `nvidia-smi` cannot tell their capability.
+    /// The compute capability of each GPU that CUDA would use. It is `None` where an old `nvidia-smi` cannot tell.
     pub gpus: Vec<Option<ComputeCapability>>,
 }
 
-#[derive(Debug, Clone)]
-pub struct Gpu {
-    pub capability: Option<ComputeCapability>,
-    pub uuid: String,
-}
-
+/// The platform that this program runs on. It is an error if that is not supported.
 pub fn platform() -> Result<Platform> {
-    format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH).parse().map_err(|message: String| anyhow!(message))
+    format!("{OS}-{ARCH}").parse().map_err(|message: String| anyhow!(message))
 }
 
 impl Host {
+    /// Examines this machine. Finding its GPUs needs no toolkit, and does not initialise CUDA.
     pub fn detect() -> Result<Self> {
-        let (driver, gpus) = gpus::detect().map_or((None, Vec::new()), |(driver, gpus)| (Some(driver), gpus));
-        Ok(Self { driver, gpus: visible(&gpus), ..Self::without_gpus()? })
+        let mut host = Self::without_gpus()?;
+        if let Some(driver) = nvml::query().or_else(nvidia_smi::query) {
+            host.driver = Some(driver.version);
+            host.gpus = visible(&driver.gpus);
+        }
+        Ok(host)
     }
 
+    /// Examines this machine as if it had no NVIDIA driver, which saves the time of asking one.
     pub fn without_gpus() -> Result<Self> {
-        let info = fs_err::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let line = info.lines().find(|line| line.starts_with("flags") || line.starts_with("Features"));
-        let features = line.and_then(|line| line.split_once(':')).map_or("", |(_, features)| features);
-        let cpu_features = features.split_whitespace().map(str::to_owned).collect();
-        Ok(Self { platform: platform()?, glibc: glibc(), cpu_features, driver: None, gpus: Vec::new() })
+        let cpuinfo = fs_err::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        Ok(Self {
+            platform: platform()?,
+            glibc: glibc_version(),
+            cpu_features: parse_cpu_features(&cpuinfo),
+            driver: None,
+            gpus: Vec::new(),
+        })
     }
 }
 
-/// Applies `CUDA_VISIBLE_DEVICES` as CUDA does: indexes or UUID prefixes, up to the first that names no GPU.
-pub fn visible(gpus: &[Gpu]) -> Vec<Option<ComputeCapability>> {
-    let setting = std::env::var("CUDA_VISIBLE_DEVICES").ok().filter(|setting| !setting.starts_with("MIG-"));
-    let Some(setting) = setting else { return gpus.iter().map(|gpu| gpu.capability).collect() };
-    let named = |word: &str| match word.parse::<usize>() {
-        Ok(index) => gpus.get(index),
-        Err(_) => gpus.iter().find(|gpu| word.starts_with("GPU-") && gpu.uuid.starts_with(word)),
-    };
-    setting.split(',').map_while(|word| named(word.trim())).map(|gpu| gpu.capability).collect()
+/// The features of the first CPU in the text of `/proc/cpuinfo`. x86 calls them `flags`, and ARM `Features`.
+fn parse_cpu_features(cpuinfo: &str) -> Vec<String> {
+    let line = cpuinfo.lines().find(|line| line.starts_with("flags") || line.starts_with("Features"));
+    match line.and_then(|line| line.split_once(':')) {
+        Some((_, features)) => features.split_whitespace().map(str::to_owned).collect(),
+        None => Vec::new(),
+    }
 }
 
+/// The version of the glibc that this program runs with.
 #[cfg(target_env = "gnu")]
-fn glibc() -> Option<NumericVersion> {
+fn glibc_version() -> Option<NumericVersion> {
     unsafe extern "C" {
         safe fn gnu_get_libc_version() -> *const std::ffi::c_char;
     }
     // SAFETY: glibc returns a static, NUL-terminated string.
-    unsafe { std::ffi::CStr::from_ptr(gnu_get_libc_version()) }.to_str().ok()?.parse().ok()
+    let version = unsafe { std::ffi::CStr::from_ptr(gnu_get_libc_version()) };
+    version.to_str().ok()?.parse().ok()
 }
 
-/// A statically linked tool says nothing of the host's C library.
+/// The version of the host's glibc, from `getconf`. A statically linked program's own C library says nothing of that.
 #[cfg(not(target_env = "gnu"))]
-fn glibc() -> Option<NumericVersion> {
-    let answer = crate::sys::process::run(std::process::Command::new("getconf").arg("GNU_LIBC_VERSION")).ok()?;
+fn glibc_version() -> Option<NumericVersion> {
+    let answer = process::run(std::process::Command::new("getconf").arg("GNU_LIBC_VERSION")).ok()?;
+    // The answer has the form `glibc 2.36`.
     answer.split_whitespace().nth(1)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpu_features_are_those_of_the_first_processor() {
+        let x86 = "processor\t: 0\nflags\t\t: fpu avx2\nvmx flags\t: vnmi\n\nprocessor\t: 1\nflags\t\t: fpu\n";
+        assert_eq!(parse_cpu_features(x86), ["fpu", "avx2"]);
+        assert_eq!(parse_cpu_features("processor\t: 0\nFeatures\t: fp asimd\n"), ["fp", "asimd"]);
+        assert!(parse_cpu_features("").is_empty());
+    }
 }

@@ -7,6 +7,7 @@ pub mod packaged;
 pub mod project;
 pub mod prune;
 pub mod release;
+pub mod sdk;
 pub mod session;
 pub mod stage_test;
 pub mod variants;

@@ -2,139 +2,214 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::Network;
 use super::cache::{Area, Cache};
+use super::remote::Network;
 use crate::archive::Blob;
 use crate::net::oci::registry::Repository;
 use crate::net::oci::{self, Descriptor, Index, Manifest};
 use crate::plan::platform::Platform;
 use crate::sys::digest::Sha256;
-use crate::sys::file_digest;
-use crate::sys::{files, progress, text};
+use crate::sys::error::Help;
+use crate::sys::{file_digest, files, progress, text};
 
+/// A base image whose layers are all in the cache.
+#[derive(Debug)]
 pub struct BaseImage {
+    /// Its name as the matrix writes it.
     pub reference: String,
+    /// The digest of its manifest.
     pub digest: Sha256,
+    /// Its image configuration. This stays untyped, so that an image built on it inherits every field.
     pub config: serde_json::Value,
     pub layers: Vec<BaseLayer>,
 }
 
+/// One layer of a base image: its entry in the manifest, and its file in the cache.
+#[derive(Debug)]
 pub struct BaseLayer {
     pub descriptor: Descriptor,
     pub blob: Blob,
 }
 
-enum Origin {
-    Layout { dir: PathBuf, tag: Option<String> },
-    Registry { repository: Box<Repository>, tag: String },
+/// The place that a base image is read from.
+#[derive(Debug)]
+enum ImageSource {
+    /// An OCI layout on this machine. It needs no tag if it has at most one.
+    Layout {
+        dir: PathBuf,
+        tag: Option<String>,
+    },
+    Registry {
+        repository: Box<Repository>,
+        tag: String,
+    },
 }
 
-impl Origin {
-    /// A layout is written `oci:DIR[:TAG]`, or just `DIR[:TAG]` if that folder holds one.
-    fn new(reference: &str, root: &Path, cache: &Cache) -> Result<Self> {
-        let path = reference.strip_prefix("oci:").unwrap_or(reference);
-        let (dir, tag) = path.split_once(':').map_or((path, None), |(dir, tag)| (dir, Some(tag.to_owned())));
-        if root.join(dir).join("index.json").is_file() {
-            return Ok(Self::Layout { dir: root.join(dir), tag });
+impl ImageSource {
+    /// Finds the source that `reference` names, without connecting to it.
+    ///
+    /// A layout is written `oci:DIR[:TAG]`, or just `DIR[:TAG]` if that directory contains one. `DIR` is relative to
+    /// `root`. Anything else names an image in a registry.
+    fn new(reference: &str, root: &Path, network: Network) -> Result<Self> {
+        let path_and_tag = reference.strip_prefix("oci:").unwrap_or(reference);
+        let (path, tag) = match path_and_tag.split_once(':') {
+            Some((path, tag)) => (path, Some(tag.to_owned())),
+            None => (path_and_tag, None),
+        };
+        let dir = root.join(path);
+        if dir.join("index.json").is_file() {
+            return Ok(Self::Layout { dir, tag });
         }
-        ensure!(
-            path == reference && !path.starts_with(['.', '/']),
-            "there is no OCI layout at {}",
-            root.join(dir).display()
-        );
-        ensure!(cache.remote.network == Network::Online, "it is not in the cache, and --offline forbids fetching it");
+        if reference.starts_with("oci:") || reference.starts_with(['.', '/']) {
+            bail!("there is no OCI layout at {}", dir.display());
+        }
+        if network == Network::Offline {
+            bail!("it is not in the cache, and --offline forbids fetching it");
+        }
         let (repository, tag) = Repository::of_reference(reference.trim_start_matches("docker://"))?;
         Ok(Self::Registry { repository: Box::new(repository), tag })
     }
 
-    fn manifest(&self, digest: Sha256) -> Result<Vec<u8>> {
-        let bytes = match self {
+    /// Reads the manifest or index that the tag names now.
+    fn read_tagged(&self) -> Result<Vec<u8>> {
+        match self {
+            Self::Layout { dir, tag } => read_layout_index(dir, tag.as_deref()),
+            Self::Registry { repository, tag } => {
+                let (_, bytes) = repository.manifest(tag)?.context("the registry has no such image")?;
+                Ok(bytes)
+            }
+        }
+    }
+
+    /// Reads the manifest or index with this digest, and checks its contents.
+    fn read_manifest(&self, digest: Sha256) -> Result<Vec<u8>> {
+        let found = match self {
             Self::Layout { dir, .. } => fs_err::read(dir.join(oci::blob_path(digest))).ok(),
             Self::Registry { repository, .. } => {
                 repository.manifest(&format!("sha256:{digest}"))?.map(|(_, bytes)| bytes)
             }
         };
-        let whole = bytes.filter(|bytes| Sha256::of(bytes) == digest);
-        whole.with_context(|| {
-            format!("it no longer has the pinned manifest sha256:{digest}\nhelp: run `xtask-dist sdk lock --update`")
-        })
+        match found {
+            Some(bytes) if Sha256::of(&bytes) == digest => Ok(bytes),
+            _ => Err(anyhow!("it no longer has the pinned manifest sha256:{digest}")
+                .help("run `xtask-dist sdk lock --update`")),
+        }
     }
 
-    fn blob(&self, digest: Sha256, path: &Path) -> Result<()> {
+    /// Writes the blob with this digest to `path`, and checks its contents.
+    fn copy_blob(&self, digest: Sha256, path: &Path) -> Result<()> {
         match self {
-            Self::Registry { repository, .. } => repository.pull_blob(digest, path),
             Self::Layout { dir, .. } => {
                 let blob = Blob::file(&dir.join(oci::blob_path(digest)))?;
                 ensure!(blob.sha256()? == digest, "its blob sha256:{digest} is damaged");
                 files::write_with(path, |writer| blob.write_to(writer))
             }
-        }
-    }
-
-    /// The manifest or index that the reference names now.
-    fn current(&self) -> Result<Vec<u8>> {
-        match self {
-            Self::Registry { repository, tag } => {
-                Ok(repository.manifest(tag)?.context("the registry has no such image")?.1)
-            }
-            Self::Layout { dir, tag } => {
-                let mut index: Index = serde_json::from_slice(&fs_err::read(dir.join("index.json"))?)?;
-                let tags = text::unique(index.manifests.iter().filter_map(Descriptor::tag).map(str::to_owned));
-                index.manifests.retain(|entry| tag.is_none() || entry.tag() == tag.as_deref());
-                if index.manifests.is_empty() || (tag.is_none() && tags.len() > 1) {
-                    bail!("name one of its tags after a colon: {}", tags.join(", "));
-                }
-                Ok(serde_json::to_vec(&index)?)
-            }
+            Self::Registry { repository, .. } => repository.pull_blob(digest, path),
         }
     }
 }
 
-pub(super) fn resolve(reference: &str, platform: Platform, root: &Path, cache: &Cache) -> Result<Sha256> {
-    let find = || {
-        let origin = Origin::new(reference, root, cache)?;
-        let mut bytes = origin.current()?;
-        while let Ok(index) = serde_json::from_slice::<Index>(&bytes) {
-            let entry = index.manifests.iter().find(|entry| entry.is_for(platform.names().oci));
-            bytes = origin.manifest(entry.with_context(|| format!("it has no image for {platform}"))?.sha256()?)?;
-        }
-        anyhow::Ok(Sha256::of(bytes))
-    };
-    find().with_context(|| format!("cannot pin the base image {reference}"))
+/// Reads a layout's `index.json`, and keeps only the entries that have `tag`. Without a tag it keeps them all.
+fn read_layout_index(dir: &Path, tag: Option<&str>) -> Result<Vec<u8>> {
+    let mut index: Index = serde_json::from_slice(&fs_err::read(dir.join("index.json"))?)?;
+    let all_tags = text::unique(index.manifests.iter().filter_map(Descriptor::tag).map(str::to_owned));
+    if tag.is_some() {
+        index.manifests.retain(|entry| entry.tag() == tag);
+    }
+    let is_ambiguous = tag.is_none() && all_tags.len() > 1;
+    if index.manifests.is_empty() || is_ambiguous {
+        bail!("name one of its tags after a colon: {}", all_tags.join(", "));
+    }
+    Ok(serde_json::to_vec(&index)?)
 }
 
-/// The cache's files of a base image, as far as it has been fetched.
+/// Looks up the digest to pin: that of the manifest which `reference` names now for `platform`.
+pub(super) fn resolve(reference: &str, platform: Platform, root: &Path, network: Network) -> Result<Sha256> {
+    let failed = || format!("cannot pin the base image {reference}");
+    let source = ImageSource::new(reference, root, network).with_context(failed)?;
+    let manifest = read_platform_manifest(&source, platform).with_context(failed)?;
+    Ok(Sha256::of(manifest))
+}
+
+/// Follows the tag through any number of indexes to the manifest for `platform`.
+fn read_platform_manifest(source: &ImageSource, platform: Platform) -> Result<Vec<u8>> {
+    let mut bytes = source.read_tagged()?;
+    while let Ok(index) = serde_json::from_slice::<Index>(&bytes) {
+        let Some(entry) = index.manifests.iter().find(|entry| entry.is_for(platform.names().oci)) else {
+            bail!("it has no image for {platform}");
+        };
+        bytes = source.read_manifest(entry.sha256()?)?;
+    }
+    Ok(bytes)
+}
+
+/// The file in which the cache keeps the manifest or blob with this digest.
+fn cache_path(digest: Sha256, cache: &Cache) -> PathBuf {
+    cache.dir(Area::Blobs).join(digest.to_string())
+}
+
+/// The cache's files for the base image whose manifest has this digest. Its blobs are known only once that is cached.
 pub fn cached_files(digest: Sha256, cache: &Cache) -> Vec<PathBuf> {
-    let path = |digest: Sha256| cache.dir(Area::Blobs).join(digest.to_string());
-    let manifest = fs_err::read(path(digest)).ok().and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
-    manifest.iter().flat_map(Manifest::blobs).filter_map(|blob| blob.sha256().ok()).chain([digest]).map(path).collect()
+    let manifest_path = cache_path(digest, cache);
+    let mut paths = Vec::new();
+    if let Ok(bytes) = fs_err::read(&manifest_path)
+        && let Ok(manifest) = serde_json::from_slice::<Manifest>(&bytes)
+    {
+        let digests = manifest.blobs().filter_map(|blob| blob.sha256().ok());
+        paths.extend(digests.map(|digest| cache_path(digest, cache)));
+    }
+    paths.push(manifest_path);
+    paths
 }
 
+/// Opens the base image whose manifest has this digest, after fetching whatever the cache does not have of it.
 pub fn fetch(reference: &str, digest: Sha256, platform: Platform, cache: &Cache) -> Result<BaseImage> {
-    let cached = |digest: Sha256, get: &dyn Fn(&Origin, &Path) -> Result<()>| {
-        let path = cache.dir(Area::Blobs).join(digest.to_string());
-        if !file_digest::sha256(&path).is_ok_and(|found| found == digest) {
-            progress::status("Fetching", format!("{reference} ({})", digest.short()));
-            get(&Origin::new(reference, &cache.project, cache)?, &path)?;
+    let fetcher = ImageFetcher { reference, cache };
+    fetcher.image(digest, platform).with_context(|| format!("cannot fetch the base image {reference}"))
+}
+
+/// Reads the files of one base image through the cache. Its source is needed only for a file that is not there.
+#[derive(Debug)]
+struct ImageFetcher<'a> {
+    reference: &'a str,
+    cache: &'a Cache,
+}
+
+impl ImageFetcher<'_> {
+    fn image(&self, digest: Sha256, platform: Platform) -> Result<BaseImage> {
+        let manifest = self.manifest(digest)?;
+        let config: serde_json::Value = serde_json::from_slice(&self.blob(&manifest.config)?.read()?)?;
+        let architecture = &config["architecture"];
+        ensure!(architecture == platform.names().oci, "it is for {architecture}, not {platform}");
+        let mut layers = Vec::new();
+        for descriptor in manifest.layers {
+            let blob = self.blob(&descriptor)?;
+            layers.push(BaseLayer { descriptor, blob });
+        }
+        Ok(BaseImage { reference: self.reference.to_owned(), digest, config, layers })
+    }
+
+    fn manifest(&self, digest: Sha256) -> Result<Manifest> {
+        let file = self.cached(digest, |source, path| files::write(path, source.read_manifest(digest)?))?;
+        Ok(serde_json::from_slice(&file.read()?)?)
+    }
+
+    fn blob(&self, descriptor: &Descriptor) -> Result<Blob> {
+        let digest = descriptor.sha256()?;
+        self.cached(digest, |source, path| source.copy_blob(digest, path))
+    }
+
+    /// Opens the cached file with this digest. If it is missing or damaged, `download` first writes it.
+    fn cached(&self, digest: Sha256, download: impl FnOnce(&ImageSource, &Path) -> Result<()>) -> Result<Blob> {
+        let path = cache_path(digest, self.cache);
+        let is_intact = file_digest::sha256(&path).is_ok_and(|found| found == digest);
+        if !is_intact {
+            progress::status("Fetching", format!("{} ({})", self.reference, digest.short()));
+            let source = ImageSource::new(self.reference, &self.cache.project_root, self.cache.remote.network)?;
+            download(&source, &path)?;
         }
         Blob::digested(&path)
-    };
-    let blob = |descriptor: &Descriptor| {
-        descriptor.sha256().and_then(|digest| cached(digest, &|origin, path| origin.blob(digest, path)))
-    };
-    let read = || {
-        let manifest = cached(digest, &|origin, path| files::write(path, origin.manifest(digest)?))?;
-        let manifest: Manifest = serde_json::from_slice(&manifest.read()?)?;
-        let config: serde_json::Value = serde_json::from_slice(&blob(&manifest.config)?.read()?)?;
-        ensure!(config["architecture"] == platform.names().oci, "it is for {}, not {platform}", config["architecture"]);
-        let layers = manifest
-            .layers
-            .iter()
-            .map(|layer| Ok(BaseLayer { descriptor: layer.clone(), blob: blob(layer)? }))
-            .collect::<Result<_>>()?;
-        Ok(BaseImage { reference: reference.to_owned(), digest, config, layers })
-    };
-    read().with_context(|| format!("cannot fetch the base image {reference}"))
+    }
 }

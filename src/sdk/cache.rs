@@ -1,217 +1,320 @@
-//! The cache that runs share. Each entry is made aside and renamed under its own lock, so no kill can poison it.
+//! The cache that all runs of one user share.
+//!
+//! Each entry is made in a temporary directory and then renamed, under a lock of its own, so a run that is killed
+//! never leaves half an entry.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
+use strum::VariantArray;
 
+use super::garbage::Garbage;
 use super::pins::Pin;
-use super::tree::Tree;
-use super::{Network, Remote, location};
-use crate::archive::unpack::{check_links, unpack};
+use super::remote::{Network, Remote, parse_location};
+use super::tree::CacheTree;
+use super::unpacked;
+use crate::archive::unpack::unpack;
 use crate::net::download;
+use crate::net::http::Url;
 use crate::sys::digest::Sha256;
-use crate::sys::disk_cache;
-use crate::sys::env;
+use crate::sys::error::{Diagnostic, Help};
 use crate::sys::file_lock::FileLock;
-use crate::sys::files;
-use crate::sys::files::TempPath;
-use crate::sys::{jobs, progress, text, timings};
+use crate::sys::files::{self, TempPath};
+use crate::sys::{disk_cache, env, jobs, progress, text, timings};
 
+/// The most packages that are downloaded at once.
 const PARALLEL_DOWNLOADS: usize = 6;
+/// The directory below [`Area::Memos`] for the format that `disk_cache` has in this release.
+const MEMO_FORMAT: &str = "1";
 
-#[derive(Clone, Copy)]
+/// One of the cache's top-level directories. Each file or directory in it is an entry.
+#[derive(Clone, Copy, Debug, VariantArray)]
 pub enum Area {
+    /// Archives that are being downloaded, or whose download was interrupted.
     Downloads,
     /// Each archive, unpacked once.
     Packages,
-    /// The packages of one SDK, hard-linked into one folder.
+    /// The packages of one SDK, hard-linked into one directory.
     Prefixes,
-    /// Of base images.
+    /// The manifests, configurations and layers of base images.
     Blobs,
     /// Deflated files.
     Streams,
     /// Compiled Java loaders.
     Loaders,
-    /// Remembered digests and the like, in a folder for each format that they have had.
+    /// The entries of `disk_cache`, such as digests of files, in a directory for each format that they have had.
     Memos,
 }
 
 impl Area {
-    const ALL: [Self; 7] =
-        [Self::Downloads, Self::Packages, Self::Prefixes, Self::Blobs, Self::Streams, Self::Loaders, Self::Memos];
+    fn dir_name(self) -> &'static str {
+        match self {
+            Self::Downloads => "downloads",
+            Self::Packages => "packages",
+            Self::Prefixes => "prefixes",
+            Self::Blobs => "blobs",
+            Self::Streams => "streams",
+            Self::Loaders => "loaders",
+            Self::Memos => "memos",
+        }
+    }
 }
 
+/// The open cache. No other run removes an entry for as long as this lives.
+#[derive(Debug)]
 pub struct Cache {
+    /// Its directory, with symlinks resolved.
     pub root: PathBuf,
     pub remote: Remote,
-    /// What relative URLs and paths start from.
-    pub(super) project: PathBuf,
-    /// Keeps `sdk gc` away while this run may use an entry.
+    /// The directory from which the relative paths of archives, toolkits and base images start.
+    pub(super) project_root: PathBuf,
+    /// A share of the lock that `sdk gc` must hold alone.
     in_use: FileLock,
-    /// Spares a second round of retries for what `prefetch` could not get.
-    failed: Mutex<BTreeMap<Sha256, String>>,
+    /// Why [`Self::prefetch`] could not get a package, by the package's digest. This saves a second round of retries.
+    failed: Mutex<BTreeMap<Sha256, Diagnostic>>,
 }
 
 impl Cache {
-    pub fn open(remote: Remote, project: &Path) -> Result<Self> {
-        let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let users = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let root = variable("XTASK_DIST_CACHE").or_else(|| Some(users()?.join("xtask-dist")));
-        let root = root.context("there is no home folder for the cache\nhelp: set XTASK_DIST_CACHE")?;
+    /// Opens the cache, after creating it if it is missing, and makes `disk_cache` store its entries there.
+    pub fn open(remote: Remote, project_root: &Path) -> Result<Self> {
+        let root = configured_root()?;
         fs_err::create_dir_all(&root)
-            .context("cannot create the cache; XTASK_DIST_CACHE names another folder for it")?;
+            .context("cannot create the cache")
+            .help("set XTASK_DIST_CACHE to another directory")?;
         let root = fs_err::canonicalize(root)?;
         let in_use = FileLock::shared(&root.join("locks/all"), "the cache")?;
-        let cache = Self { root, remote, project: project.to_owned(), in_use, failed: Mutex::default() };
-        disk_cache::set_dir(Some(cache.dir(Area::Memos).join("1")));
+        let cache = Self { root, remote, project_root: project_root.to_owned(), in_use, failed: Mutex::default() };
+        disk_cache::set_dir(Some(cache.dir(Area::Memos).join(MEMO_FORMAT)));
         Ok(cache)
     }
 
+    /// The directory of an area, which may not exist yet.
     pub fn dir(&self, area: Area) -> PathBuf {
-        self.root.join(["downloads", "packages", "prefixes", "blobs", "streams", "loaders", "memos"][area as usize])
+        self.root.join(area.dir_name())
     }
 
+    /// The entry into which a package is unpacked.
     pub fn package_dir(&self, pin: &Pin) -> PathBuf {
         self.dir(Area::Packages).join(format!("{}-{}", pin.name(), pin.sha256().short()))
     }
 
+    /// The entry in which exactly these packages, in this order, are merged.
     pub fn prefix_dir(&self, pins: &[Pin]) -> PathBuf {
         let members = text::join(pins.iter().map(|pin| format!("{} {}", pin.name(), pin.sha256())), "\n");
         self.dir(Area::Prefixes).join(Sha256::of(members).short())
     }
 
+    /// Whether a package has been fetched. This does not check it for damage.
     pub fn has(&self, pin: &Pin) -> bool {
-        Tree::exists(&self.package_dir(pin))
+        CacheTree::exists(&self.package_dir(pin))
     }
 
-    /// Fetches what is absent, several at a time. A failure is reported to whoever then needs that package.
+    /// Fetches the packages that are missing, several at a time. A failure is reported when that package is needed.
     pub fn prefetch<'a>(&self, pins: impl IntoIterator<Item = &'a Pin>) {
-        let mut absent = text::unique(pins.into_iter().filter(|pin| !self.has(pin)));
-        // Taken from the end, so the largest, which decides the total time, starts first.
-        absent.sort_by_key(|pin| pin.package().map_or(u64::MAX, |package| package.size));
-        let workers = absent.len().min(PARALLEL_DOWNLOADS);
-        let queue = Mutex::new(absent);
-        let next = || jobs::lock(&queue).pop();
+        let mut missing = text::unique(pins.into_iter().filter(|pin| !self.has(pin)));
+        // The queue is taken from its end, so the largest download, which decides the total time, starts first.
+        missing.sort_by_key(|pin| pin.size().unwrap_or(u64::MAX));
+        let threads = missing.len().min(PARALLEL_DOWNLOADS);
+        let queue = Mutex::new(missing);
         std::thread::scope(|scope| {
-            for _ in 0..workers {
-                scope.spawn(|| {
-                    while let Some(pin) = next() {
-                        if let Err(error) = self.package(pin) {
-                            jobs::lock(&self.failed).insert(pin.sha256(), format!("{error:#}"));
-                        }
-                    }
-                });
+            for _ in 0..threads {
+                scope.spawn(|| self.fetch_queued(&queue));
             }
         });
     }
 
-    /// The packages in one folder.
-    pub fn prefix(&self, pins: &[Pin]) -> Result<Tree> {
-        self.entry(&self.prefix_dir(pins), "an SDK", |root| {
-            self.prefetch(pins);
-            Tree::merge(&pins.iter().map(|pin| self.package(pin)).collect::<Result<Vec<_>>>()?, root)
-        })
-    }
-
-    fn package(&self, pin: &Pin) -> Result<Tree> {
-        if let Some(message) = jobs::lock(&self.failed).get(&pin.sha256()) {
-            bail!("{message}");
+    /// Fetches packages from `queue` until it is empty, and records those that fail.
+    fn fetch_queued(&self, queue: &Mutex<Vec<&Pin>>) {
+        loop {
+            // Unlike `while let`, this unlocks the queue before the download.
+            let Some(pin) = jobs::lock(queue).pop() else { return };
+            if let Err(error) = self.package(pin) {
+                jobs::lock(&self.failed).insert(pin.sha256(), Diagnostic::of(&error));
+            }
         }
-        let (name, dir) = (pin.file_name(), self.package_dir(pin));
-        self.entry(&dir, name, |root| {
-            let url = match pin {
-                Pin::Conda(package) => self.remote.url(&package.channel, &package.file),
-                Pin::Url { url, .. } => location(&env::expand(url)?, &self.project)?,
-            };
-            if self.remote.network == Network::Offline && url.scheme() != "file" {
-                bail!("{name} is not in the cache, and --offline forbids fetching it\nhelp: run `xtask-dist sdk fetch` online first");
-            }
-            let size = pin.package().map(|package| format!(" ({})", text::size(package.size)));
-            progress::status("Fetching", format!("{name}{}", size.unwrap_or_default()));
-            let archive = self.dir(Area::Downloads).join(format!("{}.partial", files::name(&dir)));
-            fs_err::create_dir_all(self.dir(Area::Downloads))?;
-            timings::step("download", name, || download::verified(&url, &archive, pin.sha256()))?;
-            timings::step("unpack", name, || unpack(&archive, name, root))?;
-            if pin.package().is_none() {
-                lift_single_folder(root)?;
-            }
-            Tree::seal(root, pin.name())?;
-            files::remove(&archive)
+    }
+
+    /// Opens the directory in which these packages are merged, after fetching and merging them if necessary.
+    pub fn prefix(&self, pins: &[Pin]) -> Result<CacheTree> {
+        self.open_or_make(&self.prefix_dir(pins), "an SDK", |dir| self.merge_packages(pins, dir))
+    }
+
+    fn merge_packages(&self, pins: &[Pin], dir: &Path) -> Result<()> {
+        self.prefetch(pins);
+        let mut packages = Vec::new();
+        for pin in pins {
+            packages.push(self.package(pin)?);
+        }
+        CacheTree::merge(&packages, dir)
+    }
+
+    /// Opens an unpacked package, after fetching it if necessary.
+    fn package(&self, pin: &Pin) -> Result<CacheTree> {
+        if let Some(failure) = jobs::lock(&self.failed).get(&pin.sha256()) {
+            return Err(failure.clone().into());
+        }
+        self.open_or_make(&self.package_dir(pin), pin.file_name(), |dir| self.download_and_unpack(pin, dir))
+    }
+
+    /// Fills the empty directory `dir` with a package's files, its licence texts and its receipt.
+    fn download_and_unpack(&self, pin: &Pin, dir: &Path) -> Result<()> {
+        let archive = self.download(pin)?;
+        let file_name = pin.file_name();
+        timings::step("unpack", file_name, || unpack(&archive, file_name, dir))?;
+        if matches!(pin, Pin::Url { .. }) {
+            unpacked::lift_single_directory(dir)?;
+        }
+        unpacked::gather_licenses(dir, pin.name())?;
+        unpacked::remove_conda_metadata(dir)?;
+        CacheTree::write_receipt(dir, pin.name())?;
+        files::remove(&archive)
+    }
+
+    /// Downloads a package's archive, or the rest of it, checks its digest, and returns its path.
+    fn download(&self, pin: &Pin) -> Result<PathBuf> {
+        let url = self.url_of(pin)?;
+        let file_name = pin.file_name();
+        if self.remote.network == Network::Offline && url.scheme() != "file" {
+            let error = anyhow!("{file_name} is not in the cache, and --offline forbids fetching it");
+            return Err(error.help("run `xtask-dist sdk fetch` online first"));
+        }
+        match pin.size() {
+            Some(size) => progress::status("Fetching", format!("{file_name} ({})", text::size(size))),
+            None => progress::status("Fetching", file_name),
+        }
+        let downloads = self.dir(Area::Downloads);
+        fs_err::create_dir_all(&downloads)?;
+        let archive = downloads.join(format!("{}.partial", files::name(&self.package_dir(pin))));
+        timings::step("download", file_name, || download::verified(&url, &archive, pin.sha256()))?;
+        Ok(archive)
+    }
+
+    fn url_of(&self, pin: &Pin) -> Result<Url> {
+        match pin {
+            Pin::Conda(package) => Ok(self.remote.url(&package.channel, &package.file)),
+            Pin::Url { url, .. } => Ok(parse_location(&env::expand(url)?, &self.project_root)?),
+        }
+    }
+
+    /// Opens the entry at `dir`, whose files this tool makes itself. Messages call it `what`.
+    ///
+    /// If the entry is missing or damaged, `make` first writes its files into an empty directory.
+    pub fn tree(&self, dir: &Path, what: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<CacheTree> {
+        self.open_or_make(dir, what, |new_dir| {
+            make(new_dir)?;
+            CacheTree::write_receipt(new_dir, what)
         })
     }
 
-    /// A tree of the tool's own making.
-    pub fn tree(&self, dir: &Path, what: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<Tree> {
-        self.entry(dir, what, |root| make(root).and_then(|()| Tree::record(root, what)))
-    }
-
-    /// Opens the tree at `dir`, after making it if it is absent or damaged.
-    fn entry(&self, dir: &Path, what: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<Tree> {
-        if let Some(tree) = Tree::open(dir) {
+    /// Works like [`Self::tree`], except that `make` must also write the receipt.
+    fn open_or_make(&self, dir: &Path, what: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<CacheTree> {
+        if let Some(tree) = CacheTree::open(dir) {
             return Ok(tree);
         }
         let _lock = FileLock::exclusive(&self.root.join("locks").join(files::name(dir)), what)?;
-        if let Some(tree) = Tree::open(dir) {
+        // Another run may have made it while this one waited for the lock.
+        if let Some(tree) = CacheTree::open(dir) {
             return Ok(tree);
         }
         if dir.exists() {
-            progress::status("Mending", format!("{what}, which is damaged in the cache"));
+            progress::status("Repairing", format!("{what}, which is damaged in the cache"));
         }
-        // One name for each entry, so that the next run clears what a killed one left.
-        let aside = dir.with_file_name(format!("{}{}", files::TEMP_PREFIX, files::name(dir)));
-        files::remove(&aside)?;
-        let aside = TempPath::new(|| fs_err::create_dir_all(&aside).map(|()| aside))?;
-        make(aside.path())?;
+        let temp = temp_dir_for(dir)?;
+        make(temp.path())?;
         files::remove(dir)?;
-        fs_err::rename(aside.path(), dir)?;
-        Tree::open(dir).with_context(|| format!("{} changed while it was being made", dir.display()))
+        fs_err::rename(temp.path(), dir)?;
+        CacheTree::open(dir).with_context(|| format!("{} changed while it was being made", dir.display()))
     }
 
-    /// Every entry that is not in `keep`.
-    pub fn garbage(&self, keep: &BTreeSet<PathBuf>) -> Result<Garbage> {
-        let entries = Area::ALL.iter().map(|area| files::children(&self.dir(*area))).collect::<Result<Vec<_>>>()?;
-        let (kept, entries): (Vec<_>, Vec<_>) = entries.concat().into_iter().partition(|path| keep.contains(path));
-        let inodes = |paths: &[PathBuf]| -> BTreeMap<u64, u64> {
-            let found = paths.iter().flat_map(walkdir::WalkDir::new).filter_map(|entry| entry.ok()?.metadata().ok());
-            found.filter(std::fs::Metadata::is_file).map(|meta| (meta.ino(), meta.len())).collect()
-        };
-        let staying = inodes(&kept);
-        let bytes =
-            inodes(&entries).into_iter().filter(|(inode, _)| !staying.contains_key(inode)).map(|(_, size)| size).sum();
-        Ok(Garbage { entries, bytes })
+    /// Finds every entry that is not in `keep`, and removes nothing.
+    pub fn find_garbage(&self, keep: &BTreeSet<PathBuf>) -> Result<Garbage> {
+        let mut entries = Vec::new();
+        for area in Area::VARIANTS {
+            entries.extend(files::children(&self.dir(*area))?);
+        }
+        Ok(Garbage::among(entries, keep))
     }
 
-    /// Waits until no other run uses the cache, then removes every entry that is not in `keep`.
-    pub fn collect(self, keep: &BTreeSet<PathBuf>) -> Result<Garbage> {
+    /// Waits until no other run uses the cache, and then removes every entry that is not in `keep`.
+    pub fn remove_garbage(self, keep: &BTreeSet<PathBuf>) -> Result<Garbage> {
         self.in_use.upgrade("the cache")?;
-        let garbage = self.garbage(keep)?;
-        garbage.entries.iter().try_for_each(|path| files::remove(path))?;
+        let garbage = self.find_garbage(keep)?;
+        for entry in &garbage.entries {
+            files::remove(entry)?;
+        }
         Ok(garbage)
     }
 }
 
-pub struct Garbage {
-    pub entries: Vec<PathBuf>,
-    pub bytes: u64,
+/// The cache's directory: `XTASK_DIST_CACHE` if it is set, and otherwise `xtask-dist` in the user's cache directory.
+fn configured_root() -> Result<PathBuf> {
+    // `env::var` would ignore a path that is not UTF-8.
+    if let Some(dir) = std::env::var_os("XTASK_DIST_CACHE")
+        && !dir.is_empty()
+    {
+        return Ok(PathBuf::from(dir));
+    }
+    match dirs::cache_dir() {
+        Some(dir) => Ok(dir.join("xtask-dist")),
+        None => Err(anyhow!("there is no home directory for the cache").help("set XTASK_DIST_CACHE")),
+    }
 }
 
-/// Vendors wrap an archive's `lib/` and `include/` in one folder named for the release.
-fn lift_single_folder(root: &Path) -> Result<()> {
-    let [only] = &files::children(root)?[..] else { return Ok(()) };
-    if only.is_symlink()
-        || !only.is_dir()
-        || ["lib", "lib64", "include", "bin", "targets", "share"].contains(&files::name(only).as_str())
-    {
-        return Ok(());
+/// Creates the empty directory in which `entry` is made. The caller must hold that entry's lock.
+///
+/// Each entry always gets the same name here, so that the next run removes what a killed one left.
+fn temp_dir_for(entry: &Path) -> Result<TempPath> {
+    let path = entry.with_file_name(format!("{}{}", files::TEMP_PREFIX, files::name(entry)));
+    files::remove(&path)?;
+    let temp = TempPath::new(|| {
+        fs_err::create_dir_all(&path)?;
+        Ok(path)
+    })?;
+    Ok(temp)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An offline cache in `root`. Unlike [`Cache::open`], this changes no process-wide state.
+    fn offline_cache(root: &Path) -> Cache {
+        Cache {
+            root: root.to_owned(),
+            remote: Remote::new(Network::Offline, None, root).unwrap(),
+            project_root: root.to_owned(),
+            in_use: FileLock::shared(&root.join("locks/all"), "the cache").unwrap(),
+            failed: Mutex::default(),
+        }
     }
-    let aside = root.join(files::TEMP_PREFIX);
-    fs_err::rename(only, &aside)?;
-    for child in files::children(&aside)? {
-        fs_err::rename(&child, root.join(files::name(&child)))?;
+
+    fn failure_to_fetch(url: &str) -> Diagnostic {
+        let dir = files::private_temp_dir().unwrap();
+        let pin = Pin::Url { name: "kit-1".to_owned(), url: url.to_owned(), sha256: Sha256::of("kit") };
+        Diagnostic::of(&offline_cache(dir.path()).prefix(&[pin]).unwrap_err())
     }
-    fs_err::remove_dir(aside)?;
-    check_links(root)
+
+    #[test]
+    fn a_failed_prefetch_keeps_its_help_and_its_exit_code() {
+        let offline = failure_to_fetch("https://example.org/kit.tar.gz");
+        assert_eq!(offline.message, "kit.tar.gz is not in the cache, and --offline forbids fetching it");
+        assert_eq!(offline.help, ["run `xtask-dist sdk fetch` online first"]);
+        assert!(!offline.is_config_error);
+        assert!(failure_to_fetch("ftp://example.org/kit.tar.gz").is_config_error);
+    }
+
+    #[test]
+    fn an_entry_is_made_once_and_a_failure_leaves_nothing() {
+        let dir = files::private_temp_dir().unwrap();
+        let cache = offline_cache(dir.path());
+        let entry = cache.dir(Area::Loaders).join("entry");
+        assert!(cache.tree(&entry, "it", |_| Err(anyhow!("no compiler"))).is_err());
+        assert!(files::children(&cache.dir(Area::Loaders)).unwrap().is_empty());
+
+        cache.tree(&entry, "it", |dir| files::write(&dir.join("file"), "first")).unwrap();
+        let tree = cache.tree(&entry, "it", |dir| files::write(&dir.join("file"), "second")).unwrap();
+        assert_eq!(fs_err::read_to_string(tree.root.join("file")).unwrap(), "first");
+    }
 }

@@ -1,92 +1,146 @@
-//! Finds the newest package for each spec in a conda channel's index. There is no solver.
+//! Finds the newest package for each spec in a conda channel's index. There is no solver: dependencies are ignored.
 
 use std::fmt;
 use std::io::{BufReader, Read};
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use rattler_conda_types::{Matches, PackageRecord};
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::Remote;
-use super::pins::Package;
+use super::pins::{CondaPackage, conda_package_name};
+use super::remote::Remote;
 use crate::model::package_spec::PackageSpec;
 use crate::net::download;
-use crate::sys::{files, progress, text};
+use crate::sys::error::Help;
+use crate::sys::{files, jobs, progress, text};
 
-/// One package for each of `specs`, from `subdir` or `noarch`.
-pub fn resolve(remote: &Remote, channel: &str, subdir: &str, specs: &[&PackageSpec]) -> Result<Vec<Package>> {
+/// The subdirectory of a channel whose packages suit every platform.
+const NOARCH: &str = "noarch";
+/// The most versions that are suggested for a spec that matches none.
+const MOST_SUGGESTED_VERSIONS: usize = 8;
+const READ_BUFFER_SIZE: usize = 1 << 20;
+
+/// One package of an index.
+#[derive(Debug)]
+struct IndexRecord {
+    /// Its path in the channel, such as `linux-64/zlib-1.3.1-h0_2.conda`.
+    file: String,
+    record: PackageRecord,
+}
+
+/// Finds one package for each of `specs`, in the same order, in the channel's `subdir` or in its `noarch`.
+pub fn resolve(remote: &Remote, channel: &str, subdir: &str, specs: &[&PackageSpec]) -> Result<Vec<CondaPackage>> {
     progress::status("Resolving", format!("{} packages in {channel}/{subdir}", specs.len()));
     let names: Vec<&str> = specs.iter().map(|spec| spec.name()).collect();
-    let (own, shared) =
-        rayon::join(|| read(remote, channel, subdir, &names), || read(remote, channel, "noarch", &names));
-    let (own, shared) = (own?, shared?);
-    if own.is_none() && shared.is_none() {
-        bail!("the channel {channel} has no index for {subdir}\nhelp: check its name, and the mirror if one is set");
-    }
-    let records: Vec<(String, PackageRecord)> = own.into_iter().chain(shared).flatten().collect();
-    let newest = |spec: &&PackageSpec| {
-        let matcher = spec.matcher().map_err(|message| anyhow!(message))?;
-        let named = || records.iter().filter(|(_, record)| record.name.as_normalized() == spec.name());
-        let best = named().filter(|(_, record)| matcher.matches(record)).max_by(|(a_file, a), (b_file, b)| {
-            let rank =
-                |file: &str, record: &PackageRecord| (record.build_number, file.ends_with(".conda"), record.timestamp);
-            a.version
-                .cmp(&b.version)
-                .then_with(|| rank(a_file, a).cmp(&rank(b_file, b)))
-                .then_with(|| a_file.cmp(b_file))
-        });
-        let Some((file, record)) = best else {
-            let mut versions: Vec<_> = named().map(|(_, record)| &record.version).collect();
-            versions.sort_by(|a, b| b.cmp(a));
-            let known = text::join(text::unique(versions).into_iter().take(8), ", ");
-            let help = if known.is_empty() {
-                "check the package's name".to_owned()
-            } else {
-                format!("its newest versions are {known}")
-            };
-            bail!("no package in {channel}/{subdir} matches `{}`\nhelp: {help}", spec.text());
+    let records = read_both_indexes(remote, channel, subdir, &names)?;
+    let mut packages = Vec::new();
+    for spec in specs {
+        let Some(newest) = newest_match(&records, spec)? else {
+            let error = anyhow!("no package in {channel}/{subdir} matches `{}`", spec.text());
+            return Err(error.help(no_match_help(&records, spec)));
         };
-        let unpinnable = || format!("{channel} lists no size and sha256 for {file}, so it cannot be pinned");
-        Ok(Package {
+        packages.push(newest.to_package(channel)?);
+    }
+    Ok(packages)
+}
+
+/// The newest of the records that `spec` matches.
+fn newest_match<'a>(records: &'a [IndexRecord], spec: &PackageSpec) -> Result<Option<&'a IndexRecord>> {
+    let matcher = spec.matcher().map_err(anyhow::Error::msg)?;
+    let matching = records.iter().filter(|entry| entry.is_named(spec.name()) && matcher.matches(&entry.record));
+    Ok(matching.max_by_key(|&entry| entry.rank()))
+}
+
+/// The help for a spec that matches no record: the newest versions of its package, if there is such a package.
+fn no_match_help(records: &[IndexRecord], spec: &PackageSpec) -> String {
+    let same_name = records.iter().filter(|entry| entry.is_named(spec.name()));
+    let mut versions: Vec<_> = same_name.map(|entry| &entry.record.version).collect();
+    if versions.is_empty() {
+        return "check the package's name".to_owned();
+    }
+    versions.sort_by(|left, right| right.cmp(left));
+    let newest = text::unique(versions).into_iter().take(MOST_SUGGESTED_VERSIONS);
+    format!("its newest versions are {}", text::join(newest, ", "))
+}
+
+impl IndexRecord {
+    fn is_named(&self, name: &str) -> bool {
+        self.record.name.as_normalized() == name
+    }
+
+    /// Orders packages by version, build number, `.conda` over `.tar.bz2`, and time. The file name breaks a tie.
+    fn rank(&self) -> impl Ord {
+        let record = &self.record;
+        (&record.version, record.build_number, self.file.ends_with(".conda"), record.timestamp, &self.file)
+    }
+
+    /// The package as the lock stores it.
+    fn to_package(&self, channel: &str) -> Result<CondaPackage> {
+        let incomplete = || format!("{channel} lists no size and sha256 for {}, so it cannot be pinned", self.file);
+        let size = self.record.size.with_context(incomplete)?;
+        let sha256 = self.record.sha256.with_context(incomplete)?;
+        Ok(CondaPackage {
             channel: channel.to_owned(),
-            file: file.clone(),
-            size: record.size.with_context(unpinnable)?,
-            sha256: hex::encode(record.sha256.with_context(unpinnable)?)
-                .parse()
-                .map_err(|message: String| anyhow!(message))?,
-            license: record.license.clone(),
+            file: self.file.clone(),
+            size,
+            sha256: hex::encode(sha256).parse().map_err(|message: String| anyhow!(message))?,
+            license: self.record.license.clone(),
         })
-    };
-    specs.iter().map(newest).collect()
+    }
 }
 
-/// The records of the named packages, each under `subdir/file`. `None` if there is no such index.
-fn read(remote: &Remote, channel: &str, subdir: &str, names: &[&str]) -> Result<Option<Vec<(String, PackageRecord)>>> {
-    let scratch = files::private_temp_dir()?;
-    let path = scratch.path().join("index");
-    let fetch = |file: &str| download::unverified(&remote.url(channel, &format!("{subdir}/{file}")), &path);
-    let reader: Box<dyn Read> = if fetch("repodata.json.zst")? {
-        Box::new(zstd::Decoder::new(fs_err::File::open(&path)?)?)
-    } else if fetch("repodata.json")? {
-        Box::new(fs_err::File::open(&path)?)
-    } else {
-        return Ok(None);
-    };
-    // A whole index is hundreds of megabytes, so it is read as a stream and only wanted records are kept.
+/// Reads the records of the named packages from `subdir` and from `noarch`. One of the two may have no index.
+fn read_both_indexes(remote: &Remote, channel: &str, subdir: &str, names: &[&str]) -> Result<Vec<IndexRecord>> {
+    let read_platform = || read_index(remote, channel, subdir, names);
+    let read_noarch = || read_index(remote, channel, NOARCH, names);
+    let (platform_records, noarch_records) = jobs::in_pool(|| rayon::join(read_platform, read_noarch));
+    let indexes = [platform_records?, noarch_records?];
+    if indexes.iter().all(Option::is_none) {
+        let error = anyhow!("the channel {channel} has no index for {subdir}");
+        return Err(error.help("check its name, and the mirror if one is set"));
+    }
+    Ok(indexes.into_iter().flatten().flatten().collect())
+}
+
+/// Reads the records of the named packages from the index of one subdirectory. A missing index gives `None`.
+fn read_index(remote: &Remote, channel: &str, subdir: &str, names: &[&str]) -> Result<Option<Vec<IndexRecord>>> {
+    let temp = files::private_temp_dir()?;
+    let Some(reader) = download_index(remote, channel, subdir, &temp.path().join("index"))? else { return Ok(None) };
+    let records = parse_index(reader, subdir, names);
+    Ok(Some(records.with_context(|| format!("the index of {channel}/{subdir} is damaged"))?))
+}
+
+/// Downloads an index to `path`, compressed if the channel offers that, and returns a reader of its JSON.
+fn download_index(remote: &Remote, channel: &str, subdir: &str, path: &Path) -> Result<Option<Box<dyn Read>>> {
+    if download::unverified(&remote.url(channel, &format!("{subdir}/repodata.json.zst")), path)? {
+        return Ok(Some(Box::new(zstd::Decoder::new(fs_err::File::open(path)?)?)));
+    }
+    if download::unverified(&remote.url(channel, &format!("{subdir}/repodata.json")), path)? {
+        return Ok(Some(Box::new(fs_err::File::open(path)?)));
+    }
+    Ok(None)
+}
+
+/// Parses an index as a stream, and keeps only the named packages: a complete one has hundreds of megabytes.
+fn parse_index(reader: impl Read, subdir: &str, names: &[&str]) -> serde_json::Result<Vec<IndexRecord>> {
     let mut records = Vec::new();
-    let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 20, reader));
-    Sieve { names, records: &mut records }
-        .deserialize(&mut json)
-        .with_context(|| format!("the index of {channel}/{subdir} is damaged"))?;
-    Ok(Some(records.into_iter().map(|(file, record)| (format!("{subdir}/{file}"), record)).collect()))
+    let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(READ_BUFFER_SIZE, reader));
+    IndexFilter { subdir, names, records: &mut records }.deserialize(&mut json)?;
+    Ok(records)
 }
 
-struct Sieve<'a> {
+/// A serde visitor that collects the records of the named packages, and skips everything else.
+///
+/// It visits both the index itself and the two maps in it, which go from a file name to its record.
+#[derive(Debug)]
+struct IndexFilter<'a> {
+    subdir: &'a str,
     names: &'a [&'a str],
-    records: &'a mut Vec<(String, PackageRecord)>,
+    records: &'a mut Vec<IndexRecord>,
 }
 
-impl<'de> DeserializeSeed<'de> for Sieve<'_> {
+impl<'de> DeserializeSeed<'de> for IndexFilter<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -94,7 +148,7 @@ impl<'de> DeserializeSeed<'de> for Sieve<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Sieve<'_> {
+impl<'de> Visitor<'de> for IndexFilter<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -104,13 +158,63 @@ impl<'de> Visitor<'de> for Sieve<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             if key == "packages" || key == "packages.conda" {
-                map.next_value_seed(Sieve { names: self.names, records: self.records })?;
-            } else if key.rsplitn(3, '-').nth(2).is_some_and(|name| self.names.contains(&name)) {
-                self.records.push((key, map.next_value()?));
+                map.next_value_seed(IndexFilter { subdir: self.subdir, names: self.names, records: self.records })?;
+            } else if conda_package_name(&key).is_some_and(|name| self.names.contains(&name)) {
+                self.records.push(IndexRecord { file: format!("{}/{key}", self.subdir), record: map.next_value()? });
             } else {
                 map.next_value::<IgnoredAny>()?;
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn kit(version: &str, build_number: u64) -> Value {
+        json!({ "name": "kit", "version": version, "build": "b", "build_number": build_number, "subdir": "linux-64" })
+    }
+
+    fn records() -> Vec<IndexRecord> {
+        let index = json!({
+            "info": { "subdir": "linux-64" },
+            "packages": {
+                "kit-1.9-b0.tar.bz2": kit("1.9", 0),
+                "kit-1.9-b1.tar.bz2": kit("1.9", 1),
+                "kit-1.10-b0.tar.bz2": kit("1.10", 0),
+                "kit-extras-9-b0.tar.bz2": "is never parsed",
+            },
+            "packages.conda": { "kit-1.9-b0.conda": kit("1.9", 0), "kit-1.10-b0.conda": kit("1.10", 0) },
+        });
+        parse_index(index.to_string().as_bytes(), "linux-64", &["kit"]).unwrap()
+    }
+
+    fn spec(text: &str) -> PackageSpec {
+        PackageSpec::try_from(text.to_owned()).unwrap()
+    }
+
+    #[test]
+    fn the_newest_version_wins_then_the_build_number_then_the_conda_format() {
+        let records = records();
+        let newest = |text| newest_match(&records, &spec(text)).unwrap().map(|entry| entry.file.as_str());
+        assert_eq!(newest("kit"), Some("linux-64/kit-1.10-b0.conda"));
+        assert_eq!(newest("kit <1.10"), Some("linux-64/kit-1.9-b1.tar.bz2"));
+        assert_eq!(newest("kit >=2"), None);
+    }
+
+    #[test]
+    fn the_help_lists_each_version_once_with_the_newest_first() {
+        assert_eq!(no_match_help(&records(), &spec("kit >=2")), "its newest versions are 1.10, 1.9");
+        assert_eq!(no_match_help(&records(), &spec("kat")), "check the package's name");
+    }
+
+    #[test]
+    fn a_record_without_a_digest_cannot_be_pinned() {
+        let error = records()[0].to_package("vendor").unwrap_err();
+        assert!(error.to_string().starts_with("vendor lists no size and sha256 for linux-64/kit-"), "{error}");
     }
 }

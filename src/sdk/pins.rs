@@ -1,38 +1,43 @@
 //! Exactly what one variant is built against. A stage carries this, so that any machine can fetch the same.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::lock::LockFile;
-use crate::plan::Plan;
-use crate::plan::axis_value::AxisValue;
-use crate::plan::platform::Platform;
+use crate::plan::axis_value::{AxisValue, PLATFORM_AXIS};
 use crate::sys::digest::Sha256;
-use crate::sys::env;
-use crate::sys::error::ConfigError;
 
-/// A conda package, by channel name and never by host.
+/// One file of a conda channel. The channel is known by its name and never by its host, so any mirror can serve it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Package {
+pub struct CondaPackage {
     pub channel: String,
-    /// `subdir/name-version-build.conda`
+    /// Its path in the channel, which has the form `subdir/name-version-build.conda`.
     pub file: String,
+    /// The size of the download, in bytes.
     pub size: u64,
     pub sha256: Sha256,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub license: Option<String>,
 }
 
+/// The `name` in a file name of the form `name-version-build.conda`. Only that part may contain hyphens.
+pub(super) fn conda_package_name(file_name: &str) -> Option<&str> {
+    file_name.rsplitn(3, '-').nth(2)
+}
+
+/// One archive to fetch, with the digest that it must have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Pin {
-    Conda(Package),
-    /// `name` is that of the axis value. The URL may hold `${VARIABLE}`s, which stay unexpanded here.
+    Conda(CondaPackage),
+    /// An archive that an axis value names with `url` and `sha256`.
     Url {
+        /// The [`ValueKey`] of that value.
         name: String,
+        /// The URL or path as it was written, with `${VARIABLE}`s still in it.
         url: String,
         sha256: Sha256,
     },
@@ -41,114 +46,164 @@ pub enum Pin {
 impl Pin {
     pub fn sha256(&self) -> Sha256 {
         match self {
-            Self::Conda(Package { sha256, .. }) | Self::Url { sha256, .. } => *sha256,
+            Self::Conda(package) => package.sha256,
+            Self::Url { sha256, .. } => *sha256,
         }
     }
 
+    /// The archive's file name, without a URL's query or fragment.
     pub fn file_name(&self) -> &str {
-        let (Self::Conda(Package { file: path, .. }) | Self::Url { url: path, .. }) = self;
-        path.split(['?', '#']).next().and_then(|path| path.rsplit('/').next()).unwrap_or(path)
+        let location = match self {
+            Self::Conda(package) => &package.file,
+            Self::Url { url, .. } => url,
+        };
+        let path = location.split(['?', '#']).next().unwrap_or(location);
+        path.rsplit('/').next().unwrap_or(path)
     }
 
+    /// The name of the conda package, or the key of the axis value that names the URL.
     pub fn name(&self) -> &str {
         match self {
-            Self::Conda(_) => self.file_name().rsplitn(3, '-').nth(2).unwrap_or(self.file_name()),
+            Self::Conda(_) => conda_package_name(self.file_name()).unwrap_or(self.file_name()),
             Self::Url { name, .. } => name,
         }
     }
 
-    pub fn package(&self) -> Option<&Package> {
-        if let Self::Conda(package) = self { Some(package) } else { None }
+    /// The conda package, if this is one.
+    pub fn package(&self) -> Option<&CondaPackage> {
+        match self {
+            Self::Conda(package) => Some(package),
+            Self::Url { .. } => None,
+        }
+    }
+
+    /// The size of the download in bytes, which is known only for a conda package.
+    pub fn size(&self) -> Option<u64> {
+        Some(self.package()?.size)
     }
 }
 
+/// Names an axis value in stored pins. It has the form `axis-value`, as in `cuda-10.1` or `platform-linux-x86_64`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ValueKey(String);
+
+impl ValueKey {
+    pub(super) fn of(value: &AxisValue) -> Self {
+        Self(format!("{}-{}", value.axis, value.value))
+    }
+
+    /// Whether it names a platform, whose directory holds the sysroot rather than an SDK.
+    pub(super) fn is_platform(&self) -> bool {
+        self.0.split_once('-').is_some_and(|(axis, _)| axis == PLATFORM_AXIS)
+    }
+}
+
+impl Deref for ValueKey {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for ValueKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Everything that a variant is built against. [`Pins::of`] looks it up in the lock.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pins {
-    /// Those of the platform: glibc, libgcc and libstdc++.
+    /// The platform's packages: glibc, libgcc and libstdc++.
     pub sysroot: Vec<Pin>,
-    /// Those of all other axes.
+    /// The packages and archives of all other axes.
     pub sdk: Vec<Pin>,
     /// Programs for the build host.
     pub tools: Vec<Pin>,
-    /// Installed toolkits by `axis-value`, as they were written.
-    pub paths: BTreeMap<String, String>,
-}
-
-pub(super) fn key(part: &AxisValue) -> String {
-    format!("{}-{}", part.axis, part.value)
+    /// The `path` of each value whose toolkit is installed rather than fetched, as it was written.
+    pub paths: BTreeMap<ValueKey, String>,
 }
 
 impl Pins {
-    pub fn of(
-        parts: &[std::sync::Arc<AxisValue>],
-        platform: Platform,
-        host: Platform,
-        lock: &LockFile,
-    ) -> Result<Self> {
-        let mut pins = Self::installed(parts);
-        for part in parts {
-            let definition = &part.sdk;
-            let own = if part.is_platform() { &mut pins.sysroot } else { &mut pins.sdk };
-            for spec in definition.packages.iter().flatten() {
-                own.push(Pin::Conda(lock.package(spec, platform)?.clone()));
-            }
-            match (definition.archive.as_ref().map(|it| &it.url), definition.archive.as_ref().and_then(|it| it.sha256))
-            {
-                (Some(url), Some(sha256)) => own.push(Pin::Url { name: key(part), url: url.clone(), sha256 }),
-                (Some(_), None) => {
-                    let error = ConfigError::new(format!("{} has a `url` and no `sha256`", part.title()));
-                    return Err(error
-                        .help(format!("add what `sha256sum` prints for the archive to {}", part.table()))
-                        .into());
-                }
-                (None, _) => {}
-            }
-            {
-                for spec in &definition.tools {
-                    pins.tools.push(Pin::Conda(lock.package(spec, host)?.clone()));
-                }
+    /// Pins with nothing to fetch: only the paths of those `values` whose toolkit is installed.
+    pub fn installed<'a>(values: impl IntoIterator<Item = &'a Arc<AxisValue>>) -> Self {
+        let mut pins = Self::default();
+        for value in values {
+            if let Some(path) = &value.sdk.path {
+                pins.paths.insert(ValueKey::of(value), path.clone());
             }
         }
-        for list in [&mut pins.sysroot, &mut pins.sdk, &mut pins.tools] {
-            *list = crate::sys::text::unique(list.drain(..));
-        }
-        Ok(pins)
+        pins
     }
 
-    /// The JDK, if any jar is made.
-    pub fn of_jdk(plan: &Plan, lock: &LockFile) -> Result<Self> {
-        Self::of(plan.jdk.as_slice(), plan.host, plan.host, lock)
-    }
-
-    /// Of those parts, only the toolkits that are installed.
-    pub fn installed<'a>(parts: impl IntoIterator<Item = &'a std::sync::Arc<AxisValue>>) -> Self {
-        Self {
-            paths: parts.into_iter().filter_map(|part| Some((key(part), part.sdk.path.clone()?))).collect(),
-            ..Self::default()
-        }
-    }
-
-    /// Leaves the platform's own.
+    /// Removes the SDKs, whether fetched or installed. The platform's packages and the tools stay.
     pub fn drop_sdk(&mut self) {
         self.sdk.clear();
-        self.paths.retain(|key, _| key.starts_with("platform-"));
+        self.paths.retain(|key, _| key.is_platform());
     }
 
+    /// Removes the platform's packages or its installed sysroot. The SDKs and the tools stay.
     pub fn drop_platform(&mut self) {
         self.sysroot.clear();
-        self.paths.retain(|key, _| !key.starts_with("platform-"));
+        self.paths.retain(|key, _| !key.is_platform());
     }
 
+    /// Every archive to fetch. One that is in two of the lists comes twice.
     pub fn all(&self) -> impl Iterator<Item = &Pin> {
         self.sdk.iter().chain(&self.sysroot).chain(&self.tools)
     }
 }
 
-pub(super) fn resolve_path(text: &str, root: &Path) -> Result<std::path::PathBuf> {
-    let path = root.join(env::expand(text)?);
-    if !path.is_dir() {
-        let error = ConfigError::new(format!("there is no SDK at {}", path.display()));
-        return Err(error.help(format!("install it there, or change `path = \"{text}\"`")).into());
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn stored() -> serde_json::Value {
+        let sha256 = Sha256::of("");
+        json!({
+            "sysroot": [{ "channel": "main", "file": "noarch/c-library-2.17-h0_1.conda", "size": 5, "sha256": sha256 }],
+            "sdk": [{ "name": "cudnn-7", "url": "https://example.org/v7/cudnn.tgz?from=/a#b", "sha256": sha256 }],
+            "tools": [],
+            "paths": { "cuda-10.1": "${CUDA}", "platform-linux-x86_64": "/sysroot", "platforms-all": "/other" },
+        })
     }
-    Ok(fs_err::canonicalize(path)?)
+
+    fn pins() -> Pins {
+        serde_json::from_value(stored()).unwrap()
+    }
+
+    fn paths(pins: &Pins) -> Vec<&str> {
+        pins.paths.values().map(String::as_str).collect()
+    }
+
+    #[test]
+    fn pins_keep_their_stored_form() {
+        assert_eq!(serde_json::to_value(pins()).unwrap(), stored());
+    }
+
+    #[test]
+    fn names_come_from_the_file_name_or_the_axis_value() {
+        let pins = pins();
+        assert_eq!(pins.sysroot[0].file_name(), "c-library-2.17-h0_1.conda");
+        assert_eq!(pins.sysroot[0].name(), "c-library");
+        assert_eq!(pins.sdk[0].file_name(), "cudnn.tgz");
+        assert_eq!(pins.sdk[0].name(), "cudnn-7");
+    }
+
+    #[test]
+    fn an_installed_path_is_dropped_with_the_platform_or_with_the_sdk() {
+        let mut without_sdk = pins();
+        without_sdk.drop_sdk();
+        assert_eq!(paths(&without_sdk), ["/sysroot"]);
+        assert_eq!(without_sdk.all().map(Pin::name).collect::<Vec<_>>(), ["c-library"]);
+
+        let mut without_platform = pins();
+        without_platform.drop_platform();
+        assert_eq!(paths(&without_platform), ["${CUDA}", "/other"]);
+        assert_eq!(without_platform.all().map(Pin::name).collect::<Vec<_>>(), ["cudnn-7"]);
+    }
 }

@@ -1,6 +1,7 @@
-//! A folder of the cache, with a receipt that lets any damage to it be noticed.
+//! A directory of the cache, with a receipt that lists its files so that any damage to them is noticed.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -8,151 +9,297 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::archive::unpack::check_links;
 use crate::sys::digest::each_chunk;
-use crate::sys::license;
+use crate::sys::license::LicenseFile;
 use crate::sys::{files, json};
 
+/// The receipt's file name, at the top of its tree.
 const RECEIPT: &str = ".receipt.json";
-/// Where each package's licence texts are gathered, in a folder of its name.
-const LICENSES: &str = ".licenses";
-/// Every file gets this time, so that `stat` shows whether it was written since.
-const TIME: u64 = 946_684_800;
+/// The modification time that every file gets, so that `stat` shows whether it was written since. It is 2000-01-01.
+const FIXED_TIME: u64 = 946_684_800;
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Item {
-    /// Size and CRC-32. A link has neither.
-    file: Option<(u64, u32)>,
-    package: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Receipt {
-    items: BTreeMap<PathBuf, Item>,
-}
-
-pub struct Tree {
+/// A directory of the cache that was found complete and undamaged.
+#[derive(Debug)]
+pub struct CacheTree {
     pub root: PathBuf,
     receipt: Receipt,
 }
 
-impl Tree {
-    /// The tree at `root`, if all of it is as it was made.
+/// Every file and symlink of a tree, by its path below the root.
+#[derive(Debug, Serialize, Deserialize)]
+struct Receipt {
+    items: BTreeMap<PathBuf, ReceiptItem>,
+}
+
+/// What a receipt says about one file or symlink.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct ReceiptItem {
+    /// The checksum of a file. A symlink has none.
+    file: Option<SizeAndCrc>,
+    /// The name of the package that it came from.
+    package: String,
+}
+
+/// The size and CRC-32 of a file. A receipt stores them as an array of two numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(u64, u32)", into = "(u64, u32)")]
+struct SizeAndCrc {
+    size: u64,
+    crc: u32,
+}
+
+impl From<(u64, u32)> for SizeAndCrc {
+    fn from((size, crc): (u64, u32)) -> Self {
+        Self { size, crc }
+    }
+}
+
+impl From<SizeAndCrc> for (u64, u32) {
+    fn from(checksum: SizeAndCrc) -> Self {
+        (checksum.size, checksum.crc)
+    }
+}
+
+impl SizeAndCrc {
+    fn of_file(path: &Path) -> Result<Self> {
+        let mut size = 0;
+        let mut crc = crc32fast::Hasher::new();
+        each_chunk(fs_err::File::open(path)?, |chunk| {
+            size += chunk.len() as u64;
+            crc.update(chunk);
+        })?;
+        Ok(Self { size, crc: crc.finalize() })
+    }
+}
+
+/// When a file was last written, linked or given a new time. No program can set this back.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+struct ChangeTime {
+    seconds: i64,
+    nanoseconds: i64,
+}
+
+impl ChangeTime {
+    fn of(metadata: &Metadata) -> Self {
+        Self { seconds: metadata.ctime(), nanoseconds: metadata.ctime_nsec() }
+    }
+}
+
+/// How a file or symlink compares with its item in the receipt.
+#[derive(Clone, Copy, Debug)]
+enum ItemState {
+    /// `stat` alone shows that it is intact.
+    Untouched,
+    /// It had to be read, and is intact.
+    Verified,
+    /// It is missing or different.
+    Damaged,
+}
+
+/// A file or symlink that one package contributes to a merged tree.
+#[derive(Debug)]
+struct MergeSource<'a> {
+    package_root: &'a Path,
+    item: &'a ReceiptItem,
+}
+
+impl CacheTree {
+    /// Opens the tree at `root`, if everything in its receipt is as it was made.
     pub(super) fn open(root: &Path) -> Option<Self> {
-        let (path, mut was_read) = (root.join(RECEIPT), false);
-        let (checked, receipt) = (changed(&path.metadata().ok()?), json::read::<Receipt>(&path).ok()?);
-        for (place, item) in &receipt.items {
-            let file = root.join(place);
-            let meta = file.symlink_metadata().ok()?;
-            match item.file {
-                None => meta.is_symlink().then_some(())?,
-                Some((size, _)) if meta.len() != size => return None,
-                Some(_) if meta.mtime().unsigned_abs() == TIME && changed(&meta) < checked => {}
-                // A file that was copied, restored or linked since has other times, and may still be whole.
-                Some(expected) => {
-                    measure(&file).ok().filter(|found| *found == expected)?;
-                    (meta.mtime().unsigned_abs() != TIME).then(|| stamp(&file));
-                    was_read = true;
-                }
+        let receipt_path = root.join(RECEIPT);
+        // The receipt's own change time says when the tree was last found intact.
+        let last_checked = ChangeTime::of(&receipt_path.metadata().ok()?);
+        let receipt: Receipt = json::read(&receipt_path).ok()?;
+        let mut has_read_files = false;
+        for (path, item) in &receipt.items {
+            match check_item(&root.join(path), item, last_checked) {
+                ItemState::Untouched => {}
+                ItemState::Verified => has_read_files = true,
+                ItemState::Damaged => return None,
             }
         }
-        if was_read {
-            stamp(&path);
+        if has_read_files {
+            // This moves the receipt's change time past theirs, so the next run does not read them again.
+            set_fixed_time(&receipt_path);
         }
         Some(Self { root: root.to_owned(), receipt })
     }
 
+    /// Whether a tree was made at `root`. It may have been damaged since.
     pub(super) fn exists(root: &Path) -> bool {
         root.join(RECEIPT).is_file()
     }
 
-    /// Gathers the licences of a freshly unpacked package, and writes its receipt.
-    pub(super) fn seal(root: &Path, package: &str) -> Result<()> {
-        let licenses = root.join(LICENSES).join(package);
-        for path in files::walk(root)?.into_iter().filter(|path| root.join(path).is_file()) {
-            let in_folder = path.iter().any(|part| part == "licenses");
-            let name = match path.strip_prefix("info/licenses") {
-                Ok(below) => below.to_owned(),
-                Err(_) if path.starts_with("info") => continue,
-                Err(_) if in_folder || license::is_license_file(&path) || files::name(&path).contains("EULA") => {
-                    files::name(&path).into()
-                }
-                Err(_) => continue,
-            };
-            if !licenses.join(&name).exists() {
-                files::copy(&root.join(&path), &licenses.join(name))?;
-            }
-        }
-        files::remove(&root.join("info"))?;
-        Self::record(root, package)
-    }
-
-    pub(super) fn record(root: &Path, package: &str) -> Result<()> {
+    /// Makes the directory `root` a tree, by listing all that is in it as coming from `package`.
+    pub(super) fn write_receipt(root: &Path, package: &str) -> Result<()> {
         let mut items = BTreeMap::new();
         for path in files::walk(root)? {
-            let full = root.join(&path);
-            let file = (!full.is_symlink()).then(|| measure(&full).inspect(|_| stamp(&full))).transpose()?;
-            items.insert(path, Item { file, package: package.to_owned() });
+            let full_path = root.join(&path);
+            let mut item = ReceiptItem { file: None, package: package.to_owned() };
+            if !full_path.is_symlink() {
+                item.file = Some(SizeAndCrc::of_file(&full_path)?);
+                set_fixed_time(&full_path);
+            }
+            items.insert(path, item);
         }
         json::write(&root.join(RECEIPT), &Receipt { items })
     }
 
-    /// Hard-links packages into the empty folder `root`. Where two have the same file, the later one wins.
+    /// Makes the empty directory `root` a tree of hard links to the packages' files.
+    ///
+    /// Where two packages have the same path, the later one wins.
     pub(super) fn merge(packages: &[Self], root: &Path) -> Result<()> {
         let mut sources = BTreeMap::new();
         for package in packages {
-            sources.extend(package.receipt.items.iter().map(|(path, item)| (path, (package.root.join(path), item))));
+            for (path, item) in &package.receipt.items {
+                sources.insert(path, MergeSource { package_root: &package.root, item });
+            }
         }
-        // Links come last, so that no file is written through one.
-        let (regular, links): (Vec<_>, Vec<_>) = sources.into_iter().partition(|(_, (_, item))| item.file.is_some());
+        // Symlinks come last, so that no file is written through one.
+        let regular_files = sources.iter().filter(|(_, source)| !source.is_symlink());
+        let symlinks = sources.iter().filter(|(_, source)| source.is_symlink());
         let mut items = BTreeMap::new();
-        for (path, (source, item)) in regular.into_iter().chain(links) {
-            let target = root.join(path);
-            let behind_link =
-                item.file.is_none() && path.ancestors().skip(1).any(|above| root.join(above).is_symlink());
-            if behind_link || target.is_dir() {
-                continue;
+        for (&path, source) in regular_files.chain(symlinks) {
+            let is_blocked = (source.is_symlink() && is_below_symlink(root, path)) || root.join(path).is_dir();
+            if !is_blocked {
+                source.place(path, root)?;
+                items.insert(path.clone(), source.item.clone());
             }
-            fs_err::create_dir_all(target.parent().unwrap_or(root))?;
-            if item.file.is_none() {
-                fs_err::os::unix::fs::symlink(fs_err::read_link(&source)?, &target)?;
-            } else if fs_err::hard_link(&source, &target).is_err() {
-                files::copy(&source, &target)?;
-            }
-            items.insert(path.clone(), item.clone());
         }
-        crate::archive::unpack::check_links(root)?;
+        check_links(root)?;
         json::write(&root.join(RECEIPT), &Receipt { items })
     }
 
-    /// The licence texts of the package that brought `file`, each with its name below `<package>/`.
-    pub fn licenses_of(&self, file: &Path) -> Result<Vec<(String, PathBuf)>> {
-        let real = fs_err::canonicalize(file)?;
-        let Some(item) = real.strip_prefix(&self.root).ok().and_then(|path| self.receipt.items.get(path)) else {
-            return Ok(Vec::new());
-        };
-        let dir = self.root.join(LICENSES).join(&item.package);
-        Ok(files::walk(&dir)?
-            .iter()
-            .map(|path| (format!("{}/{}", item.package, path.display()), dir.join(path)))
-            .collect())
+    /// The licence texts of the package that `file` came from, named `<package>/<name>`.
+    ///
+    /// A file outside this tree has none.
+    pub(super) fn licenses_of(&self, file: &Path) -> Result<Vec<LicenseFile>> {
+        let real_path = fs_err::canonicalize(file)?;
+        let Ok(path_in_tree) = real_path.strip_prefix(&self.root) else { return Ok(Vec::new()) };
+        let Some(item) = self.receipt.items.get(path_in_tree) else { return Ok(Vec::new()) };
+        let dir = license_dir(&self.root, &item.package);
+        let mut licenses = Vec::new();
+        for name in files::walk(&dir)? {
+            licenses.push(LicenseFile { name: format!("{}/{}", item.package, name.display()), path: dir.join(name) });
+        }
+        Ok(licenses)
     }
 }
 
-fn measure(path: &Path) -> Result<(u64, u32)> {
-    let (mut size, mut crc) = (0, crc32fast::Hasher::new());
-    each_chunk(fs_err::File::open(path)?, |chunk| {
-        size += chunk.len() as u64;
-        crc.update(chunk);
-    })?;
-    Ok((size, crc.finalize()))
+impl MergeSource<'_> {
+    fn is_symlink(&self) -> bool {
+        self.item.file.is_none()
+    }
+
+    /// Puts the package's file or symlink at the same `path` below `root`. A file is copied if it cannot be linked.
+    fn place(&self, path: &Path, root: &Path) -> Result<()> {
+        let from = self.package_root.join(path);
+        let to = root.join(path);
+        fs_err::create_dir_all(to.parent().unwrap_or(root))?;
+        if self.is_symlink() {
+            fs_err::os::unix::fs::symlink(fs_err::read_link(&from)?, &to)?;
+        } else if fs_err::hard_link(&from, &to).is_err() {
+            files::copy(&from, &to)?;
+        }
+        Ok(())
+    }
 }
 
-/// In a cache of another user's this fails, and the file is then read in full each time.
-fn stamp(path: &Path) {
-    let _ = fs_err::File::open(path).and_then(|file| file.file().set_modified(UNIX_EPOCH + Duration::from_secs(TIME)));
+/// The directory of the tree at `root` in which the licence texts of `package` are gathered.
+pub(super) fn license_dir(root: &Path, package: &str) -> PathBuf {
+    root.join(".licenses").join(package)
 }
 
-/// When the file was last written, stamped or linked. That of a receipt says when its tree was last found whole.
-fn changed(meta: &std::fs::Metadata) -> (i64, i64) {
-    (meta.ctime(), meta.ctime_nsec())
+/// Whether any of the directories between `root` and the relative `path` is a symlink.
+fn is_below_symlink(root: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|dir| root.join(dir).is_symlink())
+}
+
+/// Compares what is at `path` with its item. A file is read only if it was touched since `last_checked`.
+fn check_item(path: &Path, item: &ReceiptItem, last_checked: ChangeTime) -> ItemState {
+    let Ok(metadata) = path.symlink_metadata() else { return ItemState::Damaged };
+    let Some(expected) = item.file else {
+        return if metadata.is_symlink() { ItemState::Untouched } else { ItemState::Damaged };
+    };
+    if metadata.len() != expected.size {
+        return ItemState::Damaged;
+    }
+    let has_fixed_time = metadata.mtime().unsigned_abs() == FIXED_TIME;
+    if has_fixed_time && ChangeTime::of(&metadata) < last_checked {
+        return ItemState::Untouched;
+    }
+    // A file that was copied, restored or linked since has other times, and may still be intact.
+    if SizeAndCrc::of_file(path).ok() != Some(expected) {
+        return ItemState::Damaged;
+    }
+    if !has_fixed_time {
+        set_fixed_time(path);
+    }
+    ItemState::Verified
+}
+
+/// Gives a file the fixed time. In another user's cache this fails, and the file is then read in full on each check.
+fn set_fixed_time(path: &Path) {
+    if let Ok(file) = fs_err::File::open(path) {
+        let _ = file.file().set_modified(UNIX_EPOCH + Duration::from_secs(FIXED_TIME));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Makes the tree `dir/name`, with a licence and a `lib/file` that both contain its name.
+    fn package(dir: &Path, name: &str) -> CacheTree {
+        let root = fs_err::canonicalize(dir).unwrap().join(name);
+        files::write(&root.join("lib/file"), name).unwrap();
+        files::write(&license_dir(&root, name).join("LICENSE"), name).unwrap();
+        fs_err::os::unix::fs::symlink("file", root.join("lib/link")).unwrap();
+        CacheTree::write_receipt(&root, name).unwrap();
+        CacheTree::open(&root).unwrap()
+    }
+
+    #[test]
+    fn a_receipt_stores_size_and_crc_as_an_array() {
+        let dir = files::private_temp_dir().unwrap();
+        let tree = package(dir.path(), "123456789");
+        let stored: serde_json::Value = json::read(&tree.root.join(RECEIPT)).unwrap();
+        // This is the check value in the definition of CRC-32.
+        assert_eq!(stored["items"]["lib/file"]["file"], serde_json::json!([9, 0xCBF4_3926_u32]));
+        assert!(stored["items"]["lib/link"]["file"].is_null());
+    }
+
+    #[test]
+    fn a_rewritten_file_is_damage_only_if_its_contents_differ() {
+        let dir = files::private_temp_dir().unwrap();
+        let root = package(dir.path(), "kit").root;
+        fs_err::write(root.join("lib/file"), "kit").unwrap();
+        assert!(CacheTree::open(&root).is_some());
+        fs_err::write(root.join("lib/file"), "kat").unwrap();
+        assert!(CacheTree::open(&root).is_none());
+    }
+
+    #[test]
+    fn a_file_in_place_of_a_symlink_is_damage() {
+        let dir = files::private_temp_dir().unwrap();
+        let root = package(dir.path(), "kit").root;
+        files::copy(&root.join("lib/file"), &root.join("lib/link")).unwrap();
+        assert!(CacheTree::open(&root).is_none());
+    }
+
+    #[test]
+    fn the_later_package_wins_a_merge_and_its_licence_goes_with_its_file() {
+        let dir = files::private_temp_dir().unwrap();
+        let packages = [package(dir.path(), "first"), package(dir.path(), "second")];
+        let root = packages[0].root.with_file_name("merged");
+        fs_err::create_dir(&root).unwrap();
+        CacheTree::merge(&packages, &root).unwrap();
+
+        let merged = CacheTree::open(&root).unwrap();
+        assert_eq!(fs_err::read_to_string(root.join("lib/link")).unwrap(), "second");
+        let expected = LicenseFile { name: "second/LICENSE".to_owned(), path: root.join(".licenses/second/LICENSE") };
+        assert_eq!(merged.licenses_of(&root.join("lib/link")).unwrap(), [expected]);
+        assert!(merged.licenses_of(&packages[0].root.join("lib/file")).unwrap().is_empty());
+    }
 }

@@ -1,0 +1,58 @@
+//! Looks up in the lock what one variant is built against.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::file::LockFile;
+use crate::model::package_spec::PackageSpec;
+use crate::plan::Plan;
+use crate::plan::axis_value::{AxisValue, SdkArchive};
+use crate::plan::platform::Platform;
+use crate::sdk::pins::{Pin, Pins, ValueKey};
+use crate::sys::error::{ConfigError, Help};
+use crate::sys::text;
+
+impl Pins {
+    /// The pins of the variant that has these `values`, when it is built for `platform` on `host`.
+    pub fn of(values: &[Arc<AxisValue>], platform: Platform, host: Platform, lock: &LockFile) -> Result<Self> {
+        let mut pins = Self::installed(values);
+        for value in values {
+            let list = if value.is_platform() { &mut pins.sysroot } else { &mut pins.sdk };
+            for spec in value.sdk.packages.iter().flatten() {
+                list.push(package_pin(spec, platform, lock)?);
+            }
+            if let Some(archive) = &value.sdk.archive {
+                list.push(archive_pin(value, archive)?);
+            }
+            for spec in &value.sdk.tools {
+                pins.tools.push(package_pin(spec, host, lock)?);
+            }
+        }
+        pins.sysroot = text::unique(pins.sysroot);
+        pins.sdk = text::unique(pins.sdk);
+        pins.tools = text::unique(pins.tools);
+        Ok(pins)
+    }
+
+    /// The pins of the JDK that compiles the Java loader. They are empty if no jar is made.
+    pub fn of_jdk(plan: &Plan, lock: &LockFile) -> Result<Self> {
+        Self::of(plan.jdk.as_slice(), plan.host, plan.host, lock)
+    }
+}
+
+fn package_pin(spec: &PackageSpec, platform: Platform, lock: &LockFile) -> Result<Pin> {
+    match lock.package(spec, platform) {
+        Some(package) => Ok(Pin::Conda(package.clone())),
+        None => Err(anyhow!("the lock has no pin for `{}`", spec.text()).help("run `xtask-dist sdk lock`")),
+    }
+}
+
+/// The pin of an archive that `value` names by its URL. Its digest is in the matrix, and not in the lock.
+fn archive_pin(value: &AxisValue, archive: &SdkArchive) -> Result<Pin, ConfigError> {
+    match archive.sha256 {
+        Some(sha256) => Ok(Pin::Url { name: ValueKey::of(value).to_string(), url: archive.url.clone(), sha256 }),
+        None => Err(ConfigError::new(format!("{} has a `url` and no `sha256`", value.title()))
+            .help(format!("add what `sha256sum` prints for the archive to {}", value.table()))),
+    }
+}

@@ -1,0 +1,91 @@
+//! Where packages are fetched from, and whether the network may be used for that.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rattler_conda_types::ChannelConfig;
+
+use crate::net::http::{self, Url};
+use crate::sys::env;
+use crate::sys::error::ConfigError;
+
+/// Whether a run may use the network. `--offline` forbids it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Network {
+    Online,
+    Offline,
+}
+
+/// The host or directory from which conda channels are read.
+pub struct Remote {
+    pub network: Network,
+    /// The address below which each channel has its directory, unless that is conda's public host.
+    mirror: Option<Url>,
+}
+
+impl Remote {
+    /// Chooses the mirror: `XTASK_DIST_MIRROR` if it is set, and otherwise the `configured` one, if any.
+    ///
+    /// A mirror that is not a URL is a directory, relative to `root`.
+    pub fn new(network: Network, configured: Option<&str>, root: &Path) -> Result<Self> {
+        let from_environment = env::var("XTASK_DIST_MIRROR");
+        let mirror = match from_environment.as_deref().or(configured) {
+            Some(location) => Some(parse_location(location, root)?),
+            None => None,
+        };
+        Ok(Self { network, mirror })
+    }
+
+    /// The address of the file at `path` in the named channel.
+    pub(super) fn url(&self, channel: &str, path: &str) -> Url {
+        let base = self.mirror.clone().unwrap_or_else(public_host);
+        http::below(&base, &format!("{channel}/{path}"))
+    }
+}
+
+impl fmt::Debug for Remote {
+    /// Shows the mirror as messages do, because its URL may contain a password.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mirror = self.mirror.as_ref().map(http::shown);
+        f.debug_struct("Remote").field("network", &self.network).field("mirror", &mirror).finish()
+    }
+}
+
+/// The address at which conda itself looks for a channel that is given by name.
+fn public_host() -> Url {
+    ChannelConfig::default_with_root_dir(PathBuf::from("/")).channel_alias
+}
+
+/// Parses a URL that can be fetched, or else makes a `file:` URL from a path relative to `root`.
+pub(super) fn parse_location(text: &str, root: &Path) -> Result<Url, ConfigError> {
+    let url = if text.contains("://") { Url::parse(text).ok() } else { Url::from_file_path(root.join(text)).ok() };
+    match url {
+        Some(url) if matches!(url.scheme(), "https" | "http" | "file") => Ok(url),
+        _ => Err(ConfigError::new(format!("`{text}` is not a valid URL to fetch from"))
+            .help("use https://, http://, file:// or a path")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_location_is_a_url_with_a_supported_scheme_or_a_path() {
+        let parse = |text| parse_location(text, Path::new("/project")).ok().map(String::from);
+        assert_eq!(parse("https://example.org/conda").unwrap(), "https://example.org/conda");
+        assert_eq!(parse("vendor/mirror").unwrap(), "file:///project/vendor/mirror");
+        assert_eq!(parse("/srv/mirror").unwrap(), "file:///srv/mirror");
+        assert_eq!(parse("ftp://example.org/conda"), None);
+        assert_eq!(parse("https://"), None);
+    }
+
+    #[test]
+    fn a_channel_is_a_directory_of_the_mirror_and_debug_hides_its_password() {
+        let mirror = Url::parse("https://me:hunter2@example.org/conda").unwrap();
+        let remote = Remote { network: Network::Online, mirror: Some(mirror) };
+        assert_eq!(remote.url("vendor", "noarch/repodata.json").path(), "/conda/vendor/noarch/repodata.json");
+        assert!(!format!("{remote:?}").contains("hunter2"));
+    }
+}

@@ -1,0 +1,66 @@
+//! Finds everything that a release of some variants needs and this host is missing. It fetches and builds nothing.
+
+mod downloads;
+mod findings;
+mod programs;
+mod sdks;
+
+use anyhow::Result;
+
+pub use self::findings::{Finding, Level};
+use self::findings::{Findings, Scope};
+use crate::build::cargo::features;
+use crate::host::{Host, rule};
+use crate::pipeline::project::Project;
+use crate::plan::variant::Variant;
+use crate::project::core::{Builder, Core};
+use crate::sys::error::Diagnostic;
+
+/// Runs every check, and returns the findings with those that would fail a release first.
+///
+/// A mistake in `[core]`, such as a crate that Cargo cannot read or a glob that matches nothing, is not a finding but
+/// an error, as it is for a build.
+pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>> {
+    let host = Host::detect()?;
+    let core = project.core()?;
+    project.sources()?;
+
+    let mut findings = Findings::default();
+    let cache = findings.check(Scope::All, project.cache());
+    for variant in variants {
+        check_features(core, variant, &mut findings);
+        programs::check_build_tools(variant, &mut findings);
+        sdks::check(variant, cache.as_ref(), &mut findings);
+        check_testable(variant, &host, &mut findings);
+    }
+    if let Some(cache) = &cache {
+        downloads::check(project, variants, cache, &mut findings);
+    }
+    programs::check_configured_commands(core, &project.plan.settings, &mut findings);
+    Ok(findings.into_sorted())
+}
+
+/// Checks that the crate has each Cargo feature that the variant turns on.
+fn check_features(core: &Core, variant: &Variant, findings: &mut Findings) {
+    let Builder::Cargo(krate) = &core.builder else { return };
+    for value in &variant.values {
+        findings.check(Scope::Variant(variant), features(value, krate));
+    }
+}
+
+/// Adds a note if this host can run the variant's tests neither itself nor through the platform's `runner`.
+fn check_testable(variant: &Variant, host: &Host, findings: &mut Findings) {
+    let scope = Scope::Variant(variant);
+    if variant.platform != host.platform
+        && let Some(runner) = variant.settings.runner.first()
+    {
+        let consequence = format!("without it {} stays untested", variant.platform);
+        if let Err(problem) = programs::find(runner, &consequence, "install qemu-user, or set `runner`") {
+            findings.add(Level::Note, scope, problem);
+        }
+    } else if let Err(reason) = rule::fit(&variant.needs, host) {
+        let problem = Diagnostic::new(format!("it stays untested here, as it {reason}"))
+            .help("run `xtask-dist test --stage` on a host that fits, or publish with --allow-untested");
+        findings.add(Level::Note, scope, problem);
+    }
+}

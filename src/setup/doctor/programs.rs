@@ -1,0 +1,87 @@
+//! Checks that the programs which a release runs are installed.
+
+use anyhow::Result;
+
+use super::findings::{Findings, Scope};
+use crate::build::compiler::CompilerCommand;
+use crate::plan::settings::Settings;
+use crate::plan::variant::Variant;
+use crate::project::core::{Builder, Core};
+use crate::sys::error::Diagnostic;
+use crate::sys::process;
+
+/// What messages say about one of the compilers that a build may use.
+#[derive(Debug)]
+struct CompilerRole {
+    /// The environment variable or key that names it.
+    setting: &'static str,
+    /// A clause that says why it is needed.
+    purpose: &'static str,
+    /// What to do if it is missing.
+    fix: &'static str,
+}
+
+const HOST_C_COMPILER: CompilerRole =
+    CompilerRole { setting: "$CC", purpose: "every build links with it", fix: "install gcc or clang" };
+const HOST_CXX_COMPILER: CompilerRole = CompilerRole { setting: "$CXX", purpose: "nvcc needs it", fix: "install g++" };
+const VARIANT_C_COMPILER: CompilerRole =
+    CompilerRole { setting: "`cc`", purpose: "it is the variant's C compiler", fix: "install it, or change `cc`" };
+
+/// Fails unless `program` is on PATH or is the path of a program. `purpose` is a clause that says why it is needed.
+pub(super) fn find(program: &str, purpose: &str, fix: &str) -> Result<(), Diagnostic> {
+    match process::find(program) {
+        Some(_) => Ok(()),
+        None => Err(Diagnostic::new(format!("`{program}` is not installed, and {purpose}")).help(fix)),
+    }
+}
+
+/// Checks the compilers and the binutils that build a variant.
+pub(super) fn check_build_tools(variant: &Variant, findings: &mut Findings) {
+    let settings = &variant.settings;
+    match &settings.cc {
+        // A placeholder stands for a compiler that is fetched, and that comes with its binutils.
+        Some(cc) if cc.command.contains('{') => return,
+        Some(cc) => VARIANT_C_COMPILER.check(CompilerCommand::parse(&cc.command), Scope::Variant(variant), findings),
+        None => HOST_C_COMPILER.check(CompilerCommand::from_env("CC", "cc"), Scope::All, findings),
+    }
+    for program in ["ld", "objcopy", "ar"] {
+        findings.check(Scope::All, find(program, "it is needed to make the libraries", "install binutils"));
+    }
+    if settings.cxx.is_none() && settings.components.iter().any(|component| component == "nvcc") {
+        HOST_CXX_COMPILER.check(CompilerCommand::from_env("CXX", "c++"), Scope::Variant(variant), findings);
+    }
+}
+
+impl CompilerRole {
+    /// Checks that `command` could be parsed, and that its compiler and any wrapper, such as ccache, are installed.
+    fn check(&self, command: Result<CompilerCommand>, scope: Scope<'_>, findings: &mut Findings) {
+        let Some(command) = findings.check(scope, command) else { return };
+        for program in command.programs() {
+            let found = if program == command.program {
+                find(program, self.purpose, self.fix)
+            } else {
+                find(program, &format!("{} names it", self.setting), &format!("install it, or change {}", self.setting))
+            };
+            findings.check(scope, found);
+        }
+    }
+}
+
+/// Checks the programs that `matrix.toml` names, for the build, the tests and the frontends, and gpg for `[sign]`.
+pub(super) fn check_configured_commands(core: &Core, settings: &Settings, findings: &mut Findings) {
+    let mut commands = Vec::new();
+    if let Builder::Command(command) = &core.builder {
+        commands.push(command);
+    }
+    commands.extend(&settings.core.tests.command);
+    commands.extend(settings.frontends.iter().map(|frontend| &frontend.command));
+    for program in commands.iter().filter_map(|command| command.first()) {
+        let is_in_project = settings.root.join(program).is_file();
+        if !is_in_project {
+            findings.check(Scope::All, find(program, "matrix.toml runs it", "install it"));
+        }
+    }
+    if settings.signing.is_some() {
+        findings.check(Scope::All, find("gpg", "[sign] needs it", "install GnuPG"));
+    }
+}

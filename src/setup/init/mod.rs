@@ -1,0 +1,138 @@
+//! Reads a crate, and writes a first `matrix.toml` that releases it.
+
+mod crate_files;
+mod features;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use cargo_metadata::{Metadata, Package};
+use serde::Serialize;
+
+use self::crate_files::{display_relative, has_extension, header_globs};
+use self::features::{FeatureKind, best_feature, defaults_without_backends};
+use crate::plan::known_values::KnownValues;
+use crate::project::cargo;
+use crate::sys::error::ConfigError;
+use crate::sys::{files, license, progress, template};
+
+/// What the template of `matrix.toml` is filled in with. Paths are relative to that file.
+#[derive(Debug, Serialize)]
+struct MatrixValues<'a> {
+    /// The directory of the crate that is released.
+    crate_dir: String,
+    /// The directories of the other crates with a C API, which are offered in comments.
+    other_crate_dirs: Vec<String>,
+    /// Globs of the public headers.
+    headers: Vec<String>,
+    /// Whether `Cargo.toml` names a licence.
+    has_license: bool,
+    has_license_file: bool,
+    gpu_feature: Option<&'a str>,
+    cudnn_feature: Option<&'a str>,
+    mkl_feature: Option<&'a str>,
+    /// The newest CUDA version that is built in.
+    cuda_version: Option<&'a str>,
+    /// The cuDNN version that goes with it.
+    cudnn_version: Option<&'a str>,
+    /// Whether the crate has CUDA sources, and so needs nvcc.
+    has_kernels: bool,
+    /// The default features that turn on no backend, or `None` if that is all of them.
+    defaults_without_backends: Option<Vec<&'a str>>,
+}
+
+/// A crate with a library, which could be the core.
+#[derive(Debug)]
+struct LibraryCrate<'a> {
+    package: &'a Package,
+    /// The directory of its `Cargo.toml`.
+    dir: &'a Path,
+    /// Whether its sources export any symbol under a C name.
+    has_c_api: bool,
+    /// Whether it is built as a `cdylib` or a `staticlib`.
+    is_c_library: bool,
+}
+
+/// Writes a matrix to `path`, or else to `matrix.toml`, for the crate in that directory, and returns its absolute path.
+///
+/// It never replaces a file.
+pub fn write_matrix(path: Option<&Path>) -> Result<PathBuf> {
+    let path = std::path::absolute(path.unwrap_or(Path::new("matrix.toml")))?;
+    if path.symlink_metadata().is_ok() {
+        let error = ConfigError::new(format!("{} already exists", files::display(&path)));
+        return Err(error.help("edit it, or move it away first").into());
+    }
+    let root = fs_err::canonicalize(path.parent().unwrap_or(&path))?;
+    files::write(&path, draft(&root)?)?;
+    Ok(path)
+}
+
+/// Returns the text of a matrix in the directory `root`, for the most likely of the crates in or below it.
+fn draft(root: &Path) -> Result<String> {
+    if !root.join("Cargo.toml").is_file() {
+        let help = "run this in the crate's directory. For a non-Cargo project, write matrix.toml by hand, with \
+            `command` in [core]";
+        return Err(ConfigError::new(format!("there is no Cargo.toml in {}", root.display())).help(help).into());
+    }
+    let metadata = cargo::metadata(root)?;
+    let libraries = find_libraries(&metadata, root);
+    let Some((core, others)) = libraries.split_first() else {
+        return Err(ConfigError::new("no crate here has a library").help("add src/lib.rs, with the C API").into());
+    };
+    if !core.has_c_api {
+        let name = &core.package.name;
+        progress::warn(format!(
+            "{name} seems to have no C API yet; mark its functions `#[unsafe(no_mangle)] pub extern \"C\"`"
+        ));
+    }
+    render_matrix(core, others, root, metadata.workspace_root.as_std_path())
+}
+
+/// Fills in the template for a matrix in `root` that releases `core`.
+fn render_matrix(
+    core: &LibraryCrate<'_>,
+    others: &[LibraryCrate<'_>],
+    root: &Path,
+    workspace: &Path,
+) -> Result<String> {
+    let paths = crate_files::list(core.dir);
+    let features = &core.package.features;
+    let cudnn_feature = best_feature(features, FeatureKind::Cudnn);
+    let known_values = KnownValues::built_in()?;
+    let cuda_version = known_values.newest("cuda");
+    let alternatives = others.iter().filter(|other| other.has_c_api);
+    let values = MatrixValues {
+        crate_dir: display_relative(core.dir, root),
+        other_crate_dirs: alternatives.map(|other| display_relative(other.dir, root)).collect(),
+        headers: header_globs(&paths, core.dir, root),
+        has_license: core.package.license.is_some() || core.package.license_file.is_some(),
+        has_license_file: !license::nearest_files(&[core.dir, workspace, root])?.is_empty(),
+        gpu_feature: best_feature(features, FeatureKind::Gpu).or(cudnn_feature),
+        cudnn_feature,
+        mkl_feature: best_feature(features, FeatureKind::Mkl),
+        cuda_version,
+        cudnn_version: cuda_version.and_then(|version| known_values.default_cudnn(version)),
+        has_kernels: paths.iter().any(|path| has_extension(path, "cu")),
+        defaults_without_backends: defaults_without_backends(features),
+    };
+    template::render("setup/matrix.toml", &values)
+}
+
+/// The workspace's crates in or below `root` that have a library, with the most likely core first.
+///
+/// A C API counts most, then being built as a C library, then being in `root` itself. The name breaks a tie.
+fn find_libraries<'a>(metadata: &'a Metadata, root: &'a Path) -> Vec<LibraryCrate<'a>> {
+    let mut libraries = Vec::new();
+    for package in &metadata.packages {
+        let dir = package.manifest_path.as_std_path().parent().unwrap_or(root);
+        if let Some(library) = cargo::library(package)
+            && dir.starts_with(root)
+        {
+            let has_c_api = library.src_path.as_std_path().parent().is_some_and(crate_files::has_c_api);
+            let is_c_library = library.is_cdylib() || library.is_staticlib();
+            libraries.push(LibraryCrate { package, dir, has_c_api, is_c_library });
+        }
+    }
+    libraries.sort_by_key(|found| (!found.has_c_api, !found.is_c_library, found.dir != root, &found.package.name));
+    libraries
+}
