@@ -1,42 +1,102 @@
-//! The tables by which a loader chooses. They depend on the whole matrix, never on what a run builds.
+//! The table from which a loader chooses a variant. It depends on the whole matrix, never on what a run builds.
+
+use serde::Serialize;
 
 use crate::model::format::Format;
+use crate::model::variant_name::VariantName;
 use crate::plan::Plan;
-use crate::plan::needs::Needs;
-use crate::plan::variant::Variant;
-use crate::plan::variant::by_preference;
-use serde_json::{Value, json};
+use crate::plan::needs::{GpuNeeds, Needs};
+use crate::plan::platform::Platform;
+use crate::plan::variant::{Variant, by_preference};
+use crate::sys::version::NumericVersion;
 
-/// `package` names what holds a variant: its Python module, or its classifier.
-pub fn rows(plan: &Plan, format: Format, package: impl Fn(&Variant) -> String) -> Vec<Value> {
-    let variants = by_preference(plan.variants.iter().filter(|variant| plan.names.holds(format, variant)));
-    variants
-        .into_iter()
-        .map(|it| row(&it.name, &package(it), &it.needs, it.notice.as_deref().unwrap_or_default()))
-        .collect()
+/// The variants that a loader knows, as its templates read them.
+#[derive(Debug, Serialize)]
+pub struct LoaderTable {
+    /// The variants of this release, the most preferred first.
+    pub rows: Vec<LoaderRow>,
+    /// The variants that only earlier releases have, so that a loader can say which release a host should stay on.
+    dropped: Vec<LoaderRow>,
 }
 
-pub fn dropped(plan: &Plan) -> Vec<Value> {
-    plan.dropped.iter().map(|it| row(&it.name, "", &it.needs, &it.reason())).collect()
+/// One variant, and what it needs of a host.
+#[derive(Debug, Serialize)]
+pub struct LoaderRow {
+    name: VariantName,
+    /// The Python module or the Maven classifier that holds the variant. It is empty for a dropped variant.
+    pub package: String,
+    platform: Platform,
+    glibc: NumericVersion,
+    cpu_features: Vec<String>,
+    gpu: Option<GpuColumns>,
+    /// Says that the variant is deprecated or was dropped. It is empty otherwise.
+    notice: String,
 }
 
-fn row(name: &str, package: &str, needs: &Needs, notice: &str) -> Value {
-    let gpu = needs.gpu.as_ref().map(|gpu| {
-        json!({
-            "native": gpu.native.iter().map(|arch| arch.0).collect::<Vec<_>>(),
-            "ptx": gpu.ptx.map(|arch| arch.0),
-            "newest": gpu.newest.map(|arch| arch.0),
-            "native_driver": gpu.native_driver,
-            "ptx_driver": gpu.ptx_driver,
-        })
-    });
-    json!({
-        "name": name,
-        "package": package,
-        "platform": needs.platform,
-        "glibc": needs.glibc,
-        "cpu_features": needs.cpu_features,
-        "gpu": gpu,
-        "notice": notice,
-    })
+/// A variant's [`GpuNeeds`], with each compute capability as a number, such as 75, that a loader can compare.
+#[derive(Debug, Serialize)]
+struct GpuColumns {
+    native: Vec<u32>,
+    ptx: Option<u32>,
+    newest: Option<u32>,
+    native_driver: NumericVersion,
+    ptx_driver: NumericVersion,
+}
+
+impl LoaderTable {
+    /// Makes the table of a format's loader. `package_of` names the module or the classifier that holds a variant.
+    pub fn new(plan: &Plan, format: Format, package_of: impl Fn(&Variant) -> String) -> Self {
+        let mut rows = Vec::new();
+        for variant in by_preference(super::variants_in(plan, format)) {
+            let notice = variant.notice.clone().unwrap_or_default();
+            rows.push(LoaderRow::new(&variant.name, package_of(variant), &variant.needs, notice));
+        }
+        let mut dropped = Vec::new();
+        for variant in &plan.dropped {
+            dropped.push(LoaderRow::new(&variant.name, String::new(), &variant.needs, variant.reason()));
+        }
+        Self { rows, dropped }
+    }
+}
+
+impl LoaderRow {
+    fn new(name: &VariantName, package: String, needs: &Needs, notice: String) -> Self {
+        Self {
+            name: name.clone(),
+            package,
+            platform: needs.platform,
+            glibc: needs.glibc.clone(),
+            cpu_features: needs.cpu_features.clone(),
+            gpu: needs.gpu.as_ref().map(GpuColumns::new),
+            notice,
+        }
+    }
+}
+
+impl GpuColumns {
+    fn new(needs: &GpuNeeds) -> Self {
+        Self {
+            native: needs.native.iter().map(|capability| capability.0).collect(),
+            ptx: needs.ptx.map(|capability| capability.0),
+            newest: needs.newest.map(|capability| capability.0),
+            native_driver: needs.native_driver.clone(),
+            ptx_driver: needs.ptx_driver.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::test_util::plan;
+
+    #[test]
+    fn a_table_has_only_its_formats_variants_and_the_best_first() {
+        let plan = plan("[matrix]\nbackend = ['cpu', 'gpu']\ncuda = [9.2, 10.1]\n[wheel]\nvariants = ['cpu', 'cu101']");
+        let table = LoaderTable::new(&plan, Format::Wheel, |variant| format!("in-{}", variant.name));
+        let packages: Vec<&str> = table.rows.iter().map(|row| row.package.as_str()).collect();
+        assert_eq!(packages, ["in-gpu-cu101", "in-cpu"]);
+        assert_eq!(table.rows[0].gpu.as_ref().unwrap().ptx, Some(30));
+        assert!(table.rows[1].gpu.is_none());
+    }
 }

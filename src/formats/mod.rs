@@ -1,23 +1,34 @@
 //! The package formats. Each has one directory, with its names, packing, repository layout, verification and usage
-//! snippets, behind the [`PackageFormat`] trait. The other files here are what the formats share.
+//! snippets, behind the [`PackageFormat`] trait. The other files here are what the formats share, and no format imports
+//! from another.
 //!
-//! To add a format, give it a `Format` and a table in `config`, write its directory, and add its arm to [`of`].
+//! To add a format, write its directory and add its arm to [`of`]. Packing, verifying and publishing to plain files
+//! then reach it through the trait. It also needs names in the layers above: a `Format`, an `ArtifactKind` and a table
+//! in `config`.
 
 mod archive;
+pub mod frontend;
 pub mod image;
+mod loader_sources;
 mod loader_table;
 pub mod maven;
 pub mod packer;
 pub mod sbom;
+mod snippet;
+mod tar_layout;
 pub mod trial;
 pub mod wheel;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
+use self::frontend::FrontendPackage;
 use self::packer::{Packer, Tested};
+pub use self::snippet::Snippet;
 use self::trial::{CheckResult, Trial};
-use crate::manifest::Artifact;
 use crate::manifest::coordinates::Coordinates;
+use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
 use crate::model::format::Format;
 use crate::plan::Plan;
@@ -27,6 +38,7 @@ use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::repository::Repository;
+use crate::sys::process::Env;
 
 /// The implementation of a format.
 pub fn of(format: Format) -> &'static dyn PackageFormat {
@@ -38,11 +50,6 @@ pub fn of(format: Format) -> &'static dyn PackageFormat {
     }
 }
 
-/// A format's naming rules, in the shape in which `Plan::new` asks for them.
-pub fn naming(format: Format) -> NamingRules {
-    of(format).naming()
-}
-
 /// Everything that is particular to one package format.
 pub trait PackageFormat: Sync {
     /// How its packages are named.
@@ -51,11 +58,29 @@ pub trait PackageFormat: Sync {
     /// What a client asks for to get a variant's package.
     fn coordinates(&self, plan: &Plan, variant: &Variant) -> Coordinates;
 
+    /// The kind of artifact that users install, as opposed to the files that go with it, such as debug symbols.
+    fn package_kind(&self) -> ArtifactKind;
+
     /// Writes a variant's package, and any files that go with it.
     fn pack(&self, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>>;
 
     /// Writes the loader, which picks among the variants on a user's machine. Not every format has one.
     fn pack_loader(&self, _packer: &Packer<'_>) -> Result<Vec<Artifact>> {
+        Ok(Vec::new())
+    }
+
+    /// The environment variables that tell a frontend's build what this format's packages are called.
+    fn frontend_environment(&self, _plan: &Plan) -> Env {
+        Env::new()
+    }
+
+    /// Whether a frontend's file belongs to this release by its name alone, even if the build did not rewrite it.
+    fn is_named_for_release(&self, _plan: &Plan, _file_name: &str) -> bool {
+        false
+    }
+
+    /// Identifies those of a frontend's files that are packages of this format.
+    fn frontend_packages(&self, _paths: &[PathBuf]) -> Result<Vec<FrontendPackage>> {
         Ok(Vec::new())
     }
 
@@ -71,26 +96,128 @@ pub trait PackageFormat: Sync {
     /// Installs and runs a package with the client that its users have.
     fn verify(&self, trial: &Trial<'_>) -> Result<CheckResult>;
 
+    /// Whether a package can load the libraries of the host's GPU driver while [`Self::verify`] runs it.
+    fn sees_host_driver(&self) -> bool {
+        true
+    }
+
     /// What users paste into each of their tools to depend on a variant.
     fn snippets(&self, plan: &Plan, core: &Core, variant: &Variant) -> Result<Vec<Snippet>>;
+
+    /// Where its snippets stand among those of all formats, the lowest first. Most users want a format that has a
+    /// loader, so those have the lowest.
+    fn snippet_rank(&self) -> u8;
 }
 
-/// The text by which one tool depends on a variant.
-#[derive(Debug)]
-pub struct Snippet {
-    /// The tool's name, such as `Gradle`.
-    pub tool: &'static str,
-    pub text: String,
+/// A format's naming rules, in the shape in which `Plan::new` asks for them.
+pub fn naming(format: Format) -> NamingRules {
+    of(format).naming()
 }
 
-/// The snippets of all the formats that hold a variant.
+/// The formats in which a variant is packaged.
+pub fn formats_of(plan: &Plan, variant: &Variant) -> Vec<Format> {
+    Format::all().filter(|format| plan.names.holds(*format, variant)).collect()
+}
+
+/// The variants of the whole matrix that are packaged in a format.
+pub fn variants_in(plan: &Plan, format: Format) -> Vec<&Variant> {
+    plan.variants.iter().filter(|variant| plan.names.holds(format, variant)).collect()
+}
+
+/// The snippets of all the formats in which a variant is packaged.
 pub fn snippets(plan: &Plan, core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
-    let mut formats: Vec<Format> = Format::all().filter(|format| plan.names.holds(*format, variant)).collect();
-    // Most users want a format that has a loader, so those come first.
-    formats.sort_by_key(|format| (*format != Format::Wheel, *format == Format::Archive));
+    let mut formats = formats_of(plan, variant);
+    formats.sort_by_key(|format| of(*format).snippet_rank());
     let mut snippets = Vec::new();
     for format in formats {
         snippets.extend(of(format).snippets(plan, core, variant)?);
     }
     Ok(snippets)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::test_util::{plan, variant};
+    use crate::project::core::Builder;
+
+    const MATRIX: &str = "[matrix]\nbackend = ['cpu', 'gpu']\ncuda = 10.1\n[maven]\ngroup = 'org.example'\n";
+
+    fn snippets_of(tables: &str, name: &str) -> Vec<Snippet> {
+        let core = Core {
+            builder: Builder::Command(Vec::new()),
+            lib_name: "demo".to_owned(),
+            soname: "libdemo.so.1".to_owned(),
+            license: None,
+            description: String::new(),
+            authors: Vec::new(),
+            repository: None,
+        };
+        let plan = plan(&format!("{MATRIX}{tables}"));
+        snippets(&plan, &core, variant(&plan, name)).unwrap()
+    }
+
+    fn snippet_for(tool: &str, tables: &str, name: &str) -> String {
+        snippets_of(tables, name).into_iter().find(|snippet| snippet.tool == tool).unwrap().text
+    }
+
+    #[test]
+    fn snippets_of_formats_with_a_loader_come_first() {
+        let tools: Vec<&str> = snippets_of("", "cpu").iter().map(|snippet| snippet.tool).collect();
+        assert_eq!(tools, ["pip", "Maven", "Gradle", "sbt", "Leiningen", "docker", "Julia"]);
+    }
+
+    #[test]
+    fn a_format_that_is_off_has_no_snippets() {
+        assert_eq!(snippets_of("[wheel]\nenabled = false", "cpu")[0].tool, "Maven");
+    }
+
+    #[test]
+    fn a_snippet_asks_for_the_loader_and_the_variant() {
+        let snippet = |tool| snippet_for(tool, "", "cpu");
+        assert_eq!(snippet("pip"), "pip install 'demo-native[cpu]==1.5.0'");
+        let dependency = "<dependency>\n  <groupId>org.example</groupId>\n  <artifactId>demo-native</artifactId>\n  \
+            <version>1.5.0</version>\n";
+        assert_eq!(
+            snippet("Maven"),
+            format!(
+                "{dependency}</dependency>\n{dependency}  <classifier>linux-x86_64-cpu</classifier>\n</dependency>"
+            )
+        );
+        assert_eq!(
+            snippet("Gradle"),
+            "implementation(\"org.example:demo-native:1.5.0\")\n\
+             runtimeOnly(\"org.example:demo-native:1.5.0:linux-x86_64-cpu\")"
+        );
+        assert_eq!(
+            snippet("sbt"),
+            "libraryDependencies += \"org.example\" % \"demo-native\" % \"1.5.0\"\n\
+             libraryDependencies += \"org.example\" % \"demo-native\" % \"1.5.0\" classifier \"linux-x86_64-cpu\""
+        );
+        assert_eq!(
+            snippet("Leiningen"),
+            "[org.example/demo-native \"1.5.0\"]\n[org.example/demo-native \"1.5.0\" :classifier \"linux-x86_64-cpu\"]"
+        );
+    }
+
+    #[test]
+    fn julia_selects_a_variant_by_a_platform_tag_without_hyphens() {
+        assert_eq!(
+            snippet_for("Julia", "", "gpu-cu101"),
+            "using Pkg.Artifacts, Base.BinaryPlatforms  # with the repository's archives/Artifacts.toml\n\
+             platform = HostPlatform(); platform[\"variant\"] = \"gpu_cu101\"\n\
+             library = joinpath(ensure_artifact_installed(\"demo\", \"Artifacts.toml\"; platform), \
+             \"linux-x86_64-gpu-cu101/lib/libdemo.so\")"
+        );
+    }
+
+    #[test]
+    fn docker_is_given_the_registry_and_asked_for_gpus_where_they_apply() {
+        assert_eq!(snippet_for("docker", "", "cpu"), "docker run --rm demo-native:linux-x86_64-cpu");
+        let registry = "[publish.images]\nkind = 'oci'\nurl = 'https://registry.example.org/team/'";
+        assert_eq!(
+            snippet_for("docker", registry, "gpu-cu101"),
+            "docker run --rm --gpus all registry.example.org/team/demo-native:linux-x86_64-gpu-cu101"
+        );
+    }
 }

@@ -1,7 +1,14 @@
 //! What every format needs in order to write a package.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, anyhow};
+
 use crate::archive::streams::Streams;
 use crate::archive::{Entry, Pieces, Time};
+use crate::manifest::coordinates::Coordinates;
 use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::format::Format;
 use crate::plan::Plan;
@@ -13,16 +20,15 @@ use crate::sdk::installed::Sdk;
 use crate::sdk::lock::LockFile;
 use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
+use crate::sys::error::Help;
 use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, jobs, progress};
-use anyhow::{Context, Result};
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-pub const PACKAGES: &str = "packages";
+/// The directory of the packages, below the output directory.
+pub const PACKAGES_DIR: &str = "packages";
 
-/// One variant, ready to be packaged.
+/// A variant that is built and has a test verdict, and so is ready to be packaged.
+#[derive(Debug)]
 pub struct Tested<'a> {
     pub variant: &'a Variant,
     pub stage: &'a Stage,
@@ -30,97 +36,151 @@ pub struct Tested<'a> {
     pub verdict: Verdict,
 }
 
-/// What every format needs.
+/// A shared library that goes into a package.
+#[derive(Clone, Debug)]
+pub struct LibraryFile {
+    /// Its name in the package, which is the name by which it is loaded.
+    pub name: String,
+    /// Where it is on this machine.
+    pub path: PathBuf,
+}
+
+/// The inputs that all the packages of one run share, and the directory that they are written to.
+#[derive(Debug)]
 pub struct Packer<'a> {
     pub core: &'a Core,
     pub sources: &'a Sources,
     pub plan: &'a Plan,
     pub cache: &'a Cache,
     pub lock: &'a LockFile,
+    /// Turns files into entries, and compresses each only once for all formats.
     pub streams: Streams,
+    /// The timestamp of every entry.
     pub time: Time,
+    /// The directory that this run's packages are written to.
     pub dir: &'a Path,
-    /// The last run's packages. One that would come out the same is taken over.
-    pub last: &'a Path,
-    pub made: Mutex<BTreeMap<String, FileDigest>>,
+    /// The directory of the previous run's packages. One that would come out the same is reused.
+    pub previous_dir: &'a Path,
+    /// The digest of each file that has been written so far, by its name.
+    pub digests: Mutex<BTreeMap<String, FileDigest>>,
+}
+
+impl Tested<'_> {
+    /// What a package says about its variant after the core's description: its name, and whether it is untested or
+    /// deprecated.
+    pub fn note(&self) -> String {
+        let mut note = format!("{} variant", self.variant.name);
+        if self.verdict != Verdict::Passed {
+            note += match self.variant.needs.gpu {
+                Some(_) => "; untested: no test has run on a GPU",
+                None => "; untested: no test has run",
+            };
+        }
+        if let Some(notice) = &self.variant.notice {
+            note += &format!("; it {notice}");
+        }
+        note
+    }
+
+    /// A complete sentence that says that the variant is deprecated, if it is.
+    pub fn deprecation(&self) -> Option<String> {
+        let notice = self.variant.notice.as_ref()?;
+        Some(format!("{} {notice}", self.variant.name))
+    }
+
+    /// The variant's own shared library, followed by the `bundled` ones.
+    pub fn own_library_and(&self, bundled: &[LibraryFile]) -> Vec<LibraryFile> {
+        let own = LibraryFile { name: self.stage.info.audit.soname.clone(), path: self.stage.shared_library() };
+        [&[own], bundled].concat()
+    }
 }
 
 impl Packer<'_> {
+    /// Writes one file of the release, and describes it for the manifest.
     pub fn create(
         &self,
         kind: ArtifactKind,
         variant: Option<&Variant>,
-        coordinates: String,
-        name: &str,
+        coordinates: Coordinates,
+        file_name: &str,
         content: &Pieces,
     ) -> Result<Artifact> {
-        let known = content.create_or_link(&self.dir.join(name), &self.last.join(name))?;
-        let is_first = jobs::lock(&self.made).insert(name.to_owned(), known).is_none();
-        anyhow::ensure!(is_first, "two artifacts are both named {name}\nhelp: rename one");
-        let FileDigest { sha256, size, .. } = known;
-        let (platform, variant) = (variant.map(|it| it.platform), variant.map(|it| it.name.clone()));
-        let coordinates = coordinates.parse().map_err(anyhow::Error::msg)?;
-        let path = Path::new(PACKAGES).join(name);
-        Ok(Artifact { kind, variant, platform, coordinates, path, size, sha256, frontend: None, tree_sha1: None })
-    }
-
-    /// The SDK's run-time libraries, each under the name by which it is loaded, if the format bundles them.
-    pub fn bundled(&self, format: Format, one: &Tested<'_>) -> Result<Vec<(String, PathBuf)>> {
-        let libraries = one.stage.info.runtime.libraries.iter().filter(|_| self.plan.names.bundles(format));
-        libraries
-            .map(|it| {
-                Ok((it.name.clone(), one.sdk.library(&it.name).with_context(|| format!("the SDK lacks {}", it.name))?))
-            })
-            .collect()
-    }
-
-    pub fn libraries(&self, folder: &str, libraries: &[(String, PathBuf)]) -> Result<Vec<Entry>> {
-        libraries.iter().map(|(name, path)| self.streams.program(format!("{folder}/{name}"), path)).collect()
-    }
-
-    /// The licence texts of some of the SDK's files, below `folder`.
-    pub fn sdk_licenses(&self, folder: &str, sdk: &Sdk, libraries: &[(String, PathBuf)]) -> Result<Vec<Entry>> {
-        let mut texts = BTreeMap::new();
-        for (name, path) in libraries {
-            let found = sdk.licenses_of(path)?;
-            if found.is_empty() {
-                progress::warn(format!(
-                    "{name} is bundled without a licence text, as its SDK has none; add it to `license-files` in [core]"
-                ));
-            }
-            texts.extend(found.into_iter().map(|text| (text.name, text.path)));
+        let digest = content.create_or_link(&self.dir.join(file_name), &self.previous_dir.join(file_name))?;
+        let is_duplicate = jobs::lock(&self.digests).insert(file_name.to_owned(), digest).is_some();
+        if is_duplicate {
+            return Err(anyhow!("two artifacts are both named {file_name}").help("rename one of them"));
         }
-        texts.iter().map(|(name, path)| self.streams.file(format!("{folder}/{name}"), path)).collect()
+        Ok(Artifact {
+            kind,
+            variant: variant.map(|variant| variant.name.clone()),
+            platform: variant.map(|variant| variant.platform),
+            coordinates,
+            path: Path::new(PACKAGES_DIR).join(file_name),
+            size: digest.size,
+            sha256: digest.sha256,
+            frontend: None,
+            tree_sha1: None,
+        })
     }
 
-    /// The licence texts of a stage and of what is bundled with it.
-    pub fn licenses(&self, folder: &str, one: &Tested<'_>, bundled: &[(String, PathBuf)]) -> Result<Vec<Entry>> {
-        let mut entries = self.streams.tree(folder, &one.stage.dir.join("licenses"))?;
-        entries.extend(self.sdk_licenses(folder, one.sdk, bundled)?);
+    /// The SDK's run-time libraries that go into a variant's package. There are none unless the format bundles them.
+    pub fn bundled_libraries(&self, format: Format, tested: &Tested<'_>) -> Result<Vec<LibraryFile>> {
+        if !self.plan.names.bundles(format) {
+            return Ok(Vec::new());
+        }
+        let mut bundled = Vec::new();
+        for library in &tested.stage.info.runtime.libraries {
+            let name = &library.name;
+            let path = tested.sdk.library(name).with_context(|| format!("{name} is missing from the SDK"))?;
+            bundled.push(LibraryFile { name: name.clone(), path });
+        }
+        Ok(bundled)
+    }
+
+    /// The entries for some libraries, below `dir`.
+    pub fn library_entries(&self, dir: &str, libraries: &[LibraryFile]) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for library in libraries {
+            entries.push(self.streams.program(format!("{dir}/{}", library.name), &library.path)?);
+        }
+        Ok(entries)
+    }
+
+    /// The entries for the licence files of a variant and of the libraries that are bundled with it, below `dir`.
+    pub fn variant_licenses(&self, dir: &str, tested: &Tested<'_>, bundled: &[LibraryFile]) -> Result<Vec<Entry>> {
+        let mut entries = self.streams.tree(dir, &tested.stage.dir.join("licenses"))?;
+        entries.extend(self.sdk_licenses(dir, tested.sdk, bundled)?);
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         entries.dedup_by(|a, b| a.name == b.name);
         Ok(entries)
     }
 
-    pub fn core_licenses(&self, folder: &str) -> Result<Vec<Entry>> {
-        let texts: BTreeMap<_, _> = self.sources.license_files.iter().map(|path| (files::name(path), path)).collect();
-        texts.iter().map(|(name, path)| self.streams.file(format!("{folder}/{name}"), path)).collect()
+    /// The entries for the licence files of some of the SDK's libraries, below `dir`. A library without any gets a
+    /// warning.
+    pub fn sdk_licenses(&self, dir: &str, sdk: &Sdk, libraries: &[LibraryFile]) -> Result<Vec<Entry>> {
+        let mut paths_by_name = BTreeMap::new();
+        for library in libraries {
+            let licenses = sdk.licenses_of(&library.path)?;
+            if licenses.is_empty() {
+                progress::warn(format!(
+                    "{} is bundled without a licence text, as its SDK has none; add it to `license-files` in [core]",
+                    library.name
+                ));
+            }
+            for license in licenses {
+                paths_by_name.insert(license.name, license.path);
+            }
+        }
+        self.file_entries(dir, &paths_by_name)
     }
-}
 
-impl Tested<'_> {
-    /// What a package says of itself, after the core's description.
-    pub fn note(&self) -> String {
-        let tests = match self.verdict {
-            Verdict::Passed => "",
-            _ if self.variant.needs.gpu.is_some() => "; untested: no test has run on a GPU",
-            _ => "; untested: no test has run",
-        };
-        let notice = self.variant.notice.as_ref().map(|notice| format!("; it {notice}"));
-        format!("{} variant{tests}{}", self.variant.name, notice.unwrap_or_default())
+    /// The entries for the core's own licence files, below `dir`. These are all that a loader needs.
+    pub fn core_licenses(&self, dir: &str) -> Result<Vec<Entry>> {
+        let paths_by_name = self.sources.license_files.iter().map(|path| (files::name(path), path.clone())).collect();
+        self.file_entries(dir, &paths_by_name)
     }
 
-    pub fn shared_library(&self) -> (String, PathBuf) {
-        (self.stage.info.audit.soname.clone(), self.stage.shared_library())
+    fn file_entries(&self, dir: &str, paths_by_name: &BTreeMap<String, PathBuf>) -> Result<Vec<Entry>> {
+        paths_by_name.iter().map(|(name, path)| self.streams.file(format!("{dir}/{name}"), path)).collect()
     }
 }

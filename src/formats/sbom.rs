@@ -1,107 +1,354 @@
 //! A variant's bill of materials in CycloneDX: its crates, SDK packages and compilers, with their licences.
+//!
+//! The same build must give the same bytes. So the document has no time and no serial number, its components are
+//! sorted, and each struct declares its fields in the alphabetical order of their JSON names.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use crate::archive::Blob;
-use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::manifest::Artifact;
-use crate::manifest::ArtifactKind;
-use crate::model::format::Format;
-use crate::sdk::pins::Pin;
+use super::packer::{Packer, Tested};
+use crate::archive::{Blob, Entry};
+use crate::manifest::coordinates::Coordinates;
+use crate::manifest::{Artifact, ArtifactKind};
+use crate::project::core::Core;
+use crate::sdk::pins::{Pin, Pins};
 use crate::stage::{Ingredient, IngredientKind};
+use crate::sys::digest::Sha256;
 use crate::sys::license;
 
-/// Its name inside a package.
-pub const FILE: &str = "sbom.cdx.json";
+/// The SBOM's name inside a package.
+const FILE_NAME: &str = "sbom.cdx.json";
 
-pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Artifact> {
-    let name = format!("{}.cdx.json", packer.plan.names.variant_name(Format::Archive, one.variant));
-    packer.create(ArtifactKind::Sbom, Some(one.variant), name.clone(), &name, &Blob::bytes(text(packer, one)?).into())
+/// A CycloneDX document.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Bom {
+    bom_format: &'static str,
+    components: Vec<BomComponent>,
+    dependencies: [BomDependency; 1],
+    metadata: BomMetadata,
+    spec_version: &'static str,
+    /// The revision of this document.
+    version: u32,
 }
 
-/// It has no time and no serial number, so that the same build gives the same bytes.
-pub fn text(packer: &Packer<'_>, one: &Tested<'_>) -> Result<String> {
-    let (info, core) = (&one.stage.info, &packer.core);
-    let mut components: Vec<Value> = info.ingredients.iter().map(ingredient).collect();
-    components.extend(info.pins.sdk.iter().chain(&info.pins.sysroot).map(|pin| package(pin, "library")));
-    components.extend(
-        info.pins.tools.iter().filter(|pin| !info.pins.sdk.contains(pin)).map(|pin| package(pin, "application")),
-    );
-    components.extend(
-        info.pins.paths.keys().map(|name| component("library", &format!("installed/{name}"), name, None, None)),
-    );
-    components.sort_by_key(|component| component["bom-ref"].to_string());
-    components.dedup_by_key(|component| component["bom-ref"].to_string());
-
-    let mut subject = component(
-        "library",
-        &one.stage.id().to_string(),
-        &info.name,
-        Some(&info.version.to_string()),
-        core.license.as_deref(),
-    );
-    subject["description"] = json!(core.description);
-    subject["hashes"] = json!([{ "alg": "SHA-256", "content": info.files.get(&format!("lib/{}", info.audit.soname)) }]);
-    let properties = [
-        ("variant", info.variant.to_string()),
-        ("platform", info.platform.to_string()),
-        ("tests", one.verdict.to_string()),
-    ];
-    subject["properties"] = properties
-        .iter()
-        .map(|(name, value)| json!({ "name": format!("xtask-dist:{name}"), "value": value }))
-        .collect();
-    let needed: Vec<&Value> = components.iter().filter(|it| it["type"] == "library").map(|it| &it["bom-ref"]).collect();
-    let document = json!({
-        "bomFormat": "CycloneDX",
-        "specVersion": "1.6",
-        "version": 1,
-        "dependencies": [{ "ref": subject["bom-ref"], "dependsOn": needed }],
-        "metadata": { "component": subject, "tools": { "components": [{ "type": "application", "name": "xtask-dist" }] } },
-        "components": components,
-    });
-    Ok(serde_json::to_string_pretty(&document)? + "\n")
+/// The library itself, or something that went into it.
+#[derive(Debug, Serialize)]
+struct BomComponent {
+    /// Identifies the component within the document.
+    #[serde(rename = "bom-ref")]
+    reference: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hashes: Vec<BomHash>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    licenses: Vec<BomLicense>,
+    name: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    properties: Vec<BomProperty>,
+    /// Its package URL, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    purl: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scope: Option<&'static str>,
+    #[serde(rename = "type")]
+    kind: ComponentType,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
 }
 
-/// An application only builds the library, and is no part of it.
-fn component(kind: &str, reference: &str, name: &str, version: Option<&str>, license: Option<&str>) -> Value {
-    let mut component = json!({ "type": kind, "bom-ref": reference, "name": name });
-    let license = license.map(|it| {
-        license::spdx_expression(it).map_or(json!([{ "license": { "name": it } }]), |it| json!([{ "expression": it }]))
-    });
-    let optional = [
-        ("version", version.map(Value::from)),
-        ("licenses", license),
-        ("purl", reference.starts_with("pkg:").then(|| json!(reference))),
-        ("scope", (kind == "application").then(|| json!("excluded"))),
-    ];
-    for (key, value) in optional.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-        component[key] = value;
+/// What a component is to the library.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum ComponentType {
+    /// Code that is linked into the library, or loaded with it.
+    Library,
+    /// A program that builds the library, and is not part of it.
+    Application,
+}
+
+/// The digest of a component's file.
+#[derive(Debug, Serialize)]
+struct BomHash {
+    alg: &'static str,
+    content: Option<Sha256>,
+}
+
+/// The licence of a component.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum BomLicense {
+    /// An SPDX expression.
+    Expression(String),
+    /// Any other description of a licence.
+    #[serde(rename = "license")]
+    Named { name: String },
+}
+
+/// A fact for which CycloneDX has no field.
+#[derive(Debug, Serialize)]
+struct BomProperty {
+    name: &'static str,
+    value: String,
+}
+
+/// The references of the components that one component needs.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BomDependency {
+    depends_on: Vec<String>,
+    #[serde(rename = "ref")]
+    reference: String,
+}
+
+/// What the document describes, and what wrote it.
+#[derive(Debug, Serialize)]
+struct BomMetadata {
+    component: BomComponent,
+    tools: BomTools,
+}
+
+/// The programs that wrote the document.
+#[derive(Debug, Serialize)]
+struct BomTools {
+    components: [BomTool; 1],
+}
+
+/// One program that wrote the document.
+#[derive(Debug, Serialize)]
+struct BomTool {
+    name: &'static str,
+    #[serde(rename = "type")]
+    kind: ComponentType,
+}
+
+/// Writes a variant's SBOM as a file of its own. It is named like the packages that it is published with.
+pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
+    let kind = ArtifactKind::Sbom;
+    let file_name = format!("{}.cdx.json", packer.plan.names.variant_name(kind.format(), tested.variant));
+    let content = Blob::bytes(text(packer.core, tested)?);
+    packer.create(kind, Some(tested.variant), Coordinates::File(file_name.clone()), &file_name, &content.into())
+}
+
+/// The entry for a variant's SBOM inside a package, below `dir`.
+pub fn entry(dir: &str, core: &Core, tested: &Tested<'_>) -> Result<Entry> {
+    Entry::bytes(format!("{dir}/{FILE_NAME}"), text(core, tested)?)
+}
+
+fn text(core: &Core, tested: &Tested<'_>) -> Result<String> {
+    let info = &tested.stage.info;
+    let bom = Bom::new(BomComponent::of_variant(core, tested), components(&info.ingredients, &info.pins));
+    Ok(serde_json::to_string_pretty(&bom)? + "\n")
+}
+
+/// Everything that went into a variant, sorted and without duplicates.
+fn components(ingredients: &[Ingredient], pins: &Pins) -> Vec<BomComponent> {
+    let mut components: Vec<BomComponent> = ingredients.iter().map(BomComponent::of_ingredient).collect();
+    for pin in pins.sdk.iter().chain(&pins.sysroot) {
+        components.push(BomComponent::of_pin(ComponentType::Library, pin));
     }
-    component
-}
-
-fn ingredient(it: &Ingredient) -> Value {
-    let (kind, ecosystem) =
-        if it.kind == IngredientKind::Crate { ("library", "cargo") } else { ("application", "generic") };
-    let purl = format!("pkg:{ecosystem}/{}@{}", it.name, it.version.replace('+', "%2B"));
-    component(kind, &purl, &it.name, Some(&it.version), it.license.as_deref())
-}
-
-fn package(pin: &Pin, kind: &str) -> Value {
-    let mut component = match (pin.package(), &pin.file_name().rsplitn(3, '-').collect::<Vec<_>>()[..]) {
-        (Some(package), [build, version, name]) => {
-            let (build, subdir) = (
-                build.trim_end_matches(".conda").trim_end_matches(".tar.bz2"),
-                package.file.split('/').next().unwrap_or_default(),
-            );
-            let purl = format!("pkg:conda/{name}@{version}?build={build}&channel={}&subdir={subdir}", package.channel);
-            component(kind, &purl, name, Some(version), package.license.as_deref())
+    for pin in &pins.tools {
+        if !pins.sdk.contains(pin) {
+            components.push(BomComponent::of_pin(ComponentType::Application, pin));
         }
-        _ => component(kind, &format!("archive/{}", pin.name()), pin.file_name(), None, None),
-    };
-    component["hashes"] = json!([{ "alg": "SHA-256", "content": pin.sha256() }]);
-    component
+    }
+    for name in pins.paths.keys() {
+        components.push(BomComponent::new(ComponentType::Library, format!("installed/{name}"), name));
+    }
+    // The order is that of the references as they are written, in quotes.
+    components.sort_by_cached_key(|component| serde_json::Value::from(component.reference.as_str()).to_string());
+    components.dedup_by(|a, b| a.reference == b.reference);
+    components
+}
+
+impl Bom {
+    /// Makes the document that describes `subject`, which depends on each library among `components`.
+    fn new(subject: BomComponent, components: Vec<BomComponent>) -> Self {
+        let libraries = components.iter().filter(|component| component.kind == ComponentType::Library);
+        let depends_on = libraries.map(|library| library.reference.clone()).collect();
+        let dependency = BomDependency { depends_on, reference: subject.reference.clone() };
+        let tool = BomTool { name: "xtask-dist", kind: ComponentType::Application };
+        Self {
+            bom_format: "CycloneDX",
+            components,
+            dependencies: [dependency],
+            metadata: BomMetadata { component: subject, tools: BomTools { components: [tool] } },
+            spec_version: "1.6",
+            version: 1,
+        }
+    }
+}
+
+impl BomComponent {
+    /// Makes a component of which only the name is known.
+    fn new(kind: ComponentType, reference: String, name: &str) -> Self {
+        let scope = match kind {
+            ComponentType::Library => None,
+            ComponentType::Application => Some("excluded"),
+        };
+        Self {
+            reference,
+            description: None,
+            hashes: Vec::new(),
+            licenses: Vec::new(),
+            name: name.to_owned(),
+            properties: Vec::new(),
+            purl: None,
+            scope,
+            kind,
+            version: None,
+        }
+    }
+
+    /// Makes a component that a package URL identifies.
+    fn of_package(kind: ComponentType, purl: String, name: &str, version: &str, license: Option<&str>) -> Self {
+        Self {
+            purl: Some(purl.clone()),
+            version: Some(version.to_owned()),
+            licenses: licenses(license),
+            ..Self::new(kind, purl, name)
+        }
+    }
+
+    /// Describes the variant's own library.
+    fn of_variant(core: &Core, tested: &Tested<'_>) -> Self {
+        let info = &tested.stage.info;
+        let digest = info.files.get(&format!("lib/{}", info.audit.soname));
+        Self {
+            description: Some(core.description.clone()),
+            hashes: vec![BomHash::sha256(digest.copied())],
+            licenses: licenses(core.license.as_deref()),
+            properties: vec![
+                BomProperty { name: "xtask-dist:variant", value: info.variant.to_string() },
+                BomProperty { name: "xtask-dist:platform", value: info.platform.to_string() },
+                BomProperty { name: "xtask-dist:tests", value: tested.verdict.to_string() },
+            ],
+            version: Some(info.version.to_string()),
+            ..Self::new(ComponentType::Library, tested.stage.id().to_string(), &info.name)
+        }
+    }
+
+    /// Describes a crate or a compiler.
+    fn of_ingredient(ingredient: &Ingredient) -> Self {
+        let Ingredient { name, version, license, .. } = ingredient;
+        let path = format!("{name}@{}", version.replace('+', "%2B"));
+        let license = license.as_deref();
+        match ingredient.kind {
+            IngredientKind::Crate => {
+                Self::of_package(ComponentType::Library, format!("pkg:cargo/{path}"), name, version, license)
+            }
+            IngredientKind::Compiler => {
+                Self::of_package(ComponentType::Application, format!("pkg:generic/{path}"), name, version, license)
+            }
+        }
+    }
+
+    /// Describes a conda package or an archive that the lock pins.
+    fn of_pin(kind: ComponentType, pin: &Pin) -> Self {
+        let component = match Self::of_conda_pin(kind, pin) {
+            Some(component) => component,
+            None => Self::new(kind, format!("archive/{}", pin.name()), pin.file_name()),
+        };
+        Self { hashes: vec![BomHash::sha256(Some(pin.sha256()))], ..component }
+    }
+
+    /// Describes a pin if it is a conda package, whose file is `SUBDIR/NAME-VERSION-BUILD.EXTENSION`.
+    fn of_conda_pin(kind: ComponentType, pin: &Pin) -> Option<Self> {
+        let package = pin.package()?;
+        let (name_and_version, ending) = pin.file_name().rsplit_once('-')?;
+        let (name, version) = name_and_version.rsplit_once('-')?;
+        let build = ending.trim_end_matches(".conda").trim_end_matches(".tar.bz2");
+        let subdir = package.file.split('/').next().unwrap_or_default();
+        let purl = format!("pkg:conda/{name}@{version}?build={build}&channel={}&subdir={subdir}", package.channel);
+        Some(Self::of_package(kind, purl, name, version, package.license.as_deref()))
+    }
+}
+
+impl BomHash {
+    fn sha256(digest: Option<Sha256>) -> Self {
+        Self { alg: "SHA-256", content: digest }
+    }
+}
+
+/// The `licenses` of a component, given the licence that it declares, if any.
+fn licenses(declared: Option<&str>) -> Vec<BomLicense> {
+    let Some(declared) = declared else { return Vec::new() };
+    match license::spdx_expression(declared) {
+        Some(expression) => vec![BomLicense::Expression(expression)],
+        None => vec![BomLicense::Named { name: declared.to_owned() }],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::sdk::pins::Package;
+
+    fn conda_pin(file: &str) -> Pin {
+        let license = Some("A vendor's licence".to_owned());
+        Pin::Conda(Package { channel: "tools".to_owned(), file: file.to_owned(), size: 1, sha256: digest(), license })
+    }
+
+    fn digest() -> Sha256 {
+        "ab".repeat(32).parse().unwrap()
+    }
+
+    fn ingredient(kind: IngredientKind, name: &str) -> Ingredient {
+        let license = Some("MIT/Apache-2.0".to_owned());
+        Ingredient { kind, name: name.to_owned(), version: "1.0.0+x".to_owned(), license }
+    }
+
+    fn sample() -> Bom {
+        let ingredients = [ingredient(IngredientKind::Compiler, "gcc"), ingredient(IngredientKind::Crate, "libc")];
+        let toolkit = conda_pin("linux-64/cuda-nvcc-12.9-h1_0.conda");
+        let pins = Pins { sdk: vec![toolkit.clone()], tools: vec![toolkit], ..Pins::default() };
+        let mut subject = BomComponent::new(ComponentType::Library, "linux-x86_64-cpu".to_owned(), "demo");
+        subject.description = Some("A demo".to_owned());
+        subject.hashes.push(BomHash::sha256(Some(digest())));
+        subject.licenses = licenses(Some("MIT"));
+        subject.properties.push(BomProperty { name: "xtask-dist:variant", value: "cpu".to_owned() });
+        Bom::new(subject, components(&ingredients, &pins))
+    }
+
+    #[test]
+    fn the_library_depends_on_crates_and_sdk_packages_but_not_on_compilers() {
+        let bom = serde_json::to_value(sample()).unwrap();
+        let needed = ["pkg:cargo/libc@1.0.0%2Bx", "pkg:conda/cuda-nvcc@12.9?build=h1_0&channel=tools&subdir=linux-64"];
+        assert_eq!(bom["dependencies"], json!([{ "ref": "linux-x86_64-cpu", "dependsOn": needed }]));
+        assert_eq!(bom["components"][2]["purl"], "pkg:generic/gcc@1.0.0%2Bx");
+        assert_eq!(bom["components"][2]["scope"], "excluded");
+        assert_eq!(bom["components"][3], Value::Null);
+    }
+
+    #[test]
+    fn a_licence_that_is_not_an_spdx_expression_is_given_by_name() {
+        let bom = serde_json::to_value(sample()).unwrap();
+        assert_eq!(bom["components"][0]["licenses"], json!([{ "expression": "MIT OR Apache-2.0" }]));
+        assert_eq!(bom["components"][1]["licenses"], json!([{ "license": { "name": "A vendor's licence" } }]));
+    }
+
+    #[test]
+    fn an_archive_has_a_digest_and_no_package_url() {
+        let url = "https://example.org/sdk.tar.gz?key=1".to_owned();
+        let pin = Pin::Url { name: "cuda-9.0".to_owned(), url, sha256: digest() };
+        assert_eq!(
+            serde_json::to_value(BomComponent::of_pin(ComponentType::Library, &pin)).unwrap(),
+            json!({
+                "type": "library",
+                "bom-ref": "archive/cuda-9.0",
+                "name": "sdk.tar.gz",
+                "hashes": [{ "alg": "SHA-256", "content": "ab".repeat(32) }],
+            })
+        );
+    }
+
+    #[test]
+    fn keys_are_written_in_alphabetical_order() {
+        // A `Value` sorts its keys.
+        let sorted = serde_json::to_value(sample()).unwrap();
+        assert_eq!(serde_json::to_string(&sample()).unwrap(), sorted.to_string());
+    }
 }

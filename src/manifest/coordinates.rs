@@ -30,6 +30,22 @@ pub struct MavenCoordinates {
     pub classifier: Option<String>,
 }
 
+impl MavenCoordinates {
+    /// The coordinates of the file with this classifier, in the same version of the same artifact.
+    pub fn with_classifier(self, classifier: &str) -> Self {
+        Self { classifier: Some(classifier.to_owned()), ..self }
+    }
+
+    /// The name of the file without its extension: `artifact-version[-classifier]`.
+    pub fn file_stem(&self) -> String {
+        let Self { artifact, version, .. } = self;
+        match &self.classifier {
+            Some(classifier) => format!("{artifact}-{version}-{classifier}"),
+            None => format!("{artifact}-{version}"),
+        }
+    }
+}
+
 impl FromStr for Coordinates {
     type Err = String;
 
@@ -95,5 +111,10 @@ mod tests {
             Coordinates::Maven(MavenCoordinates { classifier: None, .. })
         ));
         assert!(matches!(parse("org.example:demo:1.0.0:sources"), Coordinates::Maven(_)));
+    }
+
+    #[test]
+    fn coordinates_with_too_many_parts_are_refused() {
+        assert!("org.example:demo:jar:1.0.0:sources".parse::<Coordinates>().is_err());
     }
 }

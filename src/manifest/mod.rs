@@ -1,50 +1,62 @@
-//! `manifest.json`: every artifact of a run, which is all that `publish` and `verify` go by.
+//! `manifest.json`, which lists every artifact of a run. `publish` and `verify` use no file that it does not list.
 
 pub mod coordinates;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use crate::manifest::coordinates::Coordinates;
+use self::coordinates::Coordinates;
 use crate::model::format::Format;
 use crate::model::variant_name::VariantName;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::stage::evidence::Verdict;
 use crate::sys::digest::Sha256;
+use crate::sys::error::Help;
 use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, json};
 
-const FILE: &str = "manifest.json";
+/// The manifest's name in the output directory.
+const FILE_NAME: &str = "manifest.json";
 
+/// What one run of `package` made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
+    /// The core's name.
     pub name: String,
     pub version: semver::Version,
+    /// The variants that the run packaged, which may be fewer than the matrix has.
     pub variants: Vec<Packaged>,
     pub artifacts: Vec<Artifact>,
 }
 
+/// A variant that was packaged for one platform.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Packaged {
     pub name: VariantName,
     pub platform: Platform,
     pub tests: Verdict,
-    /// The libraries that it needs and no package holds.
+    /// The libraries that it needs from the host's driver, which no package contains.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_libs: Vec<String>,
 }
 
+/// What a file of a release is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ArtifactKind {
+    /// A C archive.
     Archive,
+    /// The archive of a variant's debug symbols.
     Debug,
+    /// A variant's bill of materials.
     Sbom,
     Jar,
+    /// A jar of Java sources.
     Sources,
+    /// A jar of Java documentation.
     Javadoc,
     Pom,
     Wheel,
@@ -52,6 +64,7 @@ pub enum ArtifactKind {
 }
 
 impl ArtifactKind {
+    /// The format in whose repository this kind of file is published.
     pub fn format(self) -> Format {
         match self {
             Self::Archive | Self::Debug | Self::Sbom => Format::Archive,
@@ -62,22 +75,23 @@ impl ArtifactKind {
     }
 }
 
+/// One file of a release.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Artifact {
     pub kind: ArtifactKind,
-    /// `None` for what serves all variants: loaders, the POM and frontends.
+    /// The variant that it belongs to. Loaders, the POM and frontends serve all variants, and have none.
     pub variant: Option<VariantName>,
+    /// The platform of its variant.
     pub platform: Option<Platform>,
-    /// `group:artifact:version[:classifier]`, `name==version`, `name:tag`, or an archive's file name.
     pub coordinates: Coordinates,
-    /// Relative to the manifest.
+    /// Where the file is, relative to the manifest's directory.
     pub path: PathBuf,
     pub size: u64,
     pub sha256: Sha256,
-    /// The `[frontend]` that made it.
+    /// The name of the `[frontend]` that made it, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frontend: Option<String>,
-    /// Of an archive's content, as git and Julia hash a tree.
+    /// The hash of a C archive's contents, as git and Julia hash a tree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tree_sha1: Option<String>,
 }
@@ -87,39 +101,75 @@ impl Artifact {
         files::name(&self.path)
     }
 
+    /// Whether it belongs to `variant`, on that variant's platform.
     pub fn is_of(&self, variant: &Variant) -> bool {
         self.variant.as_ref() == Some(&variant.name) && self.platform == Some(variant.platform)
     }
 }
 
 impl Manifest {
+    /// Reads the manifest of the output directory `out`.
     pub fn read(out: &Path) -> Result<Self> {
-        let path = out.join(FILE);
+        let path = out.join(FILE_NAME);
         if !path.is_file() {
-            bail!("there is no {}\nhelp: run `xtask-dist package` first", files::display(&path));
+            return Err(anyhow!("there is no {}", files::display(&path)).help("run `xtask-dist package` first"));
         }
         json::read(&path)
     }
 
+    /// Writes the manifest into the output directory `out`.
     pub fn write(&self, out: &Path) -> Result<()> {
-        json::write(&out.join(FILE), self)
+        json::write(&out.join(FILE_NAME), self)
     }
 
-    /// So that no later `publish` takes an earlier run's packages for a failed one's.
+    /// Removes the manifest of `out`, so that `publish` cannot take an earlier run's packages for a failed run's.
     pub fn remove(out: &Path) -> Result<()> {
-        files::remove(&out.join(FILE))
+        files::remove(&out.join(FILE_NAME))
     }
 
-    /// The file of `artifact`, which must be as it was packaged.
+    /// The path and the digest of an artifact's file. It must be below `out`, and unchanged since it was packaged.
     pub fn checked(out: &Path, artifact: &Artifact) -> Result<(PathBuf, FileDigest)> {
         let path = out.join(&artifact.path);
-        let known = files::is_below(&artifact.path).then(|| FileDigest::read(&path)).transpose()?;
-        let Some(known) = known.filter(|known| known.sha256 == artifact.sha256) else {
-            bail!(
-                "{} has changed since it was packaged: its sha256 is not the manifest's\nhelp: run `xtask-dist package` again",
-                files::display(&path)
-            );
-        };
-        Ok((path, known))
+        if files::is_below(&artifact.path) {
+            let digest = FileDigest::read(&path)?;
+            if digest.sha256 == artifact.sha256 {
+                return Ok((path, digest));
+            }
+        }
+        let name = files::display(&path);
+        let error = anyhow!("{name} has changed since it was packaged: its sha256 does not match the manifest");
+        Err(error.help("run `xtask-dist package` again"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An artifact at `path` whose contents were `a` and a line break.
+    fn artifact(path: &str) -> Artifact {
+        Artifact {
+            kind: ArtifactKind::Sbom,
+            variant: None,
+            platform: None,
+            coordinates: Coordinates::File("a".to_owned()),
+            path: path.into(),
+            size: 2,
+            sha256: "87428fc522803d31065e7bce3cf03fe475096631e5e07bbd7a0fde60c4cf25c7".parse().unwrap(),
+            frontend: None,
+            tree_sha1: None,
+        }
+    }
+
+    #[test]
+    fn only_an_unchanged_file_below_the_output_directory_is_accepted() {
+        let root = files::private_temp_dir().unwrap();
+        let out = root.path().join("dist");
+        files::write(&out.join("same"), "a\n").unwrap();
+        files::write(&out.join("changed"), "b\n").unwrap();
+        files::write(&root.path().join("outside"), "a\n").unwrap();
+        assert_eq!(Manifest::checked(&out, &artifact("same")).unwrap().0, out.join("same"));
+        assert!(Manifest::checked(&out, &artifact("changed")).is_err());
+        assert!(Manifest::checked(&out, &artifact("../outside")).is_err());
     }
 }

@@ -1,8 +1,9 @@
-//! From tested stages to archives, jars, wheels and images.
+//! Turns tested stages into the packages of every format, and lists them in the manifest.
 
 mod frontend;
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
@@ -10,11 +11,8 @@ use rayon::prelude::*;
 
 use crate::archive::Time;
 use crate::archive::streams::Streams;
-use crate::formats;
-use crate::formats::packer::PACKAGES;
-use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::formats::sbom;
+use crate::formats::packer::{PACKAGES_DIR, Packer, Tested};
+use crate::formats::{self, sbom};
 use crate::manifest::{Artifact, Manifest, Packaged};
 use crate::model::format::Format;
 use crate::plan::Plan;
@@ -22,85 +20,136 @@ use crate::project::core::Core;
 use crate::project::sources::Sources;
 use crate::sdk::cache::{Area, Cache};
 use crate::sdk::lock::LockFile;
+use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, jobs, progress, text, timings};
 
-/// Replaces the packages and the manifest in `out`.
+/// The files that one run has written.
+#[derive(Debug)]
+struct WrittenPackages {
+    artifacts: Vec<Artifact>,
+    /// The digest of each file, by its name.
+    digests: BTreeMap<String, FileDigest>,
+}
+
+/// Replaces the packages and the manifest in the output directory `out`. After a failure, there is no manifest.
 pub fn package(
     plan: &Plan,
     core: &Core,
     sources: &Sources,
     cache: &Cache,
     lock: &LockFile,
-    tested: &[Tested<'_>],
+    variants: &[Tested<'_>],
     out: &Path,
 ) -> Result<Manifest> {
     Manifest::remove(out)?;
-    let (last, streams) = (out.join(PACKAGES), Streams::new(cache.dir(Area::Streams)));
-    let (artifacts, made) = files::write_dir(&last, |dir| {
-        let (time, made) = (Time::from_environment()?, Mutex::default());
-        let packer = Packer { core, sources, plan, cache, lock, streams, time, dir, last: &last, made };
-        let mut artifacts = jobs::in_pool(|| packer.natives(tested))?;
-        artifacts.extend(frontend::build_all(&packer, &artifacts)?);
-        let sums =
-            text::join(artifacts.iter().map(|artifact| format!("{}  {}\n", artifact.sha256, artifact.file_name())), "");
-        files::write(&dir.join("SHA256SUMS"), sums)?;
-        Ok((artifacts, packer.made))
+    let packages_dir = &out.join(PACKAGES_DIR);
+    let streams = Streams::new(cache.dir(Area::Streams));
+    let time = Time::from_environment()?;
+    let digests = Mutex::default();
+    let written = files::write_dir(packages_dir, |dir| {
+        let packer =
+            Packer { core, sources, plan, cache, lock, streams, time, dir, previous_dir: packages_dir, digests };
+        write_all(&packer, variants)
     })?;
-    jobs::lock(&made).iter().for_each(|(name, known)| known.moved_to(&last.join(name)));
-    let packaged = |one: &Tested<'_>| Packaged {
-        name: one.variant.name.clone(),
-        platform: one.variant.platform,
-        tests: one.verdict,
-        host_libs: one.stage.info.runtime.host_libraries.clone(),
-    };
+    // The files were hashed in a temporary directory, and this saves hashing them again where they are now.
+    for (file_name, digest) in &written.digests {
+        digest.moved_to(&packages_dir.join(file_name));
+    }
     let manifest = Manifest {
         name: plan.name.clone(),
         version: plan.versions.semver.clone(),
-        variants: tested.iter().map(packaged).collect(),
-        artifacts,
+        variants: variants.iter().map(manifest_entry).collect(),
+        artifacts: written.artifacts,
     };
     manifest.write(out)?;
     Ok(manifest)
 }
 
-/// The first failure is that of the first artifact, whichever thread met one first.
-fn flattened(results: Vec<Result<Vec<Artifact>>>) -> Result<Vec<Artifact>> {
-    Ok(results.into_iter().collect::<Result<Vec<_>>>()?.concat())
+/// What the manifest says about a variant.
+fn manifest_entry(tested: &Tested<'_>) -> Packaged {
+    Packaged {
+        name: tested.variant.name.clone(),
+        platform: tested.variant.platform,
+        tests: tested.verdict,
+        host_libs: tested.stage.info.runtime.host_libraries.clone(),
+    }
 }
 
-impl Packer<'_> {
-    /// The variants' packages and the loaders, made side by side.
-    fn natives(&self, tested: &[Tested<'_>]) -> Result<Vec<Artifact>> {
-        let (loaders, variants) = rayon::join(
-            || timings::step("loaders", "", || self.loaders()),
-            || tested.par_iter().with_max_len(1).map(|one| self.of_variant(one)).collect(),
-        );
-        Ok([flattened(variants)?, loaders?].concat())
+/// Writes our own packages, then those of the frontends, which may use ours, and last the checksums of them all.
+fn write_all(packer: &Packer<'_>, variants: &[Tested<'_>]) -> Result<WrittenPackages> {
+    let mut artifacts = jobs::in_pool(|| write_native_packages(packer, variants))?;
+    artifacts.extend(frontend::build_all(packer, &artifacts)?);
+    let mut checksums = String::new();
+    for artifact in &artifacts {
+        checksums += &format!("{}  {}\n", artifact.sha256, artifact.file_name());
     }
+    files::write(&packer.dir.join("SHA256SUMS"), checksums)?;
+    Ok(WrittenPackages { artifacts, digests: jobs::lock(&packer.digests).clone() })
+}
 
-    fn loaders(&self) -> Result<Vec<Artifact>> {
-        let mut artifacts = Vec::new();
-        for format in Format::all() {
-            if self.plan.variants.iter().any(|variant| self.plan.names.holds(format, variant)) {
-                artifacts.extend(formats::of(format).pack_loader(self)?);
-            }
+/// Writes the variants' packages and the loaders, all in parallel.
+fn write_native_packages(packer: &Packer<'_>, variants: &[Tested<'_>]) -> Result<Vec<Artifact>> {
+    let (loaders, of_variants) = rayon::join(
+        || timings::step("loaders", "", || write_loaders(packer)),
+        || write_in_parallel(variants, |tested| write_variant(packer, tested)),
+    );
+    let mut artifacts = of_variants?;
+    artifacts.extend(loaders?);
+    Ok(artifacts)
+}
+
+/// Calls `write` for all items in parallel, and returns their artifacts in the order of the items.
+///
+/// If several fail, the error is that of the first item, whichever thread failed first.
+fn write_in_parallel<T: Sync>(
+    items: &[T],
+    write: impl Fn(&T) -> Result<Vec<Artifact>> + Send + Sync,
+) -> Result<Vec<Artifact>> {
+    let results: Vec<Result<Vec<Artifact>>> = items.par_iter().with_max_len(1).map(write).collect();
+    let mut artifacts = Vec::new();
+    for result in results {
+        artifacts.extend(result?);
+    }
+    Ok(artifacts)
+}
+
+/// Writes the loader of each format that any variant of the matrix is packaged in.
+fn write_loaders(packer: &Packer<'_>) -> Result<Vec<Artifact>> {
+    let mut artifacts = Vec::new();
+    for format in Format::all() {
+        if !formats::variants_in(packer.plan, format).is_empty() {
+            artifacts.extend(formats::of(format).pack_loader(packer)?);
         }
-        Ok(artifacts)
     }
+    Ok(artifacts)
+}
 
-    fn of_variant(&self, one: &Tested<'_>) -> Result<Vec<Artifact>> {
-        let name = &one.variant.name;
-        progress::status("Packaging", name);
-        let held: Vec<Format> = Format::all().filter(|it| self.plan.names.holds(*it, one.variant)).collect();
-        let large = held.iter().flat_map(|format| self.bundled(*format, one).unwrap_or_default());
-        let large = text::unique(large.map(|(_, path)| path));
-        self.streams.prepare(&large).with_context(|| format!("cannot compress the SDK of {name}"))?;
-        let make = |format: &Format| {
-            timings::step(format, name, || formats::of(*format).pack(self, one))
-                .with_context(|| format!("cannot make the {format} of {name}"))
-        };
-        let mut artifacts = flattened(held.par_iter().with_max_len(1).map(make).collect())?;
-        artifacts.push(sbom::of_variant(self, one)?);
-        Ok(artifacts)
+/// Writes a variant's packages in all its formats, and its SBOM.
+fn write_variant(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> {
+    let name = &tested.variant.name;
+    progress::status("Packaging", name);
+    let formats = formats::formats_of(packer.plan, tested.variant);
+    let large_files = bundled_files(packer, tested, &formats);
+    packer.streams.prepare(&large_files).with_context(|| format!("cannot compress the SDK of {name}"))?;
+    let mut artifacts = write_in_parallel(&formats, |format| write_package(packer, tested, *format))?;
+    artifacts.push(sbom::write(packer, tested)?);
+    Ok(artifacts)
+}
+
+/// The SDK's libraries that any of `formats` bundles with a variant.
+fn bundled_files(packer: &Packer<'_>, tested: &Tested<'_>, formats: &[Format]) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for format in formats {
+        // A missing library is reported later, as an error of the format that needs it.
+        let libraries = packer.bundled_libraries(*format, tested).unwrap_or_default();
+        paths.extend(libraries.into_iter().map(|library| library.path));
     }
+    text::unique(paths)
+}
+
+/// Writes a variant's package in one format, and the files that go with it.
+fn write_package(packer: &Packer<'_>, tested: &Tested<'_>, format: Format) -> Result<Vec<Artifact>> {
+    let name = &tested.variant.name;
+    let artifacts = timings::step(format, name, || formats::of(format).pack(packer, tested));
+    artifacts.with_context(|| format!("cannot make the {format} of {name}"))
 }

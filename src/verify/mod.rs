@@ -1,16 +1,14 @@
-//! Uses the packages as users would: with their own clients, in clean folders.
+//! Uses the packages as their users would: with each format's own client, in a clean directory.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::formats;
-use crate::formats::trial::CheckResult;
-use crate::formats::trial::Trial;
+use crate::formats::trial::{CheckResult, Trial};
 use crate::host::{Host, rule};
-use crate::manifest::ArtifactKind;
-use crate::manifest::Manifest;
+use crate::manifest::{Artifact, Manifest};
 use crate::model::format::Format;
 use crate::model::variant_name::VariantName;
 use crate::plan::Plan;
@@ -20,8 +18,9 @@ use crate::project::core::Core;
 use crate::project::sources::Sources;
 use crate::sdk::installed::Sdk;
 use crate::sys::error::Diagnostic;
-use crate::sys::progress;
+use crate::sys::{files, progress};
 
+/// The result of trying one variant's package in one format.
 #[derive(Debug, Serialize)]
 pub struct Check {
     pub variant: VariantName,
@@ -31,6 +30,23 @@ pub struct Check {
     pub outcome: CheckResult,
 }
 
+/// What the checks of one run share.
+#[derive(Debug)]
+struct Verifier<'a, F> {
+    plan: &'a Plan,
+    core: &'a Core,
+    sources: &'a Sources,
+    manifest: &'a Manifest,
+    /// The output directory, which holds the manifest and the packages.
+    out: &'a Path,
+    host: Host,
+    /// Installs a variant's SDK.
+    sdk_of: F,
+}
+
+/// Tries each variant's packages. A package that does not work is a failed check, and not an error.
+///
+/// `sdk_of` installs a variant's SDK, and is only called for a package that needs one.
 pub fn verify(
     plan: &Plan,
     core: &Core,
@@ -39,54 +55,137 @@ pub fn verify(
     out: &Path,
     sdk_of: impl Fn(&Variant) -> Result<Sdk>,
 ) -> Result<Vec<Check>> {
-    let (host, mut checks) = (Host::detect()?, Vec::new());
-    for artifact in manifest.artifacts.iter().filter(|it| {
-        [ArtifactKind::Archive, ArtifactKind::Jar, ArtifactKind::Wheel, ArtifactKind::Image].contains(&it.kind)
-    }) {
-        let Some(variant) = plan.variants.iter().find(|variant| artifact.is_of(variant)) else { continue };
+    let verifier = Verifier { plan, core, sources, manifest, out, host: Host::detect()?, sdk_of };
+    let mut checks = Vec::new();
+    for artifact in &manifest.artifacts {
         let format = artifact.kind.format();
-        let attempt = || {
-            if let Err(reason) = rule::fit_without_gpu(&variant.needs, &host) {
-                return Ok(CheckResult::NotChecked(format!("it {reason}")));
-            }
-            let packaged =
-                manifest.variants.iter().find(|it| it.name == variant.name && it.platform == variant.platform);
-            let mut of_host = packaged.into_iter().flat_map(|it| &it.host_libs);
-            // An image gets the driver's libraries only from a runtime that is asked for a GPU.
-            if let Some(name) = of_host
-                .next()
-                .filter(|_| variant.needs.gpu.is_some() && (host.driver.is_none() || format == Format::Image))
-            {
-                return Ok(CheckResult::NotChecked(format!("it needs the driver's {name}")));
-            }
-            progress::status("Verifying", artifact.file_name());
-            let loader = manifest
-                .artifacts
-                .iter()
-                .find(|it| it.kind == artifact.kind && it.variant.is_none() && it.frontend.is_none());
-            let needs_sdk = !variant.settings.runtime_libs.is_empty() && !plan.names.bundles(format);
-            // Beside the packages, as the temporary folder may be small or noexec.
-            let dir = crate::sys::files::temp_dir_beside(&out.join("verify"))?;
-            let trial = Trial {
-                core,
-                sources,
-                plan,
-                variant,
-                package: Manifest::checked(out, artifact)?.0,
-                loader: loader.map(|it| Manifest::checked(out, it)).transpose()?.map(|(path, _)| path),
-                dir: dir.path(),
-                sdk_dirs: if needs_sdk {
-                    sdk_of(variant)?.runtime_dirs(variant.settings.runtime_libs.iter().map(String::as_str))
-                } else {
-                    Vec::new()
-                },
-                must_be_named: rule::fit(&variant.needs, &host).is_err(),
-            };
-            formats::of(format).verify(&trial)
+        if artifact.kind != formats::of(format).package_kind() {
+            continue;
+        }
+        let Some(variant) = plan.variants.iter().find(|variant| artifact.is_of(variant)) else { continue };
+        let outcome = match verifier.check(artifact, variant) {
+            Ok(outcome) => outcome,
+            Err(error) => CheckResult::Failed(Diagnostic::of(&error).render()),
         };
-        let outcome =
-            attempt().unwrap_or_else(|error: anyhow::Error| CheckResult::Failed(Diagnostic::of(&error).render()));
         checks.push(Check { variant: variant.name.clone(), platform: variant.platform, format, outcome });
     }
     Ok(checks)
+}
+
+impl<F: Fn(&Variant) -> Result<Sdk>> Verifier<'_, F> {
+    /// Tries one package of `variant`, unless this host cannot run it.
+    fn check(&self, artifact: &Artifact, variant: &Variant) -> Result<CheckResult> {
+        let format = artifact.kind.format();
+        if let Some(reason) = reason_not_to_check(self.manifest, variant, format, &self.host) {
+            return Ok(CheckResult::NotChecked(reason));
+        }
+        progress::status("Verifying", artifact.file_name());
+        // This is beside the packages, because the system's temporary directory may be small or mounted noexec.
+        let dir = files::temp_dir_beside(&self.out.join("verify"))?;
+        let trial = Trial {
+            core: self.core,
+            sources: self.sources,
+            plan: self.plan,
+            variant,
+            package: self.checked_path(artifact)?,
+            loader: self.loader_path(artifact)?,
+            dir: dir.path(),
+            sdk_dirs: self.sdk_dirs(variant, format)?,
+            must_force_variant: rule::fit(&variant.needs, &self.host).is_err(),
+        };
+        formats::of(format).verify(&trial)
+    }
+
+    /// The file of an artifact, which must be unchanged since it was packaged.
+    fn checked_path(&self, artifact: &Artifact) -> Result<PathBuf> {
+        let (path, _digest) = Manifest::checked(self.out, artifact)?;
+        Ok(path)
+    }
+
+    /// The file of the loader that goes with `package`: the artifact of its kind that has no variant and no frontend.
+    fn loader_path(&self, package: &Artifact) -> Result<Option<PathBuf>> {
+        for artifact in &self.manifest.artifacts {
+            if artifact.kind == package.kind && artifact.variant.is_none() && artifact.frontend.is_none() {
+                return Ok(Some(self.checked_path(artifact)?));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The directories of the SDK's run-time libraries, if the variant needs any and its package does not bundle them.
+    fn sdk_dirs(&self, variant: &Variant, format: Format) -> Result<Vec<PathBuf>> {
+        let libraries = &variant.settings.runtime_libs;
+        if libraries.is_empty() || self.plan.names.bundles(format) {
+            return Ok(Vec::new());
+        }
+        let sdk = (self.sdk_of)(variant)?;
+        Ok(sdk.runtime_dirs(libraries.iter().map(String::as_str)))
+    }
+}
+
+/// Why `host` cannot load a variant's package, if it cannot. The lack of a GPU alone is no reason.
+fn reason_not_to_check(manifest: &Manifest, variant: &Variant, format: Format, host: &Host) -> Option<String> {
+    if let Err(reason) = rule::fit_without_gpu(&variant.needs, host) {
+        return Some(format!("it {reason}"));
+    }
+    let has_driver = host.driver.is_some() && formats::of(format).sees_host_driver();
+    if has_driver || variant.needs.gpu.is_none() {
+        return None;
+    }
+    let mut variants = manifest.variants.iter();
+    let packaged = variants.find(|packaged| packaged.name == variant.name && packaged.platform == variant.platform)?;
+    let library = packaged.host_libs.first()?;
+    Some(format!("it needs the driver's {library}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::Packaged;
+    use crate::plan::test_util::plan;
+    use crate::stage::evidence::Verdict;
+
+    fn host(driver: Option<&str>) -> Host {
+        Host {
+            platform: Platform::LinuxX86_64,
+            glibc: Some("2.36".parse().unwrap()),
+            cpu_features: Vec::new(),
+            driver: driver.map(|version| version.parse().unwrap()),
+            gpus: Vec::new(),
+        }
+    }
+
+    /// Why a GPU variant for x86-64 that links to `host_libs` is not checked.
+    fn reason(host_libs: &[&str], format: Format, host: &Host) -> Option<String> {
+        let plan = plan("[matrix]\nbackend = 'gpu'\ncuda = 10.1");
+        let variant = &plan.variants[0];
+        let packaged = Packaged {
+            name: variant.name.clone(),
+            platform: variant.platform,
+            tests: Verdict::Untested,
+            host_libs: host_libs.iter().map(|name| (*name).to_owned()).collect(),
+        };
+        let version = plan.versions.semver.clone();
+        let manifest = Manifest { name: plan.name.clone(), version, variants: vec![packaged], artifacts: Vec::new() };
+        reason_not_to_check(&manifest, variant, format, host)
+    }
+
+    #[test]
+    fn a_gpu_variant_that_does_not_link_to_the_driver_is_checked_without_one() {
+        assert_eq!(reason(&[], Format::Image, &host(None)), None);
+    }
+
+    #[test]
+    fn a_variant_that_links_to_the_driver_is_checked_only_where_it_can_see_one() {
+        let needs_driver = Some("it needs the driver's libcuda.so.1".to_owned());
+        assert_eq!(reason(&["libcuda.so.1"], Format::Wheel, &host(Some("550.54"))), None);
+        assert_eq!(reason(&["libcuda.so.1"], Format::Wheel, &host(None)), needs_driver);
+        assert_eq!(reason(&["libcuda.so.1"], Format::Image, &host(Some("550.54"))), needs_driver);
+    }
+
+    #[test]
+    fn a_variant_for_another_platform_is_not_checked() {
+        let arm = Host { platform: Platform::LinuxAarch64, ..host(None) };
+        assert!(reason(&[], Format::Archive, &arm).unwrap().contains("linux-x86_64"));
+    }
 }

@@ -1,33 +1,42 @@
-//! C archives.
+//! C archives: a `.tar.gz` with the headers and libraries of one variant. Julia installs them as artifacts.
 
-pub(super) mod pack;
+mod pack;
 mod repository;
 mod tree_hash;
 mod verify;
 
 use anyhow::Result;
+use serde::Serialize;
 
+use super::packer::{Packer, Tested};
+use super::trial::{CheckResult, Trial};
 use super::{PackageFormat, Snippet};
-use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::formats::trial::CheckResult;
-use crate::formats::trial::Trial;
-use crate::manifest::Artifact;
 use crate::manifest::coordinates::Coordinates;
+use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
-use crate::model::format::Format;
-use crate::model::format::RuntimeMode;
+use crate::model::format::{Format, RuntimeMode};
 use crate::plan::Plan;
-use crate::plan::names::NamingRules;
-use crate::plan::names::identifier;
+use crate::plan::names::{NamingRules, identifier};
 use crate::plan::variant::Variant;
 use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::repository::Repository;
 
+/// The implementation of [`Format::Archive`].
 #[derive(Debug)]
 pub struct ArchiveFormat;
+
+/// The values of `templates/snippets/julia.jl`.
+#[derive(Debug, Serialize)]
+struct JuliaSnippetValues<'a> {
+    /// The name of the artifact in `Artifacts.toml`.
+    artifact: String,
+    variant: &'a str,
+    /// The one directory at the top of the archive.
+    top_dir: String,
+    lib_name: &'a str,
+}
 
 impl PackageFormat for ArchiveFormat {
     fn naming(&self) -> NamingRules {
@@ -44,23 +53,26 @@ impl PackageFormat for ArchiveFormat {
     }
 
     fn coordinates(&self, plan: &Plan, variant: &Variant) -> Coordinates {
-        let name = plan.names.variant_name(Format::Archive, variant);
-        Coordinates::File(format!("{name}.tar.gz"))
+        Coordinates::File(pack::file_name(plan, variant))
+    }
+
+    fn package_kind(&self) -> ArtifactKind {
+        ArtifactKind::Archive
     }
 
     fn pack(&self, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> {
-        pack::of_variant(packer, tested)
+        pack::write(packer, tested)
     }
 
     fn repository_dir(&self) -> &'static str {
         "archives/"
     }
 
-    fn repository<'a>(&self, target: &'a Destination<'a>, tree: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        repository::open(target, tree)
+    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+        repository::open(destination, dir)
     }
 
-    fn index_title(&self, _: DestinationKind) -> Option<&'static str> {
+    fn index_title(&self, _kind: DestinationKind) -> Option<&'static str> {
         Some("Julia's Artifacts.toml")
     }
 
@@ -69,17 +81,16 @@ impl PackageFormat for ArchiveFormat {
     }
 
     fn snippets(&self, plan: &Plan, core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
-        let names = &plan.names;
+        let values = JuliaSnippetValues {
+            artifact: identifier(&plan.name),
+            variant: &variant.name,
+            top_dir: plan.names.variant_name(Format::Archive, variant),
+            lib_name: &core.lib_name,
+        };
+        Ok(vec![Snippet::render("Julia", "julia.jl", &values)?])
+    }
 
-        let mut snippets = Vec::new();
-        let (name, tag) = (identifier(&plan.name), variant.name.replace('-', "_").to_lowercase());
-        let library = format!("{}/lib/lib{}.so", names.variant_name(Format::Archive, variant), core.lib_name);
-        let julia = format!(
-            "using Pkg.Artifacts, Base.BinaryPlatforms  # with the repository's archives/Artifacts.toml\n\
-             platform = HostPlatform(); platform[\"variant\"] = \"{tag}\"\n\
-             library = joinpath(ensure_artifact_installed(\"{name}\", \"Artifacts.toml\"; platform), \"{library}\")"
-        );
-        snippets.push(("Julia", julia));
-        Ok(snippets.into_iter().map(|(tool, text)| Snippet { tool, text }).collect())
+    fn snippet_rank(&self) -> u8 {
+        4
     }
 }

@@ -1,84 +1,106 @@
-//! The C archive of a variant, and the archive of its debug symbols.
+//! Writes the C archive of a variant, and the archive of its debug symbols.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::tree_hash;
 use crate::archive::Entry;
 use crate::archive::tar::Tar;
-use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::formats::sbom;
-use crate::manifest::Artifact;
-use crate::manifest::ArtifactKind;
+use crate::formats::packer::{Packer, Tested};
+use crate::formats::{sbom, tar_layout};
+use crate::manifest::coordinates::Coordinates;
+use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::format::Format;
-use crate::sys::{files, json};
+use crate::model::variant_name::VariantName;
+use crate::plan::Plan;
+use crate::plan::needs::Needs;
+use crate::plan::platform::Platform;
+use crate::plan::variant::Variant;
+use crate::stage::evidence::Verdict;
+use crate::sys::json;
 
-pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>> {
-    let (top, info) = (packer.plan.names.variant_name(Format::Archive, one.variant), &one.stage.info);
-    let bundled = packer.bundled(Format::Archive, one)?;
-    let about = json!({
-        "name": info.name,
-        "version": info.version,
-        "variant": info.variant,
-        "platform": info.platform,
-        "tests": one.verdict,
-        "deprecated": one.variant.notice.as_ref().map(|notice| format!("{} {notice}", info.variant)),
-        "needs": info.needs,
-        "runtime_libs": info.runtime.libraries.iter().map(|it| &it.name).collect::<Vec<_>>(),
-        "runtime_env": info.runtime.env,
-    });
-    let mut entries = vec![Entry::bytes(format!("{top}/variant.json"), json::to_text(&about)?)?];
-    entries.push(Entry::bytes(format!("{top}/{}", sbom::FILE), sbom::text(packer, one)?)?);
-    entries.extend(development_files(packer, &top, one)?);
-    entries.extend(packer.libraries(&format!("{top}/lib"), &bundled)?);
-    entries.extend(packer.licenses(&format!("{top}/licenses"), one, &bundled)?);
+/// `variant.json`, which tells a program that has no loader what the archive holds and what it needs of a host.
+#[derive(Debug, Serialize)]
+struct VariantJson<'a> {
+    name: &'a str,
+    version: &'a semver::Version,
+    variant: &'a VariantName,
+    platform: Platform,
+    tests: Verdict,
+    /// A sentence that says that the variant is deprecated, if it is.
+    deprecated: Option<String>,
+    needs: &'a Needs,
+    /// The SONAMEs of the SDK's run-time libraries, in load order.
+    runtime_libs: Vec<&'a str>,
+    /// The environment variables to set before the library is loaded.
+    runtime_env: &'a BTreeMap<String, String>,
+}
 
-    let write = |kind: ArtifactKind, name: String, entries: Vec<Entry>| {
-        let pieces = Tar::new(&with_folders(entries, 0), packer.time)?.gzip();
-        packer.create(kind, Some(one.variant), name.clone(), &name, &pieces)
-    };
+/// The file name of a variant's archive.
+pub fn file_name(plan: &Plan, variant: &Variant) -> String {
+    format!("{}.tar.gz", plan.names.variant_name(Format::Archive, variant))
+}
+
+/// Writes a variant's archive and, if its stage has debug symbols, a second archive with those.
+pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> {
+    let variant = tested.variant;
+    let top_dir = packer.plan.names.variant_name(Format::Archive, variant);
+    let entries = entries(packer, tested, &top_dir)?;
     let (tree_sha1, archive) = rayon::join(
         || tree_hash::of(&entries),
-        || write(ArtifactKind::Archive, format!("{top}.tar.gz"), entries.clone()),
+        || write_tar(packer, ArtifactKind::Archive, variant, &file_name(packer.plan, variant), entries.clone()),
     );
     let mut artifacts = vec![Artifact { tree_sha1: Some(tree_sha1?), ..archive? }];
-    // The same top folder, so that both unpack into one.
-    let symbols = packer.streams.tree(&format!("{top}/debug"), &one.stage.dir.join("debug"))?;
+
+    // Both archives have the same top directory, so that they unpack into one tree.
+    let symbols = packer.streams.tree(&format!("{top_dir}/debug"), &tested.stage.dir.join("debug"))?;
     if !symbols.is_empty() {
-        artifacts.push(write(ArtifactKind::Debug, format!("{top}-debug.tar.gz"), symbols)?);
+        artifacts.push(write_tar(packer, ArtifactKind::Debug, variant, &format!("{top_dir}-debug.tar.gz"), symbols)?);
     }
     Ok(artifacts)
 }
 
-/// The stage's `lib/` and `include/`, below `top`.
-pub fn development_files(packer: &Packer<'_>, top: &str, one: &Tested<'_>) -> Result<Vec<Entry>> {
-    let (info, mut entries) =
-        (&one.stage.info, packer.streams.tree(&format!("{top}/include"), &one.stage.dir.join("include"))?);
-    for path in files::walk(&one.stage.dir.join("lib"))? {
-        let (name, file) = (format!("{top}/lib/{}", path.display()), one.stage.dir.join("lib").join(&path));
-        entries.push(if path == Path::new(&info.audit.soname) {
-            packer.streams.program(name, &file)?
-        } else if path == Path::new(&format!("lib{}.so", info.lib_name)) {
-            Entry::link(name, &info.audit.soname)
-        } else {
-            packer.streams.file(name, &file)?
-        });
-    }
+/// The files of a variant's archive, all below `top_dir`.
+fn entries(packer: &Packer<'_>, tested: &Tested<'_>, top_dir: &str) -> Result<Vec<Entry>> {
+    let bundled = packer.bundled_libraries(Format::Archive, tested)?;
+    let mut entries = vec![
+        Entry::bytes(format!("{top_dir}/variant.json"), variant_json(tested)?)?,
+        sbom::entry(top_dir, packer.core, tested)?,
+    ];
+    entries.extend(tar_layout::headers_and_libraries(&packer.streams, top_dir, tested.stage)?);
+    entries.extend(packer.library_entries(&format!("{top_dir}/lib"), &bundled)?);
+    entries.extend(packer.variant_licenses(&format!("{top_dir}/licenses"), tested, &bundled)?);
     Ok(entries)
 }
 
-/// Sorts the entries, and adds their folders but for the first `skipped` levels.
-pub fn with_folders(mut entries: Vec<Entry>, skipped: usize) -> Vec<Entry> {
-    let above = |entry: &Entry| -> Vec<String> {
-        entry.name.match_indices('/').skip(skipped).map(|(at, _)| entry.name[..=at].to_owned()).collect()
+/// The text of `variant.json`.
+fn variant_json(tested: &Tested<'_>) -> Result<String> {
+    let info = &tested.stage.info;
+    let document = VariantJson {
+        name: &info.name,
+        version: &info.version,
+        variant: &info.variant,
+        platform: info.platform,
+        tests: tested.verdict,
+        deprecated: tested.deprecation(),
+        needs: &info.needs,
+        runtime_libs: info.runtime.libraries.iter().map(|library| library.name.as_str()).collect(),
+        runtime_env: &info.runtime.env,
     };
-    let folders: BTreeSet<String> = entries.iter().flat_map(above).collect();
-    entries.extend(folders.into_iter().map(Entry::folder));
-    entries.sort_by(|a, b| a.name.cmp(&b.name));
-    entries.dedup_by(|a, b| a.name == b.name);
-    entries
+    // A `Value` sorts the keys at every level, so that the archive's bytes do not depend on the order of any fields.
+    json::to_text(&serde_json::to_value(document)?)
+}
+
+/// Writes `entries` and their directories as a `.tar.gz`.
+fn write_tar(
+    packer: &Packer<'_>,
+    kind: ArtifactKind,
+    variant: &Variant,
+    file_name: &str,
+    entries: Vec<Entry>,
+) -> Result<Artifact> {
+    let tar = Tar::new(&tar_layout::with_directories(entries, 0), packer.time)?;
+    packer.create(kind, Some(variant), Coordinates::File(file_name.to_owned()), file_name, &tar.gzip())
 }

@@ -1,32 +1,48 @@
 //! Tries an archive with a C compiler.
 
-use crate::formats::trial::CheckResult;
-use crate::formats::trial::Trial;
-use crate::formats::trial::missing;
-use crate::model::format::Format;
-use crate::sys::{files, process};
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
-/// Links the smoke program, or else an empty one, with the flags that pkg-config gives.
+use crate::archive::unpack::unpack;
+use crate::formats::trial::{CheckResult, Trial};
+use crate::model::format::Format;
+use crate::sys::{files, process};
+
+/// The name of the program that is linked, in the trial's directory.
+const PROGRAM: &str = "program";
+
+/// Unpacks the archive, links a program with the flags that pkg-config gives, and runs it.
 pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
-    if let Some(client) = ["cc", "pkg-config"].into_iter().find(|client| process::find(client).is_none()) {
-        return missing(client);
+    for client in ["cc", "pkg-config"] {
+        if process::find(client).is_none() {
+            return Ok(CheckResult::missing_client(client));
+        }
     }
-    crate::archive::unpack::unpack(&trial.package, &files::name(&trial.package), trial.dir)?;
-    // Relative, so that pkg-config has no path to quote.
-    let lib = format!("{}/lib", trial.plan.names.variant_name(Format::Archive, trial.variant));
+    unpack(&trial.package, &files::name(&trial.package), trial.dir)?;
+    // The path is relative, so that pkg-config prints nothing that needs quoting.
+    let lib_dir = format!("{}/lib", trial.plan.names.variant_name(Format::Archive, trial.variant));
+
     let mut pkg_config = trial.command("pkg-config");
-    let flags = process::run(pkg_config.env("PKG_CONFIG_PATH", format!("{lib}/pkgconfig")).args([
-        "--cflags",
-        "--libs",
-        &trial.plan.name,
-    ]))?;
-    files::write(&trial.dir.join("empty.c"), "int main(void) { return 0; }\n")?;
+    pkg_config.env("PKG_CONFIG_PATH", format!("{lib_dir}/pkgconfig")).args(["--cflags", "--libs", &trial.plan.name]);
+    let flags = process::run(&mut pkg_config)?;
+
     let mut cc = trial.command("cc");
-    cc.arg(trial.sources.smoke.clone().unwrap_or("empty.c".into()))
-        .arg("-Wl,--no-as-needed")
-        .args(flags.split_whitespace());
-    process::run(cc.args(["-lm", &format!("-Wl,-rpath,$ORIGIN/{lib}"), "-o", "program"]))?;
-    process::run(trial.command(trial.dir.join("program")).envs(trial.variant.settings.runtime_env.clone()))?;
+    cc.arg(program_source(trial)?).arg("-Wl,--no-as-needed").args(flags.split_whitespace());
+    cc.args(["-lm", &format!("-Wl,-rpath,$ORIGIN/{lib_dir}"), "-o", PROGRAM]);
+    process::run(&mut cc)?;
+
+    let mut program = trial.command(trial.dir.join(PROGRAM));
+    process::run(program.envs(&trial.variant.settings.runtime_env))?;
     Ok(CheckResult::Passed)
+}
+
+/// The core's smoke program or, if it has none, an empty program, which still shows that the library loads.
+fn program_source(trial: &Trial<'_>) -> Result<PathBuf> {
+    if let Some(smoke) = &trial.sources.smoke {
+        return Ok(smoke.clone());
+    }
+    let empty = Path::new("empty.c");
+    files::write(&trial.dir.join(empty), "int main(void) { return 0; }\n")?;
+    Ok(empty.to_owned())
 }

@@ -1,22 +1,22 @@
-//! Runtime images.
+//! Runtime images: an OCI image for each variant, with its library and the SDK's on top of a base.
 
+mod image_config;
+mod layers;
 mod oci_layout;
 mod pack;
 pub mod repository;
 mod verify;
 
 use anyhow::Result;
+use serde::Serialize;
 
+use super::packer::{Packer, Tested};
+use super::trial::{CheckResult, Trial};
 use super::{PackageFormat, Snippet};
-use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::formats::trial::CheckResult;
-use crate::formats::trial::Trial;
-use crate::manifest::Artifact;
 use crate::manifest::coordinates::Coordinates;
+use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
-use crate::model::format::Format;
-use crate::model::format::RuntimeMode;
+use crate::model::format::{Format, RuntimeMode};
 use crate::plan::Plan;
 use crate::plan::names::NamingRules;
 use crate::plan::variant::Variant;
@@ -24,9 +24,22 @@ use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::repository::Repository;
+use crate::sys::process::Env;
 
+/// The longest tag that a variant may have. A registry allows 128 characters, and publishing may add to a tag.
+const LONGEST_TAG: usize = 100;
+
+/// The implementation of [`Format::Image`].
 #[derive(Debug)]
 pub struct ImageFormat;
+
+/// The values of `templates/snippets/docker.sh`.
+#[derive(Debug, Serialize)]
+struct DockerSnippetValues {
+    needs_gpu: bool,
+    /// The image's name and tag, after its registry if the matrix has one.
+    reference: String,
+}
 
 impl PackageFormat for ImageFormat {
     fn naming(&self) -> NamingRules {
@@ -38,28 +51,35 @@ impl PackageFormat for ImageFormat {
             normalizes_name: true,
             normalizes_variant_name: false,
             is_shared_by_platforms: true,
-            longest_variant_name: 100,
+            longest_variant_name: LONGEST_TAG,
         }
     }
 
     fn coordinates(&self, plan: &Plan, variant: &Variant) -> Coordinates {
-        let name = plan.names.variant_name(Format::Image, variant);
-        Coordinates::Image { repository: plan.names.name(Format::Image).to_owned(), tag: name }
+        pack::coordinates(plan, variant)
+    }
+
+    fn package_kind(&self) -> ArtifactKind {
+        ArtifactKind::Image
     }
 
     fn pack(&self, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> {
-        pack::of_variant(packer, tested)
+        Ok(vec![pack::write(packer, tested)?])
+    }
+
+    fn frontend_environment(&self, plan: &Plan) -> Env {
+        Env::from([("XTASK_DIST_IMAGE".to_owned(), plan.names.name(Format::Image).to_owned())])
     }
 
     fn repository_dir(&self) -> &'static str {
         "oci/"
     }
 
-    fn repository<'a>(&self, target: &'a Destination<'a>, tree: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        repository::open(target, tree)
+    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+        repository::open(destination, dir)
     }
 
-    fn index_title(&self, _: DestinationKind) -> Option<&'static str> {
+    fn index_title(&self, _kind: DestinationKind) -> Option<&'static str> {
         Some("image indexes and tags")
     }
 
@@ -67,30 +87,30 @@ impl PackageFormat for ImageFormat {
         verify::run(trial)
     }
 
-    fn snippets(&self, plan: &Plan, _: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
-        let names = &plan.names;
-
-        let mut snippets = Vec::new();
-        let registry = plan
-            .settings
-            .destinations
-            .iter()
-            .filter(|table| table.kind == DestinationKind::Oci)
-            .map(|table| table.public_url.as_ref().unwrap_or(&table.address))
-            .next();
-        let registry = registry
-            .and_then(|url| url.rsplit("://").next())
-            .map(|place| format!("{}/", place.trim_end_matches('/')))
-            .unwrap_or_default();
-        let gpus = if variant.needs.gpu.is_some() { " --gpus all" } else { "" };
-        snippets.push((
-            "docker",
-            format!(
-                "docker run --rm{gpus} {registry}{}:{}",
-                names.name(Format::Image),
-                names.variant_name(Format::Image, variant)
-            ),
-        ));
-        Ok(snippets.into_iter().map(|(tool, text)| Snippet { tool, text }).collect())
+    /// A container gets the driver's libraries only from a runtime that is asked for a GPU, and `verify` asks for none.
+    fn sees_host_driver(&self) -> bool {
+        false
     }
+
+    fn snippets(&self, plan: &Plan, _core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
+        let image = pack::coordinates(plan, variant);
+        let reference = match first_registry(plan) {
+            Some(registry) => format!("{registry}/{image}"),
+            None => image.to_string(),
+        };
+        let values = DockerSnippetValues { needs_gpu: variant.needs.gpu.is_some(), reference };
+        Ok(vec![Snippet::render("docker", "docker.sh", &values)?])
+    }
+
+    fn snippet_rank(&self) -> u8 {
+        3
+    }
+}
+
+/// The host and path from which users pull, for the first destination that is a registry.
+fn first_registry(plan: &Plan) -> Option<&str> {
+    let destination = plan.settings.destinations.iter().find(|destination| destination.kind == DestinationKind::Oci)?;
+    let url = destination.public_url.as_ref().unwrap_or(&destination.address);
+    let without_scheme = url.rsplit("://").next()?;
+    Some(without_scheme.trim_end_matches('/'))
 }

@@ -1,224 +1,189 @@
-//! The runtime image of a variant, as one tar that is both an OCI layout and what `docker load` reads.
+//! Writes the runtime image of a variant, as one tar that is both an OCI layout and what `docker load` reads.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use serde_json::{Value, json};
+use oci_spec::distribution::Reference;
+use serde::Serialize;
 
+use super::image_config::{self, ImageConfig};
+use super::layers::{self, AddedLayer};
 use crate::archive::tar::{self, Tar};
-use crate::archive::{Blob, Entry};
-use crate::elf::{Dynamic, policy};
-use crate::formats::archive::pack::{development_files, with_folders};
-use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::formats::sbom;
-use crate::manifest::Artifact;
-use crate::manifest::ArtifactKind;
+use crate::archive::{Blob, Pieces, Time};
+use crate::formats::packer::{Packer, Tested};
+use crate::manifest::coordinates::Coordinates;
+use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::format::Format;
 use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
-use crate::sdk::base::{self, BaseImage};
-use crate::stage::suite::{self, SMOKE_SHARED};
+use crate::plan::Plan;
+use crate::plan::variant::Variant;
+use crate::sdk::base::{self, BaseImage, BaseLayer};
 use crate::sys::digest::Sha256;
-use crate::sys::disk_cache;
-use crate::sys::file_digest;
-use crate::sys::{files, text};
+use crate::sys::{disk_cache, file_digest};
 
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// The media type of a layer in Docker's own format, without the suffix that names its compression.
+const DOCKER_LAYER: &str = "application/vnd.docker.image.rootfs.diff.tar";
 
-pub fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>> {
-    let (names, platform) = (&packer.plan.names, one.variant.platform);
-    let (name, tag) = (names.name(Format::Image), names.variant_name(Format::Image, one.variant));
-    let pinned = |reference| {
-        Ok::<_, anyhow::Error>((
-            reference,
-            packer.lock.image(reference, platform).context("the lock has no pin for its base")?,
-        ))
-    };
-    let base = names.base_image(one.variant).map(pinned).transpose()?;
-    let base = base.map(|(reference, digest)| base::fetch(reference, digest, platform, packer.cache)).transpose()?;
+/// The annotation from which containerd takes the name of an image that it imports.
+const CONTAINERD_NAME: &str = "io.containerd.image.name";
 
-    // Our files keep to a folder of their own, so that no layer touches a folder or link of the base.
-    let home = format!("opt/{}", packer.plan.name);
-    let mut layers = Vec::new();
-    if base.is_none() {
-        layers.push(("glibc", glibc(packer, one)?));
-    }
-    let libraries = sdk_libraries(packer, one, base.as_ref())?;
-    if !libraries.is_empty() {
-        let licenses = packer.sdk_licenses(&format!("{home}/licenses"), one.sdk, &libraries)?;
-        layers.push((
-            "the SDK's libraries",
-            with_folders([packer.libraries(&format!("{home}/lib"), &libraries)?, licenses].concat(), 1),
-        ));
-    }
-    let mut own = development_files(packer, &home, one)?;
-    own.retain(|entry| !entry.name.ends_with(".a") && !entry.name.contains("/lib/cmake/"));
-    own.extend(packer.licenses(&format!("{home}/licenses"), one, &[])?);
-    own.push(Entry::bytes(format!("{home}/{}", sbom::FILE), sbom::text(packer, one)?)?);
-    let smoke = suite::smoke(one.stage, SMOKE_SHARED);
-    own.extend(smoke.as_ref().map(|path| packer.streams.program(format!("{home}/bin/smoke"), path)).transpose()?);
-    layers.push(("the library", with_folders(own, 1)));
+/// The files of an image's tar, which are collected before it is written.
+#[derive(Debug, Default)]
+struct ImageTar {
+    members: BTreeMap<String, Pieces>,
+}
 
-    let annotations = annotations(packer, one, base.as_ref());
-    let mut config = base.as_ref().map_or(json!({}), |base| base.config.clone());
-    configure(&mut config, packer, one, &home, &annotations);
-    if smoke.is_some() {
-        config["config"]["Cmd"] = json!([format!("/{home}/bin/smoke")]);
-    }
-    let (mut members, mut descriptors) = (BTreeMap::new(), Vec::new());
-    for base::BaseLayer { descriptor: layer, blob } in base.iter().flat_map(|base| &base.layers) {
-        members.insert(oci::blob_path(layer.sha256()?), blob.clone().into());
-        descriptors.push(Descriptor { media_type: oci_layer_type(&layer.media_type)?, ..layer.clone() });
-    }
-    for (what, entries) in layers {
-        let layer = Tar::new(&entries, packer.time)?;
-        let (plain, gzip) = (layer.plain(), layer.gzip());
-        let (diff_id, digest) = rayon::join(|| plain.sha256(), || gzip.sha256());
-        let (digest, size) = (digest?, gzip.size());
-        push(&mut config["rootfs"]["diff_ids"], json!(format!("sha256:{}", diff_id?)));
-        if base.as_ref().is_none_or(|base| base.config["history"].is_array()) {
-            push(
-                &mut config["history"],
-                json!({ "created": packer.time.0.to_string(), "created_by": format!("xtask-dist: {what}") }),
-            );
+/// One image in the `manifest.json` that `docker load` reads. Its paths are those of blobs in the tar.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct DockerManifestEntry {
+    config: String,
+    layers: Vec<String>,
+    repo_tags: [String; 1],
+}
+
+/// The repository and the tag of a variant's image.
+pub fn coordinates(plan: &Plan, variant: &Variant) -> Coordinates {
+    let repository = plan.names.name(Format::Image).to_owned();
+    Coordinates::Image { repository, tag: plan.names.variant_name(Format::Image, variant) }
+}
+
+/// Writes a variant's image.
+pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
+    let variant = tested.variant;
+    let repository = packer.plan.names.name(Format::Image);
+    let tag = packer.plan.names.variant_name(Format::Image, variant);
+    let coordinates = coordinates(packer.plan, variant);
+    let reference = coordinates.to_string();
+
+    let mut image = ImageTar::default();
+    let manifest = add_layers_and_config(&mut image, packer, tested)?;
+    let manifest_blob = image.add_blob(oci::MANIFEST, serde_json::to_vec(&manifest)?);
+    let mut index_entry = manifest_blob.on(variant.platform.names().oci).tagged(&tag);
+    index_entry.annotations.insert(CONTAINERD_NAME.to_owned(), fully_qualified(&reference)?);
+    image.add_file("index.json", serde_json::to_vec(&Index::new(vec![index_entry], Annotations::new()))?);
+    image.add_file("oci-layout", oci::LAYOUT.into());
+    image.add_file("manifest.json", docker_manifest(&manifest, reference)?);
+
+    let file_name = format!("{repository}-{tag}-{}.tar", variant.platform);
+    let content = tar::stored(image.members, packer.time)?;
+    packer.create(ArtifactKind::Image, Some(variant), coordinates, &file_name, &content)
+}
+
+/// Adds the base's layers, our own and the configuration to `image`, and returns the manifest that lists them.
+fn add_layers_and_config(image: &mut ImageTar, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Manifest> {
+    let base = fetch_base(packer, tested.variant)?;
+    let added_layers = layers::of_variant(packer, tested, base.as_ref())?;
+    let annotations = image_config::annotations(packer, tested, base.as_ref());
+    let mut config = ImageConfig::new(packer, tested, base.as_ref(), &annotations)?;
+    let mut descriptors = Vec::new();
+    if let Some(base) = &base {
+        for layer in &base.layers {
+            descriptors.push(image.add_base_layer(layer)?);
         }
-        members.insert(oci::blob_path(digest), gzip);
-        descriptors.push(Descriptor::new(&format!("{}+gzip", oci::LAYER), digest, size));
     }
-
-    let mut add = |media_type: &str, bytes: Vec<u8>| {
-        members.insert(oci::blob_path(Sha256::of(&bytes)), Blob::bytes(bytes.as_slice()).into());
-        Descriptor::of(media_type, &bytes)
-    };
-    let manifest = Manifest::new(add(oci::CONFIG, serde_json::to_vec(&config)?), descriptors, annotations);
-    let mut entry = add(oci::MANIFEST, serde_json::to_vec(&manifest)?).on(platform.names().oci).tagged(&tag);
-    let reference = format!("{name}:{tag}");
-    // Setting the parser up takes longer than all else in a run that has nothing to do.
-    let qualify = || Ok(reference.parse::<oci_spec::distribution::Reference>()?.whole());
-    let qualified = disk_cache::get_or_compute(&("qualified", &reference, *file_digest::THIS_PROGRAM), qualify)?;
-    entry.annotations.insert("io.containerd.image.name".to_owned(), qualified);
-    let path = |blob: &Descriptor| blob.sha256().map(oci::blob_path);
-    let layers = manifest.layers.iter().map(path).collect::<Result<Vec<_>>>()?;
-    let for_docker = json!([{ "Config": path(&manifest.config)?, "RepoTags": [reference], "Layers": layers }]);
-    members.insert("manifest.json".to_owned(), Blob::bytes(for_docker.to_string()).into());
-    members.insert(
-        "index.json".to_owned(),
-        Blob::bytes(serde_json::to_vec(&Index::new(vec![entry], Annotations::new()))?).into(),
-    );
-    members.insert("oci-layout".to_owned(), Blob::bytes(oci::LAYOUT).into());
-    let file = format!("{name}-{tag}-{platform}.tar");
-    Ok(vec![packer.create(
-        ArtifactKind::Image,
-        Some(one.variant),
-        reference,
-        &file,
-        &tar::stored(members, packer.time)?,
-    )?])
+    for layer in added_layers {
+        descriptors.push(image.add_new_layer(&layer, &mut config, packer.time)?);
+    }
+    let config_blob = image.add_blob(oci::CONFIG, config.to_bytes()?);
+    Ok(Manifest::new(config_blob, descriptors, annotations))
 }
 
-fn push(list: &mut Value, item: Value) {
-    match list.as_array_mut() {
-        Some(items) => items.push(item),
-        None => *list = json!([item]),
+/// Fetches a variant's base image as the lock pins it, if the matrix names one.
+fn fetch_base(packer: &Packer<'_>, variant: &Variant) -> Result<Option<BaseImage>> {
+    let Some(reference) = packer.plan.names.base_image(variant) else { return Ok(None) };
+    let digest = packer.lock.image(reference, variant.platform).context("the lock has no pin for its base image")?;
+    Ok(Some(base::fetch(reference, digest, variant.platform, packer.cache)?))
+}
+
+impl ImageTar {
+    fn add_file(&mut self, name: &str, bytes: Vec<u8>) {
+        self.members.insert(name.to_owned(), Blob::bytes(bytes).into());
+    }
+
+    /// Adds a JSON document under its digest, and describes it.
+    fn add_blob(&mut self, media_type: &str, bytes: Vec<u8>) -> Descriptor {
+        let digest = Sha256::of(&bytes);
+        let descriptor = Descriptor::new(media_type, digest, bytes.len() as u64);
+        self.add_file(&oci::blob_path(digest), bytes);
+        descriptor
+    }
+
+    /// Adds a layer of the base with its bytes unchanged, and describes it.
+    fn add_base_layer(&mut self, BaseLayer { descriptor, blob }: &BaseLayer) -> Result<Descriptor> {
+        self.members.insert(blob_path(descriptor)?, blob.clone().into());
+        Ok(Descriptor { media_type: oci_layer_type(&descriptor.media_type)?, ..descriptor.clone() })
+    }
+
+    /// Adds one of our layers as a compressed tar, lists it in `config`, and describes it.
+    fn add_new_layer(&mut self, layer: &AddedLayer, config: &mut ImageConfig, time: Time) -> Result<Descriptor> {
+        let tar = Tar::new(&layer.entries, time)?;
+        let plain = tar.plain();
+        let compressed = tar.gzip();
+        let (diff_id, digest) = rayon::join(|| plain.sha256(), || compressed.sha256());
+        let digest = digest?;
+        config.add_layer(layer.title, diff_id?)?;
+        let descriptor = Descriptor::new(&format!("{}+gzip", oci::LAYER), digest, compressed.size());
+        self.members.insert(oci::blob_path(digest), compressed);
+        Ok(descriptor)
     }
 }
 
-/// Docker's types name the same bytes, and a manifest may not mix the two families.
+/// The path in the tar of the blob that `descriptor` describes.
+fn blob_path(descriptor: &Descriptor) -> Result<String> {
+    Ok(oci::blob_path(descriptor.sha256()?))
+}
+
+/// The OCI media type of a base's layer. Docker's types name the same bytes, and a manifest may not mix the two.
 fn oci_layer_type(media_type: &str) -> Result<String> {
-    match media_type.strip_prefix("application/vnd.docker.image.rootfs.diff.tar") {
-        Some(compression) => Ok(oci::LAYER.to_owned() + &compression.replace('.', "+")),
-        None if media_type.starts_with(oci::LAYER) => Ok(media_type.to_owned()),
-        None => bail!("its base has a layer of the type {media_type}, which cannot be passed on"),
+    if let Some(compression) = media_type.strip_prefix(DOCKER_LAYER) {
+        return Ok(format!("{}{}", oci::LAYER, compression.replace('.', "+")));
     }
-}
-
-/// The default base: the dynamic loader and libraries of the sysroot that the variant was linked against.
-fn glibc(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Entry>> {
-    let sysroot = one.sdk.sysroot(one.variant.settings.sysroot.as_deref());
-    let sysroot = sysroot.context("its platform has no sysroot to take glibc from\nhelp: set `base` in [image]")?;
-    let loader = one.variant.platform.names().loader;
-    let places = policy::GLIBC.iter().map(|name| format!("lib64/{name}")).chain([loader.to_owned()]);
-    let source = |place: &str| fs_err::canonicalize(sysroot.join("lib64").join(files::name(place.as_ref()))).ok();
-    let libraries: Vec<(String, PathBuf)> =
-        places.filter_map(|place| source(&place).map(|path| (place, path))).collect();
-    let mut entries =
-        libraries.iter().map(|(place, path)| packer.streams.program(place, path)).collect::<Result<Vec<_>>>()?;
-    entries.extend(packer.sdk_licenses("usr/share/licenses", one.sdk, &libraries[..libraries.len().min(1)])?);
-    Ok(with_folders(entries, 0))
-}
-
-/// The SDK's run-time libraries, and all else beyond glibc that they and ours need: a base may lack libstdc++.
-fn sdk_libraries(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&BaseImage>) -> Result<Vec<(String, PathBuf)>> {
-    let runtime = &one.stage.info.runtime;
-    let mut found = packer.bundled(Format::Image, one)?;
-    let mut unread: Vec<PathBuf> =
-        found.iter().map(|(_, path)| path.clone()).chain([one.stage.shared_library()]).collect();
-    while let Some(path) = unread.pop() {
-        for name in Dynamic::read(&path)?.needed {
-            let is_declared =
-                runtime.host_libraries.contains(&name) || runtime.libraries.iter().any(|it| it.name == name);
-            if is_declared || policy::is_glibc(&name) || found.iter().any(|(known, _)| *known == name) {
-                continue;
-            }
-            match one.sdk.library(&name) {
-                Some(path) => {
-                    unread.push(path.clone());
-                    found.push((name, path));
-                }
-                None if base.is_some() => {}
-                None => bail!(
-                    "{} needs {name}, which no SDK has\nhelp: add its package, or set `base` in [image] to one that has it",
-                    files::name(&path)
-                ),
-            }
-        }
+    if !media_type.starts_with(oci::LAYER) {
+        bail!("its base image has a layer of the unsupported type {media_type}");
     }
-    Ok(found)
+    Ok(media_type.to_owned())
 }
 
-fn annotations(packer: &Packer<'_>, one: &Tested<'_>, base: Option<&BaseImage>) -> Annotations {
-    let core = &packer.core;
-    let standard = [
-        ("title", Some(packer.plan.name.clone())),
-        ("version", Some(packer.plan.versions.semver.to_string())),
-        ("description", Some(format!("{} ({})", core.description, one.note()))),
-        ("authors", Some(core.authors.join(", ")).filter(|authors| !authors.is_empty())),
-        ("licenses", core.license.clone()),
-        ("source", core.repository.clone()),
-        ("base.name", base.map(|base| base.reference.clone())),
-        ("base.digest", base.map(|base| format!("sha256:{}", base.digest))),
-    ];
-    let standard =
-        standard.into_iter().filter_map(|(key, value)| Some((format!("org.opencontainers.image.{key}"), value?)));
-    let own = [("variant", one.variant.name.to_string()), ("tests", one.verdict.to_string())];
-    let notice = one.variant.notice.as_ref().map(|notice| ("deprecated", format!("{} {notice}", one.variant.name)));
-    standard.chain(own.into_iter().chain(notice).map(|(key, value)| (format!("xtask-dist.{key}"), value))).collect()
+/// Adds the default registry and namespace to a reference, as containerd expects.
+///
+/// The result is cached, because setting up the parser takes longer than all else in a run that has nothing to do.
+fn fully_qualified(reference: &str) -> Result<String> {
+    let key = ("qualified", reference, *file_digest::THIS_PROGRAM);
+    disk_cache::get_or_compute(&key, || Ok(reference.parse::<Reference>()?.whole()))
 }
 
-/// Adds to the base's configuration, whose user, entry point and other variables stay.
-fn configure(config: &mut Value, packer: &Packer<'_>, one: &Tested<'_>, home: &str, labels: &Annotations) {
-    config["architecture"] = json!(one.variant.platform.names().oci);
-    config["os"] = json!("linux");
-    config["created"] = json!(packer.time.0.to_string());
-    config["rootfs"]["type"] = json!("layers");
-    let inherited =
-        config["config"]["Env"].as_array().into_iter().flatten().filter_map(|pair| pair.as_str()?.split_once('='));
-    let mut env: BTreeMap<String, String> =
-        inherited.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    for (name, ours, default) in [("PATH", "bin", Some(DEFAULT_PATH)), ("LD_LIBRARY_PATH", "lib", None)] {
-        let theirs = env.remove(name).or(default.map(str::to_owned));
-        env.insert(name.to_owned(), text::join([format!("/{home}/{ours}")].into_iter().chain(theirs), ":"));
+/// The `manifest.json` through which `docker load` finds the blobs of `manifest`, and names the image `reference`.
+fn docker_manifest(manifest: &Manifest, reference: String) -> Result<Vec<u8>> {
+    let entry = DockerManifestEntry {
+        config: blob_path(&manifest.config)?,
+        layers: manifest.layers.iter().map(blob_path).collect::<Result<_>>()?,
+        repo_tags: [reference],
+    };
+    Ok(serde_json::to_vec(&[entry])?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dockers_layer_types_become_oci_types_and_foreign_layers_are_refused() {
+        let gzip = "application/vnd.oci.image.layer.v1.tar+gzip";
+        assert_eq!(oci_layer_type("application/vnd.docker.image.rootfs.diff.tar.gzip").unwrap(), gzip);
+        assert_eq!(oci_layer_type(gzip).unwrap(), gzip);
+        assert!(oci_layer_type("application/vnd.docker.image.rootfs.foreign.diff.tar.gzip").is_err());
     }
-    // The loaders of a frontend that starts from this image then need no variant's package.
-    env.insert(
-        format!("{}_LIBRARY", packer.plan.names.env_prefix),
-        format!("/{home}/lib/{}", one.stage.info.audit.soname),
-    );
-    env.extend(one.stage.info.runtime.env.clone());
-    env.extend(one.variant.settings.image_env.clone());
-    config["config"]["Env"] = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    for (key, value) in labels {
-        config["config"]["Labels"][key] = json!(value);
+
+    #[test]
+    fn dockers_manifest_names_blobs_by_their_paths() {
+        let blob = |digits: &str| Descriptor::new(oci::LAYER, digits.repeat(32).parse().unwrap(), 1);
+        let manifest = Manifest::new(blob("ab"), vec![blob("cd")], Annotations::new());
+        let expected = format!(
+            r#"[{{"Config":"blobs/sha256/{}","Layers":["blobs/sha256/{}"],"RepoTags":["demo:1"]}}]"#,
+            "ab".repeat(32),
+            "cd".repeat(32)
+        );
+        assert_eq!(docker_manifest(&manifest, "demo:1".to_owned()).unwrap(), expected.as_bytes());
     }
 }

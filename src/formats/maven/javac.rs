@@ -1,68 +1,98 @@
-//! Compiles the Java loader with the pinned JDK, once for each set of sources.
+//! Generates the Java loader's sources, and compiles them with the pinned JDK. The result is kept in the cache.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde::Serialize;
 
-use crate::formats::packer::Packer;
+use crate::formats::loader_sources::{self, LoaderSource};
 use crate::plan::Plan;
 use crate::sdk::cache::{Area, Cache};
 use crate::sdk::installed::Sdk;
 use crate::sdk::lock::LockFile;
 use crate::sdk::pins::Pins;
 use crate::sys::digest::Sha256;
-use crate::sys::{files, process, progress, template};
+use crate::sys::{process, progress};
 
-pub const CLASSES: &str = "classes";
-pub const JAVADOC: &str = "javadoc";
+/// The directory of the class files, below the one that [`compile`] returns.
+pub(super) const CLASSES_DIR: &str = "classes";
+/// The directory of the HTML documentation, below the one that [`compile`] returns.
+pub(super) const JAVADOC_DIR: &str = "javadoc";
 
-const JAVAC: [&str; 6] = ["--release=8", "-encoding", "UTF-8", "-Xlint:-options", "-d", CLASSES];
-const DOCS: [&str; 9] =
-    ["-locale", "en_US", "-encoding", "UTF-8", "-quiet", "-notimestamp", "-Xdoclint:none", "-d", JAVADOC];
+const JAVAC_ARGUMENTS: [&str; 6] = ["--release=8", "-encoding", "UTF-8", "-Xlint:-options", "-d", CLASSES_DIR];
+const JAVADOC_ARGUMENTS: [&str; 9] =
+    ["-locale", "en_US", "-encoding", "UTF-8", "-quiet", "-notimestamp", "-Xdoclint:none", "-d", JAVADOC_DIR];
+/// Options for the JVM that runs a tool: start quickly, and write no statistics to the temporary directory.
+const JVM_ARGUMENTS: [&str; 2] = ["-J-XX:TieredStopAtLevel=1", "-J-XX:-UsePerfData"];
 
-/// Each file of the loader, by its path in the jar.
-pub fn sources(plan: &Plan) -> Result<Vec<(String, String)>> {
-    let package = &plan.names.java_package;
-    let values = json!({ "package": package, "name": plan.name, "env_prefix": plan.names.env_prefix });
-    let render = |file: String| {
-        Ok((format!("{}/{file}", package.replace('.', "/")), template::render(&format!("java/{file}"), &values)?))
-    };
-    template::names("java").into_iter().map(render).collect()
+/// The values of the templates in `templates/java/`.
+#[derive(Debug, Serialize)]
+struct JavaLoaderValues<'a> {
+    /// The Java package of the loader's classes.
+    package: &'a str,
+    /// The core's name.
+    name: &'a str,
+    env_prefix: &'a str,
 }
 
-/// The cache's entry for these sources, once compiled.
-pub fn dir(plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[(String, String)]) -> Result<PathBuf> {
+/// The loader's source files.
+pub fn sources(plan: &Plan) -> Result<Vec<LoaderSource>> {
+    let package = &plan.names.java_package;
+    let values = JavaLoaderValues { package, name: &plan.name, env_prefix: &plan.names.env_prefix };
+    loader_sources::render("java", &package.replace('.', "/"), &values)
+}
+
+/// The loader's class that has a `main` method, which loads the best variant and prints its name.
+pub(super) fn main_class(plan: &Plan) -> String {
+    format!("{}.NativeLoader", plan.names.java_package)
+}
+
+/// The cache entry for what the JDK makes of these sources. It may not exist yet.
+pub fn dir(plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[LoaderSource]) -> Result<PathBuf> {
     let pins = Pins::of_jdk(plan, lock)?;
-    let installed = (!pins.paths.is_empty()).then(|| Sdk::install(pins.clone(), plan.host, cache)?.fingerprint());
-    let key = Sha256::of_value(&(&pins, installed.transpose()?, sources, JAVAC, DOCS))?;
+    // A JDK that is given by its path has no digest in the lock, so its files must show when it changes.
+    let mut installed_jdk = None;
+    if !pins.paths.is_empty() {
+        installed_jdk = Some(Sdk::install(pins.clone(), plan.host, cache)?.fingerprint()?);
+    }
+    let sources: Vec<[&String; 2]> = sources.iter().map(|source| [&source.name, &source.text]).collect();
+    let key = Sha256::of_value(&(&pins, installed_jdk, sources, JAVAC_ARGUMENTS, JAVADOC_ARGUMENTS))?;
     Ok(cache.dir(Area::Loaders).join(key.short()))
 }
 
-/// Returns the folder of `CLASSES` and `JAVADOC`.
-pub(super) fn compile(packer: &Packer<'_>, sources: &[(String, String)]) -> Result<PathBuf> {
-    let (plan, cache) = (packer.plan, packer.cache);
-    let dir = dir(plan, cache, packer.lock, sources)?;
-    let tree = cache.tree(&dir, "the Java loader", |root| {
-        let jdk = Sdk::install(Pins::of_jdk(plan, packer.lock)?, plan.host, cache)?;
-        let is_fetched_tool = jdk.pins.paths.is_empty() && jdk.pins.sdk.is_empty();
-        let home = if is_fetched_tool { jdk.tools.root.join("lib/jvm") } else { jdk.main_root().to_owned() };
-        progress::status("Compiling", "the Java loader");
-        sources.iter().try_for_each(|(name, source)| files::write(&root.join(name), source))?;
-        // Fonts are a later JDK's, and would be most of the jar.
-        for (tool, arguments, more) in
-            [("javac", &JAVAC[..], None), ("javadoc", &DOCS[..], is_fetched_tool.then_some("--no-fonts"))]
-        {
-            let mut command = Command::new(home.join("bin").join(tool));
-            command
-                .env_clear()
-                .env("LC_ALL", "C.UTF-8")
-                .current_dir(root)
-                .args(["-J-XX:TieredStopAtLevel=1", "-J-XX:-UsePerfData"]);
-            process::run(command.args(arguments).args(more).args(sources.iter().map(|(name, _)| name)))?;
-        }
-        Ok(())
-    });
-    Ok(tree.context("cannot compile the Java loader")?.root)
+/// Compiles the sources unless the cache has the result, and returns the directory that holds it.
+pub(super) fn compile(plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[LoaderSource]) -> Result<PathBuf> {
+    let dir = dir(plan, cache, lock, sources)?;
+    let compiled = cache.tree(&dir, "the Java loader", |root| compile_into(root, plan, cache, lock, sources));
+    Ok(compiled.context("cannot compile the Java loader")?.root)
+}
+
+/// Writes the sources below `root`, and runs `javac` and `javadoc` there.
+fn compile_into(root: &Path, plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[LoaderSource]) -> Result<()> {
+    let jdk = Sdk::install(Pins::of_jdk(plan, lock)?, plan.host, cache)?;
+    let is_conda_tool = jdk.pins.paths.is_empty() && jdk.pins.sdk.is_empty();
+    let java_home = if is_conda_tool { jdk.tools.root.join("lib/jvm") } else { jdk.main_root().to_owned() };
+    progress::status("Compiling", "the Java loader");
+    loader_sources::write(sources, root)?;
+    let source_names: Vec<&String> = sources.iter().map(|source| &source.name).collect();
+
+    let mut javac = jdk_command(&java_home, "javac", root);
+    process::run(javac.args(JAVAC_ARGUMENTS).args(&source_names))?;
+
+    let mut javadoc = jdk_command(&java_home, "javadoc", root);
+    javadoc.args(JAVADOC_ARGUMENTS);
+    // A recent JDK adds fonts, which would be most of the jar. The user's own JDK may be too old for this option.
+    if is_conda_tool {
+        javadoc.arg("--no-fonts");
+    }
+    process::run(javadoc.args(&source_names))?;
+    Ok(())
+}
+
+/// Makes a command for one of the JDK's tools, which runs in `dir` and sees nothing of the user's environment.
+fn jdk_command(java_home: &Path, tool: &str, dir: &Path) -> Command {
+    let mut command = Command::new(java_home.join("bin").join(tool));
+    command.env_clear().env("LC_ALL", "C.UTF-8").current_dir(dir).args(JVM_ARGUMENTS);
+    command
 }

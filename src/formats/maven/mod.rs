@@ -1,25 +1,29 @@
-//! Maven jars.
+//! Maven jars: a Java loader, and one jar for each variant, which is a classifier of the loader's artifact.
 
+mod frontend;
 pub mod javac;
+mod loader;
 mod metadata;
 mod pack;
 pub mod repository;
+mod variant;
 mod verify;
 mod version_order;
 
-use anyhow::Result;
+use std::path::PathBuf;
 
+use anyhow::Result;
+use serde::Serialize;
+
+pub use self::pack::loader_coordinates;
+use super::frontend::FrontendPackage;
+use super::packer::{Packer, Tested};
+use super::trial::{CheckResult, Trial};
 use super::{PackageFormat, Snippet};
-use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::formats::trial::CheckResult;
-use crate::formats::trial::Trial;
-use crate::manifest::Artifact;
 use crate::manifest::coordinates::Coordinates;
-use crate::manifest::coordinates::MavenCoordinates;
+use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
-use crate::model::format::Format;
-use crate::model::format::RuntimeMode;
+use crate::model::format::{Format, RuntimeMode};
 use crate::plan::Plan;
 use crate::plan::names::NamingRules;
 use crate::plan::variant::Variant;
@@ -27,9 +31,20 @@ use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::repository::Repository;
+use crate::sys::process::Env;
 
+/// The implementation of [`Format::Jar`].
 #[derive(Debug)]
 pub struct MavenFormat;
+
+/// The values of the templates in `templates/snippets/` for the build tools of the JVM.
+#[derive(Debug, Serialize)]
+struct JvmSnippetValues<'a> {
+    group: &'a str,
+    artifact: &'a str,
+    version: &'a str,
+    classifier: String,
+}
 
 impl PackageFormat for MavenFormat {
     fn naming(&self) -> NamingRules {
@@ -46,64 +61,67 @@ impl PackageFormat for MavenFormat {
     }
 
     fn coordinates(&self, plan: &Plan, variant: &Variant) -> Coordinates {
-        let name = plan.names.variant_name(Format::Jar, variant);
-        Coordinates::Maven(MavenCoordinates { classifier: Some(name), ..loader_coordinates(plan) })
+        let classifier = plan.names.variant_name(Format::Jar, variant);
+        Coordinates::Maven(loader_coordinates(plan).with_classifier(&classifier))
+    }
+
+    fn package_kind(&self) -> ArtifactKind {
+        ArtifactKind::Jar
     }
 
     fn pack(&self, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> {
-        pack::of_variant(packer, tested)
+        Ok(vec![variant::write(packer, tested)?])
     }
 
     fn pack_loader(&self, packer: &Packer<'_>) -> Result<Vec<Artifact>> {
-        pack::loader(packer)
+        loader::write(packer)
+    }
+
+    fn frontend_environment(&self, plan: &Plan) -> Env {
+        frontend::environment(plan)
+    }
+
+    fn is_named_for_release(&self, plan: &Plan, file_name: &str) -> bool {
+        frontend::is_named_for_release(plan, file_name)
+    }
+
+    fn frontend_packages(&self, paths: &[PathBuf]) -> Result<Vec<FrontendPackage>> {
+        frontend::identify(paths)
     }
 
     fn repository_dir(&self) -> &'static str {
         "maven/"
     }
 
-    fn repository<'a>(&self, target: &'a Destination<'a>, tree: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        repository::open(target, tree)
+    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+        repository::open(destination, dir)
     }
 
     fn index_title(&self, kind: DestinationKind) -> Option<&'static str> {
-        (kind != DestinationKind::Central).then_some("Maven metadata")
+        // Maven Central writes the metadata itself.
+        if kind == DestinationKind::Central { None } else { Some("Maven metadata") }
     }
 
     fn verify(&self, trial: &Trial<'_>) -> Result<CheckResult> {
         verify::run(trial)
     }
 
-    fn snippets(&self, plan: &Plan, _: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
-        let names = &plan.names;
-        let versions = &plan.versions;
-        let mut snippets = Vec::new();
-        let (group, artifact, version, classifier) =
-            (&names.group, names.name(Format::Jar), &versions.maven, names.variant_name(Format::Jar, variant));
-        let maven = format!(
-            "<dependency>\n  <groupId>{group}</groupId>\n  <artifactId>{artifact}</artifactId>\n  <version>{version}</version>\n"
-        );
-        let (gradle, sbt) = (
-            crate::formats::maven::loader_coordinates(plan).to_string(),
-            format!("libraryDependencies += \"{group}\" % \"{artifact}\" % \"{version}\""),
-        );
-        let lein = format!("[{group}/{artifact} \"{version}\"");
-        snippets.extend([
-            ("Maven", format!("{maven}</dependency>\n{maven}  <classifier>{classifier}</classifier>\n</dependency>")),
-            ("Gradle", format!("implementation(\"{gradle}\")\nruntimeOnly(\"{gradle}:{classifier}\")")),
-            ("sbt", format!("{sbt}\n{sbt} classifier \"{classifier}\"")),
-            ("Leiningen", format!("{lein}]\n{lein} :classifier \"{classifier}\"]")),
-        ]);
-        Ok(snippets.into_iter().map(|(tool, text)| Snippet { tool, text }).collect())
+    fn snippets(&self, plan: &Plan, _core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
+        let values = JvmSnippetValues {
+            group: &plan.names.group,
+            artifact: plan.names.name(Format::Jar),
+            version: &plan.versions.maven,
+            classifier: plan.names.variant_name(Format::Jar, variant),
+        };
+        Ok(vec![
+            Snippet::render("Maven", "maven.xml", &values)?,
+            Snippet::render("Gradle", "gradle.kts", &values)?,
+            Snippet::render("sbt", "build.sbt", &values)?,
+            Snippet::render("Leiningen", "leiningen.clj", &values)?,
+        ])
     }
-}
 
-/// The coordinates of the Java loader. A variant's jar adds its classifier.
-pub fn loader_coordinates(plan: &Plan) -> MavenCoordinates {
-    MavenCoordinates {
-        group: plan.names.group.clone(),
-        artifact: plan.names.name(Format::Jar).to_owned(),
-        version: plan.versions.maven.clone(),
-        classifier: None,
+    fn snippet_rank(&self) -> u8 {
+        2
     }
 }

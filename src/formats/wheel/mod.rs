@@ -1,34 +1,48 @@
-//! Python wheels.
+//! Python wheels: one for each variant, and a pure Python loader that offers the variants as extras.
 
+mod frontend;
+mod loader;
 mod pack;
 pub mod repository;
+mod variant;
 mod verify;
 
-use anyhow::Result;
+use std::path::PathBuf;
 
+use anyhow::Result;
+use serde::Serialize;
+
+pub use self::loader::{loader_module, requirement, write_loader};
+use super::frontend::{FrontendPackage, has_version};
+use super::packer::{Packer, Tested};
+use super::trial::{CheckResult, Trial};
 use super::{PackageFormat, Snippet};
-use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::formats::trial::CheckResult;
-use crate::formats::trial::Trial;
-use crate::manifest::Artifact;
 use crate::manifest::coordinates::Coordinates;
+use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
-use crate::model::format::Format;
-use crate::model::format::RuntimeMode;
+use crate::model::format::{Format, RuntimeMode};
 use crate::plan::Plan;
-use crate::plan::names::NamingRules;
-use crate::plan::names::identifier;
-use crate::plan::names::normalize;
+use crate::plan::names::{NamingRules, normalize};
 use crate::plan::variant::Variant;
 use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::repository::Repository;
-use crate::sys::files;
+use crate::sys::process::Env;
 
+/// The implementation of [`Format::Wheel`].
 #[derive(Debug)]
 pub struct WheelFormat;
+
+/// The values of `templates/snippets/pip.sh`.
+#[derive(Debug, Serialize)]
+struct PipSnippetValues<'a> {
+    /// The name of the loader's distribution.
+    loader: &'a str,
+    /// The loader's extra that installs the variant.
+    extra: String,
+    version: &'a str,
+}
 
 impl PackageFormat for WheelFormat {
     fn naming(&self) -> NamingRules {
@@ -49,23 +63,39 @@ impl PackageFormat for WheelFormat {
         Coordinates::Wheel { name, version: plan.versions.python.clone() }
     }
 
+    fn package_kind(&self) -> ArtifactKind {
+        ArtifactKind::Wheel
+    }
+
     fn pack(&self, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> {
-        pack::of_variant(packer, tested)
+        Ok(vec![variant::write(packer, tested)?])
     }
 
     fn pack_loader(&self, packer: &Packer<'_>) -> Result<Vec<Artifact>> {
-        Ok(vec![pack::loader(packer)?])
+        Ok(vec![loader::write(packer)?])
+    }
+
+    fn frontend_environment(&self, plan: &Plan) -> Env {
+        frontend::environment(plan)
+    }
+
+    fn is_named_for_release(&self, plan: &Plan, file_name: &str) -> bool {
+        has_version(file_name, &plan.versions.python)
+    }
+
+    fn frontend_packages(&self, paths: &[PathBuf]) -> Result<Vec<FrontendPackage>> {
+        Ok(paths.iter().filter_map(|path| frontend::identify(path)).collect())
     }
 
     fn repository_dir(&self) -> &'static str {
         "simple/"
     }
 
-    fn repository<'a>(&self, target: &'a Destination<'a>, tree: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        repository::open(target, tree)
+    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+        repository::open(destination, dir)
     }
 
-    fn index_title(&self, _: DestinationKind) -> Option<&'static str> {
+    fn index_title(&self, _kind: DestinationKind) -> Option<&'static str> {
         None
     }
 
@@ -73,29 +103,16 @@ impl PackageFormat for WheelFormat {
         verify::run(trial)
     }
 
-    fn snippets(&self, plan: &Plan, _: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
-        let names = &plan.names;
-        let versions = &plan.versions;
-        let mut snippets = Vec::new();
-        snippets.push((
-            "pip",
-            format!("pip install '{}[{}]=={}'", names.name(Format::Wheel), normalize(&variant.name), versions.python),
-        ));
-        Ok(snippets.into_iter().map(|(tool, text)| Snippet { tool, text }).collect())
+    fn snippets(&self, plan: &Plan, _core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
+        let values = PipSnippetValues {
+            loader: plan.names.name(Format::Wheel),
+            extra: normalize(&variant.name),
+            version: &plan.versions.python,
+        };
+        Ok(vec![Snippet::render("pip", "pip.sh", &values)?])
     }
-}
 
-/// The name by which the Python loader is imported.
-pub fn loader_module(plan: &Plan) -> String {
-    identifier(plan.names.name(Format::Wheel))
-}
-
-/// What pip is asked for to install the loader with one variant.
-pub fn requirement(plan: &Plan, variant: &Variant) -> String {
-    format!("{}[{}]=={}", plan.names.name(Format::Wheel), variant.name, plan.versions.python)
-}
-
-/// Lays the Python loader out below `dir`, as installing its wheel would.
-pub fn write_loader(plan: &Plan, dir: &std::path::Path) -> Result<()> {
-    pack::loader_sources(plan)?.iter().try_for_each(|(name, source)| files::write(&dir.join(name), source))
+    fn snippet_rank(&self) -> u8 {
+        1
+    }
 }

@@ -1,147 +1,63 @@
-//! The wheel of a variant, and the wheel of the Python loader.
+//! Writes a wheel file: a zip of the given entries, and a `.dist-info` directory that describes them.
 
 use anyhow::Result;
 use base64::Engine;
-use serde_json::json;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde::Serialize;
 
 use crate::archive::{Entry, zip};
-use crate::formats::loader_table::{dropped, rows};
 use crate::formats::packer::Packer;
-use crate::formats::packer::Tested;
-use crate::formats::sbom;
-use crate::manifest::Artifact;
-use crate::manifest::ArtifactKind;
-use crate::model::format::Format;
-use crate::plan::Plan;
-use crate::plan::names::identifier;
+use crate::manifest::coordinates::Coordinates;
+use crate::manifest::{Artifact, ArtifactKind};
 use crate::plan::names::normalize;
 use crate::plan::variant::Variant;
-use crate::sys::license;
-use crate::sys::{template, text};
+use crate::project::core::Core;
+use crate::sys::{license, template, text};
 
-struct Wheel<'a> {
+/// The directory of the licence files, below `.dist-info`.
+pub const LICENSES_DIR: &str = "licenses";
+
+/// The most characters that a package index accepts in a summary.
+const LONGEST_SUMMARY: usize = 512;
+
+/// Everything in which one wheel of a release differs from another.
+#[derive(Debug)]
+pub struct Wheel<'a> {
+    /// The name of the distribution.
+    pub name: &'a str,
+    /// The variant that it holds. The loader's wheel has none.
+    pub variant: Option<&'a Variant>,
+    pub platform_tags: Vec<String>,
+    /// The description in one line.
+    pub summary: String,
+    /// The long description.
+    pub body: String,
+    pub extras: Vec<String>,
+    /// Its requirements, with their markers.
+    pub requires: Vec<String>,
+    /// Its files, by their paths in the wheel.
+    pub entries: Vec<Entry>,
+    /// Its licence files, whose names start with [`LICENSES_DIR`].
+    pub licenses: Vec<Entry>,
+}
+
+/// The values of `templates/wheel/METADATA`.
+#[derive(Debug, Serialize)]
+struct WheelMetadataValues<'a> {
     name: &'a str,
-    variant: Option<&'a Variant>,
-    platform_tags: Vec<String>,
-    summary: String,
-    body: String,
-    extras: Vec<String>,
-    requires: Vec<String>,
-    entries: Vec<Entry>,
-    /// Named below `licenses/`.
-    licenses: Vec<Entry>,
-}
-
-pub(super) fn of_variant(packer: &Packer<'_>, one: &Tested<'_>) -> Result<Vec<Artifact>> {
-    let (names, version, info) = (&packer.plan.names, &packer.plan.versions.python, &one.stage.info);
-    let name = names.variant_name(Format::Wheel, one.variant);
-    let (module, bundled) = (identifier(&name), packer.bundled(Format::Wheel, one)?);
-    let vendors: Vec<&String> = one.variant.settings.wheels.iter().filter(|_| bundled.is_empty()).collect();
-    let values = json!({
-        "loader": crate::formats::wheel::loader_module(packer.plan),
-        "distribution": name,
-        "version": version,
-        "tests": one.verdict,
-        "library": info.audit.soname,
-        "runtime": info.runtime,
-        "sdk_variables": one.variant.settings.sdk_variables,
-        "wheel_dirs": text::unique(one.variant.settings.wheel_dirs.iter().filter(|_| bundled.is_empty())),
-    });
-    let mut entries =
-        vec![Entry::bytes(format!("{module}/__init__.py"), template::render("wheel/variant.py", &values)?)?];
-    entries.extend(packer.streams.tree(&format!("{module}/include"), &one.stage.dir.join("include"))?);
-    entries
-        .extend(packer.libraries(&format!("{module}/lib"), &[[one.shared_library()].as_slice(), &bundled].concat())?);
-
-    let sbom = format!("{}.dist-info/sboms/{}", file_stem(&name, version), sbom::FILE);
-    entries.push(Entry::bytes(sbom, sbom::text(packer, one)?)?);
-
-    let (glibc, arch) = (&info.audit.manylinux, info.platform.names().arch);
-    let mut platform_tags = vec![format!("manylinux_{}_{}_{arch}", glibc.part(0), glibc.part(1))];
-    // pip before 20.3 knows this policy only by its old name.
-    platform_tags.extend((glibc.to_string() == "2.17").then(|| format!("manylinux2014_{arch}")));
-    platform_tags.sort();
-    let marker = if packer.plan.names.wheel_requires_sdk { "" } else { "; extra == \"sdk\"" };
-    let loader = names.name(Format::Wheel);
-    let wheel = Wheel {
-        name: &name,
-        variant: Some(one.variant),
-        platform_tags,
-        summary: summary(&packer.core.description, &format!(" ({})", one.note())),
-        body: format!("The {}. Load it with {loader}.\n\nTests: {}", one.note(), one.verdict),
-        extras: (!vendors.is_empty()).then(|| "sdk".to_owned()).into_iter().collect(),
-        requires: [format!("{loader}=={version}")]
-            .into_iter()
-            .chain(vendors.iter().map(|it| format!("{it}{marker}")))
-            .collect(),
-        entries,
-        licenses: packer.licenses("licenses", one, &bundled)?,
-    };
-    Ok(vec![write(packer, wheel)?])
-}
-
-/// Each file of the loader, by its path in the wheel.
-pub(super) fn loader_sources(plan: &Plan) -> Result<Vec<(String, String)>> {
-    let names = &plan.names;
-    let values = json!({
-        "name": plan.name,
-        "version": plan.versions.python,
-        "distribution": names.name(Format::Wheel),
-        "env_prefix": names.env_prefix,
-        "dropped": dropped(plan),
-        "rows": rows(plan, Format::Wheel, |variant| identifier(&names.variant_name(Format::Wheel, variant))),
-    });
-    let render = |file: String| {
-        Ok((
-            format!("{}/{file}", crate::formats::wheel::loader_module(plan)),
-            template::render(&format!("python/{file}"), &values)?,
-        ))
-    };
-    template::names("python").into_iter().map(render).collect()
-}
-
-pub(super) fn loader(packer: &Packer<'_>) -> Result<Artifact> {
-    let (names, version) = (&packer.plan.names, &packer.plan.versions.python);
-    let held: Vec<&Variant> =
-        packer.plan.variants.iter().filter(|variant| names.holds(Format::Wheel, variant)).collect();
-    let platforms = text::unique(held.iter().map(|variant| variant.platform));
-    let (mut extras, mut requires) = (Vec::new(), Vec::new());
-    for variant in &held {
-        let extra = normalize(&variant.name);
-        // A frontend can then name its extras once for all platforms.
-        let everywhere = platforms.iter().all(|platform| packer.plan.variant(&variant.name, *platform).is_some());
-        let machine = if everywhere {
-            String::new()
-        } else {
-            format!("platform_machine == \"{}\" and ", variant.platform.names().arch)
-        };
-        requires
-            .push(format!("{}=={version}; {machine}extra == \"{extra}\"", names.variant_name(Format::Wheel, variant)));
-        extras.push(extra);
-    }
-    let (name, extras) = (names.name(Format::Wheel), text::unique(extras));
-    let sources = loader_sources(packer.plan)?;
-    let wheel = Wheel {
-        name,
-        variant: None,
-        platform_tags: vec!["any".to_owned()],
-        summary: summary(&packer.core.description, ""),
-        body: format!(
-            "{}\n\nThis package loads the best installed variant. Install any of them as extras: {name}[{}]",
-            packer.core.description.replace(|c: char| c.is_control() && c != '\n', " "),
-            extras.join(",")
-        ),
-        extras,
-        requires: text::unique(requires),
-        entries: sources.into_iter().map(|(name, source)| Entry::bytes(name, source)).collect::<Result<_>>()?,
-        licenses: packer.core_licenses("licenses")?,
-    };
-    write(packer, wheel)
-}
-
-/// An index takes 512 characters.
-fn summary(description: &str, ending: &str) -> String {
-    text::one_line(description).chars().take(512_usize.saturating_sub(ending.len())).collect::<String>() + ending
+    version: &'a str,
+    summary: &'a str,
+    body: &'a str,
+    authors: &'a [String],
+    /// The licence as the core declares it.
+    license: Option<&'a str>,
+    /// The licence as an SPDX expression, if it is one.
+    expression: Option<String>,
+    license_files: Vec<&'a str>,
+    repository: Option<&'a str>,
+    deprecated: bool,
+    extras: &'a [String],
+    requires: &'a [String],
 }
 
 /// The start of the names of a distribution's files.
@@ -149,46 +65,107 @@ pub fn file_stem(name: &str, version: &str) -> String {
     format!("{}-{version}", normalize(name).replace('-', "_"))
 }
 
-fn write(packer: &Packer<'_>, wheel: Wheel<'_>) -> Result<Artifact> {
-    let (core, version) = (&packer.core, &packer.plan.versions.python);
-    let stem = file_stem(wheel.name, version);
-    let values = json!({
-        "name": wheel.name,
-        "version": version,
-        "summary": wheel.summary,
-        "body": wheel.body,
-        "authors": core.authors,
-        "license": core.license,
-        "expression": core.license.as_deref().and_then(license::spdx_expression),
-        "license_files": wheel.licenses.iter().map(|entry| entry.name.trim_start_matches("licenses/")).collect::<Vec<_>>(),
-        "repository": core.repository,
-        "deprecated": wheel.variant.is_some_and(|variant| variant.notice.is_some()),
-        "extras": wheel.extras,
-        "requires": wheel.requires,
-    });
-    let tags = text::join(wheel.platform_tags.iter().map(|tag| format!("Tag: py3-none-{tag}\n")), "");
-    let about =
-        format!("Wheel-Version: 1.0\nGenerator: xtask-dist\nRoot-Is-Purelib: {}\n{tags}", wheel.variant.is_none());
-    let own = [Entry::bytes("METADATA", template::render("wheel/METADATA", &values)?)?, Entry::bytes("WHEEL", about)?];
-    let mut entries = wheel.entries;
-    entries.extend(
-        wheel
-            .licenses
-            .into_iter()
-            .chain(own)
-            .map(|entry| Entry { name: format!("{stem}.dist-info/{}", entry.name), ..entry }),
-    );
+/// The directory in a wheel that holds its metadata.
+pub fn dist_info_dir(name: &str, version: &str) -> String {
+    format!("{}.dist-info", file_stem(name, version))
+}
 
-    let mut rows = String::new();
-    for (name, stream) in entries.iter().filter_map(|entry| Some((&entry.name, entry.stream()?))) {
-        let name =
-            if name.contains([',', '"', '\n']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name.clone() };
-        let digest = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(stream.plain.sha256()?.bytes());
-        rows += &format!("{name},sha256={digest},{}\n", stream.plain.size());
+/// Puts a description on one line, and shortens it so that it fits an index's limit together with `suffix`.
+pub fn summary(description: &str, suffix: &str) -> String {
+    let room = LONGEST_SUMMARY.saturating_sub(suffix.len());
+    let start: String = text::one_line(description).chars().take(room).collect();
+    start + suffix
+}
+
+impl Wheel<'_> {
+    /// Adds the metadata, and writes the wheel as a file of the release.
+    pub fn write(self, packer: &Packer<'_>) -> Result<Artifact> {
+        let version = &packer.plan.versions.python;
+        let dist_info = dist_info_dir(self.name, version);
+        let metadata = Entry::bytes(format!("{dist_info}/METADATA"), self.metadata_text(packer.core, version)?)?;
+        let wheel_file = Entry::bytes(format!("{dist_info}/WHEEL"), self.wheel_file_text())?;
+
+        let mut entries = self.entries;
+        for license in self.licenses {
+            entries.push(Entry { name: format!("{dist_info}/{}", license.name), ..license });
+        }
+        entries.extend([metadata, wheel_file]);
+        let record_name = format!("{dist_info}/RECORD");
+        entries.push(Entry::bytes(&record_name, record_text(&entries, &record_name)?)?);
+
+        let file_name = format!("{}-py3-none-{}.whl", file_stem(self.name, version), self.platform_tags.join("."));
+        let coordinates = Coordinates::Wheel { name: self.name.to_owned(), version: version.clone() };
+        packer.create(ArtifactKind::Wheel, self.variant, coordinates, &file_name, &zip::of(&entries, packer.time)?)
     }
-    let record = format!("{stem}.dist-info/RECORD");
-    entries.push(Entry::bytes(&record, format!("{rows}{record},,\n"))?);
-    let file = format!("{stem}-py3-none-{}.whl", wheel.platform_tags.join("."));
-    let coordinates = format!("{}=={version}", wheel.name);
-    packer.create(ArtifactKind::Wheel, wheel.variant, coordinates, &file, &zip::of(&entries, packer.time)?)
+
+    /// The text of `METADATA`, which describes the distribution.
+    fn metadata_text(&self, core: &Core, version: &str) -> Result<String> {
+        let prefix = format!("{LICENSES_DIR}/");
+        let values = WheelMetadataValues {
+            name: self.name,
+            version,
+            summary: &self.summary,
+            body: &self.body,
+            authors: &core.authors,
+            license: core.license.as_deref(),
+            expression: core.license.as_deref().and_then(license::spdx_expression),
+            license_files: self.licenses.iter().map(|entry| entry.name.trim_start_matches(&prefix)).collect(),
+            repository: core.repository.as_deref(),
+            deprecated: self.variant.is_some_and(|variant| variant.notice.is_some()),
+            extras: &self.extras,
+            requires: &self.requires,
+        };
+        template::render("wheel/METADATA", &values)
+    }
+
+    /// The text of `WHEEL`, which says where the wheel can be installed.
+    fn wheel_file_text(&self) -> String {
+        let is_pure_python = self.variant.is_none();
+        let mut text = format!("Wheel-Version: 1.0\nGenerator: xtask-dist\nRoot-Is-Purelib: {is_pure_python}\n");
+        for tag in &self.platform_tags {
+            text += &format!("Tag: py3-none-{tag}\n");
+        }
+        text
+    }
+}
+
+/// The text of `RECORD`: a CSV row with the digest and size of each file, and a last row for itself without them.
+fn record_text(entries: &[Entry], record_name: &str) -> Result<String> {
+    let mut rows = String::new();
+    for entry in entries {
+        let Some(stream) = entry.stream() else { continue };
+        let digest = BASE64_URL_SAFE_NO_PAD.encode(stream.plain.sha256()?.bytes());
+        rows += &format!("{},sha256={digest},{}\n", csv_field(&entry.name), stream.plain.size());
+    }
+    Ok(format!("{rows}{record_name},,\n"))
+}
+
+/// Quotes a field of a CSV row, if it needs that.
+fn csv_field(text: &str) -> String {
+    if text.contains([',', '"', '\n']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_stem_has_a_hyphen_only_before_the_version() {
+        assert_eq!(file_stem("Demo.Native-gpu", "1.0rc1"), "demo_native_gpu-1.0rc1");
+    }
+
+    #[test]
+    fn a_long_summary_is_cut_before_its_suffix() {
+        assert_eq!(summary("two\nlines", " (cpu)"), "two lines (cpu)");
+        assert_eq!(summary(&"é".repeat(600), " (cpu)"), "é".repeat(506) + " (cpu)");
+    }
+
+    #[test]
+    fn the_record_quotes_odd_names_and_has_url_safe_digests() {
+        let entries = [Entry::bytes("a,\"b\".h", "a\n").unwrap()];
+        assert_eq!(
+            record_text(&entries, "RECORD").unwrap(),
+            "\"a,\"\"b\"\".h\",sha256=h0KPxSKAPTEGXnvOPPA_5HUJZjHl4Hu9eg_eYMTPJcc,2\nRECORD,,\n"
+        );
+    }
 }

@@ -1,40 +1,44 @@
 //! Tries a wheel with pip.
 
-use crate::formats::trial::CheckResult;
-use crate::formats::trial::Trial;
-use crate::formats::trial::missing;
-use crate::model::format::Format;
-use crate::sys::process;
-use anyhow::{Context, Result};
 use std::process::Command;
 
+use anyhow::Result;
+
+use super::loader::{loader_module, requirement};
+use crate::formats::trial::{CheckResult, Trial};
+use crate::sys::process;
+
+/// Installs the loader and the variant into the trial's directory, and runs the loader there.
 pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
-    // The program on PATH may be a shim that needs the user's environment.
-    let ask = "import pip, sys; assert sys.version_info >= (3, 9); print(sys.executable)";
-    let Ok(python) = process::run(Command::new("python3").args(["-c", ask])) else {
-        return missing("Python 3.9 or later with pip");
+    let Some(python) = find_python() else {
+        return Ok(CheckResult::missing_client("Python 3.9 or later with pip"));
     };
-    let (python, names) = (python.trim_end(), &trial.plan.names);
-    let loader = trial.loader.as_ref().context("the manifest has no loader")?;
+    install(trial, &python)?;
+    trial.run_loader(trial.command(&python).args(["-S", "-m", &loader_module(trial.plan)]))
+}
+
+/// The path of the interpreter behind `python3`, if that is new enough and has pip.
+///
+/// The program on PATH may be a shim that needs the user's environment, which a trial's commands do not see.
+fn find_python() -> Option<String> {
+    let script = "import pip, sys; assert sys.version_info >= (3, 9); print(sys.executable)";
+    let output = process::run(Command::new("python3").args(["-c", script])).ok()?;
+    Some(output.trim_end().to_owned())
+}
+
+/// Has pip install both wheels, without any index.
+fn install(trial: &Trial<'_>, python: &str) -> Result<()> {
+    let loader = trial.required_loader()?;
     let mut pip = Command::new(python);
-    pip.args([
-        "-m",
-        "pip",
-        "--isolated",
-        "--disable-pip-version-check",
-        "install",
-        "--no-index",
-        "--no-cache-dir",
-        "--target",
-    ])
-    .arg(trial.dir);
+    pip.args(["-m", "pip", "--isolated", "--disable-pip-version-check"]);
+    pip.args(["install", "--no-index", "--no-cache-dir", "--target"]).arg(trial.dir);
     if trial.plan.names.wheel_requires_sdk {
-        // The vendor's wheels are on an index, and the SDK's own files stand in for them.
-        pip.arg("--no-deps").args([loader, &trial.package]);
+        // The vendor's wheels are on an index, so the SDK's own files stand in for them.
+        pip.arg("--no-deps").arg(loader).arg(&trial.package);
     } else {
-        let wanted = format!("{}[{}]=={}", names.name(Format::Wheel), trial.variant.name, trial.plan.versions.python);
-        pip.arg("--find-links").arg(loader.parent().unwrap_or(trial.dir)).arg(wanted);
+        let packages_dir = loader.parent().unwrap_or(trial.dir);
+        pip.arg("--find-links").arg(packages_dir).arg(requirement(trial.plan, trial.variant));
     }
     process::run(&mut pip)?;
-    trial.load(trial.command(python).args(["-S", "-m", &crate::formats::wheel::loader_module(trial.plan)]))
+    Ok(())
 }

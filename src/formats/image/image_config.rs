@@ -1,0 +1,217 @@
+//! The configuration and the annotations of a variant's image.
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::layers::{install_dir, smoke_program};
+use crate::archive::Time;
+use crate::formats::packer::{Packer, Tested};
+use crate::net::oci::Annotations;
+use crate::sdk::base::BaseImage;
+use crate::stage::suite::{self, SMOKE_SHARED};
+use crate::sys::digest::Sha256;
+use crate::sys::process::Env;
+
+/// The PATH that container runtimes give an image that sets none.
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// The JSON pointers of the objects in a configuration to which we add keys.
+const EDITED_OBJECTS: [&str; 4] = ["", "/rootfs", "/config", "/config/Labels"];
+
+/// An image's configuration: that of its base, with our additions.
+#[derive(Debug)]
+pub struct ImageConfig {
+    /// The document is untyped, so that the base's user, entry point and every other field stay as they are.
+    document: Value,
+    /// Whether each layer gets a history entry. A history must cover all layers, so a base without one allows none.
+    has_history: bool,
+    time: Time,
+}
+
+/// What the history of an image says about one layer.
+#[derive(Debug, Serialize)]
+struct HistoryEntry {
+    created: String,
+    created_by: String,
+}
+
+impl ImageConfig {
+    /// Makes the configuration of a variant's image, which so far lists only the layers of its base.
+    pub fn new(
+        packer: &Packer<'_>,
+        tested: &Tested<'_>,
+        base: Option<&BaseImage>,
+        labels: &Annotations,
+    ) -> Result<Self> {
+        let mut config = Self::inherit(base.map(|base| &base.config), packer.time)?;
+        let document = &mut config.document;
+        document["architecture"] = tested.variant.platform.names().oci.into();
+        document["os"] = "linux".into();
+        document["created"] = packer.time.0.to_string().into();
+        document["rootfs"]["type"] = "layers".into();
+
+        let container = &mut document["config"];
+        let environment = environment(packer, tested, parse_environment(&container["Env"]));
+        container["Env"] = environment.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        for (key, value) in labels {
+            container["Labels"][key] = value.as_str().into();
+        }
+        if suite::smoke(tested.stage, SMOKE_SHARED).is_some() {
+            container["Cmd"] = vec![format!("/{}", smoke_program(packer.plan))].into();
+        }
+        Ok(config)
+    }
+
+    /// Starts from the configuration of a base, or from nothing.
+    fn inherit(base: Option<&Value>, time: Time) -> Result<Self> {
+        let Some(base) = base else {
+            return Ok(Self { document: Value::Object(Map::new()), has_history: true, time });
+        };
+        for pointer in EDITED_OBJECTS {
+            if base.pointer(pointer).is_some_and(|value| !value.is_object() && !value.is_null()) {
+                bail!("the configuration of its base image is not valid: `{pointer}/` is not a JSON object");
+            }
+        }
+        Ok(Self { document: base.clone(), has_history: base["history"].is_array(), time })
+    }
+
+    /// Lists one more layer. `diff_id` is the digest of its tar before compression.
+    pub fn add_layer(&mut self, title: &str, diff_id: Sha256) -> Result<()> {
+        append(&mut self.document["rootfs"]["diff_ids"], format!("sha256:{diff_id}").into());
+        if self.has_history {
+            let entry = HistoryEntry { created: self.time.0.to_string(), created_by: format!("xtask-dist: {title}") };
+            append(&mut self.document["history"], serde_json::to_value(entry)?);
+        }
+        Ok(())
+    }
+
+    /// The configuration as a blob of the image.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(&self.document)?)
+    }
+}
+
+/// Adds an item to a JSON array, which is created if it is missing.
+fn append(array: &mut Value, item: Value) {
+    match array.as_array_mut() {
+        Some(items) => items.push(item),
+        None => *array = Value::Array(vec![item]),
+    }
+}
+
+/// Reads the `Env` of a configuration, which is an array of `NAME=value`.
+fn parse_environment(array: &Value) -> Env {
+    let mut environment = Env::new();
+    for item in array.as_array().into_iter().flatten() {
+        if let Some((name, value)) = item.as_str().and_then(|text| text.split_once('=')) {
+            environment.insert(name.to_owned(), value.to_owned());
+        }
+    }
+    environment
+}
+
+/// The environment variables of a variant's image: the `inherited` ones of its base, and then ours.
+fn environment(packer: &Packer<'_>, tested: &Tested<'_>, inherited: Env) -> Env {
+    let info = &tested.stage.info;
+    let dir = install_dir(packer.plan);
+    let mut environment = inherited;
+    add_to_search_paths(&mut environment, &dir);
+    // With this, the loaders of a frontend that starts from this image need no variant's package.
+    let library_variable = format!("{}_LIBRARY", packer.plan.names.env_prefix);
+    environment.insert(library_variable, format!("/{dir}/lib/{}", info.audit.soname));
+    environment.extend(info.runtime.env.clone());
+    environment.extend(tested.variant.settings.image_env.clone());
+    environment
+}
+
+/// Puts the `bin` and `lib` of `install_dir` first in the search paths for programs and libraries.
+fn add_to_search_paths(environment: &mut Env, install_dir: &str) {
+    let path = environment.get("PATH").map_or(DEFAULT_PATH, String::as_str);
+    environment.insert("PATH".to_owned(), format!("/{install_dir}/bin:{path}"));
+    let library_path = match environment.get("LD_LIBRARY_PATH") {
+        Some(inherited) => format!("/{install_dir}/lib:{inherited}"),
+        None => format!("/{install_dir}/lib"),
+    };
+    environment.insert("LD_LIBRARY_PATH".to_owned(), library_path);
+}
+
+/// What a variant's image says about itself, both in the annotations of its manifest and in its labels.
+pub fn annotations(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseImage>) -> Annotations {
+    let core = packer.core;
+    let mut annotations = Annotations::new();
+    let mut set = |key: &str, value: String| annotations.insert(key.to_owned(), value);
+    set("org.opencontainers.image.title", packer.plan.name.clone());
+    set("org.opencontainers.image.version", packer.plan.versions.semver.to_string());
+    set("org.opencontainers.image.description", format!("{} ({})", core.description, tested.note()));
+    let authors = core.authors.join(", ");
+    if !authors.is_empty() {
+        set("org.opencontainers.image.authors", authors);
+    }
+    if let Some(license) = &core.license {
+        set("org.opencontainers.image.licenses", license.clone());
+    }
+    if let Some(repository) = &core.repository {
+        set("org.opencontainers.image.source", repository.clone());
+    }
+    if let Some(base) = base {
+        set("org.opencontainers.image.base.name", base.reference.clone());
+        set("org.opencontainers.image.base.digest", format!("sha256:{}", base.digest));
+    }
+    set("xtask-dist.variant", tested.variant.name.to_string());
+    set("xtask-dist.tests", tested.verdict.to_string());
+    if let Some(deprecation) = tested.deprecation() {
+        set("xtask-dist.deprecated", deprecation);
+    }
+    annotations
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The configuration of `base` with one more layer.
+    fn with_layer(base: Option<Value>) -> Result<Value> {
+        let mut config = ImageConfig::inherit(base.as_ref(), Time(jiff::Timestamp::UNIX_EPOCH))?;
+        config.add_layer("glibc", "ab".repeat(32).parse().unwrap())?;
+        Ok(config.document)
+    }
+
+    #[test]
+    fn a_layer_gets_a_history_entry_unless_the_base_has_no_history() {
+        let entry = json!({ "created": "1970-01-01T00:00:00Z", "created_by": "xtask-dist: glibc" });
+        assert_eq!(with_layer(None).unwrap()["history"], json!([entry]));
+        assert_eq!(with_layer(Some(json!({ "history": [{}] }))).unwrap()["history"], json!([{}, entry]));
+        assert_eq!(
+            with_layer(Some(json!({ "rootfs": { "diff_ids": ["base"] } }))).unwrap(),
+            json!({ "rootfs": { "diff_ids": ["base", format!("sha256:{}", "ab".repeat(32))] } })
+        );
+    }
+
+    #[test]
+    fn a_malformed_base_is_an_error() {
+        for base in [json!([]), json!({ "rootfs": 1 }), json!({ "config": { "Labels": [] } })] {
+            assert!(with_layer(Some(base)).unwrap_err().to_string().contains("is not a JSON object"));
+        }
+        assert!(with_layer(Some(json!({ "config": { "Labels": null } }))).is_ok());
+    }
+
+    #[test]
+    fn our_directories_are_searched_before_those_of_the_base() {
+        let mut environment = parse_environment(&json!(["PATH=/bin", "LD_LIBRARY_PATH=/cuda", "A=b=c"]));
+        add_to_search_paths(&mut environment, "opt/demo");
+        assert_eq!(environment["PATH"], "/opt/demo/bin:/bin");
+        assert_eq!(environment["LD_LIBRARY_PATH"], "/opt/demo/lib:/cuda");
+        assert_eq!(environment["A"], "b=c");
+    }
+
+    #[test]
+    fn an_image_without_a_base_keeps_the_default_path() {
+        let mut environment = Env::new();
+        add_to_search_paths(&mut environment, "opt/demo");
+        assert!(environment["PATH"].starts_with("/opt/demo/bin:/usr/local/sbin:"));
+        assert_eq!(environment["LD_LIBRARY_PATH"], "/opt/demo/lib");
+    }
+}

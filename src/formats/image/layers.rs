@@ -1,0 +1,134 @@
+//! The files of the layers that a variant's image adds to its base.
+
+use std::path::{Path, PathBuf};
+use std::slice;
+
+use anyhow::{Result, anyhow};
+
+use crate::archive::Entry;
+use crate::elf::{Dynamic, policy};
+use crate::formats::packer::{LibraryFile, Packer, Tested};
+use crate::formats::sbom;
+use crate::formats::tar_layout::{headers_and_libraries, with_directories};
+use crate::model::format::Format;
+use crate::plan::Plan;
+use crate::sdk::base::BaseImage;
+use crate::stage::suite::{self, SMOKE_SHARED};
+use crate::sys::error::Help;
+use crate::sys::files;
+
+/// How many levels of [`install_dir`] belong to the base, and so get no entry in our layers: only `opt/`.
+const BASE_LEVELS: usize = 1;
+
+/// One layer that is added to the base.
+#[derive(Debug)]
+pub struct AddedLayer {
+    /// What it holds, as the image's history says it.
+    pub title: &'static str,
+    pub entries: Vec<Entry>,
+}
+
+/// The directory that holds all our files, relative to the image's root.
+///
+/// It is ours alone, so that no layer replaces a directory or a symlink of the base.
+pub fn install_dir(plan: &Plan) -> String {
+    format!("opt/{}", plan.name)
+}
+
+/// The core's smoke program, relative to the image's root.
+pub fn smoke_program(plan: &Plan) -> String {
+    format!("{}/bin/smoke", install_dir(plan))
+}
+
+/// The layers of a variant's image, the lowest first: glibc if there is no base, the SDK's libraries if it needs any,
+/// and its own files.
+pub fn of_variant(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseImage>) -> Result<Vec<AddedLayer>> {
+    let mut layers = Vec::new();
+    if base.is_none() {
+        layers.push(glibc_layer(packer, tested)?);
+    }
+    let libraries = sdk_libraries(packer, tested, base)?;
+    if !libraries.is_empty() {
+        layers.push(sdk_layer(packer, tested, &libraries)?);
+    }
+    layers.push(library_layer(packer, tested)?);
+    Ok(layers)
+}
+
+/// The layer that stands in for a base: the dynamic loader and glibc of the sysroot that the variant was linked against.
+fn glibc_layer(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<AddedLayer> {
+    let Some(sysroot) = tested.sdk.sysroot(tested.variant.settings.sysroot.as_deref()) else {
+        return Err(anyhow!("its platform has no sysroot to take glibc from").help("set `base` in [image]"));
+    };
+    let mut names: Vec<String> = policy::GLIBC.iter().map(|name| format!("lib64/{name}")).collect();
+    names.push(tested.variant.platform.names().loader.to_owned());
+    let mut libraries = Vec::new();
+    for name in names {
+        // Not every version of glibc has every one of the libraries.
+        if let Ok(path) = fs_err::canonicalize(sysroot.join("lib64").join(files::name(Path::new(&name)))) {
+            libraries.push(LibraryFile { name, path });
+        }
+    }
+
+    let mut entries = Vec::new();
+    for library in &libraries {
+        entries.push(packer.streams.program(&library.name, &library.path)?);
+    }
+    // They all come from one package, so the licence of the first is that of all.
+    if let Some(first) = libraries.first() {
+        entries.extend(packer.sdk_licenses("usr/share/licenses", tested.sdk, slice::from_ref(first))?);
+    }
+    Ok(AddedLayer { title: "glibc", entries: with_directories(entries, 0) })
+}
+
+/// The SDK's run-time libraries, and all else beyond glibc that they and the variant's library need, since a base may
+/// lack a library such as libstdc++.
+fn sdk_libraries(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseImage>) -> Result<Vec<LibraryFile>> {
+    let mut libraries = packer.bundled_libraries(Format::Image, tested)?;
+    let mut unread: Vec<PathBuf> = libraries.iter().map(|library| library.path.clone()).collect();
+    unread.push(tested.stage.shared_library());
+    while let Some(dependent) = unread.pop() {
+        for name in Dynamic::read(&dependent)?.needed {
+            let is_found = libraries.iter().any(|library| library.name == name);
+            if is_found || policy::is_glibc(&name) || is_declared(tested, &name) {
+                continue;
+            }
+            if let Some(path) = tested.sdk.library(&name) {
+                unread.push(path.clone());
+                libraries.push(LibraryFile { name, path });
+            } else if base.is_none() {
+                let error = anyhow!("{} needs {name}, which no SDK has", files::name(&dependent));
+                return Err(error.help("add its package, or set `base` in [image] to one that has it"));
+            }
+        }
+    }
+    Ok(libraries)
+}
+
+/// Whether the variant's definitions say where a library comes from: from the host, or as part of the SDK's run time.
+fn is_declared(tested: &Tested<'_>, soname: &str) -> bool {
+    let runtime = &tested.stage.info.runtime;
+    runtime.host_libraries.iter().any(|name| name == soname)
+        || runtime.libraries.iter().any(|library| library.name == soname)
+}
+
+/// The layer of the SDK's libraries and their licences.
+fn sdk_layer(packer: &Packer<'_>, tested: &Tested<'_>, libraries: &[LibraryFile]) -> Result<AddedLayer> {
+    let dir = install_dir(packer.plan);
+    let mut entries = packer.library_entries(&format!("{dir}/lib"), libraries)?;
+    entries.extend(packer.sdk_licenses(&format!("{dir}/licenses"), tested.sdk, libraries)?);
+    Ok(AddedLayer { title: "the SDK's libraries", entries: with_directories(entries, BASE_LEVELS) })
+}
+
+/// The layer of the variant's own files. It leaves out the static library and the CMake files, which only builds use.
+fn library_layer(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<AddedLayer> {
+    let dir = install_dir(packer.plan);
+    let mut entries = headers_and_libraries(&packer.streams, &dir, tested.stage)?;
+    entries.retain(|entry| !entry.name.ends_with(".a") && !entry.name.contains("/lib/cmake/"));
+    entries.extend(packer.variant_licenses(&format!("{dir}/licenses"), tested, &[])?);
+    entries.push(sbom::entry(&dir, packer.core, tested)?);
+    if let Some(path) = suite::smoke(tested.stage, SMOKE_SHARED) {
+        entries.push(packer.streams.program(smoke_program(packer.plan), &path)?);
+    }
+    Ok(AddedLayer { title: "the library", entries: with_directories(entries, BASE_LEVELS) })
+}

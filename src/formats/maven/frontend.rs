@@ -1,0 +1,168 @@
+//! What a frontend's build is told about our jars, and how its own jars and POMs are recognised.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use serde::Deserialize;
+
+use super::pack::loader_coordinates;
+use crate::formats::frontend::{FrontendPackage, has_version};
+use crate::formats::variants_in;
+use crate::manifest::ArtifactKind;
+use crate::manifest::coordinates::{Coordinates, MavenCoordinates};
+use crate::model::format::Format;
+use crate::plan::Plan;
+use crate::sys::error::Help;
+use crate::sys::process::Env;
+use crate::sys::{files, text, xml};
+
+/// The elements of a POM that give its coordinates. The group and the version may be its parent's.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FrontendPom {
+    group_id: Option<String>,
+    artifact_id: String,
+    version: Option<String>,
+    parent: Option<Box<FrontendPom>>,
+}
+
+/// The environment variables from which a frontend writes its dependencies on the loader and the variants.
+pub fn environment(plan: &Plan) -> Env {
+    let variants = variants_in(plan, Format::Jar);
+    let classifiers = variants.iter().map(|variant| plan.names.variant_name(Format::Jar, variant));
+    Env::from([
+        ("XTASK_DIST_MAVEN_VERSION".to_owned(), plan.versions.maven.clone()),
+        ("XTASK_DIST_MAVEN".to_owned(), loader_coordinates(plan).to_string()),
+        ("XTASK_DIST_CLASSIFIERS".to_owned(), text::join(classifiers, ",")),
+    ])
+}
+
+/// Whether a file has this release's version in its name, or is a `pom.xml`, which no build needs to rewrite.
+pub fn is_named_for_release(plan: &Plan, file_name: &str) -> bool {
+    file_name == "pom.xml" || has_version(file_name, &plan.versions.maven)
+}
+
+/// Identifies the POMs and the jars among `paths`. Each jar must belong to one of the POMs.
+pub fn identify(paths: &[PathBuf]) -> Result<Vec<FrontendPackage>> {
+    let mut packages = Vec::new();
+    let mut poms = Vec::new();
+    for path in paths {
+        if path.extension().is_some_and(|extension| extension == "pom" || extension == "xml") {
+            let pom = read_coordinates(path)?;
+            packages.push(FrontendPackage {
+                path: path.clone(),
+                kind: ArtifactKind::Pom,
+                coordinates: Coordinates::Maven(pom.clone()),
+                file_name: format!("{}.pom", pom.file_stem()),
+            });
+            poms.push(pom);
+        }
+    }
+    for path in paths {
+        packages.extend(identify_jar(path, &poms)?);
+    }
+    Ok(packages)
+}
+
+/// Reads the coordinates of a POM. They must be plain names, since nothing here resolves Maven's properties.
+fn read_coordinates(path: &Path) -> Result<MavenCoordinates> {
+    let name = files::display(path);
+    let pom: FrontendPom = xml::read(path).with_context(|| format!("{name} is not a valid POM"))?;
+    let parent = pom.parent.unwrap_or_default();
+    let coordinates = MavenCoordinates {
+        group: pom.group_id.or(parent.group_id).unwrap_or_default().trim().to_owned(),
+        artifact: pom.artifact_id.trim().to_owned(),
+        version: pom.version.or(parent.version).unwrap_or_default().trim().to_owned(),
+        classifier: None,
+    };
+    for part in [&coordinates.group, &coordinates.artifact, &coordinates.version] {
+        if !text::is_plain_name(part) || part.starts_with('_') {
+            let error = anyhow!("{name} has the coordinates `{coordinates}`");
+            return Err(error.help("give a POM with its group, artifact and version written out"));
+        }
+    }
+    Ok(coordinates)
+}
+
+/// Identifies a file if it is a jar, by the first of `poms` that its name matches.
+fn identify_jar(path: &Path, poms: &[MavenCoordinates]) -> Result<Option<FrontendPackage>> {
+    let file_name = files::name(path);
+    let Some(stem) = file_name.strip_suffix(".jar") else { return Ok(None) };
+    let Some(coordinates) = poms.iter().find_map(|pom| jar_coordinates(stem, pom)) else {
+        let error = anyhow!("{file_name} has no POM");
+        return Err(error.help("list one in `artifacts`, and name the jar ARTIFACT-VERSION[-CLASSIFIER].jar"));
+    };
+    let kind = match coordinates.classifier.as_deref() {
+        Some("sources") => ArtifactKind::Sources,
+        Some("javadoc") => ArtifactKind::Javadoc,
+        _ => ArtifactKind::Jar,
+    };
+    Ok(Some(FrontendPackage { path: path.to_owned(), kind, coordinates: Coordinates::Maven(coordinates), file_name }))
+}
+
+/// The coordinates of a jar whose name without `.jar` is `stem`, if that is `ARTIFACT-VERSION[-CLASSIFIER]` of `pom`.
+fn jar_coordinates(stem: &str, pom: &MavenCoordinates) -> Option<MavenCoordinates> {
+    let rest = stem.strip_prefix(&pom.file_stem())?;
+    if rest.is_empty() {
+        return Some(pom.clone());
+    }
+    let classifier = rest.strip_prefix('-')?;
+    // These separate the parts of coordinates in the manifest, which could then not be read back.
+    if classifier.contains(':') || classifier.contains("==") {
+        return None;
+    }
+    Some(pom.clone().with_classifier(classifier))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const POM: &str =
+        "<project><groupId>org.example</groupId><artifactId>front</artifactId><version>1.0</version></project>";
+
+    /// Identifies a `pom.xml` with this text and files with these names, and gives a line for each package.
+    fn identified(pom: &[u8], file_names: &[&str]) -> Result<Vec<String>> {
+        let dir = files::private_temp_dir()?;
+        let mut paths = vec![dir.path().join("pom.xml")];
+        files::write(&paths[0], pom)?;
+        paths.extend(file_names.iter().map(|name| dir.path().join(name)));
+        let packages = identify(&paths)?;
+        Ok(packages.iter().map(|found| format!("{:?} {} {}", found.kind, found.coordinates, found.file_name)).collect())
+    }
+
+    #[test]
+    fn jars_take_their_coordinates_from_the_pom_and_their_kind_from_the_classifier() {
+        let file_names = ["front-1.0.jar", "front-1.0-sources.jar", "front-1.0-with-deps.jar", "front.whl"];
+        assert_eq!(
+            identified(POM.as_bytes(), &file_names).unwrap(),
+            [
+                "Pom org.example:front:1.0 front-1.0.pom",
+                "Jar org.example:front:1.0 front-1.0.jar",
+                "Sources org.example:front:1.0:sources front-1.0-sources.jar",
+                "Jar org.example:front:1.0:with-deps front-1.0-with-deps.jar",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_jar_that_matches_no_pom_is_refused() {
+        for name in ["front-1.0.1.jar", "other-1.0.jar", "front-1.0-a:b.jar"] {
+            assert_eq!(identified(POM.as_bytes(), &[name]).unwrap_err().to_string(), format!("{name} has no POM"));
+        }
+    }
+
+    #[test]
+    fn a_pom_may_inherit_from_its_parent_and_be_in_latin_1() {
+        let pom = b"<?xml version='1.0' encoding='ISO-8859-1'?><project><name>Ren\xe9</name>\
+            <parent><groupId>org.example</groupId><artifactId>all</artifactId><version>2.0</version></parent>\
+            <artifactId> front </artifactId></project>";
+        assert_eq!(identified(pom, &[]).unwrap(), ["Pom org.example:front:2.0 front-2.0.pom"]);
+    }
+
+    #[test]
+    fn a_version_that_is_a_property_is_refused() {
+        let error = identified(POM.replace("1.0", "${revision}").as_bytes(), &[]).unwrap_err();
+        assert!(error.to_string().ends_with("has the coordinates `org.example:front:${revision}`"));
+    }
+}

@@ -1,0 +1,133 @@
+//! The wheel of one variant: its libraries and headers, and a module that describes them to the loader.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::loader::{loader_module, variant_module};
+use super::pack::{self, LICENSES_DIR, Wheel};
+use crate::archive::Entry;
+use crate::formats::packer::{LibraryFile, Packer, Tested};
+use crate::formats::sbom;
+use crate::manifest::Artifact;
+use crate::model::format::Format;
+use crate::plan::Plan;
+use crate::plan::platform::Platform;
+use crate::stage::Runtime;
+use crate::stage::evidence::Verdict;
+use crate::sys::template;
+use crate::sys::version::NumericVersion;
+
+/// The extra of a variant's wheel that installs the vendor's wheels of the SDK.
+const SDK_EXTRA: &str = "sdk";
+
+/// The values of `templates/wheel/variant.py`.
+#[derive(Debug, Serialize)]
+struct VariantModuleValues<'a> {
+    /// The loader's module.
+    loader: String,
+    /// The name of the variant's distribution.
+    distribution: &'a str,
+    version: &'a str,
+    tests: Verdict,
+    /// The SONAME of the variant's own library.
+    library: &'a str,
+    runtime: &'a Runtime,
+    /// The environment variables that may name an SDK's directory.
+    sdk_variables: &'a [String],
+    /// The directories in which the vendor's wheels put the SDK's libraries.
+    wheel_dirs: &'a [String],
+}
+
+/// Writes a variant's wheel.
+pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
+    let plan = packer.plan;
+    let info = &tested.stage.info;
+    let name = plan.names.variant_name(Format::Wheel, tested.variant);
+    let loader = plan.names.name(Format::Wheel);
+    let bundled = packer.bundled_libraries(Format::Wheel, tested)?;
+    // A wheel that bundles the SDK's libraries has no use for the vendor's wheels.
+    let vendor_wheels: &[String] = if bundled.is_empty() { &tested.variant.settings.wheels } else { &[] };
+    let note = tested.note();
+    let wheel = Wheel {
+        name: &name,
+        variant: Some(tested.variant),
+        platform_tags: platform_tags(&info.audit.manylinux, info.platform),
+        summary: pack::summary(&packer.core.description, &format!(" ({note})")),
+        body: format!("The {note}. Load it with {loader}.\n\nTests: {}", tested.verdict),
+        extras: if vendor_wheels.is_empty() { Vec::new() } else { vec![SDK_EXTRA.to_owned()] },
+        requires: requirements(plan, vendor_wheels),
+        entries: entries(packer, tested, &name, &bundled)?,
+        licenses: packer.variant_licenses(LICENSES_DIR, tested, &bundled)?,
+    };
+    wheel.write(packer)
+}
+
+/// The files of the variant's module, and its SBOM. `name` is that of the variant's distribution.
+fn entries(packer: &Packer<'_>, tested: &Tested<'_>, name: &str, bundled: &[LibraryFile]) -> Result<Vec<Entry>> {
+    let plan = packer.plan;
+    let settings = &tested.variant.settings;
+    let values = VariantModuleValues {
+        loader: loader_module(plan),
+        distribution: name,
+        version: &plan.versions.python,
+        tests: tested.verdict,
+        library: &tested.stage.info.audit.soname,
+        runtime: &tested.stage.info.runtime,
+        sdk_variables: &settings.sdk_variables,
+        wheel_dirs: if bundled.is_empty() { &settings.wheel_dirs } else { &[] },
+    };
+    let module = variant_module(plan, tested.variant);
+    let sbom_dir = format!("{}/sboms", pack::dist_info_dir(name, &plan.versions.python));
+
+    let mut entries = Vec::new();
+    entries.push(Entry::bytes(format!("{module}/__init__.py"), template::render("wheel/variant.py", &values)?)?);
+    entries.extend(packer.streams.tree(&format!("{module}/include"), &tested.stage.dir.join("include"))?);
+    entries.extend(packer.library_entries(&format!("{module}/lib"), &tested.own_library_and(bundled))?);
+    entries.push(sbom::entry(&sbom_dir, packer.core, tested)?);
+    Ok(entries)
+}
+
+/// What a variant's wheel requires: the loader, and the vendor's wheels, either always or with the extra `sdk`.
+fn requirements(plan: &Plan, vendor_wheels: &[String]) -> Vec<String> {
+    let mut requirements = vec![format!("{}=={}", plan.names.name(Format::Wheel), plan.versions.python)];
+    for requirement in vendor_wheels {
+        if plan.names.wheel_requires_sdk {
+            requirements.push(requirement.clone());
+        } else {
+            requirements.push(format!("{requirement}; extra == \"{SDK_EXTRA}\""));
+        }
+    }
+    requirements
+}
+
+/// The sorted platform tags of a wheel that keeps to the manylinux policy of this version of glibc.
+fn platform_tags(glibc: &NumericVersion, platform: Platform) -> Vec<String> {
+    let arch = platform.names().arch;
+    let mut tags = vec![format!("manylinux_{}_{}_{arch}", glibc.part(0), glibc.part(1))];
+    // pip before 20.3 knows this policy only by its old name.
+    if glibc.to_string() == "2.17" {
+        tags.push(format!("manylinux2014_{arch}"));
+    }
+    tags.sort();
+    tags
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::test_util::plan;
+
+    #[test]
+    fn only_glibc_2_17_also_gets_the_old_name_of_its_policy() {
+        let tags = |minor| platform_tags(&NumericVersion::new(&[2, minor]), Platform::LinuxAarch64);
+        assert_eq!(tags(17), ["manylinux2014_aarch64", "manylinux_2_17_aarch64"]);
+        assert_eq!(tags(28), ["manylinux_2_28_aarch64"]);
+    }
+
+    #[test]
+    fn the_vendors_wheels_are_an_extra_unless_the_matrix_requires_them() {
+        let vendor = ["cublas>=12".to_owned()];
+        assert_eq!(requirements(&plan(""), &vendor), ["demo-native==1.5.0", "cublas>=12; extra == \"sdk\""]);
+        assert_eq!(requirements(&plan("[wheel]\nrequire-sdk = true"), &vendor), ["demo-native==1.5.0", "cublas>=12"]);
+    }
+}

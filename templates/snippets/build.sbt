@@ -1,0 +1,2 @@
+libraryDependencies += "{{ group }}" % "{{ artifact }}" % "{{ version }}"
+libraryDependencies += "{{ group }}" % "{{ artifact }}" % "{{ version }}" classifier "{{ classifier }}"

@@ -1,0 +1,1 @@
+docker run --rm {{ "--gpus all " if needs_gpu else "" }}{{ reference }}

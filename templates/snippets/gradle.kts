@@ -1,0 +1,2 @@
+implementation("{{ group }}:{{ artifact }}:{{ version }}")
+runtimeOnly("{{ group }}:{{ artifact }}:{{ version }}:{{ classifier }}")

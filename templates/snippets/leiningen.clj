@@ -1,0 +1,2 @@
+[{{ group }}/{{ artifact }} "{{ version }}"]
+[{{ group }}/{{ artifact }} "{{ version }}" :classifier "{{ classifier }}"]
