@@ -28,7 +28,6 @@ use crate::sys::{files, jobs, progress};
 pub const PACKAGES_DIR: &str = "packages";
 
 /// A variant that is built and has a test verdict, and so is ready to be packaged.
-#[derive(Debug)]
 pub struct Tested<'a> {
     pub variant: &'a Variant,
     pub stage: &'a Stage,
@@ -46,7 +45,6 @@ pub struct LibraryFile {
 }
 
 /// The inputs that all the packages of one run share, and the directory that they are written to.
-#[derive(Debug)]
 pub struct Packer<'a> {
     pub core: &'a Core,
     pub sources: &'a Sources,

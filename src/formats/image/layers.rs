@@ -55,7 +55,7 @@ pub fn of_variant(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseIm
     Ok(layers)
 }
 
-/// The layer that stands in for a base: the dynamic loader and glibc of the sysroot that the variant was linked against.
+/// The layer that stands in for a base: the dynamic loader and glibc, from the variant's sysroot.
 fn glibc_layer(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<AddedLayer> {
     let Some(sysroot) = tested.sdk.sysroot(tested.variant.settings.sysroot.as_deref()) else {
         return Err(anyhow!("its platform has no sysroot to take glibc from").help("set `base` in [image]"));

@@ -66,8 +66,7 @@ pub fn identify(paths: &[PathBuf]) -> Result<Vec<FrontendPackage>> {
 
 /// Reads the coordinates of a POM. They must be plain names, since nothing here resolves Maven's properties.
 fn read_coordinates(path: &Path) -> Result<MavenCoordinates> {
-    let name = files::display(path);
-    let pom: FrontendPom = xml::read(path).with_context(|| format!("{name} is not a valid POM"))?;
+    let pom: FrontendPom = xml::read(path).context("cannot read its POM")?;
     let parent = pom.parent.unwrap_or_default();
     let coordinates = MavenCoordinates {
         group: pom.group_id.or(parent.group_id).unwrap_or_default().trim().to_owned(),
@@ -77,7 +76,7 @@ fn read_coordinates(path: &Path) -> Result<MavenCoordinates> {
     };
     for part in [&coordinates.group, &coordinates.artifact, &coordinates.version] {
         if !text::is_plain_name(part) || part.starts_with('_') {
-            let error = anyhow!("{name} has the coordinates `{coordinates}`");
+            let error = anyhow!("{} has the coordinates `{coordinates}`", files::display(path));
             return Err(error.help("give a POM with its group, artifact and version written out"));
         }
     }

@@ -17,7 +17,7 @@ use crate::sys::digest::Sha256;
 use crate::sys::template;
 
 /// The values of `templates/maven/variant.properties`.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 struct VariantPropertiesValues<'a> {
     version: &'a str,
     tests: Verdict,
@@ -120,12 +120,48 @@ fn attributes(plan: &Plan, tested: &Tested<'_>, classifier: &str) -> Vec<JarAttr
 mod tests {
     use super::*;
 
+    /// The `runtime` of a `stage.json`.
+    const RUNTIME: &str = r#"{
+        "libraries": [{ "name": "liba.so.1", "linked": true }, { "name": "libb.so.2", "linked": false }],
+        "host_libraries": [],
+        "env": { "MODE": "fast" },
+        "checks": [{
+            "check": { "title": "A", "library": "liba", "call": "pointer", "units": [["1000", "10"]] },
+            "soname": "liba.so.1",
+            "version": "1.2"
+        }]
+    }"#;
+
+    #[test]
+    fn the_properties_say_what_to_extract_and_what_to_load() {
+        let file = |name: &str| ExtractedFile { digest: "d1".to_owned(), name: name.to_owned(), size: 7 };
+        let values = VariantPropertiesValues {
+            version: "1.5.0",
+            tests: Verdict::Untested,
+            library: "libdemo.so.1",
+            digest: "d0".to_owned(),
+            files: vec![file("libdemo.so.1")],
+            probe: Some(file("libprobe.so")),
+            runtime: &serde_json::from_str(RUNTIME).unwrap(),
+            sdk_variables: &["A_HOME".to_owned()],
+        };
+        let text = template::render("maven/variant.properties", &values).unwrap();
+        let properties: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
+        assert_eq!(
+            properties.join(" "),
+            "version=1.5.0 tests=untested library=libdemo.so.1 files=libdemo.so.1 digest=d0 size.libdemo.so.1=7 \
+             probe=d1 size.libprobe.so=7 runtime=liba.so.1,libb.so.2 linked=liba.so.1 hostLibraries= \
+             sdkVariables=A_HOME env.MODE=fast liba.so.1.title=A liba.so.1.function= liba.so.1.call=pointer \
+             liba.so.1.units=1000/10 liba.so.1.version=1.2"
+        );
+    }
+
     #[test]
     fn the_json_that_names_the_extraction_directory_is_stable() {
         let file = ExtractedFile::new(&Entry::bytes("META-INF/native/libdemo.so.1", "a\n").unwrap()).unwrap();
         assert_eq!(
             serde_json::to_string(&file).unwrap(),
-            r#"{"digest":"87428fc522803d31","name":"libdemo.so.1","size":2}"#
+            r#"{"digest":"87428fc522803d31065e","name":"libdemo.so.1","size":2}"#
         );
     }
 }

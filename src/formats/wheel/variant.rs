@@ -21,7 +21,7 @@ use crate::sys::version::NumericVersion;
 const SDK_EXTRA: &str = "sdk";
 
 /// The values of `templates/wheel/variant.py`.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 struct VariantModuleValues<'a> {
     /// The loader's module.
     loader: String,
@@ -116,6 +116,42 @@ fn platform_tags(glibc: &NumericVersion, platform: Platform) -> Vec<String> {
 mod tests {
     use super::*;
     use crate::plan::test_util::plan;
+
+    /// The `runtime` of a `stage.json`.
+    const RUNTIME: &str = r#"{
+        "libraries": [{ "name": "liba.so.1", "linked": true }, { "name": "libb.so.2", "linked": false }],
+        "host_libraries": [],
+        "env": { "MODE": "fast" },
+        "checks": [{
+            "check": { "title": "A", "library": "liba", "call": "pointer", "units": [["1000", "10"]] },
+            "soname": "liba.so.1",
+            "version": "1.2"
+        }]
+    }"#;
+
+    #[test]
+    fn the_module_describes_the_run_time_libraries_in_python() {
+        let values = VariantModuleValues {
+            loader: "demo_native".to_owned(),
+            distribution: "demo-native-gpu",
+            version: "1.5.0",
+            tests: Verdict::Passed,
+            library: "libdemo.so.1",
+            runtime: &serde_json::from_str(RUNTIME).unwrap(),
+            sdk_variables: &[],
+            wheel_dirs: &["vendor/lib".to_owned()],
+        };
+        let text = template::render("wheel/variant.py", &values).unwrap();
+        for line in [
+            r#"TESTS = "passed""#,
+            r#"("libb.so.2", False),"#,
+            r#"WHEEL_DIRS: list[str] = ["vendor/lib"]"#,
+            r#""MODE": "fast","#,
+            r#"("A", "liba.so.1", None, "pointer", [[1000, 10]], "1.2"),"#,
+        ] {
+            assert!(text.contains(line), "{line} is not in:\n{text}");
+        }
+    }
 
     #[test]
     fn only_glibc_2_17_also_gets_the_old_name_of_its_policy() {
