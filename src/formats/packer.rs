@@ -45,6 +45,7 @@ pub struct LibraryFile {
 }
 
 /// The inputs that all the packages of one run share, and the directory that they are written to.
+#[derive(Debug)]
 pub struct Packer<'a> {
     pub core: &'a Core,
     pub sources: &'a Sources,

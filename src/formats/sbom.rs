@@ -285,11 +285,17 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::sdk::pins::Package;
+    use crate::sdk::pins::CondaPackage;
 
     fn conda_pin(file: &str) -> Pin {
         let license = Some("A vendor's licence".to_owned());
-        Pin::Conda(Package { channel: "tools".to_owned(), file: file.to_owned(), size: 1, sha256: digest(), license })
+        Pin::Conda(CondaPackage {
+            channel: "tools".to_owned(),
+            file: file.to_owned(),
+            size: 1,
+            sha256: digest(),
+            license,
+        })
     }
 
     fn digest() -> Sha256 {
