@@ -1,52 +1,110 @@
-//! What a build needs to know of Cargo's own folder and settings.
+//! What a build needs to know of Cargo's home directory and settings.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::BuildOptions;
+use super::job::BuildOptions;
 use crate::plan::platform::Platform;
-use crate::project::cargo::Crate;
+use crate::project::cargo::{self, Crate};
 use crate::sdk::Network;
 use crate::sys::{files, process, timings};
 
+/// Cargo's home directory, as an absolute path.
 pub fn dir() -> Option<PathBuf> {
-    let home = std::env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cargo")));
-    std::path::absolute(home?).ok()
+    let home = match std::env::var_os("CARGO_HOME") {
+        Some(home) => PathBuf::from(home),
+        None => std::env::home_dir()?.join(".cargo"),
+    };
+    std::path::absolute(home).ok()
 }
 
-/// The folders in which the crates of each registry lie unpacked.
+/// The directories into which Cargo unpacks crates, one for each registry.
 pub fn registries() -> Result<Vec<PathBuf>> {
-    dir().map_or(Ok(Vec::new()), |home| files::children(&home.join("registry/src")))
+    match dir() {
+        Some(home) => files::children(&home.join("registry/src")),
+        None => Ok(Vec::new()),
+    }
 }
 
-/// A registry's folder can be kept out of the output only once it exists, and on a new machine none does.
+/// Fetches the crate's dependencies if Cargo has never unpacked any crate on this machine.
+///
+/// A registry's directory can be kept out of the output only if it exists before the build starts.
 pub fn fill(krate: &Crate, platforms: &[Platform], options: BuildOptions) -> Result<()> {
-    if registries()?.is_empty() {
-        let mut cargo = crate::project::cargo::command();
-        cargo.current_dir(&krate.dir).arg("fetch").args(flags(krate, options));
-        cargo.args(platforms.iter().flat_map(|platform| ["--target", platform.names().triple]));
-        // What it fails at, the build reports if it matters there.
-        timings::step("fetch", "crates", || process::capture(&mut cargo))?;
+    if !registries()?.is_empty() {
+        return Ok(());
     }
+    let mut command = cargo::command();
+    command.current_dir(&krate.dir).arg("fetch").args(flags(krate, options));
+    for platform in platforms {
+        command.args(["--target", platform.names().triple]);
+    }
+    // The exit status is ignored: if a failure matters, the build reports it.
+    timings::step("fetch", "crates", || process::capture(&mut command))?;
     Ok(())
 }
 
-/// `--offline` and `--locked`, as they apply to Cargo.
-pub fn flags(krate: &Crate, options: BuildOptions) -> impl Iterator<Item = &'static str> {
-    let locked = options.locked && krate.workspace.join("Cargo.lock").exists();
-    (options.network == Network::Offline).then_some("--offline").into_iter().chain(locked.then_some("--locked"))
+/// Our `--offline` and `--locked` as flags for Cargo. The second applies only if there is a `Cargo.lock`.
+pub fn flags(krate: &Crate, options: BuildOptions) -> Vec<&'static str> {
+    let mut flags = Vec::new();
+    if options.network == Network::Offline {
+        flags.push("--offline");
+    }
+    if options.locked && krate.workspace.join("Cargo.lock").exists() {
+        flags.push("--locked");
+    }
+    flags
 }
 
-/// The user's `build.jobs`, which Cargo does not heed under a job server. A negative one counts down from `cores`.
+/// The user's `build.jobs` setting on a machine with `cores` cores. Cargo itself ignores it under a job server.
 pub fn jobs(krate: &Crate, cores: usize) -> Option<usize> {
-    let folders = krate.dir.ancestors().map(|dir| dir.join(".cargo")).chain(dir());
-    let mut configured =
-        folders.flat_map(|dir| ["config", "config.toml"].map(|name| dir.join(name))).filter_map(|path| {
-            let config: toml::Table = toml::from_str(&fs_err::read_to_string(path).ok()?).ok()?;
-            Some(config.get("build")?.get("jobs")?.as_integer())
-        });
-    let count =
-        std::env::var("CARGO_BUILD_JOBS").map(|it| it.trim().parse().ok()).ok().or_else(|| configured.next())??;
-    Some(usize::try_from(count).unwrap_or_else(|_| cores.saturating_sub(count.unsigned_abs() as usize)).max(1))
+    let setting = match std::env::var("CARGO_BUILD_JOBS") {
+        Ok(text) => text.trim().parse().ok()?,
+        Err(_) => configured_jobs(&krate.dir)?.as_integer()?,
+    };
+    Some(job_count(setting, cores))
+}
+
+/// The value of `build.jobs` in the first of Cargo's config files that has one, for a crate in `crate_dir`.
+fn configured_jobs(crate_dir: &Path) -> Option<toml::Value> {
+    let config_dirs = crate_dir.ancestors().map(|ancestor| ancestor.join(".cargo")).chain(dir());
+    let mut paths = config_dirs.flat_map(|config_dir| [config_dir.join("config"), config_dir.join("config.toml")]);
+    paths.find_map(|path| jobs_in_file(&path))
+}
+
+fn jobs_in_file(path: &Path) -> Option<toml::Value> {
+    let config: toml::Table = toml::from_str(&fs_err::read_to_string(path).ok()?).ok()?;
+    config.get("build")?.get("jobs").cloned()
+}
+
+/// The number of jobs that a setting stands for. A negative one counts down from `cores`.
+fn job_count(setting: i64, cores: usize) -> usize {
+    let count = match usize::try_from(setting) {
+        Ok(count) => count,
+        Err(_) => cores.saturating_sub(setting.unsigned_abs() as usize),
+    };
+    count.max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_negative_job_count_is_taken_from_the_cores_and_one_job_always_runs() {
+        assert_eq!(job_count(12, 8), 12);
+        assert_eq!(job_count(-2, 8), 6);
+        assert_eq!(job_count(-9, 8), 1);
+        assert_eq!(job_count(0, 8), 1);
+    }
+
+    #[test]
+    fn the_nearest_config_file_that_sets_the_jobs_wins() {
+        let root = tempfile::tempdir().unwrap();
+        files::write(&root.path().join(".cargo/config.toml"), "build.jobs = 3").unwrap();
+        files::write(&root.path().join("a/.cargo/config"), "build.jobs = 'default'").unwrap();
+        files::write(&root.path().join("b/.cargo/config.toml"), "build.incremental = false").unwrap();
+        assert_eq!(configured_jobs(&root.path().join("a")), Some("default".into()));
+        assert_eq!(configured_jobs(&root.path().join("b")), Some(3.into()));
+    }
 }

@@ -1,11 +1,12 @@
 //! Splits a compiler setting, such as `CC="ccache gcc -m64"`, into its wrapper, its program and its flags.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::Serialize;
 
 use crate::sys::error::ConfigError;
-use crate::sys::{env, process};
+use crate::sys::{env, files, process, template};
 
 /// The command line that starts a C or C++ compiler.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +17,12 @@ pub struct CompilerCommand {
     pub program: String,
     /// The words after the compiler, which come before any other argument. For `zig cc`, the first is `cc`.
     pub flags: Vec<String>,
+}
+
+/// The values of the template `c/compiler.sh`.
+#[derive(Debug, Serialize)]
+struct ScriptValues {
+    command: String,
 }
 
 impl CompilerCommand {
@@ -63,6 +70,34 @@ impl CompilerCommand {
     pub fn words(&self) -> Vec<&str> {
         self.wrapper.iter().chain([&self.program]).chain(&self.flags).map(String::as_str).collect()
     }
+
+    /// Whether the command is the compiler alone, with no wrapper and no flags.
+    pub fn is_bare(&self) -> bool {
+        self.wrapper.is_empty() && self.flags.is_empty()
+    }
+
+    /// The command as the value of `$CC`: the compiler's path as it is, or else words that are quoted for a shell.
+    pub fn to_env_value(&self) -> String {
+        if self.is_bare() { self.program.clone() } else { process::quote(self.words()) }
+    }
+
+    /// Whether [`Self::to_env_value`] has quotes in it. The `cc` crate splits at every space, and would misread those.
+    pub fn needs_quotes(&self) -> bool {
+        self.to_env_value() != self.words().join(" ")
+    }
+
+    /// Where [`Self::write_script`] puts its script. It has the compiler's name, by which tools tell gcc from clang.
+    pub fn script_path(&self, dir: &Path) -> PathBuf {
+        dir.join(files::name(Path::new(&self.program)))
+    }
+
+    /// Writes a script into `dir` that runs the complete command, for tools that take only the path of a compiler.
+    pub fn write_script(&self, dir: &Path) -> Result<()> {
+        let path = self.script_path(dir);
+        let values = ScriptValues { command: process::quote(self.words()) };
+        files::write(&path, template::render("c/compiler.sh", &values)?)?;
+        files::make_executable(&path)
+    }
 }
 
 /// Finds the compiler among `words`, which must not be empty. As a rule it is the last word before the first flag.
@@ -81,6 +116,8 @@ fn is_flag(word: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+
     use super::*;
     use crate::sys::error::Diagnostic;
 
@@ -146,5 +183,26 @@ mod tests {
     fn only_the_wrapper_and_the_compiler_must_be_installed() {
         assert_eq!(split("env A=b gcc -m64").unwrap().programs(), ["env", "gcc"]);
         assert_eq!(split("gcc -m64").unwrap().programs(), ["gcc"]);
+    }
+
+    #[test]
+    fn the_value_of_cc_is_quoted_only_where_a_shell_would_split_it_wrongly() {
+        for text in ["gcc", "/my tools/bin/gcc", "env A=b g++ -m64"] {
+            assert_eq!(split(text).unwrap().to_env_value(), text);
+            assert!(!split(text).unwrap().needs_quotes());
+        }
+        let command = split("{tools}/bin/gcc -m64").unwrap();
+        assert_eq!(command.to_env_value(), "'/my tools/bin/gcc' -m64");
+        assert!(command.needs_quotes());
+    }
+
+    #[test]
+    fn the_script_passes_the_flags_before_its_own_arguments() {
+        let dir = tempfile::tempdir().unwrap();
+        let flags = vec!["%s|".to_owned(), "-DA=b c".to_owned()];
+        let command = CompilerCommand { wrapper: vec!["env".to_owned()], program: "printf".to_owned(), flags };
+        command.write_script(dir.path()).unwrap();
+        let printed = process::run(Command::new("sh").arg(dir.path().join("printf")).arg("my file.c")).unwrap();
+        assert_eq!(printed, "-DA=b c|my file.c|");
     }
 }

@@ -1,100 +1,128 @@
-//! The variables that a core's build sees, and the folders that must not reach its output.
-
-use std::path::{Path, PathBuf};
+//! The environment variables that a core's build sees.
 
 use anyhow::Result;
 
-use super::toolchain::Toolchain;
-use super::{Job, cargo_home};
-use crate::plan::axis_value::AxisValue;
+use super::job::Job;
+use crate::archive::Time;
 use crate::project::core::Builder;
 use crate::stage::Profile;
-use crate::sys::env;
 use crate::sys::process::{self, Env};
 use crate::sys::text;
 
-/// A change in these is no reason to rebuild every dependency.
-pub const UNSTEADY: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
+/// The environment variables whose change is no reason to rebuild every dependency.
+pub const NOT_FINGERPRINTED: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
 
-pub fn sysroot(job: &Job<'_>) -> Option<PathBuf> {
-    job.sdk.sysroot(job.variant.settings.sysroot.as_deref())
+/// The C tools and flags that a build is told about.
+#[derive(Debug)]
+pub struct CTools<'a> {
+    /// The value of `CC`.
+    pub cc: String,
+    /// The value of `CXX`.
+    pub cxx: String,
+    /// The value of `AR`.
+    pub ar: String,
+    pub compile_flags: &'a [String],
+    pub link_flags: &'a [String],
 }
 
-/// Fills the placeholders and `${VARIABLE}`s of a text in `part`'s definition.
-pub fn expand(job: &Job<'_>, part: &AxisValue, text: &str) -> Result<String> {
-    let shown = |path: &Path| path.display().to_string();
-    let places = [
-        ("{sdk}", shown(job.sdk.root_of(part))),
-        ("{tools}", shown(&job.sdk.tools.root)),
-        ("{sysroot}", shown(&sysroot(job).unwrap_or("/".into()))),
-        ("{value}", part.value.clone()),
-    ];
-    Ok(places.iter().fold(env::expand(text)?, |text, (name, value)| text.replace(name, value)))
-}
-
-pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<(PathBuf, &'static str)>> {
-    let mut remaps =
-        vec![(job.plan.settings.root.clone(), "/src"), (work.to_owned(), "/target"), (job.cache.to_owned(), "/cache")];
-    remaps.extend(job.sdk.roots().into_iter().map(|root| (root.to_owned(), "/sdk")));
-    remaps.extend([(job.sdk.base_root().to_owned(), "/platform"), (job.sdk.tools.root.clone(), "/tools")]);
-    if let Builder::Cargo(krate) = &job.core.builder {
-        remaps.extend(
-            (!krate.workspace.starts_with(&job.plan.settings.root)).then(|| (krate.workspace.clone(), "/workspace")),
-        );
-        // The folder of a registry is named after its address, which a mirror changes.
-        remaps.extend(cargo_home::registries()?.into_iter().map(|dir| (dir, "/crates")));
-        remaps.extend(cargo_home::dir().map(|home| (home, "/cargo")));
-    }
-    remaps.sort_by_key(|(dir, name)| (dir.components().count(), *name));
-    Ok(remaps)
-}
-
-pub fn variables(job: &Job<'_>, toolchain: &Toolchain, cxx: &[String]) -> Result<Env> {
-    let (variant, sdk) = (job.variant, job.sdk);
+/// The environment variables to set for a build, on top of those of this process.
+pub fn variables(job: &Job<'_>, tools: CTools<'_>) -> Result<Env> {
     let mut env = Env::new();
-    let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
-    set("XTASK_DIST_VARIANT", variant.name.to_string());
-    set("XTASK_DIST_VERSION", job.plan.versions.semver.to_string());
-    set("XTASK_DIST_PLATFORM", variant.platform.to_string());
-    set("XTASK_DIST_PROFILE", if job.options.profile == Profile::Debug { "debug" } else { "release" }.to_owned());
-    set("XTASK_DIST_SONAME", job.core.soname.clone());
-    set("XTASK_DIST_SDK", sdk.main_root().display().to_string());
-    if !variant.settings.archs.is_empty() {
-        set("CUDAARCHS", text::join(variant.settings.archs.iter().map(|arch| arch.0), ";"));
-    }
-    let tools = (!toolchain.is_cross()).then(|| sdk.tools.root.join("bin")).filter(|dir| dir.is_dir());
-    set("PATH", process::search_path("PATH", &sdk.bin_dirs().into_iter().chain(tools).collect::<Vec<_>>()));
-    if !sdk.lib_dirs().is_empty() && !toolchain.is_cross() {
-        set("LD_LIBRARY_PATH", process::search_path("LD_LIBRARY_PATH", &sdk.lib_dirs()));
-    }
-    // `__DATE__` and its like follow this, and would otherwise follow the clock.
-    set("SOURCE_DATE_EPOCH", crate::archive::Time::from_environment()?.0.as_second().to_string());
-    for part in &variant.values {
-        for (name, value) in &part.env {
-            env.insert(name.clone(), expand(job, part, value)?);
+    add_variant_facts(&mut env, job)?;
+    add_search_paths(&mut env, job);
+    // What the variant's definitions set replaces the above, and also takes precedence over the C tools below.
+    for value in &job.variant.values {
+        for (name, text) in &value.env {
+            env.insert(name.clone(), job.expand(value, text)?);
         }
     }
-    env.extend(variant.settings.runtime_env.clone());
-
-    // A cross build also compiles for the host, so there the `cc` crate is told by target.
-    let by_target = toolchain.is_cross() && matches!(job.core.builder, Builder::Cargo(_));
-    let suffix =
-        if by_target { format!("_{}", variant.platform.names().triple.replace('-', "_")) } else { String::new() };
-    env.entry(format!("CC{suffix}")).or_insert(toolchain.cc.join(" "));
-    env.entry(format!("CXX{suffix}")).or_insert(cxx.join(" "));
-    env.entry(format!("AR{suffix}")).or_insert(toolchain.binutil("ar"));
-    let includes = sdk.include_dirs().into_iter().map(|dir| format!("-I{}", dir.display()));
-    let debug = if job.options.profile == Profile::Debug { "-g" } else { "-g1" };
-    let cflags: Vec<String> = toolchain.cflags.iter().cloned().chain(includes).chain([debug.to_owned()]).collect();
-    let mut append = |name: String, ours: &[String]| {
-        let theirs = env.remove(&name).or_else(|| std::env::var(&name).ok());
-        env.insert(name, text::join([process::quote(ours)].into_iter().chain(theirs), " "));
-    };
-    append(format!("CFLAGS{suffix}"), &cflags);
-    append(format!("CXXFLAGS{suffix}"), &cflags);
-    if matches!(job.core.builder, Builder::Command(_)) {
-        append("LDFLAGS".to_owned(), &toolchain.link);
-    }
-    env.insert("CC_SHELL_ESCAPED_FLAGS".to_owned(), "1".to_owned());
+    env.extend(job.variant.settings.runtime_env.clone());
+    add_c_tools(&mut env, job, tools);
     Ok(env)
+}
+
+/// Tells the build what it is building.
+fn add_variant_facts(env: &mut Env, job: &Job<'_>) -> Result<()> {
+    let variant = job.variant;
+    env.insert("XTASK_DIST_VARIANT".into(), variant.name.to_string());
+    env.insert("XTASK_DIST_VERSION".into(), job.plan.versions.semver.to_string());
+    env.insert("XTASK_DIST_PLATFORM".into(), variant.platform.to_string());
+    let profile = match job.options.profile {
+        Profile::Release => "release",
+        Profile::Debug => "debug",
+    };
+    env.insert("XTASK_DIST_PROFILE".into(), profile.to_owned());
+    env.insert("XTASK_DIST_SONAME".into(), job.core.soname.clone());
+    env.insert("XTASK_DIST_SDK".into(), job.sdk.main_root().display().to_string());
+    if !variant.settings.archs.is_empty() {
+        env.insert("CUDAARCHS".into(), text::join(variant.settings.archs.iter().map(|arch| arch.0), ";"));
+    }
+    // `__DATE__` and `__TIME__` follow this, and would otherwise follow the clock.
+    env.insert("SOURCE_DATE_EPOCH".into(), Time::from_environment()?.0.as_second().to_string());
+    Ok(())
+}
+
+/// Lets the build find the SDK's programs and, unless they are for another platform, load its libraries.
+fn add_search_paths(env: &mut Env, job: &Job<'_>) {
+    let mut bin_dirs = job.sdk.bin_dirs();
+    let tools_dir = job.sdk.tools.root.join("bin");
+    if !job.is_cross() && tools_dir.is_dir() {
+        bin_dirs.push(tools_dir);
+    }
+    env.insert("PATH".into(), process::search_path("PATH", &bin_dirs));
+
+    let lib_dirs = job.sdk.lib_dirs();
+    if !job.is_cross() && !lib_dirs.is_empty() {
+        env.insert("LD_LIBRARY_PATH".into(), process::search_path("LD_LIBRARY_PATH", &lib_dirs));
+    }
+}
+
+/// Sets `CC`, `CFLAGS` and their relatives.
+fn add_c_tools(env: &mut Env, job: &Job<'_>, tools: CTools<'_>) {
+    let is_cargo = matches!(job.core.builder, Builder::Cargo(_));
+    // A cross build with Cargo also compiles for the host, so there the `cc` crate is told for the one target only.
+    let suffix =
+        if job.is_cross() && is_cargo { format!("_{}", job.triple().replace('-', "_")) } else { String::new() };
+    env.entry(format!("CC{suffix}")).or_insert(tools.cc);
+    env.entry(format!("CXX{suffix}")).or_insert(tools.cxx);
+    env.entry(format!("AR{suffix}")).or_insert(tools.ar);
+
+    let mut flags = tools.compile_flags.to_vec();
+    for dir in job.sdk.include_dirs() {
+        flags.push(format!("-I{}", dir.display()));
+    }
+    let debug_level = match job.options.profile {
+        Profile::Release => "-g1",
+        Profile::Debug => "-g",
+    };
+    flags.push(debug_level.to_owned());
+    prepend_flags(env, format!("CFLAGS{suffix}"), &flags);
+    prepend_flags(env, format!("CXXFLAGS{suffix}"), &flags);
+    if !is_cargo {
+        prepend_flags(env, "LDFLAGS".into(), tools.link_flags);
+    }
+    // This makes the `cc` crate understand the quotes around flags that have spaces in them.
+    env.insert("CC_SHELL_ESCAPED_FLAGS".into(), "1".into());
+}
+
+/// Sets `name` to `flags`, followed by the user's own: those in `env`, or else those of this process.
+fn prepend_flags(env: &mut Env, name: String, flags: &[String]) {
+    let mut value = process::quote(flags);
+    if let Some(users_flags) = env.remove(&name).or_else(|| std::env::var(&name).ok()) {
+        value.push(' ');
+        value.push_str(&users_flags);
+    }
+    env.insert(name, value);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_flags_come_last_and_are_not_quoted_again() {
+        let mut env = Env::from([("CFLAGS".to_owned(), "-O3 -DA='b c'".to_owned())]);
+        prepend_flags(&mut env, "CFLAGS".to_owned(), &["-I/my sdk".to_owned(), "-g1".to_owned()]);
+        assert_eq!(env["CFLAGS"], "'-I/my sdk' -g1 -O3 -DA='b c'");
+    }
 }

@@ -1,56 +1,125 @@
-//! Which symbols are the core's API.
+//! Decides which symbols are the core's API.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use glob::Pattern;
 
 use crate::elf::objects::Member;
+use crate::sys::error::Help;
 
-/// Whether a person, rather than a compiler, chose the name.
-fn is_plain(name: &str) -> bool {
-    let made_up = ["_ZN", "_R", "__rust", "rust_eh_", "rust_begin_unwind", "rust_panic", "__rdl_", "__rg_"];
-    !made_up.iter().any(|start| name.starts_with(start)) && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+/// How the names start that C++ and Rust compilers make up, by mangling or for their runtimes.
+const GENERATED_PREFIXES: [&str; 8] =
+    ["_ZN", "_R", "__rust", "rust_eh_", "rust_begin_unwind", "rust_panic", "__rdl_", "__rg_"];
+
+/// Chooses the exports among the symbols that the `members` of a static library define.
+///
+/// Without `patterns`, they are the C names that the crate `core_crate` defines or, without a crate, all C names.
+pub fn of_archive(
+    members: &[&Member<'_>],
+    patterns: Option<&[Pattern]>,
+    core_crate: Option<&str>,
+) -> Result<BTreeSet<String>> {
+    let mut visible = BTreeSet::new();
+    for member in members {
+        if patterns.is_some() || core_crate.is_none_or(|name| is_object_of_crate(&member.name, name)) {
+            visible.extend(member.globals().into_iter().filter(|symbol| symbol.visible).map(|symbol| symbol.name));
+        }
+    }
+    choose(visible, patterns)
 }
 
-/// What `patterns` choose among `defined`. Each must match something.
-pub fn matching<'a>(patterns: &[Pattern], defined: impl IntoIterator<Item = &'a String>) -> Result<BTreeSet<String>> {
-    let chosen: BTreeSet<String> =
-        defined.into_iter().filter(|name| patterns.iter().any(|it| it.matches(name))).cloned().collect();
-    let missing: Vec<&str> =
-        patterns.iter().filter(|it| !chosen.iter().any(|name| it.matches(name))).map(Pattern::as_str).collect();
-    if !missing.is_empty() {
-        bail!(
-            "`exports` lists what the library does not define: {}\nhelp: define it in every variant (in Rust, as a \
-             `#[unsafe(no_mangle)] pub extern \"C\" fn`), or remove it from the list",
-            missing.join(", ")
-        );
+/// Whether an archive member is one that rustc compiled from the crate, such as `demo-1f2e.demo.3a-cgu.0.rcgu.o`.
+fn is_object_of_crate(member_name: &str, crate_name: &str) -> bool {
+    member_name.ends_with(".rcgu.o") && member_name.split(['-', '.']).next() == Some(crate_name)
+}
+
+/// Chooses the exports among `symbols`. It is an error if there are none.
+fn choose(mut symbols: BTreeSet<String>, patterns: Option<&[Pattern]>) -> Result<BTreeSet<String>> {
+    symbols.retain(|name| is_c_name(name) || is_named_explicitly(name, patterns.unwrap_or_default()));
+    match patterns {
+        Some(patterns) if !patterns.is_empty() => matching(patterns, &symbols),
+        None if !symbols.is_empty() => Ok(symbols),
+        _ => Err(anyhow!("the core exports nothing").help(
+            "mark its C API `#[unsafe(no_mangle)] pub extern \"C\"`, or list symbols of its dependencies or C code in \
+             `exports`",
+        )),
+    }
+}
+
+/// Whether a person, rather than a compiler, chose the name.
+fn is_c_name(name: &str) -> bool {
+    let is_generated = GENERATED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    !is_generated && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+}
+
+/// Whether a pattern matches `name` and spells out its start. Only such a pattern exports a C++ or Rust name.
+fn is_named_explicitly(name: &str, patterns: &[Pattern]) -> bool {
+    patterns.iter().any(|pattern| !pattern.as_str().starts_with('*') && pattern.matches(name))
+}
+
+/// The symbols among `defined` that match any of `patterns`. It is an error if a pattern matches none.
+pub fn matching(patterns: &[Pattern], defined: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+    let mut chosen = BTreeSet::new();
+    let mut unmatched = Vec::new();
+    for pattern in patterns {
+        let matches: Vec<&String> = defined.iter().filter(|name| pattern.matches(name)).collect();
+        if matches.is_empty() {
+            unmatched.push(pattern.as_str());
+        }
+        chosen.extend(matches.into_iter().cloned());
+    }
+    if !unmatched.is_empty() {
+        let error = anyhow!("`exports` lists what the library does not define: {}", unmatched.join(", "));
+        return Err(error.help(
+            "define it in every variant (in Rust, as a `#[unsafe(no_mangle)] pub extern \"C\" fn`), or remove it from \
+             the list",
+        ));
     }
     Ok(chosen)
 }
 
-/// With no patterns, the plain names that the crate `own` defines, or with no crate all plain names.
-pub fn of_archive(
-    members: &[&Member<'_>],
-    patterns: Option<&[Pattern]>,
-    own: Option<&str>,
-) -> Result<BTreeSet<String>> {
-    let is_own = |member: &Member<'_>| {
-        own.is_none_or(|name| member.name.ends_with(".rcgu.o") && member.name.split(['-', '.']).next() == Some(name))
-    };
-    let globals =
-        members.iter().filter(|member| patterns.is_some() || is_own(member)).flat_map(|member| member.globals());
-    let visible = globals.filter(|global| global.visible).map(|global| global.name);
-    // The names of C++ and Rust are exported only by a pattern that spells their start.
-    let asked =
-        |name: &str| patterns.is_some_and(|all| all.iter().any(|it| !it.as_str().starts_with('*') && it.matches(name)));
-    let defined: BTreeSet<String> = visible.filter(|name| is_plain(name) || asked(name)).collect();
-    match patterns {
-        Some(patterns) if !patterns.is_empty() => matching(patterns, &defined),
-        None if !defined.is_empty() => Ok(defined),
-        _ => bail!(
-            "the core exports nothing\nhelp: mark its C API `#[unsafe(no_mangle)] pub extern \"C\"`, or list symbols of its \
-             dependencies or C code in `exports`"
-        ),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SYMBOLS: [&str; 6] =
+        ["demo_add", "demo_sub", "helper", "_ZN4demo3addEv", "rust_eh_personality", "DW.ref.personality"];
+
+    fn exports(patterns: &[&str]) -> Result<Vec<String>> {
+        let patterns: Vec<Pattern> = patterns.iter().map(|text| Pattern::new(text).unwrap()).collect();
+        Ok(Vec::from_iter(choose(SYMBOLS.map(str::to_owned).into(), Some(&patterns))?))
+    }
+
+    #[test]
+    fn without_patterns_every_c_name_is_exported() {
+        let chosen = choose(SYMBOLS.map(str::to_owned).into(), None).unwrap();
+        assert_eq!(Vec::from_iter(chosen), ["demo_add", "demo_sub", "helper"]);
+    }
+
+    #[test]
+    fn a_mangled_name_is_exported_only_by_a_pattern_that_spells_its_start() {
+        assert_eq!(exports(&["*add*"]).unwrap(), ["demo_add"]);
+        assert_eq!(exports(&["_ZN4demo*", "demo_s*"]).unwrap(), ["_ZN4demo3addEv", "demo_sub"]);
+    }
+
+    #[test]
+    fn every_pattern_that_matches_nothing_is_reported() {
+        let error = exports(&["gone", "demo_*", "lost_*"]).unwrap_err();
+        assert_eq!(error.to_string(), "`exports` lists what the library does not define: gone, lost_*");
+    }
+
+    #[test]
+    fn exporting_nothing_is_an_error() {
+        assert!(exports(&[]).is_err());
+        assert!(choose(["_ZN4demo3addEv".to_owned()].into(), None).is_err());
+    }
+
+    #[test]
+    fn a_crates_objects_are_told_from_those_of_its_dependencies() {
+        assert!(is_object_of_crate("demo-1f2e.demo.3a-cgu.0.rcgu.o", "demo"));
+        assert!(is_object_of_crate("demo.demo.3a-cgu.0.rcgu.o", "demo"));
+        assert!(!is_object_of_crate("demo_sys-1f2e.demo_sys.3a-cgu.0.rcgu.o", "demo"));
+        assert!(!is_object_of_crate("demo.o", "demo"));
     }
 }

@@ -1,86 +1,140 @@
-//! Asks Cargo for the project's own rustflags, and which compiler it uses.
+//! Asks Cargo for the project's own rustflags, and rustc for its version and sysroot.
 //!
-//! Cargo takes rustflags from one source only, so each way to add ours would drop some of the project's. An
-//! empty crate that is checked from the project's folder is told them all.
+//! Cargo takes rustflags from one source only, so any way of adding ours would drop some of the project's. Instead,
+//! an empty crate is checked from the project's directory, and its build script reports the flags that it was given.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use cargo_metadata::Message;
 
-use super::Job;
-use super::toolchain::Toolchain;
-use crate::project::cargo::Crate;
+use crate::plan::platform::Platform;
+use crate::project::cargo::{self, Crate};
 use crate::sys::digest::Sha256;
-use crate::sys::{files, jobs, process};
+use crate::sys::process::{self, Env};
+use crate::sys::{files, jobs, template, text};
 
-const MANIFEST: &str = "[package]\nname = \"probe\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\n[workspace]\n";
-const SCRIPT: &str = r#"fn main() {
-    println!("cargo:rerun-if-changed=build.rs");
-    println!("cargo:rustc-env=FLAGS={}.", std::env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default());
-}"#;
+/// What stands between the flags in `CARGO_ENCODED_RUSTFLAGS`.
+pub const RUSTFLAGS_SEPARATOR: &str = "\x1f";
+/// How many lines of Cargo's output a failure shows.
+const ERROR_LINES: usize = 30;
 
-pub struct Rust {
+/// The Rust compiler and flags that Cargo would use for the project by itself.
+#[derive(Debug)]
+pub struct RustSetup {
+    /// The rustflags from the project's config or the environment.
     pub flags: Vec<String>,
+    /// The version of rustc, such as `1.88.0`.
     pub version: String,
+    /// The directory in which the Rust toolchain is installed.
     pub sysroot: PathBuf,
 }
 
-/// The answers of one run. Variants that set Rust up alike share one.
-#[derive(Default)]
-pub struct Probes(Mutex<HashMap<Sha256, Arc<Rust>>>);
+/// Remembers the answers of one run, so that variants that set Rust up alike share one probe.
+#[derive(Debug, Default)]
+pub struct Probes {
+    answers: Mutex<HashMap<Sha256, Arc<RustSetup>>>,
+}
 
 impl Probes {
-    pub(super) fn ask(&self, job: &Job<'_>, toolchain: &Toolchain, krate: &Crate) -> Result<Arc<Rust>> {
-        let of_rust = toolchain.env.iter().filter(|(name, _)| name.starts_with("RUST") || name.starts_with("CARGO"));
-        let key = Sha256::of_value(&(job.variant.platform, of_rust.collect::<Vec<_>>()))?;
-        let mut answers = jobs::lock(&self.0);
-        if let Some(rust) = answers.get(&key) {
-            return Ok(Arc::clone(rust));
+    /// Finds out how `krate` is built for `platform` with the environment variables `env`.
+    ///
+    /// The probe's crate is written to a directory next to `work_dir`.
+    pub(super) fn rust_setup(
+        &self,
+        krate: &Crate,
+        platform: Platform,
+        env: &Env,
+        work_dir: &Path,
+    ) -> Result<Arc<RustSetup>> {
+        let rust_variables: Vec<_> =
+            env.iter().filter(|(name, _)| name.starts_with("RUST") || name.starts_with("CARGO")).collect();
+        let key = Sha256::of_value(&(platform, rust_variables))?;
+        // The lock is held during the probe, so that other variants wait for its answer.
+        let mut answers = jobs::lock(&self.answers);
+        if let Some(setup) = answers.get(&key) {
+            return Ok(Arc::clone(setup));
         }
-        let program =
-            toolchain.env.get("RUSTC").cloned().or_else(|| std::env::var("RUSTC").ok()).unwrap_or("rustc".to_owned());
-        let rustc = |question: &str| process::run(Command::new(&program).current_dir(&krate.dir).arg(question));
-        let dir = toolchain.work.with_file_name(format!("probe-{}", key.short()));
-        // Not in the pool, whose threads may all be tests that wait for this variant's token.
-        let (flags, compiler) = std::thread::scope(|scope| {
-            let compiler = scope.spawn(|| ["--version", "--print=sysroot"].map(rustc));
-            (flags(job, toolchain, krate, &dir), compiler.join())
-        });
-        let [version, sysroot] = compiler.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let rust = Rust {
-            flags: flags?,
-            version: version?.split_whitespace().nth(1).unwrap_or_default().to_owned(),
-            sysroot: sysroot?.trim_end().into(),
-        };
-        Ok(Arc::clone(answers.entry(key).or_insert(Arc::new(rust))))
+        let probe_dir = work_dir.with_file_name(format!("probe-{}", key.short()));
+        let setup = Arc::new(probe(&krate.dir, platform, env, &probe_dir)?);
+        answers.insert(key, Arc::clone(&setup));
+        Ok(setup)
     }
 }
 
-fn flags(job: &Job<'_>, toolchain: &Toolchain, krate: &Crate, dir: &Path) -> Result<Vec<String>> {
-    for (name, text) in [("Cargo.toml", MANIFEST), ("build.rs", SCRIPT), ("lib.rs", "#![no_std]\n")] {
-        files::write(&dir.join(name), text)?;
-    }
-    let mut command = crate::project::cargo::command();
-    command.current_dir(&krate.dir).envs(&toolchain.env).env("CARGO_BUILD_BUILD_DIR", dir.join("target"));
+/// Asks Cargo and rustc at the same time.
+fn probe(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> Result<RustSetup> {
+    // This uses a thread of its own, since those of the pool may all be tests that wait for this variant's job token.
+    std::thread::scope(|scope| {
+        let rustc = scope.spawn(|| ask_rustc(crate_dir, env));
+        let flags = ask_cargo(crate_dir, platform, env, probe_dir);
+        let setup = rustc.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok(RustSetup { flags: flags?, ..setup? })
+    })
+}
+
+/// Fills in everything but the flags. rustc runs in `crate_dir`, where rustup finds the project's toolchain.
+fn ask_rustc(crate_dir: &Path, env: &Env) -> Result<RustSetup> {
+    let program = env.get("RUSTC").cloned().or_else(|| std::env::var("RUSTC").ok()).unwrap_or("rustc".to_owned());
+    let banner = process::run(Command::new(&program).current_dir(crate_dir).arg("--version"))?;
+    let sysroot = process::run(Command::new(&program).current_dir(crate_dir).arg("--print=sysroot"))?;
+    let version = banner.split_whitespace().nth(1).unwrap_or_default().to_owned();
+    Ok(RustSetup { flags: Vec::new(), version, sysroot: sysroot.trim_end().into() })
+}
+
+/// Checks the probe's crate from `crate_dir`, where Cargo finds the project's config, and returns the rustflags.
+fn ask_cargo(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> Result<Vec<String>> {
+    write_probe_crate(probe_dir)?;
+    let target_dir = probe_dir.join("target");
+    let mut command = cargo::command();
+    command.current_dir(crate_dir).envs(env).env("CARGO_BUILD_BUILD_DIR", &target_dir);
     command.args(["check", "--offline", "--message-format=json"]);
-    command.args(["--target", job.variant.platform.names().triple, "--target-dir"]).arg(dir.join("target"));
-    let finished = process::capture(command.arg("--manifest-path").arg(dir.join("Cargo.toml")))?;
-    // The check itself may fail on a lint that the project denies. The script has run by then.
-    let flags = Message::parse_stream(finished.stdout.as_bytes()).find_map(|message| match message {
-        Ok(Message::BuildScriptExecuted(mut script)) => script.env.pop(),
-        _ => None,
-    });
-    let (_, flags) =
-        flags.with_context(|| format!("Cargo cannot build here:\n{}", crate::sys::text::tail(&finished.stderr, 30)))?;
-    Ok(flags
-        .strip_suffix('.')
-        .unwrap_or(&flags)
-        .split('\x1f')
-        .filter(|flag| !flag.is_empty())
-        .map(str::to_owned)
-        .collect())
+    command.args(["--target", platform.names().triple, "--target-dir"]).arg(&target_dir);
+    command.arg("--manifest-path").arg(probe_dir.join("Cargo.toml"));
+    let finished = process::capture(&mut command)?;
+    // The exit status is ignored: the check may fail on a lint that the project denies, but only after the script ran.
+    for message in Message::parse_stream(finished.stdout.as_bytes()) {
+        if let Ok(Message::BuildScriptExecuted(script)) = message
+            && let Some((_, reported)) = script.env.last()
+        {
+            return Ok(decode_flags(reported));
+        }
+    }
+    Err(finished.failure(format!("Cargo cannot build here:\n{}", text::tail(&finished.stderr, ERROR_LINES))))
+}
+
+fn write_probe_crate(dir: &Path) -> Result<()> {
+    // The template has another name, because `cargo package` leaves out any directory that has a Cargo.toml.
+    files::write(&dir.join("Cargo.toml"), template::render("rustflags-probe/manifest.toml", &())?)?;
+    files::write(&dir.join("build.rs"), template::render("rustflags-probe/build.rs", &())?)?;
+    files::write(&dir.join("lib.rs"), template::render("rustflags-probe/lib.rs", &())?)
+}
+
+/// Splits what the probe's build script reported, which is `CARGO_ENCODED_RUSTFLAGS` followed by a dot.
+fn decode_flags(reported: &str) -> Vec<String> {
+    let encoded = reported.strip_suffix('.').unwrap_or(reported);
+    encoded.split(RUSTFLAGS_SEPARATOR).filter(|flag| !flag.is_empty()).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host;
+
+    #[test]
+    fn reported_flags_keep_their_spaces_and_dots() {
+        assert_eq!(decode_flags("--cfg\x1fa=\"b c\"\x1f-L.."), ["--cfg", "a=\"b c\"", "-L."]);
+        assert!(decode_flags(".").is_empty());
+    }
+
+    #[test]
+    fn the_probe_crate_reports_the_flags_that_cargo_was_given() {
+        let dir = tempfile::tempdir().unwrap();
+        let env = Env::from([("CARGO_ENCODED_RUSTFLAGS".to_owned(), "--cfg\x1ffast".to_owned())]);
+        let crate_dir = Path::new(env!("CARGO_MANIFEST_DIR"));
+        assert_eq!(ask_cargo(crate_dir, host::platform().unwrap(), &env, dir.path()).unwrap(), ["--cfg", "fast"]);
+    }
 }

@@ -2,68 +2,147 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 
-use super::Job;
+use super::job::Job;
 use crate::elf::Dynamic;
+use crate::model::library::VersionCheck;
+use crate::plan::variant::VariantSettings;
 use crate::sdk::installed::file_version;
 use crate::stage::{BuiltAgainst, Runtime, RuntimeLibrary};
+use crate::sys::error::Help;
+use crate::sys::version::NumericVersion;
 use crate::sys::{progress, text};
 
-/// The libraries that come with the host, and that no package may hold.
-pub fn host_libraries<'a>(job: &Job<'a>) -> Vec<&'a str> {
-    let declared = job.variant.settings.host_libs.iter().chain(&job.plan.settings.core.host_libs);
-    declared.map(|name| name.as_str()).collect()
+/// One of the variant's `runtime-libs`, and where the SDK has it.
+#[derive(Debug)]
+pub struct LocatedLibrary {
+    pub soname: String,
+    pub path: PathBuf,
 }
 
-/// The files of the variant's run-time libraries, in load order.
-pub fn files<'a>(job: &Job<'a>) -> Result<Vec<(&'a str, PathBuf)>> {
-    let (of_host, shipped): (Vec<&str>, Vec<&str>) = job
-        .variant
-        .settings
-        .runtime_libs
-        .iter()
-        .map(String::as_str)
-        .partition(|name| host_libraries(job).contains(name));
-    for name in of_host {
-        progress::warn(format!(
-            "{name} comes with the host's driver, so it is not shipped; remove it from `runtime-libs`"
-        ));
-    }
-    let lacks = |name: &str| {
-        format!(
-            "`runtime-libs` lists {name}, which the SDK of {} lacks\nhelp: add its package, or correct the list",
-            job.variant.name
-        )
-    };
-    shipped.into_iter().map(|name| Ok((name, job.sdk.library(name).with_context(|| lacks(name))?))).collect()
+/// One of the variant's `runtime-libs`, and what its file says about itself.
+#[derive(Debug)]
+pub struct RuntimeFile {
+    pub soname: String,
+    /// The version in the name of its file, such as 7.6.5 for `libcudnn.so.7.6.5`.
+    pub version: Option<NumericVersion>,
+    pub dynamic: Dynamic,
 }
 
-/// Also returns what each run-time library says of itself.
-pub fn resolve(job: &Job<'_>, library: &Dynamic) -> Result<(Runtime, Vec<(String, Dynamic)>)> {
-    let of_host = host_libraries(job);
-    let (mut found, mut checks) = (Vec::new(), Vec::new());
-    for (name, path) in files(job)? {
-        let check =
-            job.variant.settings.version_checks.iter().find(|check| name.split(".so").next() == Some(&check.library));
-        if let Some((check, version)) = check.zip(file_version(&path)) {
-            checks.push(BuiltAgainst { check: check.clone(), soname: name.to_owned(), version });
+/// Finds the variant's run-time libraries in its SDK, in load order. Any that come with the host are left out.
+pub fn find_libraries(job: &Job<'_>) -> Result<Vec<LocatedLibrary>> {
+    let host_libraries = job.host_libraries();
+    let mut found = Vec::new();
+    for soname in &job.variant.settings.runtime_libs {
+        if host_libraries.contains(&soname.as_str()) {
+            progress::warn(format!(
+                "{soname} comes with the host's driver, so it is not shipped; remove it from `runtime-libs`"
+            ));
+            continue;
         }
-        found.push((name.to_owned(), Dynamic::read(&path)?));
+        let Some(path) = job.sdk.library(soname) else {
+            let error = anyhow!("`runtime-libs` lists {soname}, which the SDK of {} lacks", job.variant.name);
+            return Err(error.help("add its package, or correct the list"));
+        };
+        found.push(LocatedLibrary { soname: soname.clone(), path });
     }
-    let mut linked = library.needed.clone();
-    for _ in &found {
-        let needs = found.iter().filter(|(name, _)| linked.contains(name)).flat_map(|(_, file)| file.needed.clone());
-        linked = text::unique(linked.iter().cloned().chain(needs));
+    Ok(found)
+}
+
+/// Finds and reads the variant's run-time libraries, in load order.
+pub fn read_libraries(job: &Job<'_>) -> Result<Vec<RuntimeFile>> {
+    let mut files = Vec::new();
+    for LocatedLibrary { soname, path } in find_libraries(job)? {
+        files.push(RuntimeFile { soname, version: file_version(&path), dynamic: Dynamic::read(&path)? });
     }
-    let runtime = Runtime {
-        libraries: found
-            .iter()
-            .map(|(name, _)| RuntimeLibrary { name: name.clone(), linked: linked.contains(name) })
-            .collect(),
-        host_libraries: linked.iter().filter(|name| of_host.contains(&name.as_str())).cloned().collect(),
-        env: job.variant.settings.runtime_env.clone(),
+    Ok(files)
+}
+
+/// Describes what `library` needs when it is loaded, given the SDK's run-time `files`.
+pub fn describe(
+    library: &Dynamic,
+    files: &[RuntimeFile],
+    settings: &VariantSettings,
+    host_libraries: &[&str],
+) -> Runtime {
+    let linked = linked_libraries(library, files);
+    let mut libraries = Vec::new();
+    let mut checks = Vec::new();
+    for file in files {
+        libraries.push(RuntimeLibrary { name: file.soname.clone(), linked: linked.contains(&file.soname) });
+        checks.extend(built_against(file, &settings.version_checks));
+    }
+    Runtime {
+        libraries,
+        host_libraries: linked.into_iter().filter(|soname| host_libraries.contains(&soname.as_str())).collect(),
+        env: settings.runtime_env.clone(),
         checks,
-    };
-    Ok((runtime, found))
+    }
+}
+
+/// The SONAMEs that the dynamic loader needs for `library`: directly, or through any of `files`.
+fn linked_libraries(library: &Dynamic, files: &[RuntimeFile]) -> Vec<String> {
+    let mut linked = library.needed.clone();
+    // Each round follows one more step, and no chain has more steps than there are files.
+    for _ in 0..files.len() {
+        let mut next = linked.clone();
+        for file in files {
+            if linked.contains(&file.soname) {
+                next.extend_from_slice(&file.dynamic.needed);
+            }
+        }
+        linked = text::unique(next);
+    }
+    linked
+}
+
+/// The version that a loader must find for `file`, if one of `checks` is about it and its version is known.
+fn built_against(file: &RuntimeFile, checks: &[VersionCheck]) -> Option<BuiltAgainst> {
+    let stem = file.soname.split(".so").next()?;
+    let check = checks.iter().find(|check| check.library == stem)?;
+    Some(BuiltAgainst { check: check.clone(), soname: file.soname.clone(), version: file.version.clone()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::library::VersionCall;
+
+    fn needing(needed: &[&str]) -> Dynamic {
+        Dynamic { needed: needed.iter().map(ToString::to_string).collect(), ..Dynamic::default() }
+    }
+
+    fn file(soname: &str, needed: &[&str]) -> RuntimeFile {
+        RuntimeFile { soname: soname.to_owned(), version: None, dynamic: needing(needed) }
+    }
+
+    #[test]
+    fn a_library_is_linked_if_any_chain_of_needs_leads_to_it() {
+        let files = [
+            file("libinner.so.1", &["libcuda.so.1"]),
+            file("libouter.so.1", &["libinner.so.1"]),
+            file("libplugin.so", &["libnvidia-ml.so.1"]),
+        ];
+        let host_libraries = ["libnvidia-ml.so.1", "libcuda.so.1"];
+        let runtime = describe(&needing(&["libouter.so.1"]), &files, &VariantSettings::default(), &host_libraries);
+        let linked: Vec<bool> = runtime.libraries.iter().map(|library| library.linked).collect();
+        assert_eq!(linked, [true, true, false]);
+        assert_eq!(runtime.host_libraries, ["libcuda.so.1"]);
+    }
+
+    #[test]
+    fn a_version_is_checked_only_if_it_is_known_and_the_name_matches_exactly() {
+        let checks = [VersionCheck {
+            title: "cuDNN".to_owned(),
+            library: "libcudnn".to_owned(),
+            function: None,
+            call: VersionCall::Value,
+            units: Vec::new(),
+        }];
+        let versioned = |soname| RuntimeFile { version: Some(NumericVersion::new(&[8, 9])), ..file(soname, &[]) };
+        assert_eq!(built_against(&versioned("libcudnn.so.8"), &checks).unwrap().version.to_string(), "8.9");
+        assert!(built_against(&versioned("libcudnn_ops.so.8"), &checks).is_none());
+        assert!(built_against(&file("libcudnn.so.8", &[]), &checks).is_none());
+    }
 }

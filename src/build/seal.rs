@@ -1,130 +1,225 @@
-//! Links a static library down to one object in which only the API is global, and a shared library from that.
+//! Seals a static library: links it into one object in which only the API is global, so that nothing else in it can
+//! clash with a user's symbols. The shared library is linked from that same object.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::exports;
+use super::job::Job;
 use super::toolchain::Toolchain;
-use super::{Job, exports};
+use super::unsealed::Unsealed;
 use crate::elf::objects::{self, Member};
+use crate::sys::error::Help;
 use crate::sys::{files, process, text};
 
-/// A static library as its builder left it.
-pub struct Unsealed {
-    pub archive: PathBuf,
-    /// The crate whose symbols are the default exports.
-    own: Option<String>,
-    /// The static libraries that it needs, which are sealed in with it.
-    pub companions: Vec<PathBuf>,
-    /// The `-l` flags of the shared libraries that it needs, and where they may lie.
-    pub link: Vec<String>,
-    pub search: Vec<PathBuf>,
-}
+// The tools run in the scratch directory and are given these relative names, so that no path reaches their output.
+const PARTIAL_OBJECT: &str = "partial.o";
+const SEALED_OBJECT: &str = "sealed.o";
+const SHARED_LIBRARY: &str = "shared.so";
 
+/// The results of sealing, which lie in a scratch directory.
+#[derive(Debug)]
 pub struct Sealed {
+    /// The object from which the shipped static library is made.
     pub object: PathBuf,
+    /// The shared library, not yet stripped.
     pub shared: PathBuf,
     pub exports: BTreeSet<String>,
-    pub link: Vec<String>,
+    /// The `-l` flags that a program needs if it links `object`.
+    pub link_flags: Vec<String>,
     /// The SDK's static libraries that code may have been taken from.
     pub sdk_archives: Vec<PathBuf>,
 }
 
-impl Unsealed {
-    /// Sorts `flags` into static and shared libraries, as a linker would.
-    pub fn new(
-        archive: PathBuf,
-        own: Option<String>,
-        flags: &[String],
-        search: Vec<PathBuf>,
-        declared_static: &[String],
-    ) -> Self {
-        let find = |file: String| search.iter().map(|dir| dir.join(&file)).find(|path| path.is_file());
-        let as_static = |flag: &str| match flag.strip_prefix("-l")? {
-            name if name.starts_with(':') => find(name[1..].to_owned()).filter(|_| name.ends_with(".a")),
-            name if declared_static.iter().any(|it| it == name) || find(format!("lib{name}.so")).is_none() => {
-                find(format!("lib{name}.a"))
-            }
-            _ => None,
-        };
-        let flags = text::unique(flags.iter().cloned());
-        let companions = flags.iter().filter_map(|flag| as_static(flag)).collect();
-        let link = flags.into_iter().filter(|flag| as_static(flag).is_none()).collect();
-        Self { archive, own, companions, link, search }
+/// The members of a static library, told apart by where they came from.
+#[derive(Debug)]
+struct SortedMembers<'a> {
+    /// The members that are not copies of the SDK's.
+    core_members: Vec<&'a Member<'a>>,
+    /// The SDK's static libraries that the other members were copied from.
+    sdk_archives: Vec<PathBuf>,
+}
+
+/// Identifies an archive member across archives.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct MemberKey {
+    name: String,
+    size: usize,
+}
+
+impl MemberKey {
+    fn of(member: &Member<'_>) -> Self {
+        Self { name: member.name.clone(), size: member.bytes.len() }
     }
 }
 
+/// Seals a static library and links a shared one from it, in the scratch directory `dir`.
 pub fn seal(job: &Job<'_>, toolchain: &Toolchain, unsealed: &Unsealed, dir: &Path) -> Result<Sealed> {
     let bytes = files::map(&unsealed.archive)?;
     let members =
         objects::members(&bytes).with_context(|| format!("cannot read {}", files::display(&unsealed.archive)))?;
-    let (members, mut sdk_archives) = without_sdk_members(job, &members)?;
-    sdk_archives.extend(unsealed.companions.iter().cloned());
-    let exports = exports::of_archive(&members, job.plan.settings.core.exports.as_deref(), unsealed.own.as_deref())?;
+    let SortedMembers { core_members, mut sdk_archives } = sort_members(&members, &job.sdk.lib_dirs())?;
+    sdk_archives.extend_from_slice(&unsealed.companions);
+    let patterns = job.plan.settings.core.exports.as_deref();
+    let exports = exports::of_archive(&core_members, patterns, unsealed.core_crate.as_deref())?;
 
-    let mut ld = toolchain.tool("ld");
-    ld.current_dir(dir).args([
-        "-r",
-        "-d",
-        "--gc-sections",
-        "--force-group-allocation",
-        "@undefined",
-        "-o",
-        "partial.o",
-    ]);
-    files::write(&dir.join("undefined"), text::join(exports.iter().map(|name| format!("--undefined={name}\n")), ""))?;
-    // Nothing refers to an object that only registers itself, so the linker must be handed it.
-    for (index, member) in members.iter().filter(|member| member.has_constructors()).enumerate() {
-        files::write(&dir.join(format!("constructor-{index}.o")), member.bytes)?;
-        ld.arg(format!("constructor-{index}.o"));
-    }
-    process::run(ld.arg("--start-group").arg(&unsealed.archive).args(&unsealed.companions).arg("--end-group"))?;
-
-    files::write(&dir.join("exports"), text::join(&exports, "\n") + "\n")?;
-    let localise = ["--keep-global-symbols=exports", "-R", ".llvmbc", "-R", ".llvmcmd", "partial.o", "sealed.o"];
-    process::run(toolchain.tool("objcopy").current_dir(dir).args(localise))?;
-
-    let globals = text::join(exports.iter().map(|name| format!("\"{name}\"; ")), "");
-    files::write(&dir.join("exports.map"), format!("{{ global: {globals} local: *; }};\n"))?;
-    let mut cc = toolchain.linker()?;
-    cc.current_dir(dir).args(["-shared", "sealed.o", "-o", "shared.so", &format!("-Wl,-soname,{}", job.core.soname)]);
-    cc.args([
-        "-Wl,--version-script=exports.map,--no-undefined-version",
-        "-Wl,--build-id=sha1,--gc-sections,--as-needed",
-    ]);
-    // DT_RPATH, unlike DT_RUNPATH, also serves the needs of bundled libraries, and comes before LD_LIBRARY_PATH.
-    cc.args(["-Wl,-z,defs,-z,relro,-z,now", "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]);
-    cc.args(unsealed.search.iter().map(|dir| format!("-L{}", dir.display()))).args(&unsealed.link);
-    process::run(&mut cc).map_err(|error| {
-        let glibc = &job.variant.needs.glibc;
-        let help = format!("\nhelp: the library may use only what glibc {glibc} and its SDK have; a newer `glibc` in [variants.platform.{}] widens that", job.variant.platform);
-        anyhow::anyhow!("cannot link the shared library: {error:#}{}", if error.to_string().contains("undefined") { &help } else { "" })
-    })?;
+    link_partially(toolchain, unsealed, &core_members, &exports, dir)?;
+    hide_other_symbols(toolchain, &exports, dir)?;
+    link_shared(job, toolchain, unsealed, &exports, dir)?;
     Ok(Sealed {
-        object: dir.join("sealed.o"),
-        shared: dir.join("shared.so"),
+        object: dir.join(SEALED_OBJECT),
+        shared: dir.join(SHARED_LIBRARY),
         exports,
-        link: unsealed.link.clone(),
+        link_flags: unsealed.link_flags.clone(),
         sdk_archives,
     })
 }
 
-/// Drops the members that Cargo copied from the SDK's archives, and names those archives. An SDK's
-/// constructors are wanted only with the code that they serve, and its symbols are no API.
-fn without_sdk_members<'a>(job: &Job<'_>, members: &'a [Member<'a>]) -> Result<(Vec<&'a Member<'a>>, Vec<PathBuf>)> {
-    let key = |member: &Member<'_>| (member.name.clone(), member.bytes.len());
-    let mut ours: HashSet<_> = members.iter().map(key).collect();
-    let mut used = Vec::new();
-    for dir in job.sdk.lib_dirs() {
-        for path in files::glob(&dir, "*.a")? {
+/// Separates the core's members from those that Cargo copied out of the static libraries in `sdk_lib_dirs`.
+///
+/// An SDK's constructors are wanted only with the code that they serve, and its symbols are not part of the API.
+fn sort_members<'a>(members: &'a [Member<'a>], sdk_lib_dirs: &[PathBuf]) -> Result<SortedMembers<'a>> {
+    let mut core_keys: HashSet<MemberKey> = members.iter().map(MemberKey::of).collect();
+    let mut sdk_archives = Vec::new();
+    for dir in sdk_lib_dirs {
+        for path in files::glob(dir, "*.a")? {
             let bytes = files::map(&path)?;
-            // Some are linker scripts.
-            let theirs = objects::members(&bytes).unwrap_or_default();
-            if theirs.iter().filter(|member| ours.remove(&key(member))).count() > 0 {
-                used.push(path);
+            let count_before = core_keys.len();
+            // Some of these files are linker scripts, which have no members.
+            for member in objects::members(&bytes).unwrap_or_default() {
+                core_keys.remove(&MemberKey::of(&member));
+            }
+            if core_keys.len() < count_before {
+                sdk_archives.push(path);
             }
         }
     }
-    Ok((members.iter().filter(|member| ours.contains(&key(member))).collect(), used))
+    let core_members = members.iter().filter(|member| core_keys.contains(&MemberKey::of(member))).collect();
+    Ok(SortedMembers { core_members, sdk_archives })
+}
+
+/// Links the exports, the constructors and everything that they use into `PARTIAL_OBJECT`.
+fn link_partially(
+    toolchain: &Toolchain,
+    unsealed: &Unsealed,
+    core_members: &[&Member<'_>],
+    exports: &BTreeSet<String>,
+    dir: &Path,
+) -> Result<()> {
+    let roots: String = exports.iter().map(|name| format!("--undefined={name}\n")).collect();
+    files::write(&dir.join("undefined"), roots)?;
+    let mut ld = toolchain.tool("ld");
+    ld.current_dir(dir).args(["-r", "-d", "--gc-sections", "--force-group-allocation"]);
+    ld.args(["@undefined", "-o", PARTIAL_OBJECT]);
+    // Nothing refers to an object that only registers itself, so the linker must be handed it as a file.
+    for (index, member) in core_members.iter().filter(|member| member.has_constructors()).enumerate() {
+        let name = format!("constructor-{index}.o");
+        files::write(&dir.join(&name), member.bytes)?;
+        ld.arg(name);
+    }
+    ld.arg("--start-group").arg(&unsealed.archive).args(&unsealed.companions).arg("--end-group");
+    process::run(&mut ld)?;
+    Ok(())
+}
+
+/// Makes `SEALED_OBJECT` from `PARTIAL_OBJECT`: every symbol but the exports becomes local, and LLVM's bitcode goes.
+fn hide_other_symbols(toolchain: &Toolchain, exports: &BTreeSet<String>, dir: &Path) -> Result<()> {
+    files::write(&dir.join("exports"), text::join(exports, "\n") + "\n")?;
+    let mut objcopy = toolchain.tool("objcopy");
+    objcopy.current_dir(dir).args(["--keep-global-symbols=exports", "-R", ".llvmbc", "-R", ".llvmcmd"]);
+    process::run(objcopy.args([PARTIAL_OBJECT, SEALED_OBJECT]))?;
+    Ok(())
+}
+
+/// Links `SHARED_LIBRARY` from `SEALED_OBJECT`.
+fn link_shared(
+    job: &Job<'_>,
+    toolchain: &Toolchain,
+    unsealed: &Unsealed,
+    exports: &BTreeSet<String>,
+    dir: &Path,
+) -> Result<()> {
+    const FAILED: &str = "cannot link the shared library";
+    files::write(&dir.join("exports.map"), version_script(exports))?;
+    let mut cc = toolchain.linker()?;
+    cc.current_dir(dir).args(shared_link_flags(&job.core.soname, unsealed));
+    let finished = process::capture(&mut cc).context(FAILED)?;
+    if finished.status.success() {
+        return Ok(());
+    }
+    let program = files::name(Path::new(cc.get_program()));
+    let linker_output = finished.output();
+    let error = finished.failure(format!("{FAILED}: `{program}` failed ({}):\n{linker_output}", finished.status));
+    // GNU ld says "undefined reference", and lld says "undefined symbol".
+    if !linker_output.contains("undefined") {
+        return Err(error);
+    }
+    Err(error.help(format!(
+        "the library may use only what glibc {} and its SDK have; a newer `glibc` in [variants.platform.{}] \
+         allows more",
+        job.variant.needs.glibc, job.variant.platform
+    )))
+}
+
+/// The linker script that makes a shared library export `exports` and nothing else.
+fn version_script(exports: &BTreeSet<String>) -> String {
+    let globals: String = exports.iter().map(|name| format!("\"{name}\"; ")).collect();
+    format!("{{ global: {globals} local: *; }};\n")
+}
+
+fn shared_link_flags(soname: &str, unsealed: &Unsealed) -> Vec<String> {
+    let soname_flag = format!("-Wl,-soname,{soname}");
+    let fixed = [
+        "-shared",
+        SEALED_OBJECT,
+        "-o",
+        SHARED_LIBRARY,
+        &soname_flag,
+        "-Wl,--version-script=exports.map,--no-undefined-version",
+        "-Wl,--build-id=sha1,--gc-sections,--as-needed",
+        "-Wl,-z,defs,-z,relro,-z,now",
+        // DT_RPATH, unlike DT_RUNPATH, also serves the needs of bundled libraries, and comes before LD_LIBRARY_PATH.
+        "-Wl,--disable-new-dtags,-rpath,$ORIGIN",
+    ];
+    let mut flags = Vec::from(fixed.map(str::to_owned));
+    flags.extend(unsealed.search_dirs.iter().map(|dir| format!("-L{}", dir.display())));
+    flags.extend_from_slice(&unsealed.link_flags);
+    flags
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An archive in the common `ar` format, whose members all have the four bytes `code`.
+    fn archive(names: &[&str]) -> String {
+        let mut text = "!<arch>\n".to_owned();
+        for name in names {
+            text += &format!("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\ncode", format!("{name}/"), 0, 0, 0, 644, 4);
+        }
+        text
+    }
+
+    #[test]
+    fn every_member_that_came_from_an_sdk_archive_is_left_out() {
+        let sdk = tempfile::tempdir().unwrap();
+        files::write(&sdk.path().join("libused.a"), archive(&["a.o", "b.o"])).unwrap();
+        files::write(&sdk.path().join("libunused.a"), archive(&["c.o"])).unwrap();
+        files::write(&sdk.path().join("libscript.a"), "GROUP(libused.a)").unwrap();
+        let library = archive(&["a.o", "core.o", "b.o"]);
+        let members = objects::members(library.as_bytes()).unwrap();
+
+        let sorted = sort_members(&members, &[sdk.path().to_owned()]).unwrap();
+        let names: Vec<&str> = sorted.core_members.iter().map(|member| member.name.as_str()).collect();
+        assert_eq!(names, ["core.o"]);
+        assert_eq!(sorted.sdk_archives, [sdk.path().join("libused.a")]);
+    }
+
+    #[test]
+    fn the_version_script_quotes_each_export_and_hides_the_rest() {
+        let exports = ["b", "a"].map(str::to_owned).into();
+        assert_eq!(version_script(&exports), "{ global: \"a\"; \"b\";  local: *; };\n");
+    }
 }

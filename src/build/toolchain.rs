@@ -1,196 +1,331 @@
-//! The compilers, flags and work folder of one variant's build.
+//! The compilers, flags and work directory of one variant's build.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow};
 
-use super::{Job, environment};
+use super::compiler::CompilerCommand;
+use super::environment::{self, CTools, NOT_FINGERPRINTED};
+use super::ingredients;
+use super::job::Job;
+use super::remap::{self, Remap};
 use crate::plan::platform::Platform;
+use crate::plan::variant::Compiler;
 use crate::project::core::Builder;
-use crate::stage::{Ingredient, IngredientKind, Profile};
+use crate::stage::{Ingredient, Profile};
 use crate::sys::digest::Sha256;
-use crate::sys::file_digest;
+use crate::sys::error::Help;
 use crate::sys::file_lock::FileLock;
-use crate::sys::files;
 use crate::sys::process::{self, Env};
-use crate::sys::{progress, text};
+use crate::sys::{file_digest, files, progress};
 
+/// The file in the work directory that corrects a fetched gcc's specs.
+const SPECS_FILE: &str = "gcc.specs";
+/// The directories in the work directory for the scripts that stand for a compiler with a wrapper or flags.
+const CC_SCRIPT_DIR: &str = "cc";
+const CXX_SCRIPT_DIR: &str = "cxx";
+
+/// The tools that build one variant. While it exists, no other run can use the variant's work directory.
+#[derive(Debug)]
 pub struct Toolchain {
-    /// This variant's alone, and emptied when the SDK or a compiler changes.
+    /// The directory for intermediate files. It is this variant's alone, and is emptied when the fingerprint changes.
     pub work: PathBuf,
-    /// What the core's build sees, on top of this process's variables.
+    /// The environment variables that the core's build sees, on top of those of this process.
     pub env: Env,
-    /// The C compiler, with a wrapper such as ccache before it if the user has one.
-    pub cc: Vec<String>,
+    pub cc: CompilerCommand,
+    pub cxx: CompilerCommand,
+    /// The flags that make the compiler use the sysroot, and keep this machine's paths out of its output.
     pub cflags: Vec<String>,
-    /// Makes the compiler link against the sysroot, and find the SDK.
+    /// The flags that make the compiler link against the sysroot, and find the SDK.
     pub link: Vec<String>,
-    /// Folders of this machine and the names that stand for them in the output, the most specific last.
-    pub remaps: Vec<(PathBuf, &'static str)>,
+    pub remaps: Vec<Remap>,
+    /// A digest of the SDK, the compilers, the binutils, the flags and the environment variables.
     pub fingerprint: Sha256,
-    platforms: (Platform, Platform),
+    host: Platform,
+    target: Platform,
     _lock: FileLock,
 }
 
+/// A variant's work directory, with the lock that reserves it.
+#[derive(Debug)]
+struct WorkDir {
+    path: PathBuf,
+    lock: FileLock,
+}
+
 impl Toolchain {
+    /// Chooses the tools for a job and prepares its work directory. It waits while another run builds the variant.
     pub fn new(job: &Job<'_>) -> Result<Self> {
-        let (variant, sdk) = (job.variant, job.sdk);
-        let root = match &job.core.builder {
-            Builder::Cargo(krate) => krate.target_dir.join("xtask-dist"),
-            Builder::Command(_) => job.out.join("work"),
+        let WorkDir { path: work, lock } = lock_work_dir(job)?;
+        let cc = choose_compiler(job, job.variant.settings.cc.as_ref(), "CC", "cc")?;
+        let cxx = choose_compiler(job, job.variant.settings.cxx.as_ref(), "CXX", "c++")?;
+        let Some(cc_path) = process::find(&cc.program) else {
+            let error = anyhow!("cannot find the C compiler `{}`", cc.words().join(" "));
+            return Err(error.help("install gcc or clang, or name one in $CC"));
         };
-        let name = variant.id().to_string() + if job.options.profile == Profile::Debug { ".debug" } else { "" };
-        let lock = FileLock::exclusive(&root.join(format!("{name}.lock")), &format!("the build of {}", variant.name))?;
-        let work = fs_err::canonicalize(&root)?.join(name);
-
-        let (cc, cxx) =
-            (compiler(job, "CC", "cc", &variant.settings.cc)?, compiler(job, "CXX", "c++", &variant.settings.cxx)?);
-        let Some(program) = cc.last().and_then(|program| process::find(program)) else {
-            bail!("cannot find the C compiler `{}`\nhelp: install gcc or clang, or name one in $CC", cc.join(" "));
-        };
-        let remaps = if job.options.profile == Profile::Debug { Vec::new() } else { environment::remaps(job, &work)? };
-        let mut cflags: Vec<String> =
-            remaps.iter().map(|(dir, name)| format!("-ffile-prefix-map={}={name}", dir.display())).collect();
-        let mut link = Vec::new();
-        if let Some(sysroot) = environment::sysroot(job) {
-            let sysroot = sysroot.display();
-            cflags.push(format!("--sysroot={sysroot}"));
-            // --sysroot alone leaves the host's start files and libc first in line.
-            link.extend([format!("--sysroot={sysroot}"), format!("-B{sysroot}/usr/lib64")]);
-            link.extend([
-                format!("-L{}/lib", sdk.base_root().display()),
-                format!("-L{sysroot}/usr/lib64"),
-                format!("-L{sysroot}/lib64"),
-            ]);
+        let remaps = remap::remaps(job, &work)?;
+        let cflags = compile_flags(job, &remaps);
+        let mut link = link_flags(job);
+        let specs = if cc_path.starts_with(&job.sdk.tools.root) { corrected_specs(&cc_path)? } else { None };
+        if specs.is_some() {
+            link.push(format!("-specs={}", work.join(SPECS_FILE).display()));
         }
-        link.extend(sdk.lib_dirs().iter().chain(&sdk.stub_dirs()).map(|dir| format!("-L{}", dir.display())));
-        // The SDK's own needs are met where it runs, and may be newer than the sysroot.
-        link.push("-Wl,--allow-shlib-undefined".to_owned());
-        let specs = if program.starts_with(&sdk.tools.root) { specs_without_rpath(&program)? } else { None };
-        link.extend(specs.iter().map(|_| format!("-specs={}/gcc.specs", work.display())));
-
-        let mut toolchain = Self {
-            work,
-            env: Env::new(),
-            cc,
-            cflags,
-            link,
-            remaps,
-            fingerprint: Sha256::of(""),
-            platforms: (job.plan.host, variant.platform),
-            _lock: lock,
+        let tools = CTools {
+            cc: env_value(&cc, &job.core.builder, &work.join(CC_SCRIPT_DIR)),
+            cxx: env_value(&cxx, &job.core.builder, &work.join(CXX_SCRIPT_DIR)),
+            ar: binutil(&cc.program, "ar"),
+            compile_flags: &cflags,
+            link_flags: &link,
         };
-        toolchain.env = environment::variables(job, &toolchain, &cxx)?;
-        // Build scripts rarely declare what they read of an SDK, so Cargo could not tell that it changed.
-        let steady = toolchain.env.iter().filter(|(name, _)| !environment::UNSTEADY.contains(&name.as_str()));
-        let others =
-            cxx.last().cloned().into_iter().chain(["as", "ld", "ar", "objcopy"].map(|it| toolchain.binutil(it)));
-        let programs = others.filter_map(|name| process::find(&name)).chain([program]);
-        let programs: Vec<Sha256> = programs.map(|path| file_digest::of_program(&path)).collect();
-        toolchain.fingerprint =
-            Sha256::of_value(&(sdk.fingerprint()?, steady.collect::<Vec<_>>(), &toolchain.link, programs))?;
-        let stamp = toolchain.work.join("toolchain.fingerprint");
-        if fs_err::read_to_string(&stamp).ok() != Some(toolchain.fingerprint.to_string()) {
-            if stamp.exists() {
-                progress::status("Cleaning", format!("{}: its SDK, compiler or variables changed", variant.name));
-            }
-            files::remove(&toolchain.work)?;
-            specs.iter().try_for_each(|specs| files::write(&toolchain.work.join("gcc.specs"), specs))?;
-            files::write(&stamp, toolchain.fingerprint.to_string())?;
-        }
-        files::remove_leftovers(&toolchain.work)?;
+        let env = environment::variables(job, tools)?;
+        let fingerprint = fingerprint(job, &env, &link, tool_digests(&cc, &cc_path, &cxx)?)?;
+
+        let host = job.plan.host;
+        let target = job.variant.platform;
+        let toolchain = Self { work, env, cc, cxx, cflags, link, remaps, fingerprint, host, target, _lock: lock };
+        toolchain.prepare_work_dir(&job.variant.name, specs.as_deref())?;
         Ok(toolchain)
     }
 
+    /// Empties the work directory if another toolchain filled it, and writes the files that this one needs there.
+    fn prepare_work_dir(&self, variant_name: &str, specs: Option<&str>) -> Result<()> {
+        let stamp = self.work.join("toolchain.fingerprint");
+        let fingerprint = self.fingerprint.to_string();
+        if !fs_err::read_to_string(&stamp).is_ok_and(|recorded| recorded == fingerprint) {
+            if stamp.exists() {
+                let reason = format!("{variant_name}: its SDK, compiler or environment variables changed");
+                progress::status("Cleaning", reason);
+            }
+            files::remove(&self.work)?;
+            if let Some(specs) = specs {
+                files::write(&self.work.join(SPECS_FILE), specs)?;
+            }
+            files::write(&stamp, fingerprint)?;
+        }
+        if !self.cc.is_bare() {
+            self.cc.write_script(&self.work.join(CC_SCRIPT_DIR))?;
+        }
+        if !self.cxx.is_bare() {
+            self.cxx.write_script(&self.work.join(CXX_SCRIPT_DIR))?;
+        }
+        files::remove_leftovers(&self.work)
+    }
+
+    /// Whether it builds for another platform than this host's.
     pub fn is_cross(&self) -> bool {
-        self.platforms.0 != self.platforms.1
+        self.host != self.target
     }
 
-    /// The name of `ld`, `ar` or `objcopy` that goes with the C compiler: beside it and under its prefix, if there is one.
-    pub fn binutil(&self, name: &str) -> String {
-        let cc = self.cc.last().map_or("", String::as_str);
-        let prefixed =
-            ["gcc", "clang", "cc"].iter().find_map(|driver| Some(format!("{}{name}", &cc[..cc.rfind(driver)?])));
-        prefixed.filter(|program| process::find(program).is_some()).unwrap_or(name.to_owned())
-    }
-
+    /// A command that starts the `ld`, `ar` or `objcopy` that goes with the C compiler.
     pub fn tool(&self, name: &str) -> Command {
-        Command::new(self.binutil(name))
+        Command::new(binutil(&self.cc.program, name))
     }
 
-    /// The C compiler as the `cc` crate sets it up for the platform, with the sysroot's flags.
+    /// A command that starts the C compiler with the flags that the `cc` crate gives it, and those for the sysroot.
     pub fn compile(&self) -> Result<Command> {
         let mut build = cc::Build::new();
-        build.host(self.platforms.0.names().triple).target(self.platforms.1.names().triple).out_dir(&self.work);
-        build.compiler(self.cc.last().context("no C compiler is named")?).opt_level(2).debug(false).warnings(false);
-        let mut command = build.cargo_metadata(false).cargo_warnings(false).try_get_compiler()?.to_command();
-        command.args(&self.cflags);
+        build.host(self.host.names().triple).target(self.target.names().triple).out_dir(&self.work);
+        build.compiler(&self.cc.program).opt_level(2).debug(false).warnings(false);
+        let configured = build.cargo_metadata(false).cargo_warnings(false).try_get_compiler()?.to_command();
+
+        // The compiler's own flags must come first, as the first may be a subcommand.
+        let mut command = Command::new(configured.get_program());
+        command.args(&self.cc.flags).args(configured.get_args()).args(&self.cflags);
+        for (name, value) in configured.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         Ok(command)
     }
 
-    /// The C compiler as a linker alone, which the user's CFLAGS do not reach.
+    /// A command that starts the C compiler only to link, which the user's CFLAGS do not reach.
     pub fn linker(&self) -> Result<Command> {
-        let mut command = process::command(&self.cc)?;
+        let mut command = process::command(self.cc.words())?;
         command.args(&self.link);
         Ok(command)
     }
 
-    /// Writes `from` to `to` without what `option` strips.
-    pub fn strip(&self, option: &str, from: &Path, to: &Path) -> Result<()> {
-        process::run(self.tool("objcopy").arg(option).args([from, to])).map(drop)
+    /// The C compiler as one program without arguments, which is all that rustc's `-Clinker` takes.
+    pub(super) fn linker_program(&self) -> String {
+        if self.cc.is_bare() {
+            self.cc.program.clone()
+        } else {
+            self.cc.script_path(&self.work.join(CC_SCRIPT_DIR)).display().to_string()
+        }
     }
 
+    /// Copies `from` to `to` without what objcopy's `option` strips.
+    pub fn strip(&self, option: &str, from: &Path, to: &Path) -> Result<()> {
+        process::run(self.tool("objcopy").arg(option).args([from, to]))?;
+        Ok(())
+    }
+
+    /// The C compiler as an entry of the SBOM, if it is gcc or clang.
     pub(super) fn compiler_ingredient(&self) -> Result<Option<Ingredient>> {
-        let banner = process::run(process::command(&self.cc)?.arg("--version"))?;
-        let version = process::run(process::command(&self.cc)?.args(["-dumpfullversion", "-dumpversion"]))?;
-        let known = [
-            ("clang", "clang", "Apache-2.0 WITH LLVM-exception"),
-            ("Free Software", "gcc", "GPL-3.0-or-later WITH GCC-exception-3.1"),
-        ];
-        Ok(known.iter().find(|(sign, ..)| banner.contains(sign)).map(|(_, name, license)| Ingredient {
-            kind: IngredientKind::Compiler,
-            name: (*name).to_owned(),
-            version: version.trim().to_owned(),
-            license: Some((*license).to_owned()),
-        }))
+        let banner = process::run(process::command(self.cc.words())?.arg("--version"))?;
+        let version = process::run(process::command(self.cc.words())?.args(["-dumpfullversion", "-dumpversion"]))?;
+        Ok(ingredients::c_compiler(&banner, version.trim()))
     }
 }
 
-/// The variant's own, else the user's, else the system's.
-fn compiler(
+fn lock_work_dir(job: &Job<'_>) -> Result<WorkDir> {
+    let parent = match &job.core.builder {
+        Builder::Cargo(krate) => krate.target_dir.join("xtask-dist"),
+        Builder::Command(_) => job.out.join("work"),
+    };
+    let name = match job.options.profile {
+        Profile::Release => job.variant.id().to_string(),
+        Profile::Debug => format!("{}.debug", job.variant.id()),
+    };
+    let purpose = format!("the build of {}", job.variant.name);
+    let lock = FileLock::exclusive(&parent.join(format!("{name}.lock")), &purpose)?;
+    Ok(WorkDir { path: fs_err::canonicalize(&parent)?.join(name), lock })
+}
+
+/// The compiler that the variant names, or else the one in the environment variable `variable`, or else `default`.
+fn choose_compiler(
     job: &Job<'_>,
+    configured: Option<&Compiler>,
     variable: &str,
     default: &str,
-    own: &Option<crate::plan::variant::Compiler>,
-) -> Result<Vec<String>> {
-    if let Some(own) = own {
-        return Ok(vec![environment::expand(job, &own.set_by, &own.command)?]);
+) -> Result<CompilerCommand> {
+    if let Some(compiler) = configured {
+        return CompilerCommand::parse_template(&compiler.command, |text| job.expand(&compiler.set_by, text));
     }
-    let platform = job.variant.platform;
-    if platform != job.plan.host {
-        bail!(
-            "no compiler is set for {platform} on this host\nhelp: set `cc` and `cxx` in [variants.platform.{platform}]"
-        );
+    if job.is_cross() {
+        let platform = job.variant.platform;
+        let error = anyhow!("no compiler is set for {platform} on this host");
+        return Err(error.help(format!("set `cc` and `cxx` in [variants.platform.{platform}]")));
     }
-    let given = std::env::var(variable).ok().filter(|words| !words.trim().is_empty()).unwrap_or(default.to_owned());
-    Ok(if process::find(&given).is_some() {
-        vec![given]
-    } else {
-        given.split_whitespace().map(str::to_owned).collect()
-    })
+    CompilerCommand::from_env(variable, default)
 }
 
-/// A fetched gcc adds the folder where its packager built it to every search path.
-fn specs_without_rpath(gcc: &Path) -> Result<Option<String>> {
+/// The value of `CC` or `CXX`. Where the `cc` crate could not split the command, it gets the script in `script_dir`.
+fn env_value(compiler: &CompilerCommand, builder: &Builder, script_dir: &Path) -> String {
+    if compiler.needs_quotes() && matches!(builder, Builder::Cargo(_)) {
+        compiler.script_path(script_dir).display().to_string()
+    } else {
+        compiler.to_env_value()
+    }
+}
+
+fn compile_flags(job: &Job<'_>, remaps: &[Remap]) -> Vec<String> {
+    let mut flags: Vec<String> = remaps.iter().map(Remap::c_flag).collect();
+    if let Some(sysroot) = job.sysroot() {
+        flags.push(format!("--sysroot={}", sysroot.display()));
+    }
+    flags
+}
+
+fn link_flags(job: &Job<'_>) -> Vec<String> {
+    let mut flags = Vec::new();
+    if let Some(sysroot) = job.sysroot() {
+        let sysroot = sysroot.display();
+        flags.push(format!("--sysroot={sysroot}"));
+        // With --sysroot alone, the host's start files and libc would still be found first.
+        flags.push(format!("-B{sysroot}/usr/lib64"));
+        flags.push(format!("-L{}/lib", job.sdk.base_root().display()));
+        flags.push(format!("-L{sysroot}/usr/lib64"));
+        flags.push(format!("-L{sysroot}/lib64"));
+    }
+    for dir in job.sdk.lib_dirs().into_iter().chain(job.sdk.stub_dirs()) {
+        flags.push(format!("-L{}", dir.display()));
+    }
+    // What the SDK's libraries need is found where they run, and may be newer than the sysroot.
+    flags.push("-Wl,--allow-shlib-undefined".to_owned());
+    flags
+}
+
+/// The program to run for the binutil `name`: the one with the path and prefix of `compiler`, if that exists.
+fn binutil(compiler: &str, name: &str) -> String {
+    match with_compiler_prefix(compiler, name) {
+        Some(program) if process::find(&program).is_some() => program,
+        _ => name.to_owned(),
+    }
+}
+
+/// Replaces the driver's name in `compiler`, so that `aarch64-linux-gnu-gcc-12` and `ld` give `aarch64-linux-gnu-ld`.
+fn with_compiler_prefix(compiler: &str, name: &str) -> Option<String> {
+    let prefix_end = ["gcc", "clang", "cc"].iter().find_map(|driver| compiler.rfind(driver))?;
+    Some(format!("{}{name}", &compiler[..prefix_end]))
+}
+
+/// The digests of the programs that compile and link, and of any arguments that belong to the compilers.
+fn tool_digests(cc: &CompilerCommand, cc_path: &Path, cxx: &CompilerCommand) -> Result<Vec<Sha256>> {
+    let mut paths = Vec::from_iter(process::find(&cxx.program));
+    for name in ["as", "ld", "ar", "objcopy"] {
+        paths.extend(process::find(&binutil(&cc.program, name)));
+    }
+    paths.push(cc_path.to_owned());
+    let mut digests: Vec<Sha256> = paths.iter().map(|path| file_digest::of_program(path)).collect();
+    // `CC` does not show the arguments if it names a script, or if the variant's `env` replaces it.
+    if [cc, cxx].iter().any(|compiler| !compiler.flags.is_empty() || compiler.needs_quotes()) {
+        digests.push(Sha256::of_value(&[cc.words(), cxx.words()])?);
+    }
+    Ok(digests)
+}
+
+/// A digest of what Cargo cannot notice a change in, since build scripts rarely declare what they read of an SDK.
+fn fingerprint(job: &Job<'_>, env: &Env, link_flags: &[String], tool_digests: Vec<Sha256>) -> Result<Sha256> {
+    let variables: Vec<_> = env.iter().filter(|(name, _)| !NOT_FINGERPRINTED.contains(&name.as_str())).collect();
+    Sha256::of_value(&(job.sdk.fingerprint()?, variables, link_flags, tool_digests))
+}
+
+/// The text of a specs file that stops a fetched gcc from adding its packager's build directory to every RPATH.
+///
+/// It is `None` for a compiler that needs no such correction.
+fn corrected_specs(gcc: &Path) -> Result<Option<String>> {
     let path = process::run(Command::new(gcc).arg("-print-file-name=specs"))?;
     let Ok(specs) = fs_err::read_to_string(path.trim()) else { return Ok(None) };
-    let without_path = |(index, piece): (usize, &str)| match piece.find(['}', ' ', '\n']) {
-        Some(end) if index > 0 => piece[end..].to_owned(),
-        _ => piece.to_owned(),
-    };
-    // Only the specs that change: gcc has by then added to others, such as the sysroot to `link`.
-    let changed = specs.split("\n\n").filter(|spec| spec.contains("-rpath /"));
-    let mend = |spec: &str| text::join(spec.trim().split("-rpath /").enumerate().map(without_path), "") + "\n\n";
-    Ok(Some(text::join(changed.map(mend), "")).filter(|specs| !specs.is_empty()))
+    let corrected = specs_without_rpath(&specs);
+    Ok(if corrected.is_empty() { None } else { Some(corrected) })
+}
+
+/// Those of gcc's `specs` that have an `-rpath` with an absolute path, each without it.
+///
+/// The others are left out, because gcc has added to some by the time it reads the file, such as the sysroot to `link`.
+fn specs_without_rpath(specs: &str) -> String {
+    const RPATH: &str = "-rpath /";
+    let mut corrected = String::new();
+    for spec in specs.split("\n\n").filter(|spec| spec.contains(RPATH)) {
+        let mut pieces = spec.trim().split(RPATH);
+        corrected += pieces.next().unwrap_or_default();
+        for piece in pieces {
+            let path_end = piece.find(['}', ' ', '\n']).unwrap_or(0);
+            corrected += &piece[path_end..];
+        }
+        corrected += "\n\n";
+    }
+    corrected
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn binutils_share_the_compilers_directory_and_prefix() {
+        let ld = |compiler| with_compiler_prefix(compiler, "ld");
+        assert_eq!(ld("/opt/gcc/bin/aarch64-linux-gnu-gcc-12").unwrap(), "/opt/gcc/bin/aarch64-linux-gnu-ld");
+        assert_eq!(ld("/usr/bin/clang").unwrap(), "/usr/bin/ld");
+        assert_eq!(ld("cc").unwrap(), "ld");
+        assert_eq!(ld("zig"), None);
+    }
+
+    #[test]
+    fn only_the_specs_with_an_absolute_rpath_are_corrected() {
+        let specs = "*link:\n-m elf_x86_64\n\n*link_command:\n%{!static:-rpath /a/lib} -rpath /b -lc\n\n*lib:\n-lc\n";
+        assert_eq!(specs_without_rpath(specs), "*link_command:\n%{!static:}  -lc\n\n");
+        assert_eq!(specs_without_rpath("*link:\n-rpath $ORIGIN\n"), "");
+    }
+
+    #[test]
+    fn a_build_command_gets_a_quoted_compiler() {
+        let flags = vec!["-m64".to_owned()];
+        let compiler = CompilerCommand { wrapper: Vec::new(), program: "/my tools/gcc".to_owned(), flags };
+        assert_eq!(env_value(&compiler, &Builder::Command(Vec::new()), Path::new("/work")), "'/my tools/gcc' -m64");
+    }
 }

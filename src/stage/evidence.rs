@@ -1,79 +1,160 @@
-//! What the tests showed of exactly these libraries.
+//! Evidence: the record of what the tests showed about exactly the libraries in a stage.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Stage;
 use crate::sys::digest::Sha256;
+use crate::sys::error::{Diagnostic, Help};
 use crate::sys::json;
 
+/// The file in a stage that has its evidence.
 pub const EVIDENCE: &str = "evidence.json";
+/// The file in a stage that has the result of each test.
 pub const JUNIT: &str = "junit.xml";
 
+/// The overall result of a stage's tests.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
+    /// No test failed and at least one passed, which for a GPU variant was a device test.
     Passed,
+    /// No test failed, but none that ran shows that the variant works.
     Untested,
     Failed,
 }
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["passed", "untested", "failed"][*self as usize])
+        f.write_str(match self {
+            Self::Passed => "passed",
+            Self::Untested => "untested",
+            Self::Failed => "failed",
+        })
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The contents of `evidence.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     pub verdict: Verdict,
+    /// The digests of the libraries that were tested, by their paths in the stage.
     pub libraries: BTreeMap<String, Sha256>,
     /// The fingerprint of the tests that ran.
     pub suite: Sha256,
-    /// Tests that passed with the staged libraries loaded or linked.
+    /// How many tests passed with the staged libraries loaded or linked.
     pub passed_on_shipped: usize,
-    /// Tests that passed on a build of their own from the same source.
+    /// How many tests passed on a build of their own from the same source.
     pub passed_on_source: usize,
+    /// The names of the tests that failed.
     pub failed: Vec<String>,
     pub ignored: usize,
-    /// Device tests for which there was no device.
+    /// How many device tests did not run because there was no suitable GPU.
     pub not_run: usize,
-    /// What kept this host from running some tests, or any.
+    /// What kept the host from running some or all of the tests, as a sentence that lacks its subject.
     pub obstacle: Option<String>,
-    /// The driver and GPUs on which device tests ran.
+    /// The driver and the GPUs on which device tests ran.
     pub device: Option<String>,
 }
 
 impl Evidence {
-    /// The stage's evidence, while it is about the stage's libraries.
+    /// Reads a stage's evidence. It is `None` if there is none, or if it is about other libraries than the stage's.
     pub fn read(stage: &Stage) -> Result<Option<Self>> {
         let path = stage.dir.join(EVIDENCE);
-        let helped = |error: anyhow::Error| match format!("{error:#}") {
-            message if message.contains("\nhelp:") => error,
-            message => anyhow!("{message}\nhelp: copy it again from where the tests ran, or delete it to test anew"),
-        };
-        let evidence: Option<Self> = path.is_file().then(|| json::read(&path).map_err(helped)).transpose()?;
-        Ok(evidence.filter(|evidence| evidence.libraries == stage.libraries()))
+        if !path.is_file() {
+            return Ok(None);
+        }
+        let evidence: Self = json::read(&path).map_err(with_repair_help)?;
+        Ok(if evidence.libraries == stage.libraries() { Some(evidence) } else { None })
     }
 
+    /// How many tests passed in all.
     pub fn passed(&self) -> usize {
         self.passed_on_shipped + self.passed_on_source
     }
 
+    /// The result in a few words, such as `21 passed` or `untested: 14 passed, 7 need a GPU`.
     pub fn summary(&self) -> String {
-        let passed = self.passed();
-        match (self.verdict, &self.obstacle) {
-            (Verdict::Passed, _) => format!("{passed} passed"),
-            (Verdict::Failed, _) => format!("{} FAILED, {passed} passed", self.failed.len()),
-            (Verdict::Untested, _) if self.not_run > 0 => {
-                format!("untested: {passed} passed, {} need a GPU", self.not_run)
-            }
-            (Verdict::Untested, Some(obstacle)) if passed == 0 => format!("untested: it {obstacle}"),
-            (Verdict::Untested, _) if passed == 0 => "untested: the core has no tests".to_owned(),
-            (Verdict::Untested, _) => format!("untested: {passed} passed, and none is a device test"),
+        match self.verdict {
+            Verdict::Passed => format!("{} passed", self.passed()),
+            Verdict::Failed => format!("{} FAILED, {} passed", self.failed.len(), self.passed()),
+            Verdict::Untested => format!("untested: {}", self.why_untested()),
         }
+    }
+
+    fn why_untested(&self) -> String {
+        let passed = self.passed();
+        if self.not_run > 0 {
+            return format!("{passed} passed, {} need a GPU", self.not_run);
+        }
+        if passed > 0 {
+            return format!("{passed} passed, and none is a device test");
+        }
+        match &self.obstacle {
+            Some(obstacle) => format!("it {obstacle}"),
+            None => "the core has no tests".to_owned(),
+        }
+    }
+}
+
+/// Says how to replace unreadable evidence, unless the error has better help, as for a file from a later release.
+fn with_repair_help(error: anyhow::Error) -> anyhow::Error {
+    if Diagnostic::of(&error).help.is_empty() {
+        error.help("copy it again from where the tests ran, or delete it to run the tests again")
+    } else {
+        error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn empty(verdict: Verdict) -> Evidence {
+        Evidence {
+            verdict,
+            libraries: BTreeMap::new(),
+            suite: Sha256::of(""),
+            passed_on_shipped: 0,
+            passed_on_source: 0,
+            failed: Vec::new(),
+            ignored: 0,
+            not_run: 0,
+            obstacle: None,
+            device: None,
+        }
+    }
+
+    #[test]
+    fn a_summary_counts_both_kinds_of_pass() {
+        let passed = Evidence { passed_on_shipped: 2, passed_on_source: 3, ..empty(Verdict::Passed) };
+        assert_eq!(passed.summary(), "5 passed");
+        let failed = Evidence { verdict: Verdict::Failed, failed: vec!["adds".to_owned()], ..passed };
+        assert_eq!(failed.summary(), "1 FAILED, 5 passed");
+    }
+
+    #[test]
+    fn a_summary_says_why_a_stage_is_untested() {
+        let mut evidence = empty(Verdict::Untested);
+        assert_eq!(evidence.summary(), "untested: the core has no tests");
+        evidence.obstacle = Some("needs avx2".to_owned());
+        assert_eq!(evidence.summary(), "untested: it needs avx2");
+        evidence.passed_on_source = 4;
+        assert_eq!(evidence.summary(), "untested: 4 passed, and none is a device test");
+        evidence.not_run = 7;
+        assert_eq!(evidence.summary(), "untested: 4 passed, 7 need a GPU");
+    }
+
+    #[test]
+    fn nobody_is_told_to_delete_evidence_from_a_later_release() {
+        let help = |text: &str| {
+            let error = json::parse::<Evidence>(text.as_bytes(), EVIDENCE).unwrap_err();
+            Diagnostic::of(&with_repair_help(error)).help.join("\n")
+        };
+        assert_eq!(help(r#"{"schema": 99}"#), "upgrade xtask-dist");
+        assert!(help("{").contains("delete it"));
     }
 }

@@ -1,4 +1,4 @@
-//! The sources that a stage was built from.
+//! Identifies the sources that a stage was built from, so that stages of different sources are not released together.
 
 use std::path::Path;
 use std::process::Command;
@@ -8,36 +8,71 @@ use serde::{Deserialize, Serialize};
 use crate::sys::digest::Sha256;
 use crate::sys::process;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+/// The state of the project's checkout and of its lock file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
-    /// `None` outside a git repository.
+    /// The id of the commit. It is `None` outside a git repository, and before the first commit.
     pub commit: Option<String>,
-    /// A tracked file differs from the commit.
+    /// Whether a tracked file differs from the commit.
     pub dirty: bool,
-    /// Of the pins in `matrix.lock`.
+    /// The digest of the pins in `matrix.lock`.
     pub lock: Sha256,
 }
 
+impl Origin {
+    /// Asks git about the checkout that `root` is in.
+    pub fn of(root: &Path, lock: Sha256) -> Self {
+        let status = git(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]);
+        Self::from_git_status(&status.unwrap_or_default(), lock)
+    }
+
+    /// Reads git's porcelain format, in which headers start with `#`, and every other line is a changed file.
+    fn from_git_status(status: &str, lock: Sha256) -> Self {
+        let head = status.lines().find_map(|line| line.strip_prefix("# branch.oid "));
+        // Before the first commit, git prints `(initial)`.
+        let commit = head.filter(|id| !id.starts_with('(')).map(str::to_owned);
+        Self { commit, dirty: status.lines().any(|line| !line.starts_with('#')), lock }
+    }
+
+    /// Describes it for a message, such as `commit 0123456789ab with changes`.
+    pub fn describe(&self) -> String {
+        let commit = match &self.commit {
+            Some(id) => format!("commit {id:.12}"),
+            None => "no commit".to_owned(),
+        };
+        if self.dirty { format!("{commit} with changes") } else { commit }
+    }
+}
+
+/// The full id of the commit that the repository at `root` knows as `name`, which may be a tag, a branch or a short id.
+pub fn resolve(root: &Path, name: &str) -> Option<String> {
+    let id = git(root, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])?;
+    Some(id.trim().to_owned())
+}
+
+/// What git prints when it is run in `root`, or `None` if it fails or is not installed.
 fn git(root: &Path, arguments: &[&str]) -> Option<String> {
     process::run(Command::new("git").arg("--no-optional-locks").args(arguments).current_dir(root)).ok()
 }
 
-/// The whole id of a commit that the repository at `root` knows by this name.
-pub fn resolve(root: &Path, name: &str) -> Option<String> {
-    git(root, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])
-        .map(|id| id.trim().to_owned())
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Origin {
-    pub fn of(root: &Path, lock: Sha256) -> Self {
-        let status = git(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]).unwrap_or_default();
-        let commit =
-            status.lines().find_map(|line| line.strip_prefix("# branch.oid ")).filter(|id| !id.starts_with('('));
-        Self { commit: commit.map(str::to_owned), dirty: status.lines().any(|line| !line.starts_with('#')), lock }
+    fn described(status: &str) -> String {
+        Origin::from_git_status(status, Sha256::of("")).describe()
     }
 
-    pub fn describe(&self) -> String {
-        let commit = self.commit.as_ref().map_or("no commit".to_owned(), |id| format!("commit {id:.12}"));
-        commit + if self.dirty { " with changes" } else { "" }
+    #[test]
+    fn a_changed_file_makes_the_commit_dirty() {
+        let clean = "# branch.oid 0123456789abcdef0123456789abcdef01234567\n# branch.head main\n";
+        assert_eq!(described(clean), "commit 0123456789ab");
+        assert_eq!(described(&format!("{clean}1 .M N... src/lib.rs\n")), "commit 0123456789ab with changes");
+    }
+
+    #[test]
+    fn a_new_repository_has_no_commit_just_like_no_repository() {
+        assert_eq!(described("# branch.oid (initial)\n# branch.head main\n"), "no commit");
+        assert_eq!(described(""), "no commit");
     }
 }

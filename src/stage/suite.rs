@@ -1,77 +1,92 @@
 //! The tests that a stage carries in `tests/`, so that they can run without sources or a compiler.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use super::{Stage, digests, first_difference};
+use super::Stage;
+use super::digests::{self, Digests};
 use crate::sys::digest::Sha256;
+use crate::sys::error::Help;
 use crate::sys::{files, json};
 
+/// The directory of a stage that has its tests. The names below are relative to it.
 pub const TESTS: &str = "tests";
-/// Below `tests/`: the project's `test-files`, laid out as in the project.
+/// The directory with the project's `test-files`, laid out as in the project.
 pub const FILES: &str = "files";
+/// The smoke program, linked to the shared library.
 pub const SMOKE_SHARED: &str = "smoke-shared";
+/// The smoke program, linked to the static library.
 pub const SMOKE_STATIC: &str = "smoke-static";
 const SUITE: &str = "suite.json";
 
-#[derive(Clone, Serialize, Deserialize)]
+/// The contents of `suite.json`: which tests a stage has, and how to run them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suite {
-    /// Of all that the tests were made from.
+    /// A digest of everything that the tests were made from.
     pub fingerprint: Sha256,
     pub programs: Vec<Program>,
-    /// Where the programs run, relative to the project.
+    /// The directory in which the programs run, relative to the project.
     pub working_dir: PathBuf,
-    /// A test whose name holds this needs the device.
+    /// A test whose name contains this text needs a GPU.
     pub device_filter: Option<String>,
+    /// The project's `test-command`.
     pub command: Option<Vec<String>>,
+    /// The project's `device-test-command`.
     pub device_command: Option<Vec<String>>,
-    /// What starts a program of the stage's platform on another.
+    /// The command that starts a program of the stage's platform on another, such as an emulator. It may be empty.
     pub runner: Vec<String>,
-    /// The platform's `sysroot` key, for the runner.
+    /// The platform's `sysroot` key, which `{sysroot}` in the runner refers to.
     pub sysroot: Option<String>,
-    pub files: BTreeMap<String, Sha256>,
+    /// The digest of every other file in `tests/`.
+    pub files: Digests,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+/// A test executable that Cargo built.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
-    /// Its name in `tests/`.
+    /// Its file name in `tests/`.
     pub name: String,
-    /// It takes libtest's `--list` and `--exact`. Otherwise it is one test.
+    /// Whether it takes libtest's `--list` and `--exact`. If not, it counts as a single test.
     pub libtest: bool,
 }
 
-fn own_digests(tests: &Path) -> Result<BTreeMap<String, Sha256>> {
-    let mut found = digests(tests, &["."])?;
-    found.remove(&format!("./{SUITE}"));
-    Ok(found)
-}
-
 impl Suite {
-    /// Completes the suite in `tests`, whose files are all there.
-    pub fn seal(self, tests: &Path) -> Result<()> {
-        json::write(&tests.join(SUITE), &Self { files: own_digests(tests)?, ..self })
+    /// Writes `suite.json` with the digests of the files in `tests_dir`. This is the last step in staging tests.
+    pub fn write(self, tests_dir: &Path) -> Result<()> {
+        json::write(&tests_dir.join(SUITE), &Self { files: test_digests(tests_dir)?, ..self })
     }
 
+    /// Reads a stage's suite, and checks that its files are as they were staged.
     pub fn open(stage: &Stage) -> Result<Self> {
-        let (tests, shown) = (stage.dir.join(TESTS), files::display(&stage.dir));
-        if !tests.join(SUITE).is_file() {
-            bail!("{shown} holds no tests\nhelp: run `xtask-dist test --no-run` where it is built, then copy it");
+        let tests_dir = stage.dir.join(TESTS);
+        let stage_name = files::display(&stage.dir);
+        if !tests_dir.join(SUITE).is_file() {
+            let error = anyhow!("{stage_name} contains no tests");
+            return Err(error.help("run `xtask-dist test --no-run` where it is built, then copy it"));
         }
-        let suite: Self = json::read(&tests.join(SUITE))?;
-        let mut found = own_digests(&tests)?;
+        let suite: Self = json::read(&tests_dir.join(SUITE))?;
+        let mut found = test_digests(&tests_dir)?;
         // Tests may leave files of their own.
         found.retain(|name, _| suite.files.contains_key(name));
-        if let Some(name) = first_difference(&suite.files, &found) {
-            bail!("{name} in {shown}/{TESTS} is not as it was staged\nhelp: stage or copy the tests again");
+        if let Some(name) = digests::first_difference(&suite.files, &found) {
+            let error = anyhow!("{name} in {stage_name}/{TESTS} is not as it was staged");
+            return Err(error.help("stage or copy the tests again"));
         }
         Ok(suite)
     }
 }
 
-/// A smoke program of the stage, if the core has one.
+/// The digests of all the files in `tests_dir` but `suite.json`. Each name starts with `./`.
+fn test_digests(tests_dir: &Path) -> Result<Digests> {
+    let mut found = digests::of_files(tests_dir, &["."])?;
+    found.remove(&format!("./{SUITE}"));
+    Ok(found)
+}
+
+/// The path of the stage's [`SMOKE_SHARED`] or [`SMOKE_STATIC`] program, if it has that one.
 pub fn smoke(stage: &Stage, name: &str) -> Option<PathBuf> {
-    Some(stage.dir.join(TESTS).join(name)).filter(|path| path.is_file())
+    let path = stage.dir.join(TESTS).join(name);
+    path.is_file().then_some(path)
 }

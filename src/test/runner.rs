@@ -1,232 +1,185 @@
-//! Runs single tests of a stage on this host.
+//! Runs single tests of a stage on this host, each in a process of its own.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
-use serde::Serialize;
 
-use super::SourceTests;
-use crate::host::{Host, rule};
+use super::case::{Case, CaseOutcome};
+use super::environment::{SourceTests, TestEnvironment};
+use super::libtest;
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
-use crate::stage::suite::{FILES, Program, Suite, TESTS};
-use crate::sys::files::TempPath;
-use crate::sys::process::{self, Env, Finished};
-use crate::sys::{files, jobs, text};
+use crate::stage::suite::{Program, Suite, TESTS};
+use crate::sys::{files, jobs, process, text};
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Outcome {
-    Passed,
-    Failed,
-    Ignored,
-    NoDevice,
-}
+/// How many lines of a test's output are kept.
+const OUTPUT_LINES: usize = 400;
+/// The group of `test-command` and `device-test-command`.
+const COMMANDS: &str = "commands";
 
-#[derive(Serialize)]
-pub struct Case {
-    pub group: String,
-    pub name: String,
-    pub outcome: Outcome,
-    pub needs_device: bool,
-    /// It ran the staged library, rather than a build of its own.
-    pub shipped: bool,
-    pub seconds: f64,
-    pub output: String,
-}
-
-impl Case {
-    fn new(group: &str, name: &str, outcome: Outcome) -> Self {
-        let (group, name) = (group.to_owned(), name.to_owned());
-        Self { group, name, outcome, needs_device: false, shipped: false, seconds: 0.0, output: String::new() }
-    }
-}
-
+/// Starts the tests of one stage.
+#[derive(Debug)]
 pub struct Runner<'a> {
-    stage: &'a Stage,
-    suite: &'a Suite,
-    /// The project, or the stage's copy of its test files.
-    root: PathBuf,
-    env: Env,
-    /// What starts a program of another platform.
-    prefix: Vec<String>,
-    /// Why no test can run here.
-    pub cannot_run: Option<String>,
-    /// Why no device test can.
-    pub no_device: Option<String>,
-    pub device: Option<String>,
-    /// The driver is a stub, and the core does not say which tests need a real one. Any failure may then be the stub's.
-    pub may_need_device: bool,
-    scratch: TempPath,
+    pub stage: &'a Stage,
+    pub suite: &'a Suite,
+    pub environment: TestEnvironment,
+}
+
+/// A test whose process has ended.
+#[derive(Debug)]
+pub struct CaseRun {
+    pub case: Case,
+    /// The complete standard output of the process.
+    pub stdout: String,
+}
+
+/// What a test program says when it is asked for its tests.
+#[derive(Debug)]
+pub enum Listing {
+    Tests(Vec<String>),
+    /// It could not even list them, which counts as this failed test.
+    Failed(Case),
 }
 
 impl<'a> Runner<'a> {
     pub fn new(stage: &'a Stage, suite: &'a Suite, sdk: &Sdk, sources: Option<&SourceTests<'_>>) -> Result<Self> {
-        let (info, scratch) = (&stage.info, files::private_temp_dir()?);
-        let host = if info.needs.gpu.is_some() { Host::detect()? } else { Host::without_gpus()? };
-        let sysroot = sdk.sysroot(suite.sysroot.as_deref()).unwrap_or("/".into());
-        let runner = suite.runner.iter().filter(|_| host.platform != info.platform);
-        let prefix: Vec<String> = runner.map(|word| word.replace("{sysroot}", &sysroot.to_string_lossy())).collect();
-        let cannot_run = match prefix.first() {
-            Some(program) => process::find(program)
-                .is_none()
-                .then(|| format!("needs `{program}` to run here, which is not installed")),
-            None => rule::fit_without_gpu(&info.needs, &host).err(),
-        };
-        let no_device = info.needs.gpu.as_ref().and_then(|_| rule::fit(&info.needs, &host).err());
-        let gpus = text::join(host.gpus.iter().flatten(), ", ");
-
-        let mut dirs =
-            [vec![stage.dir.join("lib")], sdk.runtime_dirs(info.runtime.libraries.iter().map(|it| it.name.as_str()))]
-                .concat();
-        dirs.extend((!prefix.is_empty()).then(|| sdk.base_root().join("lib")));
-        let mut stubbed = false;
-        if host.driver.is_none() {
-            // A library that links the driver can at least be loaded with the SDK's stub of it.
-            for name in &info.runtime.host_libraries {
-                let stubs = sdk
-                    .stub_dirs()
-                    .into_iter()
-                    .map(|dir| dir.join(format!("{}.so", name.split(".so").next().unwrap_or(name))));
-                if let Some(stub) = stubs.into_iter().find(|path| path.is_file()) {
-                    fs_err::os::unix::fs::symlink(stub, scratch.path().join(name))?;
-                    stubbed = true;
-                }
-            }
-            dirs.push(scratch.path().to_owned());
-        }
-        let root = sources.map_or(stage.dir.join(TESTS).join(FILES), |sources| sources.root.to_owned());
-        fs_err::create_dir_all(root.join(&suite.working_dir))?;
-        let mut env = sources.map(|sources| sources.env.clone()).unwrap_or_default();
-        env.extend(info.runtime.env.clone());
-        let own = [
-            ("LD_LIBRARY_PATH", process::search_path("LD_LIBRARY_PATH", &dirs)),
-            ("CARGO_MANIFEST_DIR", root.join(&suite.working_dir).display().to_string()),
-            ("XTASK_DIST_LIBRARY", stage.shared_library().display().to_string()),
-            ("XTASK_DIST_STAGE", stage.dir.display().to_string()),
-            ("XTASK_DIST_SDK", sdk.main_root().display().to_string()),
-            ("XTASK_DIST_VARIANT", info.variant.to_string()),
-            ("XTASK_DIST_VERSION", info.version.to_string()),
-            ("XTASK_DIST_RUNNER", process::quote(&prefix)),
-        ];
-        env.extend(own.map(|(name, value)| (name.to_owned(), value)));
-        let device = host.driver.map(|driver| format!("driver {driver}, compute capability {gpus}"));
-        Ok(Self {
-            stage,
-            suite,
-            root,
-            env,
-            prefix,
-            cannot_run,
-            no_device,
-            device,
-            scratch,
-            may_need_device: stubbed && suite.device_filter.is_none() && suite.device_command.is_none(),
-        })
+        Ok(Self { stage, suite, environment: TestEnvironment::new(stage, suite, sdk, sources)? })
     }
 
-    pub fn needs_device(&self, name: &str) -> bool {
+    /// Whether the variant is one for GPUs.
+    pub fn is_gpu_variant(&self) -> bool {
+        self.stage.info.needs.gpu.is_some()
+    }
+
+    /// Whether the core marks the test `name` as one that needs a GPU.
+    pub fn is_device_test(&self, name: &str) -> bool {
         self.suite.device_filter.as_ref().is_some_and(|filter| name.contains(filter))
     }
 
-    /// A variant that has no device has none for its tests either.
-    fn has_device(&self) -> bool {
-        self.stage.info.needs.gpu.is_some() && self.no_device.is_none()
+    /// Whether any failure may be due to the driver's stub, because the core does not say which tests need a real one.
+    pub fn stub_may_cause_failures(&self) -> bool {
+        self.environment.uses_driver_stub && self.suite.device_filter.is_none() && self.suite.device_command.is_none()
     }
 
-    fn program(&self, path: &Path) -> Result<Command> {
-        // Some ways to move a stage drop permissions.
-        files::make_executable(path)?;
-        let mut command = process::command(self.prefix.iter().map(Path::new).chain([path]))?;
-        command.current_dir(self.root.join(&self.suite.working_dir));
+    /// Whether device tests can run. For a variant that uses no GPU they never can, whatever the host has.
+    fn has_device(&self) -> bool {
+        self.is_gpu_variant() && self.environment.no_device.is_none()
+    }
+
+    /// Asks a test program for the names of its tests. One that does not use libtest is a single test.
+    pub fn list(&self, program: &Program) -> Result<Listing> {
+        if !program.libtest {
+            return Ok(Listing::Tests(vec![program.name.clone()]));
+        }
+        let mut command = self.command_for(&self.stage.dir.join(TESTS).join(&program.name))?;
+        let run = self.run(&program.name, &program.name, command.args(["--list", "--format", "terse"]))?;
+        if run.case.outcome != CaseOutcome::Passed {
+            return Ok(Listing::Failed(run.case));
+        }
+        Ok(Listing::Tests(libtest::listed_tests(&run.stdout)))
+    }
+
+    /// Runs the test `name` of a program, unless it needs a GPU and there is none.
+    pub fn test(&self, program: &Program, name: &str) -> Result<Case> {
+        let needs_device = self.is_device_test(name);
+        if needs_device && !self.has_device() {
+            let outcome = if self.is_gpu_variant() { CaseOutcome::NoDevice } else { CaseOutcome::Ignored };
+            return Ok(Case { needs_device, ..Case::new(&program.name, name, outcome) });
+        }
+        let mut command = self.command_for(&self.stage.dir.join(TESTS).join(&program.name))?;
+        if program.libtest {
+            command.args(["--exact", name, "--color", "never"]);
+        }
+        let CaseRun { mut case, stdout } = self.run(&program.name, name, &mut command)?;
+        case.needs_device = needs_device;
+        if program.libtest && case.outcome == CaseOutcome::Passed {
+            case.outcome = libtest::outcome_of_single_test(&stdout);
+            if case.outcome != CaseOutcome::Passed {
+                case.output += "\nthe process ended before the test passed";
+            }
+        }
+        Ok(case)
+    }
+
+    /// Runs `cargo test --doc`, without the device tests if there is no GPU.
+    pub fn doctests(&self, mut cargo: Command) -> Result<Vec<Case>> {
+        cargo.envs(&self.environment.env).arg("--");
+        if let Some(filter) = &self.suite.device_filter
+            && !self.has_device()
+        {
+            cargo.args(["--skip", filter]);
+        }
+        let _token = jobs::token()?;
+        Ok(libtest::doctest_cases(&process::capture(&mut cargo)?))
+    }
+
+    /// Runs the project's `test-command`, which counts as one test.
+    pub fn test_command(&self, words: &[String]) -> Result<Case> {
+        self.run_project_command("test-command", words)
+    }
+
+    /// Runs the project's `device-test-command`, unless there is no GPU. It counts as one device test.
+    pub fn device_test_command(&self, words: &[String]) -> Result<Case> {
+        let name = "device-test-command";
+        let case = if self.has_device() {
+            self.run_project_command(name, words)?
+        } else {
+            Case::new(COMMANDS, name, CaseOutcome::NoDevice)
+        };
+        Ok(Case { needs_device: true, ..case })
+    }
+
+    fn run_project_command(&self, name: &str, words: &[String]) -> Result<Case> {
+        let mut command = process::command(words)?;
+        command.current_dir(&self.environment.root);
+        Ok(self.run(COMMANDS, name, &mut command)?.case)
+    }
+
+    /// Runs a smoke program. It always tests a shipped library, even a static one that the loader's log cannot show.
+    pub fn smoke(&self, path: &Path) -> Result<CaseRun> {
+        let mut run = self.run("smoke", &files::name(path), &mut self.command_for(path)?)?;
+        run.case.shipped = true;
+        Ok(run)
+    }
+
+    /// The command that starts one of the stage's executables, in the emulator if one is needed.
+    fn command_for(&self, executable: &Path) -> Result<Command> {
+        // Some ways of moving a stage drop permissions.
+        files::make_executable(executable)?;
+        let mut command = process::command(self.environment.emulator.iter().map(Path::new).chain([executable]))?;
+        command.current_dir(&self.environment.working_dir);
         Ok(command)
     }
 
-    /// The dynamic loader's log tells whether the staged library was loaded.
-    fn run(&self, group: &str, name: &str, command: &mut Command) -> Result<(Case, Finished)> {
+    /// Runs a command as a test that passes if the command succeeds. It first waits for a free job slot.
+    fn run(&self, group: &str, name: &str, command: &mut Command) -> Result<CaseRun> {
         let _token = jobs::token()?;
-        let (logs, start) = (tempfile::tempdir_in(self.scratch.path())?, Instant::now());
-        let finished = process::capture(
-            command.envs(&self.env).env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", logs.path().join("log")),
-        )?;
-        let sign = format!("calling init: {}", self.stage.dir.join("lib").display());
-        let loaded = |log: &PathBuf| {
-            fs_err::read(log).is_ok_and(|bytes| memchr::memmem::find(&bytes, sign.as_bytes()).is_some())
-        };
-        let ending = if finished.status.success() { String::new() } else { format!("\n{}", finished.status) };
-        let case = Case {
-            shipped: files::children(logs.path())?.iter().any(loaded),
-            seconds: start.elapsed().as_secs_f64(),
-            output: text::tail(&format!("{}{}", finished.stdout, finished.stderr), 400) + &ending,
-            ..Case::new(group, name, if finished.status.success() { Outcome::Passed } else { Outcome::Failed })
-        };
-        Ok((case, finished))
-    }
+        let log_dir = tempfile::tempdir_in(self.environment.scratch.path())?;
+        command.envs(&self.environment.env).env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", log_dir.path().join("log"));
+        let start = Instant::now();
+        let finished = process::capture(command)?;
 
-    /// The names of a program's tests, or its failure to start.
-    pub fn list(&self, program: &Program) -> Result<Result<Vec<String>, Case>> {
-        if !program.libtest {
-            return Ok(Ok(vec![program.name.clone()]));
+        let mut case = Case::new(group, name, CaseOutcome::Passed);
+        case.shipped = self.loaded_staged_library(log_dir.path())?;
+        case.seconds = start.elapsed().as_secs_f64();
+        case.output = text::tail(&format!("{}{}", finished.stdout, finished.stderr), OUTPUT_LINES);
+        if !finished.status.success() {
+            case.outcome = CaseOutcome::Failed;
+            case.output += &format!("\n{}", finished.status);
         }
-        let mut command = self.program(&self.stage.dir.join(TESTS).join(&program.name))?;
-        let (case, finished) = self.run(&program.name, &program.name, command.args(["--list", "--format", "terse"]))?;
-        let names = finished.stdout.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect();
-        Ok(if case.outcome == Outcome::Passed { Ok(names) } else { Err(case) })
+        Ok(CaseRun { case, stdout: finished.stdout })
     }
 
-    pub fn test(&self, program: &Program, name: &str) -> Result<Case> {
-        let needs_device = self.needs_device(name);
-        if needs_device && !self.has_device() {
-            let outcome = if self.stage.info.needs.gpu.is_some() { Outcome::NoDevice } else { Outcome::Ignored };
-            return Ok(Case { needs_device, ..Case::new(&program.name, name, outcome) });
+    /// Whether the dynamic loader's logs in `log_dir`, one for each process, show that the staged library was loaded.
+    fn loaded_staged_library(&self, log_dir: &Path) -> Result<bool> {
+        let line = format!("calling init: {}", self.stage.dir.join("lib").display());
+        for log in files::children(log_dir)? {
+            if fs_err::read(log).is_ok_and(|bytes| memchr::memmem::find(&bytes, line.as_bytes()).is_some()) {
+                return Ok(true);
+            }
         }
-        let mut command = self.program(&self.stage.dir.join(TESTS).join(&program.name))?;
-        command.args(["--exact", name, "--color", "never"].iter().filter(|_| program.libtest));
-        let (mut case, finished) = self.run(&program.name, name, &mut command)?;
-        if program.libtest && case.outcome == Outcome::Passed && !finished.stdout.contains(" 1 passed;") {
-            case.outcome = if finished.stdout.contains(" 1 ignored;") { Outcome::Ignored } else { Outcome::Failed };
-            case.output += "\nthe process ended before the test passed";
-        }
-        Ok(Case { needs_device, ..case })
-    }
-
-    pub fn doctests(&self, cargo: &mut Command) -> Result<Vec<Case>> {
-        let skipped =
-            self.suite.device_filter.iter().filter(|_| !self.has_device()).flat_map(|filter| ["--skip", filter]);
-        let _token = jobs::token()?;
-        let finished = process::capture(cargo.envs(&self.env).arg("--").args(skipped))?;
-        let case = |line: &str| {
-            let (name, result) = line.strip_prefix("test ")?.rsplit_once(" ... ")?;
-            let outcome = [("ok", Outcome::Passed), ("ignored", Outcome::Ignored)]
-                .into_iter()
-                .find(|(word, _)| result.starts_with(word));
-            let output = if outcome.is_none() { finished.output() } else { String::new() };
-            Some(Case {
-                output,
-                ..Case::new("doctests", name, outcome.map_or(Outcome::Failed, |(_, outcome)| outcome))
-            })
-        };
-        let mut cases: Vec<Case> = finished.stdout.lines().filter_map(case).collect();
-        if !finished.status.success() && cases.iter().all(|case| case.outcome != Outcome::Failed) {
-            cases.push(Case { output: finished.output(), ..Case::new("doctests", "doctests", Outcome::Failed) });
-        }
-        Ok(cases)
-    }
-
-    pub fn command(&self, words: &[String]) -> Result<Case> {
-        Ok(self.run("commands", "test-command", process::command(words)?.current_dir(&self.root))?.0)
-    }
-
-    pub fn device_command(&self, words: &[String]) -> Result<Case> {
-        let case = if self.has_device() { self.command(words)? } else { Case::new("commands", "", Outcome::NoDevice) };
-        Ok(Case { name: "device-test-command".to_owned(), needs_device: true, ..case })
-    }
-
-    /// Also returns what it printed.
-    pub fn smoke(&self, path: &Path) -> Result<(Case, String)> {
-        let (case, finished) = self.run("smoke", &files::name(path), &mut self.program(path)?)?;
-        Ok((Case { shipped: true, ..case }, finished.stdout))
+        Ok(false)
     }
 }

@@ -1,0 +1,185 @@
+//! Turns a builder's output into a stage, unless the stage on disk is what that would give.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::job::Job;
+use super::output::{BuildOutput, BuiltLibrary};
+use super::seal::Sealed;
+use super::toolchain::Toolchain;
+use super::unsealed::Unsealed;
+use super::{audit, install, runtime, seal};
+use crate::plan::version::Versions;
+use crate::stage::evidence::{EVIDENCE, JUNIT};
+use crate::stage::origin::Origin;
+use crate::stage::{self, INFO, Info, Ingredient, Stage};
+use crate::sys::digest::Sha256;
+use crate::sys::{file_digest, files};
+
+/// The result of a build.
+#[derive(Debug)]
+pub struct Built {
+    pub stage: Stage,
+    /// Whether nothing had changed, so that the stage was left alone.
+    pub fresh: bool,
+}
+
+/// Everything that a stage's contents depend on.
+#[derive(Debug, Serialize)]
+struct StageInputs<'a> {
+    files: Vec<InputFile<'a>>,
+    static_library: Option<&'a Unsealed>,
+    /// The digest of this program, which covers its templates.
+    tool: Sha256,
+    name: &'a str,
+    lib_name: &'a str,
+    description: &'a str,
+    repository: Option<&'a str>,
+    versions: &'a Versions,
+    ingredients: &'a [Ingredient],
+    origin: &'a Origin,
+    /// The digest of the complete configuration.
+    config: Sha256,
+    toolchain: Sha256,
+}
+
+#[derive(Debug, Serialize)]
+struct InputFile<'a> {
+    path: &'a Path,
+    sha256: Sha256,
+}
+
+/// Writes the variant's stage from `output`, or leaves it alone if none of its inputs has changed.
+pub fn update_stage(job: &Job<'_>, toolchain: &Toolchain, output: BuildOutput) -> Result<Built> {
+    let dir = stage::dir(job.out, &job.variant.id(), job.options.profile);
+    let stamp_path = toolchain.work.join("stage.fingerprint");
+    let inputs = fingerprint(job, toolchain, &output)?;
+    if let Ok(current) = stamp(inputs, &dir)
+        && fs_err::read_to_string(&stamp_path).is_ok_and(|recorded| recorded == current)
+        && let Ok(stage) = Stage::open(&dir)
+    {
+        return Ok(Built { stage, fresh: true });
+    }
+    files::write_dir(&dir, |new_dir| {
+        fill_stage(job, toolchain, output, new_dir)?;
+        carry_over_evidence(&dir, new_dir)
+    })?;
+    files::write(&stamp_path, stamp(inputs, &dir)?)?;
+    Ok(Built { stage: Stage::open(&dir)?, fresh: false })
+}
+
+/// The text that ties a build's inputs to the stage in `dir`, so that a change in either is noticed.
+fn stamp(inputs: Sha256, dir: &Path) -> Result<String> {
+    Ok(format!("{inputs} {}", file_digest::sha256(&dir.join(INFO))?))
+}
+
+/// The digest of everything that [`fill_stage`] reads.
+fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput) -> Result<Sha256> {
+    let mut paths: Vec<&PathBuf> = output.headers.iter().map(|header| &header.path).collect();
+    paths.extend(output.licenses.iter().map(|license| &license.path));
+    let mut static_library = None;
+    match &output.library {
+        BuiltLibrary::Shared(path) => paths.push(path),
+        BuiltLibrary::Static(unsealed) => {
+            paths.push(&unsealed.archive);
+            paths.extend(&unsealed.companions);
+            static_library = Some(unsealed);
+        }
+    }
+    let mut files = Vec::new();
+    for path in paths {
+        files.push(InputFile { path, sha256: file_digest::sha256(path)? });
+    }
+    Sha256::of_value(&StageInputs {
+        files,
+        static_library,
+        tool: *file_digest::THIS_PROGRAM,
+        name: &job.plan.name,
+        lib_name: &job.core.lib_name,
+        description: &job.core.description,
+        repository: job.core.repository.as_deref(),
+        versions: &job.plan.versions,
+        ingredients: &output.ingredients,
+        origin: job.origin,
+        config: job.plan.settings.fingerprint,
+        toolchain: toolchain.fingerprint,
+    })
+}
+
+/// Copies the old stage's test results. They name the libraries' digests, so they count only if those are unchanged.
+fn carry_over_evidence(old_dir: &Path, new_dir: &Path) -> Result<()> {
+    for name in [EVIDENCE, JUNIT] {
+        if old_dir.join(name).is_file() {
+            files::copy(&old_dir.join(name), &new_dir.join(name))?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes a complete stage into the empty directory `dir`.
+fn fill_stage(job: &Job<'_>, toolchain: &Toolchain, mut output: BuildOutput, dir: &Path) -> Result<()> {
+    let scratch = files::temp_dir_beside(&toolchain.work.join("seal"))?;
+    let info = match &output.library {
+        BuiltLibrary::Shared(path) => stage_libraries(job, toolchain, path, None, &output.ingredients, dir)?,
+        BuiltLibrary::Static(unsealed) => {
+            let sealed = seal::seal(job, toolchain, unsealed, scratch.path())?;
+            for archive in &sealed.sdk_archives {
+                output.licenses.extend(job.sdk.licenses_of(archive)?);
+            }
+            stage_libraries(job, toolchain, &sealed.shared, Some(&sealed), &output.ingredients, dir)?
+        }
+    };
+    // These are written rather than copied, so that they do not keep their sources' permissions.
+    for header in &output.headers {
+        files::write(&dir.join("include").join(&header.name), fs_err::read(&header.path)?)?;
+    }
+    for license in &output.licenses {
+        files::write(&dir.join("licenses").join(&license.name), fs_err::read(&license.path)?)?;
+    }
+    install::build_system_files(job.core, &info, dir)?;
+    if install::needs_jni_probe(job.plan, job.variant, &info.runtime) {
+        install::jni_probe(toolchain, &job.plan.names.java_package, scratch.path(), dir)?;
+    }
+    Stage::write_info(dir, info)
+}
+
+/// Puts the libraries into the stage in `dir`, audits them, and describes the stage except for its list of files.
+///
+/// `sealed` is what `shared_library` was linked from, unless the builder left only a shared library.
+fn stage_libraries(
+    job: &Job<'_>,
+    toolchain: &Toolchain,
+    shared_library: &Path,
+    sealed: Option<&Sealed>,
+    ingredients: &[Ingredient],
+    dir: &Path,
+) -> Result<Info> {
+    let object = sealed.map(|sealed| sealed.object.as_path());
+    let libraries = install::libraries(job, toolchain, shared_library, object, dir)?;
+    let runtime_files = runtime::read_libraries(job)?;
+    let audit = audit::audit(job, toolchain, &libraries, sealed.map(|sealed| &sealed.exports), &runtime_files)?;
+    let mut ingredients = ingredients.to_vec();
+    ingredients.extend(toolchain.compiler_ingredient()?);
+    ingredients.sort();
+    let variant = job.variant;
+    Ok(Info {
+        name: job.plan.name.clone(),
+        lib_name: job.core.lib_name.clone(),
+        version: job.plan.versions.semver.clone(),
+        variant: variant.name.clone(),
+        platform: variant.platform,
+        axes: variant.axes.clone(),
+        profile: job.options.profile,
+        origin: job.origin.clone(),
+        needs: variant.needs.clone(),
+        pins: job.sdk.pins.clone(),
+        audit,
+        runtime: runtime::describe(&libraries.dynamic, &runtime_files, &variant.settings, &job.host_libraries()),
+        static_link: sealed.map(|sealed| sealed.link_flags.clone()).unwrap_or_default(),
+        ingredients,
+        files: BTreeMap::new(),
+    })
+}

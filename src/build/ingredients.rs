@@ -1,0 +1,134 @@
+//! Describes the crates and compilers that a library is made from, for its SBOM and its `licenses/` directory.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::project::identity::CargoManifest;
+use crate::stage::{Ingredient, IngredientKind};
+use crate::sys::files;
+use crate::sys::license::{self, LicenseFile};
+
+/// The licence files that Rust toolchains have in `share/doc/rust`. Which of them exist depends on the version.
+const RUST_LICENSE_FILES: [&str; 5] =
+    ["COPYRIGHT-library.html", "LICENSE-MIT", "LICENSE-APACHE", "licenses/MIT.txt", "licenses/Apache-2.0.txt"];
+
+/// A crate that is linked into the library.
+#[derive(Debug)]
+pub struct LinkedCrate {
+    pub ingredient: Ingredient,
+    pub licenses: Vec<LicenseFile>,
+}
+
+/// Reads a dependency's name, version and licence. `target_name` stands in for a name that the manifest lacks.
+pub fn dependency(manifest_path: &Path, package_id: &str, target_name: &str) -> Result<LinkedCrate> {
+    let manifest = CargoManifest::read(manifest_path)?;
+    let name = manifest.package_field("name")?.unwrap_or_else(|| target_name.to_owned());
+    // A package id ends in `#name@version`, or in `#version` if the name is that of its directory.
+    let version = package_id.rsplit(['#', '@']).next().unwrap_or_default().to_owned();
+
+    let dir = manifest_path.parent().unwrap_or(manifest_path);
+    let mut paths = license::nearest_files(&[dir])?;
+    if let Some(declared) = declared_license_file(&manifest, dir)?
+        && !paths.iter().any(|path| path.file_name() == declared.file_name())
+    {
+        paths.push(declared);
+    }
+    let mut licenses = Vec::new();
+    for path in paths {
+        licenses.push(LicenseFile { name: format!("{name}-{version}/{}", files::name(&path)), path });
+    }
+    let license = manifest.package_field("license")?;
+    Ok(LinkedCrate { ingredient: Ingredient { kind: IngredientKind::Crate, name, version, license }, licenses })
+}
+
+/// The file that `license-file` names in the manifest of the crate in `dir`, if it exists.
+fn declared_license_file(manifest: &CargoManifest, dir: &Path) -> Result<Option<PathBuf>> {
+    let Some(relative) = manifest.package_field("license-file")? else { return Ok(None) };
+    // An inherited path starts at the workspace's root, which is a directory above with a manifest of its own.
+    let manifest_dirs = dir.ancestors().filter(|ancestor| ancestor.join("Cargo.toml").is_file());
+    Ok(manifest_dirs.map(|base| base.join(&relative)).find(|path| path.is_file()))
+}
+
+/// The Rust compiler, whose standard library is linked in.
+pub fn rustc(version: &str) -> Ingredient {
+    compiler("rustc", version, "MIT OR Apache-2.0")
+}
+
+/// The licence files of the standard library of the Rust toolchain in `sysroot`.
+pub fn rust_std_licenses(sysroot: &Path) -> Vec<LicenseFile> {
+    let mut licenses = Vec::new();
+    for name in RUST_LICENSE_FILES {
+        let path = sysroot.join("share/doc/rust").join(name);
+        if path.is_file() {
+            licenses.push(LicenseFile { name: format!("rust-std/{}", files::name(&path)), path });
+        }
+    }
+    licenses
+}
+
+/// The C compiler that prints `banner` for `--version`, if it is gcc or clang.
+pub fn c_compiler(banner: &str, version: &str) -> Option<Ingredient> {
+    if banner.contains("clang") {
+        Some(compiler("clang", version, "Apache-2.0 WITH LLVM-exception"))
+    } else if banner.contains("Free Software") {
+        Some(compiler("gcc", version, "GPL-3.0-or-later WITH GCC-exception-3.1"))
+    } else {
+        None
+    }
+}
+
+fn compiler(name: &str, version: &str, license: &str) -> Ingredient {
+    Ingredient {
+        kind: IngredientKind::Compiler,
+        name: name.to_owned(),
+        version: version.to_owned(),
+        license: Some(license.to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WORKSPACE: &str = "[workspace.package]\nlicense = 'Zlib'\nlicense-file = 'legal/terms.txt'\n";
+
+    /// Reads a member of `WORKSPACE` that has a `LICENSE` of its own, and `keys` in its `[package]`.
+    fn member(keys: &str) -> LinkedCrate {
+        let root = tempfile::tempdir().unwrap();
+        let manifest = root.path().join("helper/Cargo.toml");
+        files::write(&root.path().join("Cargo.toml"), WORKSPACE).unwrap();
+        files::write(&root.path().join("legal/terms.txt"), "terms").unwrap();
+        files::write(&root.path().join("helper/LICENSE"), "text").unwrap();
+        files::write(&manifest, format!("[package]\nname = 'my-helper'\n{keys}")).unwrap();
+        dependency(&manifest, "path+file:///project/helper#my-helper@0.3.1", "my_helper").unwrap()
+    }
+
+    fn license_names(linked: &LinkedCrate) -> Vec<&str> {
+        linked.licenses.iter().map(|file| file.name.as_str()).collect()
+    }
+
+    #[test]
+    fn a_licence_is_inherited_from_the_workspace_only_on_request() {
+        assert_eq!(member("license.workspace = true").ingredient.license.as_deref(), Some("Zlib"));
+        assert_eq!(member("license = 'MIT'").ingredient.license.as_deref(), Some("MIT"));
+        assert_eq!(member("").ingredient.license, None);
+    }
+
+    #[test]
+    fn a_declared_licence_file_is_shipped_once_wherever_it_is() {
+        let both = ["my-helper-0.3.1/LICENSE", "my-helper-0.3.1/terms.txt"];
+        assert_eq!(license_names(&member("license-file.workspace = true")), both);
+        assert_eq!(license_names(&member("license-file = '../legal/terms.txt'")), both);
+        assert_eq!(license_names(&member("license-file = 'LICENSE'")), ["my-helper-0.3.1/LICENSE"]);
+        assert_eq!(license_names(&member("license-file = 'missing.txt'")), ["my-helper-0.3.1/LICENSE"]);
+    }
+
+    #[test]
+    fn a_c_compiler_is_recognised_by_its_banner() {
+        let name = |banner| c_compiler(banner, "1.0").map(|compiler| compiler.name);
+        assert_eq!(name("cc (Debian) 12.2.0\nCopyright (C) 2022 Free Software Foundation, Inc.").unwrap(), "gcc");
+        assert_eq!(name("Debian clang version 14.0.6").unwrap(), "clang");
+        assert_eq!(name("tcc version 0.9.27"), None);
+    }
+}

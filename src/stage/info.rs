@@ -1,0 +1,113 @@
+//! The contents of `stage.json`. This is a stored format, which later releases must still read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::origin::Origin;
+use crate::elf::gpu::GpuCode;
+use crate::model::library::VersionCheck;
+use crate::model::variant_name::VariantName;
+use crate::plan::needs::Needs;
+use crate::plan::platform::Platform;
+use crate::sdk::pins::Pins;
+use crate::sys::digest::Sha256;
+use crate::sys::version::NumericVersion;
+
+/// Whether a build is optimised and stripped for shipping, or made for a debugger.
+// The variants have no doc comments, because clap would show them in `--help`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Profile {
+    #[default]
+    Release,
+    Debug,
+}
+
+/// What a stage was built from, what it contains and what it needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Info {
+    /// The core's name.
+    pub name: String,
+    /// The library's name, without `lib` and the extension.
+    pub lib_name: String,
+    pub version: semver::Version,
+    pub variant: VariantName,
+    pub platform: Platform,
+    /// The variant's value on each axis other than `platform`.
+    pub axes: BTreeMap<String, String>,
+    pub profile: Profile,
+    pub origin: Origin,
+    /// What a host must have to run the library.
+    pub needs: Needs,
+    /// The SDKs, the sysroot and the tools that it was built with.
+    pub pins: Pins,
+    pub audit: Audit,
+    pub runtime: Runtime,
+    /// The `-l` flags that a program needs if it links the static library.
+    pub static_link: Vec<String>,
+    /// The crates and compilers that it was made from.
+    pub ingredients: Vec<Ingredient>,
+    /// The digest of each file that the build wrote, by its path in the stage.
+    pub files: BTreeMap<String, Sha256>,
+}
+
+/// What the audit read from the shared library.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Audit {
+    pub soname: String,
+    pub exports: BTreeSet<String>,
+    /// The SONAMEs of the libraries that it links to directly.
+    pub needed: Vec<String>,
+    /// The glibc version of the oldest manylinux policy that it and its run-time libraries satisfy.
+    pub manylinux: NumericVersion,
+    pub gpu_code: GpuCode,
+}
+
+/// What the library needs of its SDK when it is loaded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Runtime {
+    /// The SDK's libraries, in load order.
+    pub libraries: Vec<RuntimeLibrary>,
+    /// The SONAMEs of the libraries that it needs and that come with the host, as a driver's do.
+    pub host_libraries: Vec<String>,
+    /// The environment variables that must be set before it is loaded.
+    pub env: BTreeMap<String, String>,
+    /// The versions of the SDK's libraries that a loader checks.
+    pub checks: Vec<BuiltAgainst>,
+}
+
+/// A library of the SDK that is needed at run time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RuntimeLibrary {
+    /// Its SONAME.
+    pub name: String,
+    /// Whether the dynamic loader needs it. If not, another library opens it by name later.
+    pub linked: bool,
+}
+
+/// The version of a run-time library that the core was built against, and how to ask an installed one for its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BuiltAgainst {
+    pub check: VersionCheck,
+    pub soname: String,
+    pub version: NumericVersion,
+}
+
+/// A crate or a compiler that the library was made from, as the SBOM lists it.
+#[derive(Clone, Debug, PartialEq, PartialOrd, Eq, Ord, Serialize, Deserialize)]
+pub struct Ingredient {
+    pub kind: IngredientKind,
+    pub name: String,
+    pub version: String,
+    /// Its licence as it declares it, which is usually an SPDX expression.
+    pub license: Option<String>,
+}
+
+/// What an ingredient is. Ingredients are sorted in this order.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IngredientKind {
+    Crate,
+    Compiler,
+}

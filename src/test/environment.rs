@@ -1,0 +1,147 @@
+//! Finds out which of a stage's tests this host can run, and sets up the directories and variables that they run with.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::host::{Host, rule};
+use crate::plan::needs::Needs;
+use crate::sdk::installed::Sdk;
+use crate::stage::Stage;
+use crate::stage::suite::{FILES, Suite, TESTS};
+use crate::sys::files::{self, TempPath};
+use crate::sys::process::{self, Env};
+use crate::sys::text;
+
+/// What the project adds to a test run, when the tests run beside their sources.
+#[derive(Debug)]
+pub struct SourceTests<'a> {
+    /// The directory of `matrix.toml`.
+    pub root: &'a Path,
+    /// The environment variables of the build.
+    pub env: &'a Env,
+    /// The command that runs the crate's documentation tests, if it has any that can run here.
+    pub doctests: Option<Command>,
+}
+
+/// Where and how a stage's tests run on this host.
+#[derive(Debug)]
+pub struct TestEnvironment {
+    /// The project's directory, or else the stage's copy of the project's test files.
+    pub root: PathBuf,
+    /// The directory below `root` in which test programs run.
+    pub working_dir: PathBuf,
+    /// The environment variables that every test gets.
+    pub env: Env,
+    /// The command that starts a program of another platform. It is empty if none is needed or none is configured.
+    pub emulator: Vec<String>,
+    /// Why no test at all can run here, as a sentence that lacks its subject.
+    pub cannot_run: Option<String>,
+    /// Why a GPU variant's device tests cannot run here, in the same form.
+    pub no_device: Option<String>,
+    /// A description of the driver and the GPUs.
+    pub device: Option<String>,
+    /// Whether the SDK's stub stands in for a library of the driver.
+    pub uses_driver_stub: bool,
+    /// A temporary directory for the symlinks to those stubs, and for logs.
+    pub scratch: TempPath,
+}
+
+impl TestEnvironment {
+    /// Examines this host, and prepares it for the tests of `stage`.
+    pub fn new(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<&SourceTests<'_>>) -> Result<Self> {
+        let info = &stage.info;
+        let scratch = files::private_temp_dir()?;
+        let host = if info.needs.gpu.is_some() { Host::detect()? } else { Host::without_gpus()? };
+        let emulator = if host.platform == info.platform { Vec::new() } else { emulator(suite, sdk) };
+
+        let mut library_dirs = vec![stage.dir.join("lib")];
+        library_dirs.extend(sdk.runtime_dirs(info.runtime.libraries.iter().map(|library| library.name.as_str())));
+        if !emulator.is_empty() {
+            library_dirs.push(sdk.base_root().join("lib"));
+        }
+        let mut uses_driver_stub = false;
+        if host.driver.is_none() {
+            uses_driver_stub = link_stubs(&info.runtime.host_libraries, &sdk.stub_dirs(), scratch.path())? > 0;
+            library_dirs.push(scratch.path().to_owned());
+        }
+
+        let root = match sources {
+            Some(sources) => sources.root.to_owned(),
+            None => stage.dir.join(TESTS).join(FILES),
+        };
+        let working_dir = root.join(&suite.working_dir);
+        fs_err::create_dir_all(&working_dir)?;
+        let mut env = sources.map(|sources| sources.env.clone()).unwrap_or_default();
+        add_stage_variables(&mut env, stage, sdk);
+        env.insert("LD_LIBRARY_PATH".into(), process::search_path("LD_LIBRARY_PATH", &library_dirs));
+        env.insert("CARGO_MANIFEST_DIR".into(), working_dir.display().to_string());
+        env.insert("XTASK_DIST_RUNNER".into(), process::quote(&emulator));
+
+        let cannot_run = why_no_test_can_run(&info.needs, &host, &emulator);
+        let no_device = if info.needs.gpu.is_some() { rule::fit(&info.needs, &host).err() } else { None };
+        let device = describe_device(&host);
+        Ok(Self { root, working_dir, env, emulator, cannot_run, no_device, device, uses_driver_stub, scratch })
+    }
+}
+
+/// The platform's `runner` command, with `{sysroot}` filled in.
+fn emulator(suite: &Suite, sdk: &Sdk) -> Vec<String> {
+    let sysroot = sdk.sysroot(suite.sysroot.as_deref()).unwrap_or("/".into());
+    suite.runner.iter().map(|word| word.replace("{sysroot}", &sysroot.to_string_lossy())).collect()
+}
+
+fn why_no_test_can_run(needs: &Needs, host: &Host, emulator: &[String]) -> Option<String> {
+    match emulator.first() {
+        Some(program) if process::find(program).is_some() => None,
+        Some(program) => Some(format!("needs `{program}` to run here, which is not installed")),
+        None => rule::fit_without_gpu(needs, host).err(),
+    }
+}
+
+fn describe_device(host: &Host) -> Option<String> {
+    let driver = host.driver.as_ref()?;
+    Some(format!("driver {driver}, compute capability {}", text::join(host.gpus.iter().flatten(), ", ")))
+}
+
+/// Creates a symlink in `dir` for each of `sonames` that the SDK has a stub of, and returns how many that were.
+///
+/// With them, a library that links to the driver can at least be loaded on a host that has none.
+fn link_stubs(sonames: &[String], stub_dirs: &[PathBuf], dir: &Path) -> Result<usize> {
+    let mut linked = 0;
+    for soname in sonames {
+        // The stub of libcuda.so.1 is called libcuda.so.
+        let stub_name = format!("{}.so", soname.split(".so").next().unwrap_or(soname));
+        if let Some(stub) = stub_dirs.iter().map(|stub_dir| stub_dir.join(&stub_name)).find(|path| path.is_file()) {
+            fs_err::os::unix::fs::symlink(stub, dir.join(soname))?;
+            linked += 1;
+        }
+    }
+    Ok(linked)
+}
+
+/// Sets the environment variables that the library needs, and those that tell a test what it is testing.
+fn add_stage_variables(env: &mut Env, stage: &Stage, sdk: &Sdk) {
+    env.extend(stage.info.runtime.env.clone());
+    env.insert("XTASK_DIST_LIBRARY".into(), stage.shared_library().display().to_string());
+    env.insert("XTASK_DIST_STAGE".into(), stage.dir.display().to_string());
+    env.insert("XTASK_DIST_SDK".into(), sdk.main_root().display().to_string());
+    env.insert("XTASK_DIST_VARIANT".into(), stage.info.variant.to_string());
+    env.insert("XTASK_DIST_VERSION".into(), stage.info.version.to_string());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stub_is_linked_under_the_soname_that_the_library_asks_for() {
+        let dir = tempfile::tempdir().unwrap();
+        let stub_dir = dir.path().join("stubs");
+        files::write(&stub_dir.join("libcuda.so"), "stub").unwrap();
+        let sonames = ["libcuda.so.1", "libnvidia-ml.so.1"].map(str::to_owned);
+        assert_eq!(link_stubs(&sonames, &[stub_dir], dir.path()).unwrap(), 1);
+        assert_eq!(fs_err::read_to_string(dir.path().join("libcuda.so.1")).unwrap(), "stub");
+    }
+}

@@ -1,0 +1,102 @@
+//! Reads the output of libtest, which is the harness of `cargo test`.
+
+use super::case::{Case, CaseOutcome};
+use crate::sys::process::Finished;
+
+/// A line in the help text of libtest, and of the other harnesses that take its arguments.
+const HELP_LINE: &[u8] = b"List all tests and benchmarks";
+/// The group of the documentation tests.
+const DOCTESTS: &str = "doctests";
+
+/// Whether an executable takes libtest's arguments, judged by its bytes so that it need not run on this host.
+pub fn is_harness_of(executable: &[u8]) -> bool {
+    memchr::memmem::find(executable, HELP_LINE).is_some()
+}
+
+/// The names of the tests in the output of `--list --format terse`. Benchmarks are left out.
+pub fn listed_tests(stdout: &str) -> Vec<String> {
+    stdout.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect()
+}
+
+/// The outcome of a single test whose process succeeded. A test that calls `exit(0)` prints no summary, and fails.
+pub fn outcome_of_single_test(stdout: &str) -> CaseOutcome {
+    if stdout.contains(" 1 passed;") {
+        CaseOutcome::Passed
+    } else if stdout.contains(" 1 ignored;") {
+        CaseOutcome::Ignored
+    } else {
+        CaseOutcome::Failed
+    }
+}
+
+/// The results of `cargo test --doc`. If it failed and no test did, the run itself counts as a failed test.
+pub fn doctest_cases(finished: &Finished) -> Vec<Case> {
+    let mut cases: Vec<Case> = finished.stdout.lines().filter_map(parse_doctest_line).collect();
+    if !finished.status.success() && cases.iter().all(|case| case.outcome != CaseOutcome::Failed) {
+        cases.push(Case::new(DOCTESTS, DOCTESTS, CaseOutcome::Failed));
+    }
+    for case in &mut cases {
+        if case.outcome == CaseOutcome::Failed {
+            case.output = finished.output();
+        }
+    }
+    cases
+}
+
+/// Reads a line such as `test src/lib.rs - add (line 3) ... ok`.
+fn parse_doctest_line(line: &str) -> Option<Case> {
+    let (name, result) = line.strip_prefix("test ")?.rsplit_once(" ... ")?;
+    let outcome = if result.starts_with("ok") {
+        CaseOutcome::Passed
+    } else if result.starts_with("ignored") {
+        CaseOutcome::Ignored
+    } else {
+        CaseOutcome::Failed
+    };
+    Some(Case::new(DOCTESTS, name, outcome))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::ExitStatus;
+
+    use super::*;
+
+    fn failed_run(stdout: &str) -> Finished {
+        Finished { status: ExitStatus::from_raw(1 << 8), stdout: stdout.to_owned(), stderr: "error: why".to_owned() }
+    }
+
+    #[test]
+    fn a_listing_gives_the_tests_without_the_benchmarks() {
+        assert_eq!(listed_tests("math::adds: test\nspeed: benchmark\nloads: test\n"), ["math::adds", "loads"]);
+    }
+
+    #[test]
+    fn a_test_passes_only_if_the_summary_says_so() {
+        assert_eq!(outcome_of_single_test("test result: ok. 1 passed; 0 failed; 0 ignored;"), CaseOutcome::Passed);
+        assert_eq!(outcome_of_single_test("test result: ok. 0 passed; 0 failed; 1 ignored;"), CaseOutcome::Ignored);
+        assert_eq!(outcome_of_single_test("test result: ok. 0 passed; 0 failed; 0 ignored;"), CaseOutcome::Failed);
+        assert_eq!(outcome_of_single_test("running 1 test\n"), CaseOutcome::Failed);
+    }
+
+    #[test]
+    fn each_doctest_has_its_own_outcome_and_only_failures_keep_the_output() {
+        let stdout =
+            "test a.rs - add (line 3) ... ok\ntest b ... ignored, slow\ntest c ... FAILED\ntest result: FAILED.\n";
+        let cases = doctest_cases(&failed_run(stdout));
+        let outcomes: Vec<CaseOutcome> = cases.iter().map(|case| case.outcome).collect();
+        assert_eq!(outcomes, [CaseOutcome::Passed, CaseOutcome::Ignored, CaseOutcome::Failed]);
+        assert_eq!(cases[0].name, "a.rs - add (line 3)");
+        assert_eq!(cases[0].output, "");
+        assert!(cases[2].output.ends_with("error: why"));
+    }
+
+    #[test]
+    fn doctests_that_cannot_start_count_as_one_failure() {
+        let cases = doctest_cases(&failed_run(""));
+        assert_eq!(cases.len(), 1);
+        assert_eq!(cases[0].outcome, CaseOutcome::Failed);
+        assert_eq!(cases[0].output, "error: why");
+    }
+}

@@ -1,0 +1,3 @@
+#!/bin/sh
+# Written by xtask-dist, for tools that take only the path of a compiler.
+exec {{ command }} "$@"
