@@ -9,5 +9,6 @@ pub mod prune;
 pub mod release;
 pub mod sdk;
 pub mod session;
+pub mod stage_store;
 pub mod stage_test;
 pub mod variants;

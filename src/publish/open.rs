@@ -1,67 +1,79 @@
-//! Puts the layout of a format on the store or service of a destination.
+//! Opens what each kind of destination is: a service with an API of its own, or a store with a format's layout in it.
 
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::credentials::Credentials;
-use super::service::{central, pypi, registry};
+use super::service::central::Central;
+use super::service::pypi::Pypi;
+use super::service::registry;
 use crate::formats;
-use crate::formats::image::repository::Images;
 use crate::model::destination::DestinationKind;
 use crate::model::format::Format;
 use crate::net::s3::Bucket;
 use crate::plan::destination::DestinationSettings;
 use crate::plan::settings::Settings;
-use crate::store::Store;
-use crate::store::StoreDir;
-use crate::store::destination::Destination;
+use crate::store::destination::{Destination, directory};
+use crate::store::dir::DirStore;
+use crate::store::http::HttpStore;
 use crate::store::repository::Repository;
+use crate::store::s3::{self, S3Store};
 use crate::store::sign::Signer;
-use crate::store::{dir, http, s3};
+use crate::store::{Store, StoreDir};
+use crate::sys::error::ConfigError;
 
-pub fn destination<'a>(
-    settings: &'a Settings,
-    target: &'a Destination<'a>,
+/// Opens the repository of one format at a destination. `out` is the output directory.
+pub fn repository<'a>(
+    destination: &'a Destination<'a>,
     format: Format,
     signer: Option<&'a Signer>,
     out: &Path,
 ) -> Result<Box<dyn Repository + 'a>> {
-    let (table, credentials) = (&target.table, Credentials::new(settings, &target.table));
-    match table.kind {
-        DestinationKind::Central => {
-            return Ok(Box::new(central::Central::new(target, target.url()?, &credentials, signer, out)?));
+    let settings = &destination.plan.settings;
+    let credentials = Credentials::new(settings, &destination.table);
+    let signer = if destination.holds_signatures() { signer } else { None };
+    let layout = formats::of(format);
+    let can_replace = destination.can_replace_files();
+    match destination.table.kind {
+        DestinationKind::Central => Ok(Box::new(Central::new(destination, &credentials, signer, out)?)),
+        DestinationKind::Pypi => Ok(Box::new(Pypi::new(destination, &credentials)?)),
+        DestinationKind::Oci => registry::open(destination, &credentials),
+        // A Maven server holds nothing else, so the repository is at its root.
+        DestinationKind::Maven => {
+            let store = Box::new(maven_server(&destination.table, &credentials)?);
+            Ok(layout.repository(destination, StoreDir { store, prefix: "", signer, can_replace }))
         }
-        DestinationKind::Pypi => return Ok(Box::new(pypi::Pypi::new(target, target.url()?, &credentials)?)),
-        DestinationKind::Oci => {
-            return Ok(Box::new(Images::new(target, Box::new(registry::open(target, &target.url()?, &credentials)?))));
+        DestinationKind::Dir | DestinationKind::S3 => {
+            let store = file_store(settings, &destination.table, out)?;
+            let prefix = layout.repository_dir();
+            Ok(layout.repository(destination, StoreDir { store, prefix, signer, can_replace }))
         }
-        DestinationKind::Maven | DestinationKind::Dir | DestinationKind::S3 => {}
     }
-    let format = formats::of(format);
-    let folder = if table.kind == DestinationKind::Maven { "" } else { format.repository_dir() };
-    Ok(format.repository(
-        target,
-        StoreDir { store: store(settings, table, out)?, folder, signer, replaces: target.replaces() },
-    ))
 }
 
-/// Of a destination that holds plain files.
-pub fn store(settings: &Settings, target: &DestinationSettings, out: &Path) -> Result<Box<dyn Store>> {
-    let credentials = Credentials::new(settings, target);
-    Ok(match target.kind {
-        DestinationKind::Dir => Box::new(dir::Dir {
-            root: crate::store::destination::directory(settings, target, out)?,
-            links: target.is_local(),
-        }),
-        DestinationKind::S3 => {
-            let (url, region) = s3::address(target)?;
-            Box::new(s3::S3(Bucket::new(url.clone(), region, credentials.s3(&url)?)))
+/// Opens a destination that holds any files under any paths. The other kinds cannot be a stage store, and are refused.
+pub fn file_store(settings: &Settings, destination: &DestinationSettings, out: &Path) -> Result<Box<dyn Store>> {
+    match destination.kind {
+        DestinationKind::Dir => {
+            let root = directory(settings, destination, out)?;
+            Ok(Box::new(DirStore { root, uses_hard_links: destination.is_local() }))
         }
-        _ => Box::new(http::Http {
-            auth: credentials.maven(&target.url()?)?,
-            url: target.url()?,
-            help: credentials.maven_help(),
-        }),
-    })
+        DestinationKind::S3 => {
+            let url = s3::bucket_url(destination)?;
+            let keys = Credentials::new(settings, destination).s3(&url)?;
+            Ok(Box::new(S3Store { bucket: Bucket::new(url, s3::region(destination), keys) }))
+        }
+        DestinationKind::Maven | DestinationKind::Central | DestinationKind::Pypi | DestinationKind::Oci => {
+            let DestinationSettings { name, kind, .. } = destination;
+            let message = format!("the destination `{name}` is of the kind `{kind}`, which holds no stages");
+            Err(ConfigError::new(message).help("name a `dir` or `s3` destination").into())
+        }
+    }
+}
+
+fn maven_server(destination: &DestinationSettings, credentials: &Credentials<'_>) -> Result<HttpStore> {
+    let url = destination.url()?;
+    let auth = credentials.maven(&url)?;
+    Ok(HttpStore { url, auth, credentials_help: credentials.maven_help() })
 }

@@ -1,111 +1,175 @@
-//! A destination as `--to` names it, and what of the release belongs there.
+//! A destination as `--to` names it: which part of the release belongs there, and what its kind allows.
 
 use std::path::{Path, PathBuf};
-
-use anyhow::Result;
 
 use crate::manifest::Artifact;
 use crate::model::destination::DestinationKind;
 use crate::model::format::Format;
-use crate::net::http::Url;
 use crate::plan::Plan;
-use crate::plan::destination::DestinationSettings;
-use crate::plan::destination::LOCAL;
+use crate::plan::destination::{DestinationSettings, LOCAL};
 use crate::plan::names::NO_GROUP;
 use crate::plan::settings::Settings;
 use crate::plan::variant::Variant;
-use crate::sys::env;
 use crate::sys::error::ConfigError;
-use crate::sys::{files, text};
+use crate::sys::{env, files, text};
 
+/// PyPI's default limit for one file, in bytes.
+const PYPI_SIZE_LIMIT: u64 = 100 << 20;
+/// Maven Central's limit for one bundle, in bytes.
+const CENTRAL_SIZE_LIMIT: u64 = 1_000_000_000;
+
+/// A place that one release is published to.
+#[derive(Debug)]
 pub struct Destination<'a> {
     pub name: String,
+    /// The settings of its `[publish.NAME]` table.
     pub table: DestinationSettings,
-    /// Of a `dir`.
+    /// The directory of a `dir` destination. For any other kind it is the project's root.
     pub dir: PathBuf,
     pub plan: &'a Plan,
+    /// The variants that its `variants` key selects.
     variants: Vec<&'a Variant>,
 }
 
 impl<'a> Destination<'a> {
-    /// The destinations of a release. With no names, `local`.
+    /// Looks up the destinations with these names, each once. No names mean `local`.
     pub fn named(plan: &'a Plan, out: &Path, names: &[String]) -> Result<Vec<Self>, ConfigError> {
         let names = if names.is_empty() { vec![LOCAL] } else { text::unique(names.iter().map(String::as_str)) };
-        let targets = names.into_iter().map(|name| Self::new(plan, out, name)).collect::<Result<Vec<_>, _>>()?;
-        let has_jars = |target: &&Self| !target.is_local() && !target.expected(Format::Jar).is_empty();
-        if let Some(target) = targets.iter().find(has_jars).filter(|_| plan.names.group == NO_GROUP) {
-            return Err(ConfigError::new(format!("jars for `{}` need a Maven group", target.name))
-                .help("set `group = \"org.example\"` in [maven], or leave `jar` out of its `formats`"));
+        let mut destinations = Vec::new();
+        for name in names {
+            destinations.push(Self::new(plan, out, name)?);
         }
-        Ok(targets)
+        for destination in &destinations {
+            destination.check_maven_group()?;
+        }
+        Ok(destinations)
     }
 
+    /// Looks up one destination. `out` is the output directory, which holds `local`.
     pub fn new(plan: &'a Plan, out: &Path, name: &str) -> Result<Self, ConfigError> {
-        let mut variants: Vec<&Variant> = plan.variants.iter().collect();
         let table = plan.settings.destination(name)?;
+        let mut variants: Vec<&Variant> = plan.variants.iter().collect();
         if let Some(patterns) = &table.variants {
             let globs = plan.choices().filter(patterns)?;
             variants.retain(|variant| globs.iter().any(|glob| variant.matches(glob)));
         }
-        Ok(Self { name: name.to_owned(), dir: directory(&plan.settings, &table, out)?, table, plan, variants })
+        let dir = directory(&plan.settings, &table, out)?;
+        Ok(Self { name: name.to_owned(), table, dir, plan, variants })
     }
 
+    /// Refuses to publish jars under the placeholder group, which is only for the preview.
+    fn check_maven_group(&self) -> Result<(), ConfigError> {
+        let takes_jars = !self.expected_variants(Format::Jar).is_empty();
+        if takes_jars && !self.is_local() && self.plan.names.group == NO_GROUP {
+            return Err(ConfigError::new(format!("jars for `{}` need a Maven group", self.name))
+                .help("set `group = \"org.example\"` in [maven], or leave `jar` out of its `formats`"));
+        }
+        Ok(())
+    }
+
+    /// Whether this is the built-in preview in the output directory.
     pub fn is_local(&self) -> bool {
-        self.name == LOCAL
+        self.table.is_local()
     }
 
-    /// A SNAPSHOT is no release. A Python index still takes each file name once.
-    pub fn replaces(&self) -> bool {
-        self.is_local()
-            || (self.plan.versions.is_snapshot()
-                && !matches!(self.table.kind, DestinationKind::Pypi | DestinationKind::Central))
+    /// Whether a published file may be replaced by one with different contents.
+    ///
+    /// A release never changes, but the preview and a SNAPSHOT do. PyPI and Central still accept each name only once.
+    pub fn can_replace_files(&self) -> bool {
+        let accepts_names_once = matches!(self.table.kind, DestinationKind::Pypi | DestinationKind::Central);
+        self.is_local() || (self.plan.versions.is_snapshot() && !accepts_names_once)
     }
 
-    /// The variants without which the release is not whole here.
-    pub fn expected(&self, format: Format) -> Vec<&'a Variant> {
-        self.variants
-            .iter()
-            .copied()
-            .filter(|variant| self.table.formats.contains(&format) && self.plan.names.holds(format, variant))
-            .collect()
+    /// Whether signatures are published here. Python indexes and registries have no place for them.
+    pub fn holds_signatures(&self) -> bool {
+        !self.is_local() && !matches!(self.table.kind, DestinationKind::Pypi | DestinationKind::Oci)
     }
 
+    /// Whether it takes a release as one bundle, which several runs cannot add to.
+    pub fn takes_one_bundle(&self) -> bool {
+        self.table.kind == DestinationKind::Central
+    }
+
+    /// The variants that must all be here in a format for the release to be complete.
+    pub fn expected_variants(&self, format: Format) -> Vec<&'a Variant> {
+        if !self.table.formats.contains(&format) {
+            return Vec::new();
+        }
+        self.variants.iter().copied().filter(|variant| self.plan.names.holds(format, variant)).collect()
+    }
+
+    /// Whether an artifact belongs here.
     pub fn takes(&self, artifact: &Artifact) -> bool {
-        let expected = self.expected(artifact.kind.format());
-        match (&artifact.variant, &artifact.frontend) {
-            (Some(_), _) => expected.iter().any(|variant| artifact.is_of(variant)),
-            (None, None) => !expected.is_empty(),
-            (None, Some(_)) => self.table.formats.contains(&artifact.kind.format()),
+        let format = artifact.kind.format();
+        let variants = self.expected_variants(format);
+        if artifact.variant.is_some() {
+            variants.iter().any(|variant| artifact.is_of(variant))
+        } else if artifact.frontend.is_some() {
+            self.table.formats.contains(&format)
+        } else {
+            // A loader goes wherever any of its variants does.
+            !variants.is_empty()
         }
     }
 
-    /// For one file. The public services have theirs by default, PyPI being known by the path of its upload API.
+    /// The size in bytes of the largest file that it accepts: its `max-size`, or else that of a public service.
     pub fn size_limit(&self) -> Option<u64> {
-        let is_pypi = self.table.address.trim_end_matches('/').ends_with("/legacy");
+        // PyPI is told apart from other Python indexes by the path of its upload API.
+        let has_pypi_path = self.table.address.trim_end_matches('/').ends_with("/legacy");
         let default = match self.table.kind {
-            DestinationKind::Pypi if is_pypi => Some(100 << 20),
-            DestinationKind::Central => Some(1_000_000_000),
+            DestinationKind::Pypi if has_pypi_path => Some(PYPI_SIZE_LIMIT),
+            DestinationKind::Central => Some(CENTRAL_SIZE_LIMIT),
             _ => None,
         };
         self.table.max_size.or(default)
     }
 
-    pub fn url(&self) -> Result<Url, ConfigError> {
-        self.table.url()
-    }
-
+    /// Its directory or address, as reports show it.
     pub fn location(&self) -> String {
-        if self.table.kind == DestinationKind::Dir { files::display(&self.dir) } else { self.table.address.clone() }
+        match self.table.kind {
+            DestinationKind::Dir => files::display(&self.dir),
+            _ => self.table.address.clone(),
+        }
     }
 }
 
-/// The directory of a `dir` destination.
+/// The directory of a `dir` destination, with environment variables expanded. Any other kind gets the project's root.
 pub fn directory(settings: &Settings, destination: &DestinationSettings, out: &Path) -> Result<PathBuf, ConfigError> {
-    if destination.is_local() {
-        return Ok(out.join("repo"));
+    match destination.kind {
+        DestinationKind::Dir if destination.is_local() => Ok(out.join("repo")),
+        DestinationKind::Dir => Ok(settings.root.join(env::expand(&destination.address)?)),
+        _ => Ok(settings.root.clone()),
     }
-    if destination.kind != DestinationKind::Dir {
-        return Ok(settings.root.clone());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::test_util::{names, plan};
+
+    fn destination<'a>(plan: &'a Plan, name: &str) -> Destination<'a> {
+        Destination::new(plan, Path::new("dist"), name).unwrap()
     }
-    Ok(settings.root.join(env::expand(&destination.address)?))
+
+    #[test]
+    fn a_destination_expects_only_its_own_variants_and_formats() {
+        let plan = plan(
+            "[matrix]\nbackend = ['cpu', 'gpu']\ncuda = 10.1\n\
+             [publish.index]\nkind = 'pypi'\nurl = 'https://example.org'\nvariants = ['cpu']",
+        );
+        assert_eq!(names(destination(&plan, "index").expected_variants(Format::Wheel)), ["cpu"]);
+        assert!(destination(&plan, "index").expected_variants(Format::Jar).is_empty());
+    }
+
+    #[test]
+    fn only_the_public_services_have_a_size_limit_by_default() {
+        let plan = plan(
+            "[publish.public]\nkind = 'pypi'\nurl = 'https://upload.example.org/legacy/'\n\
+             [publish.raised]\nkind = 'pypi'\nurl = 'https://upload.example.org/legacy/'\nmax-size = '2 GB'\n\
+             [publish.private]\nkind = 'pypi'\nurl = 'https://example.org'",
+        );
+        assert_eq!(destination(&plan, "public").size_limit(), Some(104_857_600));
+        assert_eq!(destination(&plan, "raised").size_limit(), Some(2_000_000_000));
+        assert_eq!(destination(&plan, "private").size_limit(), None);
+    }
 }

@@ -1,43 +1,50 @@
-//! A folder as a store.
+//! A local directory as a store.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Condition, Store, Stored};
+use super::{Store, StoredFile, WriteCondition};
 use crate::archive::Blob;
 use crate::net::http::Url;
 use crate::sys::digest::Sha256;
-use crate::sys::file_digest;
-use crate::sys::file_digest::FileDigest;
+use crate::sys::file_digest::{self, FileDigest};
 use crate::sys::files;
 
-pub struct Dir {
+/// A store whose files are below a directory of this machine.
+#[derive(Debug)]
+pub struct DirStore {
     pub root: PathBuf,
-    /// A package may be linked rather than copied. An edit of one would then reach both, so only the preview does.
-    pub links: bool,
+    /// Whether packages are hard-linked rather than copied.
+    ///
+    /// An edit of either file then changes both, so only the `local` preview does this.
+    pub uses_hard_links: bool,
 }
 
-impl Dir {
-    fn place(&self, blob: &Blob, file: &Path) -> Result<()> {
-        match blob {
-            Blob::Digested(source, known) if self.links && files::hard_link(source, file).is_ok() => {
-                known.moved_to(file)
-            }
-            Blob::Bytes(bytes) => files::write(file, bytes)?,
-            _ => _ = FileDigest::write(file, |writer| blob.write_to(writer))?,
+impl DirStore {
+    /// Creates or replaces `file` in one step.
+    fn write_file(&self, blob: &Blob, file: &Path) -> Result<()> {
+        if let Blob::Bytes(bytes) = blob {
+            return files::write(file, bytes);
         }
+        if self.uses_hard_links
+            && let Blob::Digested(source, digest) = blob
+            && files::hard_link(source, file).is_ok()
+        {
+            digest.moved_to(file);
+            return Ok(());
+        }
+        FileDigest::write(file, |writer| blob.write_to(writer))?;
         Ok(())
     }
 }
 
-impl Store for Dir {
-    fn read(&self, path: &str) -> Result<Option<Stored>> {
-        Ok(self
-            .exists(path)?
-            .then(|| fs_err::read(self.root.join(path)))
-            .transpose()?
-            .map(|bytes| Stored { bytes, tag: None }))
+impl Store for DirStore {
+    fn read(&self, path: &str) -> Result<Option<StoredFile>> {
+        if !self.exists(path)? {
+            return Ok(None);
+        }
+        Ok(Some(StoredFile { bytes: fs_err::read(self.root.join(path))?, etag: None }))
     }
 
     fn download(&self, path: &str, to: &Path) -> Result<()> {
@@ -49,36 +56,42 @@ impl Store for Dir {
     }
 
     fn digest(&self, path: &str) -> Result<Option<Sha256>> {
-        self.exists(path)?.then(|| file_digest::sha256(&self.root.join(path))).transpose()
+        if !self.exists(path)? {
+            return Ok(None);
+        }
+        Ok(Some(file_digest::sha256(&self.root.join(path))?))
     }
 
-    fn write(&self, path: &str, blob: &Blob, _: Sha256, condition: Condition<'_>) -> Result<bool> {
+    fn write(&self, path: &str, blob: &Blob, _: Sha256, condition: WriteCondition<'_>) -> Result<bool> {
         let file = self.root.join(path);
-        let folder = file.parent().unwrap_or(&self.root);
-        fs_err::create_dir_all(folder)?;
-        // The folder itself is locked, which leaves no file in the repository. Some network file systems cannot.
-        let turn = fs_err::File::open(folder)?.into_file();
-        if turn.lock().is_ok() {
-            files::remove_leftovers(folder)?;
+        let dir = file.parent().unwrap_or(&self.root);
+        fs_err::create_dir_all(dir)?;
+        // The directory itself is locked, so that no lock file is left in the repository. Some network file systems
+        // cannot lock it, and there a temporary file may belong to a publisher that is still running.
+        let dir_lock = fs_err::File::open(dir)?.into_file();
+        if dir_lock.lock().is_ok() {
+            files::remove_leftovers(dir)?;
         }
-        let holds = match condition {
-            Condition::None => true,
-            Condition::Absent => !file.exists(),
-            Condition::Unchanged(old) => self.read(path)?.is_some_and(|now| now.bytes == old.bytes),
+        let may_write = match condition {
+            WriteCondition::Always => true,
+            WriteCondition::IfAbsent => !file.exists(),
+            WriteCondition::IfUnchanged(old) => self.read(path)?.is_some_and(|current| current.bytes == old.bytes),
         };
-        if holds {
-            self.place(blob, &file)?;
+        if may_write {
+            self.write_file(blob, &file)?;
         }
-        Ok(holds)
+        Ok(may_write)
     }
 
+    /// Creates an unnamed file in the root, or in its nearest parent if the root does not exist yet.
     fn check_access(&self) -> Result<()> {
         let nearest = self.root.ancestors().find(|dir| dir.exists()).unwrap_or(&self.root);
-        tempfile::tempfile_in(nearest).map(drop).with_context(|| format!("cannot write in {}", nearest.display()))
+        tempfile::tempfile_in(nearest).with_context(|| format!("cannot write in {}", nearest.display()))?;
+        Ok(())
     }
 
     fn url(&self) -> Result<Url> {
         let root = fs_err::canonicalize(&self.root).or_else(|_| std::path::absolute(&self.root))?;
-        Url::from_file_path(&root).ok().with_context(|| format!("{} has no URL", root.display()))
+        Url::from_file_path(&root).ok().with_context(|| format!("{} cannot be written as a URL", root.display()))
     }
 }

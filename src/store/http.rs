@@ -1,98 +1,137 @@
-//! A server that takes HTTP PUT as a store.
+//! A server that accepts HTTP PUT as a store, and the ways in which stores read a response.
 
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 
-use super::{Condition, Store, Stored, content_type};
+use super::sidecar::SHA256;
+use super::{Store, StoredFile, WriteCondition, content_type};
 use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Response, Url};
 use crate::net::retry::retry;
 use crate::sys::digest::{HashingWriter, Sha256};
+use crate::sys::error::Help;
 
-pub struct Http {
+const UNAUTHORIZED: u16 = 401;
+const PRECONDITION_FAILED: u16 = 412;
+
+/// The path that access is checked on. The servers are Maven repositories, which may refuse other names.
+const ACCESS_CHECK_PATH: &str = "maven-metadata.xml";
+
+/// Another publisher is assumed to be at most this many times slower than we are.
+const SLOWEST_WRITER_FACTOR: u32 = 3;
+const SHORTEST_WAIT: Duration = Duration::from_millis(300);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// A store whose files are read with GET and written with PUT, below one URL.
+#[derive(Debug)]
+pub struct HttpStore {
     pub url: Url,
     pub auth: Option<Auth>,
-    /// Says where credentials come from.
-    pub help: String,
+    /// The help for when the server asks for credentials or refuses them.
+    pub credentials_help: String,
 }
 
-impl Http {
+impl HttpStore {
     fn request(&self, method: Method, path: &str) -> Request {
         Request::new(method, http::below(&self.url, path)).auth(self.auth.as_ref()).header("cache-control", "no-cache")
     }
 
+    /// Sends a request once, and fails if the server does not accept the credentials.
     fn send(&self, request: &Request) -> Result<Response> {
         let response = request.send()?;
-        if response.status == 401 {
-            let state = if self.auth.is_some() { "refuses the credentials" } else { "wants credentials" };
-            bail!("the server {state}: {}\n{}", response.complaint(), self.help);
+        if response.status == UNAUTHORIZED {
+            let problem = if self.auth.is_some() { "refuses the credentials" } else { "wants credentials" };
+            return Err(anyhow!("the server {problem}: {}", response.complaint()).help(&self.credentials_help));
         }
         Ok(response)
     }
+
+    fn get(&self, path: &str) -> Result<Response> {
+        self.send(&self.request(Method::GET, path))
+    }
+
+    /// The digest that a file's `.sha256` sidecar states, if it has a valid one.
+    fn stated_digest(&self, path: &str) -> Result<Option<Sha256>> {
+        let Some(sidecar) = self.read(&format!("{path}.{SHA256}"))? else { return Ok(None) };
+        let text = String::from_utf8_lossy(&sidecar.bytes);
+        Ok(text.split_whitespace().next().and_then(|word| word.parse().ok()))
+    }
 }
 
-/// The whole of a small file.
-pub(super) fn stored(response: Response) -> Result<Option<Stored>> {
-    let read =
-        |response: Response| Ok(Stored { tag: response.header("etag").map(str::to_owned), bytes: response.bytes()? });
-    response.found()?.map(read).transpose()
-}
-
-pub(super) fn saved(response: Response, to: &Path) -> Result<()> {
-    response.success()?.copy_to(&mut fs_err::File::create(to)?).map(drop)
-}
-
-/// Reads a file only to hash it.
-pub fn hashed(response: Response) -> Result<Option<Sha256>> {
-    let mut sink = HashingWriter::new(std::io::sink());
-    Ok(response.found()?.map(|response| response.copy_to(&mut sink)).transpose()?.map(|_| sink.finish().sha256))
-}
-
-impl Store for Http {
-    fn read(&self, path: &str) -> Result<Option<Stored>> {
-        retry(|_| stored(self.send(&self.request(Method::GET, path))?))
+impl Store for HttpStore {
+    fn read(&self, path: &str) -> Result<Option<StoredFile>> {
+        retry(|_| read_body(self.get(path)?))
     }
 
     fn download(&self, path: &str, to: &Path) -> Result<()> {
-        retry(|_| saved(self.send(&self.request(Method::GET, path))?, to))
+        retry(|_| save_body(self.get(path)?, to))
     }
 
     fn exists(&self, path: &str) -> Result<bool> {
-        retry(|_| Ok(self.send(&self.request(Method::HEAD, path))?.found()?.is_some()))
+        let request = self.request(Method::HEAD, path);
+        retry(|_| Ok(self.send(&request)?.found()?.is_some()))
     }
 
-    /// The checksum file is written after the file, so where there is one it spares the download.
     fn digest(&self, path: &str) -> Result<Option<Sha256>> {
         if !self.exists(path)? {
             return Ok(None);
         }
-        let stated = self
-            .read(&format!("{path}.sha256"))?
-            .and_then(|it| String::from_utf8_lossy(&it.bytes).split_whitespace().next()?.parse().ok());
-        stated
-            .map_or_else(|| retry(|_| hashed(self.send(&self.request(Method::GET, path))?)), |digest| Ok(Some(digest)))
+        // The checksum file is written after the file, so where there is one it can be trusted to save the download.
+        match self.stated_digest(path)? {
+            Some(digest) => Ok(Some(digest)),
+            None => retry(|_| hash_body(self.get(path)?)),
+        }
     }
 
-    fn write(&self, path: &str, blob: &Blob, _: Sha256, condition: Condition<'_>) -> Result<bool> {
-        let request = self.request(Method::PUT, path).body(content_type(path), vec![blob.clone()]);
-        let request = condition.header().iter().fold(request, |request, (name, value)| request.header(name, *value));
+    fn write(&self, path: &str, blob: &Blob, _: Sha256, condition: WriteCondition<'_>) -> Result<bool> {
+        let mut request = self.request(Method::PUT, path).body(content_type(path), vec![blob.clone()]);
+        if let Some((name, value)) = condition.header() {
+            request = request.header(name, value);
+        }
         let response = retry(|_| self.send(&request))?;
-        if response.status == 412 { Ok(false) } else { response.success().map(|_| true) }
+        if response.status == PRECONDITION_FAILED {
+            return Ok(false);
+        }
+        response.success()?;
+        Ok(true)
     }
 
-    /// A server that lets anyone read still asks who sends any other method.
+    /// Sends OPTIONS, because a server that lets anyone read still authenticates every other method.
     fn check_access(&self) -> Result<()> {
-        retry(|_| self.send(&self.request(Method::OPTIONS, "maven-metadata.xml"))).map(drop)
+        retry(|_| self.send(&self.request(Method::OPTIONS, ACCESS_CHECK_PATH)))?;
+        Ok(())
     }
 
     fn url(&self) -> Result<Url> {
         Ok(self.url.clone())
     }
 
-    /// Many servers ignore conditions. A rival takes about as long from read to write as we did.
-    fn settle(&self, took: Duration) {
-        std::thread::sleep((took * 3).clamp(Duration::from_millis(300), Duration::from_secs(5)));
+    /// Sleeps, because many servers ignore conditions. Others need about as long from read to write as we did.
+    fn wait_for_other_writers(&self, our_duration: Duration) {
+        std::thread::sleep((our_duration * SLOWEST_WRITER_FACTOR).clamp(SHORTEST_WAIT, LONGEST_WAIT));
     }
+}
+
+/// Reads a small file from the response to a GET, unless the file was not found.
+pub(super) fn read_body(response: Response) -> Result<Option<StoredFile>> {
+    let Some(response) = response.found()? else { return Ok(None) };
+    let etag = response.header("etag").map(str::to_owned);
+    Ok(Some(StoredFile { bytes: response.bytes()?, etag }))
+}
+
+/// Saves the response to a GET at the local path `to`.
+pub(super) fn save_body(response: Response, to: &Path) -> Result<()> {
+    response.success()?.copy_to(&mut fs_err::File::create(to)?)?;
+    Ok(())
+}
+
+/// Hashes the response to a GET without keeping it, unless the file was not found.
+pub fn hash_body(response: Response) -> Result<Option<Sha256>> {
+    let Some(response) = response.found()? else { return Ok(None) };
+    let mut hasher = HashingWriter::new(io::sink());
+    response.copy_to(&mut hasher)?;
+    Ok(Some(hasher.finish().sha256))
 }

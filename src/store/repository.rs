@@ -1,93 +1,97 @@
-//! What every destination can do, for one format.
+//! The interface through which `publish` sends one format's files to any destination.
 
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use md5::Digest;
 
+use super::sidecar::{self, Sidecar};
 use crate::archive::Blob;
-use crate::manifest::Artifact;
-use crate::manifest::Manifest;
+use crate::manifest::{Artifact, Manifest};
 use crate::model::format::Format;
 use crate::plan::variant::Variant;
 
-#[derive(Clone, Copy, Default)]
+/// The flags of the `publish` command.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct PublishOptions {
+    /// Everything is checked, and nothing is sent.
     pub dry_run: bool,
+    /// Variants whose device tests have not run are published too.
     pub allow_untested: bool,
+    /// Only the variants' files are sent. Loaders, frontends and indexes are left to a later run.
     pub partial: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// What a repository has under a file's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FileState {
-    /// Also when it is there, but a file or an entry that goes with it is not.
-    Absent,
+    /// The file is missing, or a sidecar or an index entry that goes with it is.
+    Missing,
     Same,
-    /// Its name is taken by other bytes.
-    Other,
+    /// A file with different contents has taken the name.
+    Different,
 }
 
+/// One format's repository at one destination.
+///
 /// Only `upload` and `commit` change anything, and both do only what is still to be done.
-pub trait Repository: Send + Sync {
-    /// Is shown all the files first, and refuses what this destination would.
+pub trait Repository: Debug + Send + Sync {
+    /// Looks at all the files before any other call, and fails if this repository would refuse them.
     fn prepare(&mut self, _files: &[&ReleaseFile<'_>], _options: PublishOptions) -> Result<()> {
         Ok(())
     }
 
+    /// Compares a file with what the repository has under its name.
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState>;
 
-    /// Whether another run has published all of this variant.
-    fn has(&self, variant: &Variant) -> Result<bool>;
+    /// Whether another run has published all the files of this variant.
+    fn has_variant(&self, variant: &Variant) -> Result<bool>;
 
     /// Fails if an upload would be refused for its credentials.
     fn check_access(&self) -> Result<()>;
 
+    /// Whether clients take this file as the sign that the files it describes are there, so that it must follow them.
+    fn is_uploaded_last(&self, _file: &ReleaseFile<'_>) -> bool {
+        false
+    }
+
+    /// Sends one file, with its sidecars.
     fn upload(&self, file: &ReleaseFile<'_>) -> Result<()>;
 
-    /// Writes what points at the files, now that they and all variants are there.
+    /// Writes the indexes that point at the files. It is called once the files and all variants are there.
     fn commit(&self, _files: &[&ReleaseFile<'_>]) -> Result<()> {
         Ok(())
     }
 }
 
-/// An artifact whose bytes are the manifest's.
+/// An artifact whose file has been checked against the digest in the manifest.
+#[derive(Debug)]
 pub struct ReleaseFile<'a> {
     pub artifact: &'a Artifact,
+    /// Where the file is on this machine.
     pub path: PathBuf,
     pub blob: Blob,
-    checksums: OnceLock<Checksums>,
-}
-
-/// By the ending of the file in which Maven expects each.
-pub type Checksums = [(&'static str, String); 3];
-
-pub fn checksums(blob: &Blob) -> Result<Checksums> {
-    let [md5, sha1] = blob.cached("md5 and sha1", || {
-        let (mut md5, mut sha1) = (md5::Md5::new(), sha1::Sha1::new());
-        blob.each_chunk(|chunk| {
-            md5.update(chunk);
-            sha1.update(chunk);
-        })?;
-        Ok([hex::encode(md5.finalize()), hex::encode(sha1.finalize())])
-    })?;
-    Ok([("md5", md5), ("sha1", sha1), ("sha256", blob.sha256()?.to_string())])
+    checksums: OnceLock<Vec<Sidecar>>,
 }
 
 impl<'a> ReleaseFile<'a> {
+    /// Finds an artifact's file in the output directory, and fails if it has changed since it was packaged.
     pub fn new(artifact: &'a Artifact, out: &Path) -> Result<Self> {
-        let (path, known) = Manifest::checked(out, artifact)?;
-        Ok(Self { artifact, blob: Blob::Digested(path.clone(), known), path, checksums: OnceLock::new() })
+        let (path, digest) = Manifest::checked(out, artifact)?;
+        Ok(Self { artifact, blob: Blob::Digested(path.clone(), digest), path, checksums: OnceLock::new() })
     }
 
     pub fn format(&self) -> Format {
         self.artifact.kind.format()
     }
 
-    pub fn checksums(&self) -> Result<&Checksums> {
-        match self.checksums.get() {
-            Some(known) => Ok(known),
-            None => checksums(&self.blob).map(|made| self.checksums.get_or_init(|| made)),
+    /// The file's MD5, SHA-1 and SHA-256 sidecars. They are computed when they are first needed.
+    pub fn checksums(&self) -> Result<&[Sidecar]> {
+        if let Some(checksums) = self.checksums.get() {
+            return Ok(checksums);
         }
+        let checksums = sidecar::checksums(&self.blob)?;
+        Ok(self.checksums.get_or_init(|| checksums))
     }
 }

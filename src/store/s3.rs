@@ -1,63 +1,92 @@
-//! A bucket as a store.
+//! An S3 bucket as a store.
 
-use anyhow::{Context, Result, bail};
+use std::path::Path;
 
-use super::http::{hashed, saved, stored};
-use super::{Condition, Store, Stored, content_type};
+use anyhow::{Context, Result, anyhow};
+
+use super::http::{hash_body, read_body, save_body};
+use super::{Store, StoredFile, WriteCondition, content_type};
 use crate::archive::Blob;
 use crate::net::http::{self, Method, Response, Url};
 use crate::net::retry::retry;
 use crate::net::s3::Bucket;
-use crate::plan::destination::DestinationSettings;
+use crate::plan::destination::{DestinationSettings, parse_http_url};
 use crate::sys::digest::Sha256;
 use crate::sys::env;
+use crate::sys::error::Help;
 
-/// An ETag is no digest of the content once an object has parts.
-const DIGEST: &str = "x-amz-meta-sha256";
+/// The header that stores an object's digest. The ETag cannot serve, as that of a multipart object is not a digest.
+const DIGEST_HEADER: &str = "x-amz-meta-sha256";
+const DEFAULT_REGION: &str = "us-east-1";
 
-pub struct S3(pub Bucket);
+const MOVED_PERMANENTLY: u16 = 301;
+const BAD_REQUEST: u16 = 400;
+const FORBIDDEN: u16 = 403;
 
-/// The URL of the bucket with its prefix, and the region.
-pub fn address(table: &DestinationSettings) -> Result<(Url, String)> {
-    let region = table
-        .region
-        .clone()
-        .or_else(|| env::credential("AWS_REGION"))
-        .or_else(|| env::credential("AWS_DEFAULT_REGION"));
-    let region = region.unwrap_or("us-east-1".to_owned());
-    let Some(path) = table.bucket_path() else { return Ok((table.url()?, region)) };
-    let endpoint = table
-        .endpoint
-        .as_ref()
-        .map(Url::to_string)
-        .or_else(|| env::credential("AWS_ENDPOINT_URL_S3"))
-        .or_else(|| env::credential("AWS_ENDPOINT_URL"));
-    let endpoint =
-        crate::plan::destination::parse_http_url(&endpoint.unwrap_or(format!("https://s3.{region}.amazonaws.com")))?;
-    Ok((http::below(&endpoint, path.trim_matches('/')), region))
+/// The region of a destination's bucket: that of the matrix, or else that of AWS's environment variables.
+pub fn region(destination: &DestinationSettings) -> String {
+    if let Some(region) = &destination.region {
+        return region.clone();
+    }
+    let from_environment = env::credential("AWS_REGION").or_else(|| env::credential("AWS_DEFAULT_REGION"));
+    from_environment.unwrap_or_else(|| DEFAULT_REGION.to_owned())
 }
 
-impl S3 {
+/// The HTTP URL of a destination's bucket, with its prefix.
+pub fn bucket_url(destination: &DestinationSettings) -> Result<Url> {
+    match destination.bucket_path() {
+        Some(path) => Ok(http::below(&endpoint(destination)?, path.trim_matches('/'))),
+        None => Ok(destination.url()?),
+    }
+}
+
+/// The URL of the S3 service: that of the matrix, that of AWS's environment variables, or else AWS's own.
+fn endpoint(destination: &DestinationSettings) -> Result<Url> {
+    if let Some(endpoint) = &destination.endpoint {
+        return Ok(endpoint.clone());
+    }
+    let from_environment = env::credential("AWS_ENDPOINT_URL_S3").or_else(|| env::credential("AWS_ENDPOINT_URL"));
+    let address = from_environment.unwrap_or_else(|| format!("https://s3.{}.amazonaws.com", region(destination)));
+    Ok(parse_http_url(&address)?)
+}
+
+/// A store whose files are the objects below a prefix of a bucket.
+#[derive(Debug)]
+pub struct S3Store {
+    pub bucket: Bucket,
+}
+
+impl S3Store {
+    /// Sends a request without a body once, and fails with help if the keys or the region are wrong.
     fn send(&self, method: Method, path: &str) -> Result<Response> {
-        let response = self.0.request(method, path, &[], &[]).send()?;
+        let response = self.bucket.request(method, path, &[], &[]).send()?;
         match response.status {
-            403 => bail!(
-                "the store refuses the keys: {}\nhelp: they must be allowed to get, put and list objects",
-                response.complaint()
-            ),
-            301 | 400 => bail!("{}\nhelp: check `region` and `endpoint`", response.complaint()),
+            FORBIDDEN => {
+                let error = anyhow!("the store refuses the keys: {}", response.complaint());
+                Err(error.help("the keys need permission to get, put and list objects"))
+            }
+            MOVED_PERMANENTLY | BAD_REQUEST => Err(anyhow!(response.complaint()).help("check `region` and `endpoint`")),
             _ => Ok(response),
+        }
+    }
+
+    /// Reads an object's digest from its metadata. An object that another tool wrote has none, and is downloaded.
+    fn fetch_digest(&self, path: &str) -> Result<Option<Sha256>> {
+        let Some(head) = self.send(Method::HEAD, path)?.found()? else { return Ok(None) };
+        match head.header(DIGEST_HEADER).and_then(|text| text.parse().ok()) {
+            Some(digest) => Ok(Some(digest)),
+            None => hash_body(self.send(Method::GET, path)?),
         }
     }
 }
 
-impl Store for S3 {
-    fn read(&self, path: &str) -> Result<Option<Stored>> {
-        retry(|_| stored(self.send(Method::GET, path)?))
+impl Store for S3Store {
+    fn read(&self, path: &str) -> Result<Option<StoredFile>> {
+        retry(|_| read_body(self.send(Method::GET, path)?))
     }
 
-    fn download(&self, path: &str, to: &std::path::Path) -> Result<()> {
-        retry(|_| saved(self.send(Method::GET, path)?, to))
+    fn download(&self, path: &str, to: &Path) -> Result<()> {
+        retry(|_| save_body(self.send(Method::GET, path)?, to))
     }
 
     fn exists(&self, path: &str) -> Result<bool> {
@@ -65,27 +94,22 @@ impl Store for S3 {
     }
 
     fn digest(&self, path: &str) -> Result<Option<Sha256>> {
-        retry(|_| {
-            let Some(head) = self.send(Method::HEAD, path)?.found()? else { return Ok(None) };
-            head.header(DIGEST)
-                .and_then(|it| it.parse().ok())
-                .map_or_else(|| hashed(self.send(Method::GET, path)?), |digest| Ok(Some(digest)))
-        })
+        retry(|_| self.fetch_digest(path))
     }
 
-    fn write(&self, path: &str, blob: &Blob, digest: Sha256, condition: Condition<'_>) -> Result<bool> {
-        self.0.put(path, blob, content_type(path), &[(DIGEST, &digest.to_string())], condition.header())
+    fn write(&self, path: &str, blob: &Blob, digest: Sha256, condition: WriteCondition<'_>) -> Result<bool> {
+        self.bucket.put(path, blob, content_type(path), &[(DIGEST_HEADER, &digest.to_string())], condition.header())
     }
 
     fn check_access(&self) -> Result<()> {
-        self.0.check_write("access-check").context("the keys cannot write to the bucket")
+        self.bucket.check_write("access-check").context("the keys cannot write to the bucket")
     }
 
     fn url(&self) -> Result<Url> {
-        Ok(self.0.url.clone())
+        Ok(self.bucket.url.clone())
     }
 
-    /// A bucket serves no index page for a folder, but a key may end in a slash.
+    /// Gives an index page its directory's path too. A bucket serves no index pages, but a key may end in a slash.
     fn alias<'a>(&self, path: &'a str) -> Option<&'a str> {
         path.strip_suffix("index.html")
     }

@@ -1,86 +1,113 @@
-//! An OCI image layout in a store.
+//! An OCI image layout in a store: blobs under their digests, and the tags in `index.json`.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::repository::{Guard, ImageStore};
 use crate::archive::Blob;
 use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
 use crate::store::StoreDir;
-use crate::store::no_sidecars;
+use crate::store::images::{ImageStore, MayMoveTag, TaggedDocument};
 use crate::sys::digest::Sha256;
 use crate::sys::files;
 
-const INDEX: &str = "index.json";
+const INDEX_FILE: &str = "index.json";
 
+/// A directory of a store that tools such as skopeo read as `oci:DIR:TAG`.
+#[derive(Debug)]
 pub struct OciLayout<'a> {
-    pub tree: StoreDir<'a>,
-    /// The layout's folder, if blobs that no tag leads to are to go.
-    pub garbage: Option<PathBuf>,
-}
-
-fn entries(index: Option<&[u8]>) -> Result<Vec<Descriptor>> {
-    let index = index.map(serde_json::from_slice::<Index>).transpose().context("the layout's index.json is damaged")?;
-    Ok(index.map(|index| index.manifests).unwrap_or_default())
+    pub dir: StoreDir<'a>,
+    /// The layout's path on this machine, if blobs that no tag leads to are to be removed from it.
+    pub path_to_clean: Option<PathBuf>,
 }
 
 impl OciLayout<'_> {
-    fn document(&self, descriptor: &Descriptor) -> Result<Option<Vec<u8>>> {
-        self.tree.read(&oci::blob_path(descriptor.sha256()?))
+    /// The entries of `index.json`, one for each tag.
+    fn tags(&self) -> Result<Vec<Descriptor>> {
+        parse_tags(self.dir.read(INDEX_FILE)?.as_deref())
+    }
+
+    /// Reads the manifest or the index that a descriptor refers to, if its blob exists.
+    fn read_document(&self, descriptor: &Descriptor) -> Result<Option<Vec<u8>>> {
+        self.dir.read(&oci::blob_path(descriptor.sha256()?))
+    }
+
+    /// Returns the contents of `index.json` with `tag` pointing at `descriptor`, or unchanged if the tag must stay.
+    fn index_with_tag(
+        &self,
+        old_index: Option<&[u8]>,
+        tag: &str,
+        descriptor: &Descriptor,
+        may_move: MayMoveTag<'_>,
+    ) -> Result<Vec<u8>> {
+        let mut entries = parse_tags(old_index)?;
+        if let Some(current) = entries.iter().find(|entry| entry.tag() == Some(tag)) {
+            let is_up_to_date = current.digest == descriptor.digest;
+            if is_up_to_date || self.read_document(current)?.is_some_and(|bytes| !may_move(&bytes)) {
+                return Ok(old_index.unwrap_or_default().to_vec());
+            }
+        }
+        entries.retain(|entry| entry.tag() != Some(tag));
+        entries.push(descriptor.clone().tagged(tag));
+        entries.sort_by(|a, b| a.tag().cmp(&b.tag()));
+        Ok(serde_json::to_vec_pretty(&Index::new(entries, Annotations::new()))?)
+    }
+
+    /// The digests of all the indexes, manifests, configs and layers that any tag leads to.
+    fn used_digests(&self) -> Result<BTreeSet<String>> {
+        let mut used = BTreeSet::new();
+        let mut unread = self.tags()?;
+        while let Some(descriptor) = unread.pop() {
+            let bytes = self.read_document(&descriptor)?.unwrap_or_default();
+            if let Ok(index) = serde_json::from_slice::<Index>(&bytes) {
+                unread.extend(index.manifests);
+            }
+            if let Ok(manifest) = serde_json::from_slice::<Manifest>(&bytes) {
+                used.extend(manifest.blobs().map(|blob| blob.digest.clone()));
+            }
+            used.insert(descriptor.digest);
+        }
+        Ok(used)
     }
 }
 
 impl ImageStore for OciLayout<'_> {
-    fn get(&self, tag: &str) -> Result<Option<(Descriptor, Vec<u8>)>> {
-        let Some(entry) =
-            entries(self.tree.read(INDEX)?.as_deref())?.into_iter().find(|entry| entry.tag() == Some(tag))
-        else {
-            return Ok(None);
-        };
-        Ok(self.document(&entry)?.map(|bytes| (entry, bytes)))
+    fn read_tag(&self, tag: &str) -> Result<Option<TaggedDocument>> {
+        let Some(descriptor) = self.tags()?.into_iter().find(|entry| entry.tag() == Some(tag)) else { return Ok(None) };
+        let Some(bytes) = self.read_document(&descriptor)? else { return Ok(None) };
+        Ok(Some(TaggedDocument { descriptor, bytes }))
     }
 
     fn put_blob(&self, digest: Sha256, blob: &Blob) -> Result<()> {
-        self.tree.put(&oci::blob_path(digest), blob, digest)
+        self.dir.put(&oci::blob_path(digest), blob, digest)
     }
 
-    fn tag(&self, tag: &str, descriptor: &Descriptor, bytes: &[u8], may_move: Guard<'_>) -> Result<()> {
-        self.tree.put("oci-layout", &Blob::bytes(oci::LAYOUT), Sha256::of(oci::LAYOUT))?;
+    fn put_tag(&self, tag: &str, descriptor: &Descriptor, bytes: &[u8], may_move: MayMoveTag<'_>) -> Result<()> {
+        self.dir.put("oci-layout", &Blob::bytes(oci::LAYOUT), Sha256::of(oci::LAYOUT))?;
         self.put_blob(descriptor.sha256()?, &Blob::bytes(bytes))?;
-        let merge = |old: Option<&[u8]>| {
-            let mut entries = entries(old)?;
-            if let Some(held) = entries.iter().find(|entry| entry.tag() == Some(tag))
-                && (held.digest == descriptor.digest || self.document(held)?.is_some_and(|bytes| !may_move(&bytes)))
-            {
-                return Ok(old.unwrap_or_default().to_vec());
-            }
-            entries.retain(|entry| entry.tag() != Some(tag));
-            entries.push(descriptor.clone().tagged(tag));
-            entries.sort_by(|a, b| a.tag().cmp(&b.tag()));
-            Ok(serde_json::to_vec_pretty(&Index::new(entries, Annotations::new()))?)
-        };
-        self.tree.update(INDEX, merge, no_sidecars)
+        self.dir.update(INDEX_FILE, |old_index| self.index_with_tag(old_index, tag, descriptor, may_move))
     }
 
     fn check_access(&self) -> Result<()> {
-        self.tree.store.check_access()
+        self.dir.store.check_access()
     }
 
-    fn tidy(&self) -> Result<()> {
-        let Some(folder) = &self.garbage else { return Ok(()) };
-        let (mut unread, mut used) = (entries(self.tree.read(INDEX)?.as_deref())?, BTreeSet::new());
-        while let Some(entry) = unread.pop() {
-            let bytes = self.document(&entry)?.unwrap_or_default();
-            unread.extend(entries(Some(&bytes)).unwrap_or_default());
-            let manifest = serde_json::from_slice::<Manifest>(&bytes).ok();
-            used.extend(manifest.iter().flat_map(Manifest::blobs).chain([&entry]).map(|blob| blob.digest.clone()));
+    fn remove_unused_blobs(&self) -> Result<()> {
+        let Some(layout) = &self.path_to_clean else { return Ok(()) };
+        let used = self.used_digests()?;
+        for blob in files::children(&layout.join("blobs/sha256"))? {
+            if !used.contains(&format!("sha256:{}", files::name(&blob))) {
+                files::remove(&blob)?;
+            }
         }
-        let blobs = files::children(&folder.join("blobs/sha256"))?;
-        blobs
-            .iter()
-            .filter(|path| !used.contains(&format!("sha256:{}", files::name(path))))
-            .try_for_each(|path| files::remove(path))
+        Ok(())
     }
+}
+
+/// Parses the entries of `index.json`. A layout without that file has none.
+fn parse_tags(index: Option<&[u8]>) -> Result<Vec<Descriptor>> {
+    let Some(bytes) = index else { return Ok(Vec::new()) };
+    let index: Index = serde_json::from_slice(bytes).context("the layout's index.json is damaged")?;
+    Ok(index.manifests)
 }

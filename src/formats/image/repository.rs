@@ -1,9 +1,13 @@
-//! Images in a registry or an OCI layout: a tag for each platform, then an index across them, then the floating tag.
+//! Images in a registry or an OCI layout.
+//!
+//! Each platform's image gets a tag of its own first. The variant's tag is then an index across the platforms, and
+//! last the floating tag, such as `latest-cpu`, is moved to that index.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use semver::Version;
 
 use super::oci_layout::OciLayout;
 use crate::archive::{Blob, tar};
@@ -13,174 +17,239 @@ use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
-use crate::store::repository::FileState;
-use crate::store::repository::ReleaseFile;
-use crate::store::repository::Repository;
+use crate::store::images::ImageStore;
+use crate::store::repository::{FileState, ReleaseFile, Repository};
 use crate::sys::digest::Sha256;
 use crate::sys::jobs;
 
-/// The floating tag that only releases move.
+/// The floating tag that prereleases do not move.
 const LATEST: &str = "latest";
 
-/// Says whether a tag may move, given the document that it names now.
-pub type Guard<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
+/// Opens the repository as an OCI layout in a directory of a destination.
+pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+    // Only the preview loses its old blobs. Elsewhere an untagged blob may belong to a publisher that is still running.
+    let path_to_clean = if destination.is_local() { Some(destination.dir.join(dir.prefix)) } else { None };
+    open_in(destination, Box::new(OciLayout { dir, path_to_clean }))
+}
 
-pub trait ImageStore: Send + Sync {
-    fn get(&self, tag: &str) -> Result<Option<(Descriptor, Vec<u8>)>>;
+/// Opens the repository in any place that holds images, such as a registry.
+pub fn open_in<'a>(destination: &'a Destination<'a>, store: Box<dyn ImageStore + 'a>) -> Box<dyn Repository + 'a> {
+    Box::new(ImageRepository { destination, store, sent_blobs: Mutex::default() })
+}
 
-    fn put_blob(&self, digest: Sha256, blob: &Blob) -> Result<()>;
+/// The images of one destination.
+#[derive(Debug)]
+struct ImageRepository<'a> {
+    destination: &'a Destination<'a>,
+    store: Box<dyn ImageStore + 'a>,
+    /// Whether each blob has been sent. Images are uploaded in parallel, and wait here for the layers that they share.
+    sent_blobs: Mutex<HashMap<Sha256, Arc<Mutex<bool>>>>,
+}
 
-    /// Stores a manifest or an index, and points the tag at it if the tag is free or `may_move` agrees.
-    fn tag(&self, tag: &str, descriptor: &Descriptor, bytes: &[u8], may_move: Guard<'_>) -> Result<()>;
+/// A packaged image: a tar file that contains an OCI layout with one manifest.
+#[derive(Debug)]
+struct PackagedImage {
+    /// The variant's tag, which all its platforms share.
+    tag: String,
+    platform: Platform,
+    /// The descriptor of the image's manifest.
+    manifest: Descriptor,
+    /// The files in the tar, by their paths.
+    members: BTreeMap<String, Blob>,
+}
 
-    fn check_access(&self) -> Result<()>;
+impl PackagedImage {
+    fn open(file: &ReleaseFile<'_>) -> Result<Self> {
+        let members = tar::read_stored(&file.path)?;
+        let index_file = members.get("index.json").context("the image has no index.json")?;
+        let index: Index = serde_json::from_slice(&index_file.read()?)?;
+        let entry = index.manifests.into_iter().next().context("the image has no manifest")?;
+        let tag = entry.tag().context("the image has no tag")?.to_owned();
+        let platform = file.artifact.platform.context("the image has no platform")?;
+        Ok(Self { tag, platform, manifest: Descriptor { annotations: Annotations::new(), ..entry }, members })
+    }
 
-    /// Is called when all is written.
-    fn tidy(&self) -> Result<()> {
+    fn blob(&self, descriptor: &Descriptor) -> Result<&Blob> {
+        let path = oci::blob_path(descriptor.sha256()?);
+        self.members.get(&path).with_context(|| format!("the image is missing the blob {}", descriptor.digest))
+    }
+}
+
+/// A variant's index across its platforms, which has been published under the variant's tag.
+#[derive(Debug)]
+struct PublishedIndex<'a> {
+    /// The variant on any one of the platforms.
+    variant: &'a Variant,
+    bytes: Vec<u8>,
+}
+
+impl<'a> ImageRepository<'a> {
+    fn variant_tag(&self, variant: &Variant) -> String {
+        self.destination.plan.names.variant_name(Format::Image, variant)
+    }
+
+    /// Whether the variant's tag already leads to a different image for the same platform.
+    fn is_tag_taken(&self, image: &PackagedImage) -> Result<bool> {
+        let Some(tagged) = self.store.read_tag(&image.tag)? else { return Ok(false) };
+        let manifests = match serde_json::from_slice::<Index>(&tagged.bytes) {
+            Ok(index) => index.manifests,
+            Err(_) => vec![tagged.descriptor],
+        };
+        let architecture = image.platform.names().oci;
+        Ok(manifests.iter().any(|entry| entry.is_for(architecture) && entry.digest != image.manifest.digest))
+    }
+
+    /// Sends a layer or a config, unless the upload of another image has sent it.
+    fn send_blob_once(&self, image: &PackagedImage, descriptor: &Descriptor) -> Result<()> {
+        let digest = descriptor.sha256()?;
+        let blob_lock = Arc::clone(jobs::lock(&self.sent_blobs).entry(digest).or_default());
+        let mut is_sent = jobs::lock(&blob_lock);
+        if !*is_sent {
+            self.store.put_blob(digest, image.blob(descriptor)?)?;
+            *is_sent = true;
+        }
+        Ok(())
+    }
+
+    /// Builds the index for a variant's tag: its platforms that are published, and any others that the tag has.
+    fn build_index(&self, tag: &str, builds: &[&Variant]) -> Result<Option<Vec<u8>>> {
+        let mut manifests = Vec::new();
+        if let Some(tagged) = self.store.read_tag(tag)?
+            && let Ok(index) = serde_json::from_slice::<Index>(&tagged.bytes)
+        {
+            manifests = index.manifests;
+        }
+        for variant in builds {
+            let Some(image) = self.store.read_tag(&platform_tag(tag, variant.platform))? else { continue };
+            let architecture = variant.platform.names().oci;
+            let descriptor = Descriptor::new(oci::MANIFEST, image.descriptor.sha256()?, image.descriptor.size);
+            manifests.retain(|entry| !entry.is_for(architecture));
+            manifests.push(descriptor.on(architecture));
+        }
+        if manifests.is_empty() {
+            return Ok(None);
+        }
+        manifests.sort_by_key(|entry| entry.platform.as_ref().map(ToString::to_string));
+        let version = self.destination.plan.versions.semver.to_string();
+        let annotations = Annotations::from([(oci::VERSION.to_owned(), version)]);
+        Ok(Some(serde_json::to_vec(&Index::new(manifests, annotations))?))
+    }
+
+    /// Points each variant's tag at an index across its platforms.
+    fn publish_indexes(&self) -> Result<Vec<PublishedIndex<'a>>> {
+        let mut builds_by_tag: BTreeMap<String, Vec<&Variant>> = BTreeMap::new();
+        for variant in self.destination.expected_variants(Format::Image) {
+            builds_by_tag.entry(self.variant_tag(variant)).or_default().push(variant);
+        }
+        let mut indexes = Vec::new();
+        for (tag, builds) in &builds_by_tag {
+            let Some(bytes) = self.build_index(tag, builds)? else { continue };
+            self.store.put_tag(tag, &Descriptor::of(oci::INDEX, &bytes), &bytes, &|_| true)?;
+            indexes.push(PublishedIndex { variant: builds[0], bytes });
+        }
+        Ok(indexes)
+    }
+
+    /// Points each variant's floating tag at its index, unless the tag is at a newer version.
+    fn move_floating_tags(&self, indexes: &[PublishedIndex<'_>]) -> Result<()> {
+        let plan = self.destination.plan;
+        let floating_tag = &self.destination.table.floating_tag;
+        let version = &plan.versions.semver;
+        if !follows(floating_tag, version) {
+            return Ok(());
+        }
+        for PublishedIndex { variant, bytes } in indexes {
+            let tag = plan.names.variant_name_with_version(Format::Image, variant, floating_tag);
+            let descriptor = Descriptor::of(oci::INDEX, bytes);
+            self.store.put_tag(&tag, &descriptor, bytes, &|current| !is_newer(current, version))?;
+        }
         Ok(())
     }
 }
 
-/// Opens the repository in a directory of a destination.
-pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-    let garbage = destination.is_local().then(|| destination.dir.join(dir.folder));
-    Box::new(Images::new(destination, Box::new(OciLayout { garbage, tree: dir })))
-}
-
-pub struct Images<'a> {
-    target: &'a Destination<'a>,
-    store: Box<dyn ImageStore + 'a>,
-    /// Images that share a layer go side by side, and one of them sends it.
-    turns: Mutex<HashMap<Sha256, Arc<Mutex<bool>>>>,
-}
-
-/// An image's tar, opened.
-struct Image {
-    tag: String,
-    platform: Platform,
-    descriptor: Descriptor,
-    members: BTreeMap<String, Blob>,
-}
-
-impl Image {
-    fn open(file: &ReleaseFile<'_>) -> Result<Self> {
-        let members = tar::read_stored(&file.path)?;
-        let index: Index =
-            serde_json::from_slice(&members.get("index.json").context("the image has no index.json")?.read()?)?;
-        let entry = index.manifests.into_iter().next().context("the image has no manifest")?;
-        let (tag, platform) =
-            entry.tag().map(str::to_owned).zip(file.artifact.platform).context("the image has no tag")?;
-        Ok(Self { tag, platform, descriptor: Descriptor { annotations: Annotations::new(), ..entry }, members })
-    }
-
-    fn blob(&self, descriptor: &Descriptor) -> Result<&Blob> {
-        self.members
-            .get(&oci::blob_path(descriptor.sha256()?))
-            .with_context(|| format!("the image lacks {}", descriptor.digest))
-    }
-}
-
-/// Lets machines publish one platform each, and a later run join them.
-fn platform_tag(tag: &str, platform: Platform) -> String {
-    format!("{tag}-{platform}")
-}
-
-impl<'a> Images<'a> {
-    pub fn new(target: &'a Destination<'a>, store: Box<dyn ImageStore + 'a>) -> Self {
-        Self { target, store, turns: Mutex::default() }
-    }
-
-    fn tag(&self, variant: &Variant) -> String {
-        self.target.plan.names.variant_name(Format::Image, variant)
-    }
-
-    /// The index across the platforms that are there, with any other that the tag already has.
-    fn index(&self, tag: &str, builds: &[&Variant]) -> Result<Option<Vec<u8>>> {
-        let held = self.store.get(tag)?.and_then(|(_, bytes)| serde_json::from_slice::<Index>(&bytes).ok());
-        let mut manifests = held.map(|index| index.manifests).unwrap_or_default();
-        for variant in builds {
-            if let Some((descriptor, _)) = self.store.get(&platform_tag(tag, variant.platform))? {
-                manifests.retain(|entry| !entry.is_for(variant.platform.names().oci));
-                manifests.push(
-                    Descriptor::new(oci::MANIFEST, descriptor.sha256()?, descriptor.size)
-                        .on(variant.platform.names().oci),
-                );
-            }
-        }
-        manifests.sort_by_key(|entry| entry.platform.as_ref().map(ToString::to_string));
-        let annotations = [(oci::VERSION.to_owned(), self.target.plan.versions.semver.to_string())].into();
-        Ok((!manifests.is_empty()).then(|| serde_json::to_vec(&Index::new(manifests, annotations))).transpose()?)
-    }
-}
-
-impl Repository for Images<'_> {
+impl Repository for ImageRepository<'_> {
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
-        let image = Image::open(file)?;
-        if let Some((held, bytes)) = self.store.get(&image.tag)? {
-            let entries = serde_json::from_slice::<Index>(&bytes).map_or(vec![held], |index| index.manifests);
-            if entries
-                .iter()
-                .any(|entry| entry.is_for(image.platform.names().oci) && entry.digest != image.descriptor.digest)
-            {
-                return Ok(FileState::Other);
-            }
+        let image = PackagedImage::open(file)?;
+        if self.is_tag_taken(&image)? {
+            return Ok(FileState::Different);
         }
-        let held = self.store.get(&platform_tag(&image.tag, image.platform))?;
-        Ok(held.map_or(FileState::Absent, |(held, _)| {
-            if held.digest == image.descriptor.digest { FileState::Same } else { FileState::Other }
-        }))
+        Ok(match self.store.read_tag(&platform_tag(&image.tag, image.platform))? {
+            None => FileState::Missing,
+            Some(tagged) if tagged.descriptor.digest == image.manifest.digest => FileState::Same,
+            Some(_) => FileState::Different,
+        })
     }
 
-    fn has(&self, variant: &Variant) -> Result<bool> {
-        Ok(self.store.get(&platform_tag(&self.tag(variant), variant.platform))?.is_some())
+    fn has_variant(&self, variant: &Variant) -> Result<bool> {
+        let tag = platform_tag(&self.variant_tag(variant), variant.platform);
+        Ok(self.store.read_tag(&tag)?.is_some())
     }
 
     fn check_access(&self) -> Result<()> {
         self.store.check_access()
     }
 
+    /// Sends an image's blobs, and then its manifest under its platform's tag.
     fn upload(&self, file: &ReleaseFile<'_>) -> Result<()> {
-        let image = Image::open(file)?;
-        let bytes = image.blob(&image.descriptor)?.read()?;
-        for blob in serde_json::from_slice::<Manifest>(&bytes)?.blobs() {
-            let turn = Arc::clone(jobs::lock(&self.turns).entry(blob.sha256()?).or_default());
-            let mut sent = jobs::lock(&turn);
-            if !*sent {
-                self.store.put_blob(blob.sha256()?, image.blob(blob)?)?;
-                *sent = true;
-            }
+        let image = PackagedImage::open(file)?;
+        let manifest_bytes = image.blob(&image.manifest)?.read()?;
+        let manifest: Manifest = serde_json::from_slice(&manifest_bytes)?;
+        for descriptor in manifest.blobs() {
+            self.send_blob_once(&image, descriptor)?;
         }
-        let (tag, replaces) = (platform_tag(&image.tag, image.platform), self.target.replaces());
-        self.store.tag(&tag, &image.descriptor, &bytes, &|_| replaces)?;
-        let arrived = self.store.get(&tag)?.is_some_and(|(held, _)| held.digest == image.descriptor.digest);
-        anyhow::ensure!(arrived, "another run has published another image as {tag}");
+        let tag = platform_tag(&image.tag, image.platform);
+        self.store.put_tag(&tag, &image.manifest, &manifest_bytes, &|_| self.destination.can_replace_files())?;
+        let tagged = self.store.read_tag(&tag)?;
+        let is_ours = tagged.is_some_and(|tagged| tagged.descriptor.digest == image.manifest.digest);
+        ensure!(is_ours, "another run has published a different image as {tag}");
         Ok(())
     }
 
     fn commit(&self, _: &[&ReleaseFile<'_>]) -> Result<()> {
-        let (plan, floating) = (self.target.plan, self.target.table.floating_tag.as_str());
-        let version = &plan.versions.semver;
-        let mut by_tag: BTreeMap<String, Vec<&Variant>> = BTreeMap::new();
-        for variant in self.target.expected(Format::Image) {
-            by_tag.entry(self.tag(variant)).or_default().push(variant);
-        }
-        let mut indexes = Vec::new();
-        for (tag, builds) in &by_tag {
-            if let Some(bytes) = self.index(tag, builds)? {
-                self.store.tag(tag, &Descriptor::of(oci::INDEX, &bytes), &bytes, &|_| true)?;
-                indexes.push((plan.names.variant_name_with_version(Format::Image, builds[0], floating), bytes));
-            }
-        }
-        let is_not_newer = |held: &[u8]| {
-            let held: serde_json::Value = serde_json::from_slice(held).unwrap_or_default();
-            let theirs = held["annotations"][oci::VERSION].as_str().and_then(|it| it.parse::<semver::Version>().ok());
-            theirs.is_none_or(|theirs| theirs <= *version)
-        };
-        for (tag, bytes) in
-            indexes.iter().filter(|_| !floating.is_empty() && (floating != LATEST || version.pre.is_empty()))
-        {
-            self.store.tag(tag, &Descriptor::of(oci::INDEX, bytes), bytes, &is_not_newer)?;
-        }
-        self.store.tidy()
+        let indexes = self.publish_indexes()?;
+        self.move_floating_tags(&indexes)?;
+        self.store.remove_unused_blobs()
+    }
+}
+
+/// The tag of one platform's image. It lets machines publish one platform each, and a later run combine them.
+fn platform_tag(variant_tag: &str, platform: Platform) -> String {
+    format!("{variant_tag}-{platform}")
+}
+
+/// Whether a `floating-tag` follows this version. An empty one turns floating tags off.
+fn follows(floating_tag: &str, version: &Version) -> bool {
+    match floating_tag {
+        "" => false,
+        LATEST => version.pre.is_empty(),
+        _ => true,
+    }
+}
+
+/// Whether a manifest or an index is annotated with a newer version than `version`.
+fn is_newer(document: &[u8], version: &Version) -> bool {
+    let Ok(document) = serde_json::from_slice::<serde_json::Value>(document) else { return false };
+    let Some(annotation) = document["annotations"][oci::VERSION].as_str() else { return false };
+    Version::parse(annotation).is_ok_and(|annotated| annotated > *version)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prerelease_moves_any_floating_tag_but_latest() {
+        let release = Version::new(1, 0, 0);
+        let prerelease = Version::parse("1.0.0-rc.1").unwrap();
+        assert!(follows("latest", &release) && follows("nightly", &prerelease));
+        assert!(!follows("latest", &prerelease) && !follows("", &release));
+    }
+
+    #[test]
+    fn only_a_newer_version_keeps_its_floating_tag() {
+        let index = br#"{"annotations": {"org.opencontainers.image.version": "1.10.0"}}"#;
+        assert!(is_newer(index, &Version::new(1, 9, 0)));
+        assert!(!is_newer(index, &Version::new(1, 10, 0)));
+        assert!(!is_newer(b"{}", &Version::new(0, 1, 0)));
     }
 }

@@ -1,88 +1,182 @@
-//! `maven-metadata.xml`: an artifact's versions, or a SNAPSHOT's files.
+//! `maven-metadata.xml`, which lists either an artifact's versions or the files of one SNAPSHOT version.
+//!
+//! The fields are declared in the order in which they are written.
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::version_order::{compare, is_prerelease};
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+const XML_DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+
+/// The contents of a `maven-metadata.xml`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename = "metadata", rename_all = "camelCase")]
-pub struct Metadata {
+pub struct MavenMetadata {
     pub group_id: String,
     pub artifact_id: String,
+    /// The SNAPSHOT version whose files are listed. An artifact's own metadata has none.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
+    version: Option<String>,
     pub versioning: Versioning,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+/// The `<versioning>` element.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Versioning {
+    /// The newest version.
     #[serde(skip_serializing_if = "Option::is_none")]
     latest: Option<String>,
+    /// The newest version that is not a prerelease.
     #[serde(skip_serializing_if = "Option::is_none")]
     release: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    versions: Option<Versions>,
+    versions: Option<VersionsElement>,
+    /// The current build of a SNAPSHOT.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub snapshot: Option<Snapshot>,
+    pub snapshot: Option<SnapshotBuild>,
+    /// When the file last changed, as `yyyyMMddHHmmss`.
     pub last_updated: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub snapshot_versions: Option<SnapshotVersions>,
+    snapshot_versions: Option<SnapshotVersionsElement>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+/// The `<versions>` element, which lists an artifact's versions from the oldest to the newest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Versions {
+struct VersionsElement {
     version: Vec<String>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+/// One publication of a SNAPSHOT version.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Snapshot {
-    /// `yyyyMMdd.HHmmss`
+pub struct SnapshotBuild {
+    /// When it was published, as `yyyyMMdd.HHmmss`.
     pub timestamp: String,
     pub build_number: u64,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+/// The `<snapshotVersions>` element, which lists the files of a SNAPSHOT's current build.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct SnapshotVersions {
-    pub snapshot_version: Vec<SnapshotVersion>,
+struct SnapshotVersionsElement {
+    snapshot_version: Vec<SnapshotVersion>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+/// One file of a SNAPSHOT's build.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SnapshotVersion {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub classifier: Option<String>,
-    pub extension: String,
-    pub value: String,
-    pub updated: String,
+    classifier: Option<String>,
+    extension: String,
+    /// What the file's name has in place of the version.
+    value: String,
+    /// When it was published, as `yyyyMMddHHmmss`.
+    updated: String,
 }
 
-impl Metadata {
+impl SnapshotBuild {
+    /// What the names of this build's files have in place of `version`: `1.0-SNAPSHOT` becomes `1.0-20190619.120000-3`.
+    pub fn file_version(&self, version: &str) -> String {
+        format!("{}{}-{}", version.trim_end_matches("SNAPSHOT"), self.timestamp, self.build_number)
+    }
+
+    /// Makes the metadata's entry for one file of this build of `version`.
+    pub fn entry(&self, version: &str, classifier: Option<String>, extension: &str) -> SnapshotVersion {
+        let updated = self.timestamp.replace('.', "");
+        SnapshotVersion { classifier, extension: extension.to_owned(), value: self.file_version(version), updated }
+    }
+
+    fn is_newer_than(&self, other: &Self) -> bool {
+        self.build_number.cmp(&other.build_number).then(self.timestamp.cmp(&other.timestamp)).is_gt()
+    }
+}
+
+impl MavenMetadata {
+    /// Parses the file as it was read from a repository.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        quick_xml::de::from_str(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'))
+        let text = String::from_utf8_lossy(bytes);
+        quick_xml::de::from_str(text.trim_start_matches('\u{feff}'))
             .context("the repository's maven-metadata.xml is damaged, and rewriting it would lose versions")
     }
 
+    /// Formats the file as indented XML.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut text = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_owned();
-        let mut writer = quick_xml::se::Serializer::new(&mut text);
-        writer.indent(' ', 2);
-        self.serialize(writer)?;
-        Ok((text + "\n").into_bytes())
+        let mut text = XML_DECLARATION.to_owned();
+        let mut serializer = quick_xml::se::Serializer::new(&mut text);
+        serializer.indent(' ', 2);
+        self.serialize(serializer)?;
+        text.push('\n');
+        Ok(text.into_bytes())
     }
 
-    /// `release` is the newest version that is no prerelease, whichever was published last.
+    /// Lists a version of the artifact. `<latest>` and `<release>` go by version order, not by what was added last.
     pub fn add_version(&mut self, version: &str) {
         let versions = &mut self.versioning.versions.get_or_insert_default().version;
-        if !versions.iter().any(|known| known == version) {
-            versions.push(version.to_owned());
-            versions.sort_by(|a, b| compare(a, b));
-            self.versioning.latest = versions.last().cloned();
-            self.versioning.release = versions.iter().rfind(|version| !is_prerelease(version)).cloned();
+        if versions.iter().any(|listed| listed == version) {
+            return;
         }
+        versions.push(version.to_owned());
+        versions.sort_by(|a, b| compare(a, b));
+        self.versioning.latest = versions.last().cloned();
+        self.versioning.release = versions.iter().rfind(|listed| !is_prerelease(listed)).cloned();
+    }
+
+    /// Makes `build` the current build of a SNAPSHOT version and lists its files, unless a newer build is current.
+    pub fn set_snapshot_build(&mut self, version: &str, build: &SnapshotBuild, files: &[SnapshotVersion]) {
+        if self.versioning.snapshot.as_ref().is_some_and(|current| current.is_newer_than(build)) {
+            return;
+        }
+        self.version = Some(version.to_owned());
+        self.versioning.snapshot = Some(build.clone());
+        let entries = &mut self.versioning.snapshot_versions.get_or_insert_default().snapshot_version;
+        // A jar that only an earlier build has would not work with this build's loader.
+        let file_version = build.file_version(version);
+        entries.retain(|entry| entry.value == file_version);
+        for file in files {
+            if !entries.contains(file) {
+                entries.push(file.clone());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn xml(metadata: &MavenMetadata) -> String {
+        String::from_utf8(metadata.to_bytes().unwrap()).unwrap().split_whitespace().collect()
+    }
+
+    fn publish_build(metadata: &mut MavenMetadata, build_number: u64, classifier: &str) {
+        let build = SnapshotBuild { timestamp: "20190619.120000".to_owned(), build_number };
+        let file = build.entry("1.0-SNAPSHOT", Some(classifier.to_owned()), "jar");
+        metadata.set_snapshot_build("1.0-SNAPSHOT", &build, &[file]);
+    }
+
+    #[test]
+    fn the_release_is_the_newest_version_that_is_not_a_prerelease() {
+        let mut metadata = MavenMetadata::default();
+        for version in ["1.10.0", "2.0.0-rc.1", "1.9.0", "1.10.0"] {
+            metadata.add_version(version);
+        }
+        let expected = "<latest>2.0.0-rc.1</latest><release>1.10.0</release><versions>\
+            <version>1.9.0</version><version>1.10.0</version><version>2.0.0-rc.1</version></versions>";
+        assert!(xml(&metadata).contains(expected), "{}", xml(&metadata));
+    }
+
+    #[test]
+    fn a_snapshot_lists_only_the_files_of_its_newest_build() {
+        let mut metadata = MavenMetadata::default();
+        publish_build(&mut metadata, 1, "dropped");
+        publish_build(&mut metadata, 3, "cpu");
+        publish_build(&mut metadata, 2, "late");
+        let expected = "<snapshotVersions><snapshotVersion><classifier>cpu</classifier><extension>jar</extension>\
+            <value>1.0-20190619.120000-3</value><updated>20190619120000</updated></snapshotVersion></snapshotVersions>";
+        assert!(xml(&metadata).contains(expected), "{}", xml(&metadata));
     }
 }

@@ -1,216 +1,171 @@
-//! Jars and POMs as a Maven repository.
+//! Jars and POMs as a Maven repository, with their checksums and `maven-metadata.xml`.
+
+pub mod layout;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 
-use super::metadata::{Metadata, Snapshot, SnapshotVersion};
-use crate::archive::{Blob, Time};
+use self::layout::{MavenFile, MavenModule, by_module};
+use super::metadata::{MavenMetadata, SnapshotBuild};
+use crate::archive::Time;
 use crate::manifest::ArtifactKind;
-use crate::model::format::Format;
-use crate::plan::Plan;
 use crate::plan::variant::Variant;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
-use crate::store::repository::FileState;
-use crate::store::repository::PublishOptions;
-use crate::store::repository::ReleaseFile;
-use crate::store::repository::Repository;
-use crate::store::repository::checksums;
+use crate::store::repository::{FileState, PublishOptions, ReleaseFile, Repository};
+use crate::store::sidecar::SHA256;
+use crate::sys::error::Help;
 
-const METADATA: &str = "maven-metadata.xml";
-
-/// A group, an artifact and a version.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Module {
-    pub group: String,
-    pub artifact: String,
-    pub version: String,
-}
-
-/// One file of a module.
-pub struct Member {
-    pub module: Module,
-    classifier: Option<String>,
-    extension: &'static str,
-}
-
-impl Module {
-    fn artifact_folder(&self) -> String {
-        format!("{}/{}", self.group.replace('.', "/"), self.artifact)
-    }
-
-    fn is_snapshot(&self) -> bool {
-        self.version.ends_with("-SNAPSHOT")
-    }
-
-    /// What a SNAPSHOT's files have in their names in place of the version.
-    fn value(&self, build: &Snapshot) -> String {
-        format!("{}{}-{}", self.version.trim_end_matches("SNAPSHOT"), build.timestamp, build.build_number)
-    }
-}
-
-impl Member {
-    fn new(coordinates: &str, extension: &'static str) -> Self {
-        let mut parts = coordinates.split(':').map(str::to_owned);
-        let [group, artifact, version] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        Self { module: Module { group, artifact, version }, classifier: parts.next(), extension }
-    }
-
-    pub fn of(file: &ReleaseFile<'_>) -> Self {
-        Self::new(
-            &file.artifact.coordinates.to_string(),
-            if file.artifact.kind == ArtifactKind::Pom { "pom" } else { "jar" },
-        )
-    }
-
-    pub fn of_variant(plan: &Plan, variant: &Variant) -> Self {
-        let coordinates = crate::formats::maven::loader_coordinates(plan).to_string();
-        Self::new(&format!("{coordinates}:{}", plan.names.variant_name(Format::Jar, variant)), "jar")
-    }
-
-    pub fn path(&self, build: Option<&Snapshot>) -> String {
-        let (module, classifier) =
-            (&self.module, self.classifier.as_ref().map(|it| format!("-{it}")).unwrap_or_default());
-        let value = build.map_or(module.version.clone(), |build| module.value(build));
-        format!(
-            "{}/{}/{}-{value}{classifier}.{}",
-            module.artifact_folder(),
-            module.version,
-            module.artifact,
-            self.extension
-        )
-    }
-}
+const METADATA_FILE: &str = "maven-metadata.xml";
+/// The `strftime` format of the timestamp of a SNAPSHOT's build.
+const BUILD_TIME_FORMAT: &str = "%Y%m%d.%H%M%S";
+/// The `strftime` format of `<lastUpdated>`.
+const UPDATE_TIME_FORMAT: &str = "%Y%m%d%H%M%S";
 
 /// Opens the repository in a directory of a destination.
 pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-    Box::new(Maven::new(destination, dir))
+    Box::new(MavenRepository { destination, dir, snapshot_builds: BTreeMap::new() })
 }
 
-pub struct Maven<'a> {
-    target: &'a Destination<'a>,
-    tree: StoreDir<'a>,
-    /// The build under which all files of a SNAPSHOT go.
-    builds: BTreeMap<Module, Snapshot>,
+/// A directory tree that Maven and Gradle resolve from.
+#[derive(Debug)]
+struct MavenRepository<'a> {
+    destination: &'a Destination<'a>,
+    dir: StoreDir<'a>,
+    /// The build that all the files of each SNAPSHOT module are published as. `prepare` chooses them.
+    snapshot_builds: BTreeMap<MavenModule, SnapshotBuild>,
 }
 
-impl<'a> Maven<'a> {
-    pub fn new(target: &'a Destination<'a>, tree: StoreDir<'a>) -> Self {
-        Self { target, tree, builds: BTreeMap::new() }
+impl MavenRepository<'_> {
+    /// The path that this run publishes a file under.
+    fn path(&self, file: &MavenFile) -> String {
+        file.path(self.snapshot_builds.get(&file.module))
     }
 
-    fn path(&self, member: &Member) -> String {
-        member.path(self.builds.get(&member.module))
-    }
-
-    /// The preview holds no trace of the clock.
+    /// Formats the current time. The preview uses the packages' fixed time instead, so that it is reproducible.
     fn now(&self, format: &str) -> Result<String> {
-        let now = if self.target.is_local() { Time::from_environment()?.0 } else { jiff::Timestamp::now() };
+        let now = if self.destination.is_local() { Time::from_environment()?.0 } else { jiff::Timestamp::now() };
         Ok(now.strftime(format).to_string())
     }
 
-    fn update(&self, folder: &str, module: &Module, change: impl Fn(&mut Metadata)) -> Result<()> {
-        let merge = |old: Option<&[u8]>| {
-            let before = old.map(Metadata::parse).transpose()?.unwrap_or_default();
-            let mut after =
-                Metadata { group_id: module.group.clone(), artifact_id: module.artifact.clone(), ..before.clone() };
-            change(&mut after);
-            if after == before {
-                return Ok(old.unwrap_or_default().to_vec());
+    /// Chooses the build of a SNAPSHOT: the current one if it has exactly these files, or else the next.
+    ///
+    /// The preview always stays at its current build, and replaces the files.
+    fn choose_build(&self, module: &MavenModule, files: &[&ReleaseFile<'_>]) -> Result<SnapshotBuild> {
+        let mut build_number = 1;
+        if let Some(current) = self.current_build(module)? {
+            if self.destination.is_local() || self.build_has_files(&current, files)? {
+                return Ok(current);
             }
-            after.versioning.last_updated = self.now("%Y%m%d%H%M%S")?;
-            after.to_bytes()
+            build_number = current.build_number + 1;
+        }
+        Ok(SnapshotBuild { timestamp: self.now(BUILD_TIME_FORMAT)?, build_number })
+    }
+
+    /// The build that a SNAPSHOT's metadata names, if it has been published before.
+    fn current_build(&self, module: &MavenModule) -> Result<Option<SnapshotBuild>> {
+        let Some(bytes) = self.dir.read(&format!("{}/{METADATA_FILE}", module.version_dir()))? else { return Ok(None) };
+        Ok(MavenMetadata::parse(&bytes)?.versioning.snapshot)
+    }
+
+    /// Whether a published build has all these files, with the same contents.
+    fn build_has_files(&self, build: &SnapshotBuild, files: &[&ReleaseFile<'_>]) -> Result<bool> {
+        for file in files {
+            let path = MavenFile::of(file)?.path(Some(build));
+            if self.dir.state(&path, file, &[])? != FileState::Same {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Lists the files of a build in the metadata of its SNAPSHOT version.
+    fn list_build(&self, module: &MavenModule, build: &SnapshotBuild, files: &[&ReleaseFile<'_>]) -> Result<()> {
+        let mut entries = Vec::new();
+        for file in files {
+            entries.push(MavenFile::of(file)?.snapshot_entry(build));
+        }
+        let set_build = |metadata: &mut MavenMetadata| metadata.set_snapshot_build(&module.version, build, &entries);
+        self.update_metadata(&module.version_dir(), module, &set_build)
+    }
+
+    /// Applies `change` to the `maven-metadata.xml` in `dir`, and creates that file if it is missing.
+    fn update_metadata(&self, dir: &str, module: &MavenModule, change: &dyn Fn(&mut MavenMetadata)) -> Result<()> {
+        let path = format!("{dir}/{METADATA_FILE}");
+        self.dir.update_with_checksums(&path, |stored| self.changed_metadata(stored, module, change))
+    }
+
+    /// Applies `change` to stored metadata. If that makes no difference, the bytes and their time stay as they are.
+    fn changed_metadata(
+        &self,
+        stored: Option<&[u8]>,
+        module: &MavenModule,
+        change: &dyn Fn(&mut MavenMetadata),
+    ) -> Result<Vec<u8>> {
+        let before = match stored {
+            Some(bytes) => MavenMetadata::parse(bytes)?,
+            None => MavenMetadata::default(),
         };
-        self.tree.update(&format!("{folder}/{METADATA}"), merge, |bytes| Ok(checksums(&Blob::bytes(bytes))?.to_vec()))
+        let mut after = before.clone();
+        after.group_id = module.group.clone();
+        after.artifact_id = module.artifact.clone();
+        change(&mut after);
+        if after == before {
+            return Ok(stored.unwrap_or_default().to_vec());
+        }
+        after.versioning.last_updated = self.now(UPDATE_TIME_FORMAT)?;
+        after.to_bytes()
     }
 }
 
-impl Repository for Maven<'_> {
-    /// A SNAPSHOT stays at its current build if that has all these bytes, and else gets the next.
+impl Repository for MavenRepository<'_> {
+    /// Chooses the build of each SNAPSHOT module, since that is part of its files' names.
     fn prepare(&mut self, files: &[&ReleaseFile<'_>], options: PublishOptions) -> Result<()> {
-        for (module, files) in by_module(files).into_iter().filter(|(module, _)| module.is_snapshot()) {
-            if options.partial && !self.target.is_local() {
-                bail!(
-                    "all jars of a SNAPSHOT share one build number, so it cannot be --partial\nhelp: publish them in one run, or use a -dev.N version"
-                );
+        for (module, module_files) in by_module(files)? {
+            if !module.is_snapshot() {
+                continue;
             }
-            let held = self.tree.read(&format!("{}/{}/{METADATA}", module.artifact_folder(), module.version))?;
-            let current = held
-                .map(|bytes| Metadata::parse(&bytes))
-                .transpose()?
-                .and_then(|metadata| metadata.versioning.snapshot);
-            let mut unchanged = current.is_some();
-            for file in files.iter().filter(|_| !self.target.is_local()) {
-                unchanged = unchanged
-                    && self.tree.state(&Member::of(file).path(current.as_ref()), file, &Vec::new())? == FileState::Same;
+            if options.partial && !self.destination.is_local() {
+                let error = anyhow!("all jars of a SNAPSHOT share one build number, so it cannot be --partial");
+                return Err(error.help("publish them in one run, or use a -dev.N version"));
             }
-            let next = Snapshot {
-                timestamp: self.now("%Y%m%d.%H%M%S")?,
-                build_number: current.as_ref().map_or(1, |it| it.build_number + 1),
-            };
-            self.builds.insert(module, current.filter(|_| unchanged).unwrap_or(next));
+            let build = self.choose_build(&module, &module_files)?;
+            self.snapshot_builds.insert(module, build);
         }
         Ok(())
     }
 
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
-        self.tree.state(&self.path(&Member::of(file)), file, &file.checksums()?.to_vec())
+        self.dir.state(&self.path(&MavenFile::of(file)?), file, file.checksums()?)
     }
 
-    fn has(&self, variant: &Variant) -> Result<bool> {
-        self.tree.is_complete(&self.path(&Member::of_variant(self.target.plan, variant)), "sha256")
+    fn has_variant(&self, variant: &Variant) -> Result<bool> {
+        let jar = MavenFile::of_variant(self.destination.plan, variant);
+        self.dir.is_complete(&self.path(&jar), SHA256)
     }
 
     fn check_access(&self) -> Result<()> {
-        self.tree.store.check_access()
+        self.dir.store.check_access()
+    }
+
+    /// Holds back POMs, because Maven takes a POM as the sign that its jars are there.
+    fn is_uploaded_last(&self, file: &ReleaseFile<'_>) -> bool {
+        file.artifact.kind == ArtifactKind::Pom
     }
 
     fn upload(&self, file: &ReleaseFile<'_>) -> Result<()> {
-        self.tree.upload(&self.path(&Member::of(file)), file, &file.checksums()?.to_vec())
+        self.dir.upload(&self.path(&MavenFile::of(file)?), file, file.checksums()?)
     }
 
+    /// Lists each SNAPSHOT's files in its version's metadata, and then each version in its artifact's metadata.
     fn commit(&self, files: &[&ReleaseFile<'_>]) -> Result<()> {
-        for (module, files) in by_module(files) {
-            let folder = module.artifact_folder();
-            if let Some(build) = self.builds.get(&module) {
-                self.update(&format!("{folder}/{}", module.version), &module, |metadata| {
-                    set_build(metadata, &module, build, &files)
-                })?;
+        for (module, module_files) in by_module(files)? {
+            if let Some(build) = self.snapshot_builds.get(&module) {
+                self.list_build(&module, build, &module_files)?;
             }
-            self.update(&folder, &module, |metadata| metadata.add_version(&module.version))?;
+            self.update_metadata(&module.artifact_dir(), &module, &|metadata| metadata.add_version(&module.version))?;
         }
         Ok(())
-    }
-}
-
-pub fn by_module<'a, 'b>(files: &[&'a ReleaseFile<'b>]) -> BTreeMap<Module, Vec<&'a ReleaseFile<'b>>> {
-    let mut modules: BTreeMap<Module, Vec<_>> = BTreeMap::new();
-    for file in files {
-        modules.entry(Member::of(file).module).or_default().push(*file);
-    }
-    modules
-}
-
-fn set_build(metadata: &mut Metadata, module: &Module, build: &Snapshot, files: &[&ReleaseFile<'_>]) {
-    let order = |build: &Snapshot| (build.build_number, build.timestamp.clone());
-    if metadata.versioning.snapshot.as_ref().is_some_and(|current| order(current) > order(build)) {
-        return;
-    }
-    metadata.version = Some(module.version.clone());
-    metadata.versioning.snapshot = Some(build.clone());
-    let entries = &mut metadata.versioning.snapshot_versions.get_or_insert_default().snapshot_version;
-    // What an earlier build had and this one lacks would not fit its loader.
-    entries.retain(|entry| entry.value == module.value(build));
-    for Member { classifier, extension, .. } in files.iter().map(|file| Member::of(file)) {
-        let entry = SnapshotVersion {
-            classifier,
-            extension: extension.to_owned(),
-            value: module.value(build),
-            updated: build.timestamp.replace('.', ""),
-        };
-        if !entries.contains(&entry) {
-            entries.push(entry);
-        }
     }
 }

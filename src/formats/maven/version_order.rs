@@ -2,69 +2,104 @@
 
 use std::cmp::Ordering;
 
-/// Where the end of a version sorts among the words: after `snapshot`, before `sp`.
-const END: u64 = 5;
-const WORDS: [&[&str]; 7] = [
-    &["alpha", "a"],
-    &["beta", "b"],
-    &["milestone", "m"],
-    &["rc", "cr"],
-    &["snapshot"],
-    &["ga", "final", "release"],
-    &["sp"],
-];
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Item {
-    FileDigest(u64),
-    Word(String),
+/// One number or word of a version. Each kind sorts before the next.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum VersionPart {
+    Qualifier(Qualifier),
+    /// A word that has no meaning to Maven. These sort alphabetically.
+    OtherWord(String),
     Number(u64),
 }
 
-fn items(version: &str) -> Vec<Item> {
-    let (lower, mut items) = (version.to_lowercase(), Vec::new());
-    for run in lower
-        .as_bytes()
-        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit() && a.is_ascii_alphabetic() == b.is_ascii_alphabetic())
-    {
-        let run = String::from_utf8_lossy(run);
-        if let Ok(number) = run.parse() {
-            items.push(Item::Number(number));
-        } else if run.starts_with(char::is_alphabetic) {
-            // 1.0-rc is 1-rc.
-            drop_zeros(&mut items);
-            items.push(
-                WORDS
-                    .iter()
-                    .position(|words| words.contains(&&*run))
-                    .map_or(Item::Word(run.to_string()), |rank| Item::FileDigest(rank as u64)),
-            );
+/// The words that Maven knows, from the oldest to the newest.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Qualifier {
+    Alpha,
+    Beta,
+    Milestone,
+    ReleaseCandidate,
+    Snapshot,
+    /// This is also what the end of a version counts as.
+    Release,
+    ServicePack,
+}
+
+const ZERO: VersionPart = VersionPart::Number(0);
+const RELEASE: VersionPart = VersionPart::Qualifier(Qualifier::Release);
+
+impl VersionPart {
+    fn from_word(word: &str) -> Self {
+        Self::Qualifier(match word {
+            "alpha" | "a" => Qualifier::Alpha,
+            "beta" | "b" => Qualifier::Beta,
+            "milestone" | "m" => Qualifier::Milestone,
+            "rc" | "cr" => Qualifier::ReleaseCandidate,
+            "snapshot" => Qualifier::Snapshot,
+            "ga" | "final" | "release" => Qualifier::Release,
+            "sp" => Qualifier::ServicePack,
+            _ => return Self::OtherWord(word.to_owned()),
+        })
+    }
+
+    /// Compares this part with the end of a shorter version.
+    fn compare_with_end(&self) -> Ordering {
+        match self {
+            Self::Number(_) => self.cmp(&ZERO),
+            Self::Qualifier(_) | Self::OtherWord(_) => self.cmp(&RELEASE),
         }
     }
-    drop_zeros(&mut items);
-    items
 }
 
-fn drop_zeros(items: &mut Vec<Item>) {
-    while items.last() == Some(&Item::Number(0)) {
-        items.pop();
+/// Compares two versions. The older one is less.
+pub fn compare(left: &str, right: &str) -> Ordering {
+    let left = parse(left);
+    let right = parse(right);
+    for index in 0..left.len().max(right.len()) {
+        let order = match (left.get(index), right.get(index)) {
+            (Some(left), Some(right)) => left.cmp(right),
+            (Some(left), None) => left.compare_with_end(),
+            (None, Some(right)) => right.compare_with_end().reverse(),
+            (None, None) => Ordering::Equal,
+        };
+        if order.is_ne() {
+            return order;
+        }
     }
+    Ordering::Equal
 }
 
-pub fn compare(a: &str, b: &str) -> Ordering {
-    let (a, b) = (items(a), items(b));
-    let against_end =
-        |item: &Item| item.cmp(if matches!(item, Item::Number(_)) { &Item::Number(0) } else { &Item::FileDigest(END) });
-    let at = |index: usize| match (a.get(index), b.get(index)) {
-        (Some(a), Some(b)) => a.cmp(b),
-        (Some(a), None) => against_end(a),
-        (None, b) => b.map_or(Ordering::Equal, |b| against_end(b).reverse()),
-    };
-    (0..a.len().max(b.len())).map(at).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-}
-
+/// Whether a version is an alpha, a beta, a milestone, a release candidate or a SNAPSHOT.
 pub fn is_prerelease(version: &str) -> bool {
-    items(version).iter().any(|item| *item < Item::FileDigest(END))
+    parse(version).iter().any(|part| *part < RELEASE)
+}
+
+/// Splits a version into numbers and words, and drops its separators.
+fn parse(version: &str) -> Vec<VersionPart> {
+    let lowercase = version.to_lowercase();
+    let mut parts = Vec::new();
+    for run in lowercase.as_bytes().chunk_by(is_same_class) {
+        let run = String::from_utf8_lossy(run);
+        if let Ok(number) = run.parse() {
+            parts.push(VersionPart::Number(number));
+        } else if run.starts_with(char::is_alphabetic) {
+            // Zeros before a word do not count: 1.0-rc is the same as 1-rc.
+            drop_trailing_zeros(&mut parts);
+            parts.push(VersionPart::from_word(&run));
+        }
+    }
+    drop_trailing_zeros(&mut parts);
+    parts
+}
+
+/// Whether two bytes are both digits, both letters, or both neither.
+fn is_same_class(a: &u8, b: &u8) -> bool {
+    a.is_ascii_digit() == b.is_ascii_digit() && a.is_ascii_alphabetic() == b.is_ascii_alphabetic()
+}
+
+fn drop_trailing_zeros(parts: &mut Vec<VersionPart>) {
+    while parts.last() == Some(&ZERO) {
+        parts.pop();
+    }
 }
 
 #[cfg(test)]

@@ -1,155 +1,236 @@
-//! Wheels as a static Python index, and the reading of any index's pages.
+//! Wheels as a static Python index (PEP 503): a page that lists the projects, and a directory and page for each.
 
-use anyhow::{Context, Result};
-use serde_json::json;
+pub mod anchors;
+pub mod wheels;
 
-use super::pack::file_stem;
-use crate::archive::zip;
-use crate::manifest::coordinates::Coordinates;
+use anyhow::Result;
+use serde::Serialize;
+
+use self::anchors::Anchor;
 use crate::model::format::Format;
-use crate::plan::Plan;
 use crate::plan::variant::Variant;
-use crate::store::Sidecars;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
-use crate::store::no_sidecars;
-use crate::store::repository::FileState;
-use crate::store::repository::ReleaseFile;
-use crate::store::repository::Repository;
+use crate::store::repository::{FileState, ReleaseFile, Repository};
+use crate::store::sidecar::Sidecar;
 use crate::sys::digest::Sha256;
 use crate::sys::template;
 
-/// One `<a>` of a page.
-pub struct Anchor {
-    pub text: String,
-    pub href: String,
-    /// All of it, so that attributes such as `data-yanked` outlive a rewrite of the page.
-    html: String,
-}
-
-pub fn anchors(page: &str) -> Vec<Anchor> {
-    let read = |start: usize| {
-        let html = &page[start..start + page[start..].find("</a>")? + "</a>".len()];
-        let (_, after) = html.split_once("href=")?;
-        let quote = after.chars().next().filter(|c| ['"', '\''].contains(c))?;
-        let plain = |text: &str| quick_xml::escape::unescape(text).map_or(text.to_owned(), Into::into);
-        let text = html.strip_suffix("</a>")?.rsplit('>').next()?.trim();
-        Some(Anchor { text: plain(text), href: plain(after[1..].split(quote).next()?), html: html.to_owned() })
-    };
-    page.match_indices("<a ").filter_map(|(start, _)| read(start)).collect()
-}
-
-pub fn project<'a>(file: &'a ReleaseFile<'_>) -> &'a str {
-    match &file.artifact.coordinates {
-        Coordinates::Wheel { name, .. } => name,
-        _ => "",
-    }
-}
-
-/// Whether a wheel's name is that of this variant, under any glibc tag.
-pub fn is_wheel_of(name: &str, plan: &Plan, variant: &Variant) -> bool {
-    let stem = file_stem(&plan.names.variant_name(Format::Wheel, variant), &plan.versions.python);
-    name.starts_with(&format!("{stem}-")) && name.ends_with(&format!("_{}.whl", variant.platform.names().arch))
-}
-
-/// Whether an installer could take the wheel `name` in place of `file`.
-pub fn is_rival(name: &str, plan: &Plan, file: &ReleaseFile<'_>) -> bool {
-    name != file.artifact.file_name()
-        && plan.variants.iter().any(|variant| file.artifact.is_of(variant) && is_wheel_of(name, plan, variant))
-}
-
-pub fn metadata(file: &ReleaseFile<'_>) -> Result<String> {
-    let found =
-        zip::read_text(&file.path, |name| name.ends_with(".dist-info/METADATA") && name.matches('/').count() == 1);
-    found.ok().flatten().with_context(|| format!("{} is no wheel with a METADATA file", file.artifact.file_name()))
-}
-
 /// Opens the repository in a directory of a destination.
 pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-    Box::new(Simple { target: destination, tree: dir })
+    Box::new(SimpleIndex { destination, dir })
 }
 
-pub struct Simple<'a> {
-    pub target: &'a Destination<'a>,
-    pub tree: StoreDir<'a>,
+/// A directory tree that pip can use as its `--index-url`.
+#[derive(Debug)]
+struct SimpleIndex<'a> {
+    destination: &'a Destination<'a>,
+    dir: StoreDir<'a>,
 }
 
-impl Simple<'_> {
-    fn page(&self, folder: &str) -> Result<Vec<Anchor>> {
-        Ok(anchors(&self.tree.text(&format!("{folder}index.html"))?.unwrap_or_default()))
-    }
-
-    /// Whether the page has the link, also under the name by which installers ask for it.
-    fn lists(&self, folder: &str, wanted: impl Fn(&Anchor) -> bool) -> Result<bool> {
-        let full = format!("{}{folder}index.html", self.tree.folder);
-        let alias = self.tree.store.alias(&full).map(|alias| self.tree.store.read(alias)).transpose()?;
-        let by_alias = alias.is_none_or(|page| {
-            page.is_some_and(|page| anchors(&String::from_utf8_lossy(&page.bytes)).iter().any(&wanted))
-        });
-        Ok(by_alias && self.page(folder)?.iter().any(wanted))
-    }
-
-    /// Adds a link to a page, in place of those that `outdated` names.
-    fn link(&self, folder: &str, link: &serde_json::Value, outdated: impl Fn(&Anchor) -> bool) -> Result<()> {
-        let html = template::render("index/anchor.html", link)?;
-        let merge = |old: Option<&[u8]>| {
-            let mut all = anchors(&String::from_utf8_lossy(old.unwrap_or_default()));
-            if all.iter().any(|anchor| anchor.href == link["href"]) {
-                return Ok(old.unwrap_or_default().to_vec());
-            }
-            all.retain(|anchor| anchor.text != link["text"] && !outdated(anchor));
-            all.extend(anchors(&html));
-            all.sort_by(|a, b| a.text.cmp(&b.text));
-            let title = if folder.is_empty() { "Projects" } else { folder.trim_end_matches('/') };
-            let values =
-                json!({ "title": title, "anchors": all.iter().map(|anchor| &anchor.html).collect::<Vec<_>>() });
-            Ok(template::render("index/simple.html", &values)?.into_bytes())
-        };
-        self.tree.update(&format!("{folder}index.html"), merge, no_sidecars)
-    }
+/// One page of the index.
+#[derive(Clone, Copy, Debug)]
+enum IndexPage<'a> {
+    /// The page that links to each project.
+    Root,
+    /// The page that links to the wheels of the project with this name.
+    Project(&'a str),
 }
 
-fn href(file: &ReleaseFile<'_>) -> String {
-    format!("{}#sha256={}", file.artifact.file_name().replace('+', "%2B"), file.artifact.sha256)
+/// A link that is to be added to a page: the values of the template `index/anchor.html`.
+#[derive(Debug, Serialize)]
+struct NewLink {
+    href: String,
+    text: String,
+    attributes: Vec<LinkAttribute>,
 }
 
-fn sidecars(file: &ReleaseFile<'_>) -> Result<Sidecars> {
-    Ok(vec![("metadata", metadata(file)?)])
+/// An attribute of a link other than its `href`.
+#[derive(Debug, Serialize)]
+struct LinkAttribute {
+    name: &'static str,
+    value: String,
 }
 
-impl Repository for Simple<'_> {
-    fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
-        let folder = format!("{}/", project(file));
-        if self.page(&folder)?.iter().any(|anchor| is_rival(&anchor.text, self.target.plan, file)) {
-            return Ok(FileState::Other);
+/// The values of the template `index/simple.html`.
+#[derive(Debug, Serialize)]
+struct IndexPageValues<'a> {
+    title: &'a str,
+    /// The HTML of each link.
+    anchors: Vec<String>,
+}
+
+impl<'a> IndexPage<'a> {
+    fn path(self) -> String {
+        match self {
+            Self::Root => "index.html".to_owned(),
+            Self::Project(name) => format!("{name}/index.html"),
         }
-        let state = self.tree.state(&format!("{folder}{}", file.artifact.file_name()), file, &sidecars(file)?)?;
-        let is_listed = || {
-            Ok::<_, anyhow::Error>(
-                self.lists(&folder, |it| it.href == href(file))? && self.lists("", |it| it.href == folder)?,
-            )
-        };
-        Ok(if state == FileState::Same && !is_listed()? { FileState::Absent } else { state })
     }
 
-    fn has(&self, variant: &Variant) -> Result<bool> {
-        let folder = format!("{}/", self.target.plan.names.variant_name(Format::Wheel, variant));
-        self.lists(&folder, |anchor| is_wheel_of(&anchor.text, self.target.plan, variant))
+    fn title(self) -> &'a str {
+        match self {
+            Self::Root => "Projects",
+            Self::Project(name) => name,
+        }
+    }
+
+    /// Returns the page's HTML with `link` added. It replaces links with the same text, and those that are outdated.
+    fn with_link(self, stored: &[u8], link: &NewLink, is_outdated: impl Fn(&Anchor) -> bool) -> Result<Vec<u8>> {
+        let mut links = anchors::parse(&String::from_utf8_lossy(stored));
+        if links.iter().any(|anchor| anchor.href == link.href) {
+            return Ok(stored.to_vec());
+        }
+        links.retain(|anchor| anchor.text != link.text && !is_outdated(anchor));
+        links.extend(anchors::parse(&template::render("index/anchor.html", link)?));
+        links.sort_by(|a, b| a.text.cmp(&b.text));
+        let anchors = links.into_iter().map(|anchor| anchor.html).collect();
+        Ok(template::render("index/simple.html", &IndexPageValues { title: self.title(), anchors })?.into_bytes())
+    }
+}
+
+impl NewLink {
+    /// The root page's link to a project.
+    fn to_project(name: &str) -> Self {
+        Self { href: project_href(name), text: name.to_owned(), attributes: Vec::new() }
+    }
+
+    /// A project page's link to a wheel. Its attributes let installers resolve versions without downloading it.
+    fn to_wheel(file: &ReleaseFile<'_>, metadata: &str) -> Self {
+        let metadata_digest = format!("sha256={}", Sha256::of(metadata));
+        let mut attributes = vec![LinkAttribute { name: "data-core-metadata", value: metadata_digest }];
+        if let Some(range) = requires_python(metadata) {
+            attributes.push(LinkAttribute { name: "data-requires-python", value: range.to_owned() });
+        }
+        Self { href: wheel_href(file), text: file.artifact.file_name(), attributes }
+    }
+}
+
+impl SimpleIndex<'_> {
+    /// The links of a page. A page that does not exist has none.
+    fn links(&self, page: IndexPage<'_>) -> Result<Vec<Anchor>> {
+        Ok(anchors::parse(&self.dir.read_text(&page.path())?.unwrap_or_default()))
+    }
+
+    /// Whether a page has a wanted link. If installers ask for the page under an alias, that must have it too.
+    fn has_link(&self, page: IndexPage<'_>, is_wanted: impl Fn(&Anchor) -> bool) -> Result<bool> {
+        let store_path = self.dir.store_path(&page.path());
+        if let Some(alias) = self.dir.store.alias(&store_path) {
+            let Some(copy) = self.dir.store.read(alias)? else { return Ok(false) };
+            if !anchors::parse(&String::from_utf8_lossy(&copy.bytes)).iter().any(&is_wanted) {
+                return Ok(false);
+            }
+        }
+        Ok(self.links(page)?.iter().any(is_wanted))
+    }
+
+    /// Whether the project's page links to the wheel, and the root page to the project.
+    fn is_listed(&self, project: &str, file: &ReleaseFile<'_>) -> Result<bool> {
+        Ok(self.has_link(IndexPage::Project(project), |anchor| anchor.href == wheel_href(file))?
+            && self.has_link(IndexPage::Root, |anchor| anchor.href == project_href(project))?)
+    }
+
+    fn add_link(&self, page: IndexPage<'_>, link: &NewLink, is_outdated: impl Fn(&Anchor) -> bool) -> Result<()> {
+        self.dir.update(&page.path(), |stored| page.with_link(stored.unwrap_or_default(), link, &is_outdated))
+    }
+
+    /// Whether a link leads to another wheel that an installer could choose in place of `file`.
+    fn is_conflicting(&self, anchor: &Anchor, file: &ReleaseFile<'_>) -> bool {
+        wheels::conflicts_with(&anchor.text, self.destination.plan, file)
+    }
+}
+
+impl Repository for SimpleIndex<'_> {
+    fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
+        let project = wheels::project(file)?;
+        if self.links(IndexPage::Project(project))?.iter().any(|anchor| self.is_conflicting(anchor, file)) {
+            return Ok(FileState::Different);
+        }
+        let sidecar = metadata_sidecar(wheels::metadata(file)?);
+        let state = self.dir.state(&wheel_path(project, file), file, &[sidecar])?;
+        if state == FileState::Same && !self.is_listed(project, file)? {
+            return Ok(FileState::Missing);
+        }
+        Ok(state)
+    }
+
+    fn has_variant(&self, variant: &Variant) -> Result<bool> {
+        let plan = self.destination.plan;
+        let project = plan.names.variant_name(Format::Wheel, variant);
+        self.has_link(IndexPage::Project(&project), |anchor| wheels::is_of_variant(&anchor.text, plan, variant))
     }
 
     fn check_access(&self) -> Result<()> {
-        self.tree.store.check_access()
+        self.dir.store.check_access()
     }
 
+    /// Sends a wheel, then links to it from its project's page, and then to that from the root page.
     fn upload(&self, file: &ReleaseFile<'_>) -> Result<()> {
-        let (name, folder, metadata) = (file.artifact.file_name(), format!("{}/", project(file)), metadata(file)?);
-        self.tree.upload(&format!("{folder}{name}"), file, &sidecars(file)?)?;
-        let mut attributes = vec![("data-core-metadata", format!("sha256={}", Sha256::of(&metadata)))];
-        let python =
-            metadata.lines().take_while(|line| !line.is_empty()).find_map(|line| line.strip_prefix("Requires-Python:"));
-        attributes.extend(python.map(|range| ("data-requires-python", range.trim().to_owned())));
-        let link = json!({ "href": href(file), "text": name, "attributes": attributes });
-        self.link(&folder, &link, |anchor| is_rival(&anchor.text, self.target.plan, file))?;
-        self.link("", &json!({ "href": folder, "text": project(file), "attributes": [] }), |_| false)
+        let project = wheels::project(file)?;
+        let metadata = wheels::metadata(file)?;
+        let link = NewLink::to_wheel(file, &metadata);
+        self.dir.upload(&wheel_path(project, file), file, &[metadata_sidecar(metadata)])?;
+        self.add_link(IndexPage::Project(project), &link, |anchor| self.is_conflicting(anchor, file))?;
+        self.add_link(IndexPage::Root, &NewLink::to_project(project), |_| false)
+    }
+}
+
+fn wheel_path(project: &str, file: &ReleaseFile<'_>) -> String {
+    format!("{project}/{}", file.artifact.file_name())
+}
+
+fn project_href(project: &str) -> String {
+    format!("{project}/")
+}
+
+/// The address of a wheel relative to its project's page, with the digest that installers check.
+fn wheel_href(file: &ReleaseFile<'_>) -> String {
+    format!("{}#sha256={}", file.artifact.file_name().replace('+', "%2B"), file.artifact.sha256)
+}
+
+/// The copy of a wheel's metadata that installers fetch in place of the wheel (PEP 658).
+fn metadata_sidecar(metadata: String) -> Sidecar {
+    Sidecar { extension: "metadata", text: metadata }
+}
+
+/// The `Requires-Python` header of a wheel's metadata. The headers end at the first empty line.
+fn requires_python(metadata: &str) -> Option<&str> {
+    let mut headers = metadata.lines().take_while(|line| !line.is_empty());
+    headers.find_map(|line| line.strip_prefix("Requires-Python:")).map(str::trim)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_wheel_b(stored: &str) -> String {
+        let attributes = vec![LinkAttribute { name: "data-requires-python", value: ">=3.8".to_owned() }];
+        let link = NewLink { href: "b.whl#new".to_owned(), text: "b.whl".to_owned(), attributes };
+        let page = IndexPage::Project("demo").with_link(stored.as_bytes(), &link, |anchor| anchor.text == "old.whl");
+        String::from_utf8(page.unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_rewritten_page_keeps_other_links_as_they_were_written() {
+        let page = with_wheel_b(
+            "<A HREF='c.whl' data-yanked>c.whl</A><a href='b.whl#old'>b.whl</a>\
+             <a href='old.whl'>old.whl</a><a\nhref='a.whl'>a.whl</a>",
+        );
+        let expected = "<body>\n<a\nhref='a.whl'>a.whl</a><br>\n\
+            <a href=\"b.whl#new\" data-requires-python=\"&gt;=3.8\">b.whl</a><br>\n\
+            <A HREF='c.whl' data-yanked>c.whl</A><br>\n</body>";
+        assert!(page.contains(expected), "{page}");
+    }
+
+    #[test]
+    fn a_page_that_has_the_link_is_not_rewritten() {
+        let page = "<h1>Ours</h1><a href='b.whl#new'>b.whl</a>";
+        assert_eq!(with_wheel_b(page), page);
+    }
+
+    #[test]
+    fn the_python_requirement_is_read_from_the_headers_only() {
+        assert_eq!(requires_python("Name: a\nRequires-Python: >=3.8\n\nText"), Some(">=3.8"));
+        assert_eq!(requires_python("Name: a\n\nRequires-Python: >=3.8"), None);
     }
 }

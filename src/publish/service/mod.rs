@@ -1,4 +1,4 @@
-//! Destinations that have an API of their own.
+//! The destinations that have an API of their own. Each holds only one format.
 
 pub mod central;
 pub mod pypi;

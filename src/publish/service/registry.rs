@@ -1,53 +1,89 @@
-//! An OCI registry as the place for images.
+//! An OCI registry as the destination of images.
 
 use anyhow::Result;
+use oci_spec::distribution::Reference;
 
 use crate::archive::Blob;
-use crate::formats::image::repository::{Guard, ImageStore};
+use crate::formats::image;
 use crate::model::format::Format;
 use crate::net::http::Url;
-use crate::net::oci::Descriptor;
-use crate::net::oci::registry::Repository;
+use crate::net::oci::{Descriptor, registry};
 use crate::publish::credentials::Credentials;
 use crate::store::destination::Destination;
+use crate::store::images::{ImageStore, MayMoveTag, TaggedDocument};
+use crate::store::repository::Repository;
 use crate::sys::digest::Sha256;
 use crate::sys::text;
 
-/// The path of `url` is the namespace of the image's repository.
-pub fn open(target: &Destination<'_>, url: &Url, credentials: &Credentials<'_>) -> Result<Repository> {
-    let names = &target.plan.names;
-    let name =
-        text::join(url.path().split('/').filter(|part| !part.is_empty()).chain([names.name(Format::Image)]), "/");
-    let bases = target
-        .expected(Format::Image)
-        .into_iter()
-        .filter_map(|variant| names.base_image(variant)?.parse::<oci_spec::distribution::Reference>().ok());
-    let bases =
-        bases.filter(|base| base.resolve_registry() == url.authority()).map(|base| base.repository().to_owned());
-    let sources = text::unique(target.table.mount_from.iter().cloned().chain(bases));
-    Ok(Repository::for_push(url.join("/")?, name, credentials.oci(url)?, sources))
+/// Opens the repository of the release's images in a destination's registry.
+pub fn open<'a>(destination: &'a Destination<'a>, credentials: &Credentials<'_>) -> Result<Box<dyn Repository + 'a>> {
+    let url = destination.table.url()?;
+    let name = repository_name(&url, destination.plan.names.name(Format::Image));
+    let login = credentials.oci(&url)?;
+    let client = registry::Repository::for_push(url.join("/")?, name, login, mount_sources(destination, &url));
+    Ok(image::repository::open_in(destination, Box::new(client)))
 }
 
-impl ImageStore for Repository {
-    fn get(&self, tag: &str) -> Result<Option<(Descriptor, Vec<u8>)>> {
-        self.manifest(tag)
+/// The full name of the image's repository. The path of the destination's URL is its namespace.
+fn repository_name(url: &Url, image_name: &str) -> String {
+    let mut segments: Vec<&str> = url.path().split('/').filter(|segment| !segment.is_empty()).collect();
+    segments.push(image_name);
+    segments.join("/")
+}
+
+/// The repositories from which layers can be mounted rather than uploaded.
+///
+/// They are those of `mount-from`, and those of the base images that are in the same registry.
+fn mount_sources(destination: &Destination<'_>, url: &Url) -> Vec<String> {
+    let mut sources = destination.table.mount_from.clone();
+    for variant in destination.expected_variants(Format::Image) {
+        if let Some(base_image) = destination.plan.names.base_image(variant)
+            && let Ok(reference) = base_image.parse::<Reference>()
+            && reference.resolve_registry() == url.authority()
+        {
+            sources.push(reference.repository().to_owned());
+        }
+    }
+    text::unique(sources)
+}
+
+impl ImageStore for registry::Repository {
+    fn read_tag(&self, tag: &str) -> Result<Option<TaggedDocument>> {
+        let Some((descriptor, bytes)) = self.manifest(tag)? else { return Ok(None) };
+        Ok(Some(TaggedDocument { descriptor, bytes }))
     }
 
     fn put_blob(&self, digest: Sha256, blob: &Blob) -> Result<()> {
         self.push_blob(digest, blob)
     }
 
-    fn tag(&self, tag: &str, descriptor: &Descriptor, bytes: &[u8], may_move: Guard<'_>) -> Result<()> {
-        if self.manifest(tag)?.is_some_and(|(_, held)| held == bytes || !may_move(&held)) {
+    fn put_tag(&self, tag: &str, descriptor: &Descriptor, bytes: &[u8], may_move: MayMoveTag<'_>) -> Result<()> {
+        if let Some(current) = self.read_tag(tag)?
+            && (current.bytes == bytes || !may_move(&current.bytes))
+        {
             return Ok(());
         }
-        // A registry with immutable tags refuses the repeat of a push whose reply was lost.
-        let arrived = || self.manifest(tag).is_ok_and(|held| held.is_some_and(|(_, held)| held == bytes));
-        self.put_manifest(tag, &descriptor.media_type, bytes)
-            .or_else(|error| if arrived() { Ok(()) } else { Err(error) })
+        let Err(error) = self.put_manifest(tag, &descriptor.media_type, bytes) else { return Ok(()) };
+        // A registry with immutable tags refuses the retry of a push whose response was lost.
+        match self.read_tag(tag) {
+            Ok(Some(current)) if current.bytes == bytes => Ok(()),
+            _ => Err(error),
+        }
     }
 
     fn check_access(&self) -> Result<()> {
         self.check_push()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_path_of_the_url_is_the_namespace() {
+        let name = |url: &str| repository_name(&url.parse().unwrap(), "demo");
+        assert_eq!(name("https://registry.example.org"), "demo");
+        assert_eq!(name("https://registry.example.org/team/ml/"), "team/ml/demo");
     }
 }

@@ -1,0 +1,120 @@
+//! Where each file is in a Maven repository.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+
+use crate::formats::maven::loader_coordinates;
+use crate::formats::maven::metadata::{SnapshotBuild, SnapshotVersion};
+use crate::manifest::ArtifactKind;
+use crate::manifest::coordinates::{Coordinates, MavenCoordinates};
+use crate::model::format::Format;
+use crate::plan::Plan;
+use crate::plan::variant::Variant;
+use crate::store::repository::ReleaseFile;
+
+/// One version of one artifact: a POM and its jars, which share a directory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MavenModule {
+    pub group: String,
+    pub artifact: String,
+    pub version: String,
+}
+
+impl MavenModule {
+    /// The directory that holds all versions of the artifact.
+    pub fn artifact_dir(&self) -> String {
+        format!("{}/{}", self.group.replace('.', "/"), self.artifact)
+    }
+
+    /// The directory that holds this version's files.
+    pub fn version_dir(&self) -> String {
+        format!("{}/{}", self.artifact_dir(), self.version)
+    }
+
+    pub fn is_snapshot(&self) -> bool {
+        self.version.ends_with("-SNAPSHOT")
+    }
+}
+
+/// One jar or POM of a module.
+#[derive(Debug)]
+pub struct MavenFile {
+    pub module: MavenModule,
+    classifier: Option<String>,
+    extension: &'static str,
+}
+
+impl MavenFile {
+    fn new(coordinates: MavenCoordinates, extension: &'static str) -> Self {
+        let MavenCoordinates { group, artifact, version, classifier } = coordinates;
+        Self { module: MavenModule { group, artifact, version }, classifier, extension }
+    }
+
+    /// Identifies a packaged jar or POM by its coordinates in the manifest.
+    pub fn of(file: &ReleaseFile<'_>) -> Result<Self> {
+        let artifact = file.artifact;
+        let Coordinates::Maven(coordinates) = &artifact.coordinates else {
+            bail!("{} has `{}` in place of Maven coordinates", artifact.file_name(), artifact.coordinates);
+        };
+        let extension = if artifact.kind == ArtifactKind::Pom { "pom" } else { "jar" };
+        Ok(Self::new(coordinates.clone(), extension))
+    }
+
+    /// Identifies a variant's jar, which need not have been packaged in this run.
+    pub fn of_variant(plan: &Plan, variant: &Variant) -> Self {
+        let classifier = Some(plan.names.variant_name(Format::Jar, variant));
+        Self::new(MavenCoordinates { classifier, ..loader_coordinates(plan) }, "jar")
+    }
+
+    /// The file's path from the repository's root. The files of a SNAPSHOT are named for their `build`.
+    pub fn path(&self, build: Option<&SnapshotBuild>) -> String {
+        let module = &self.module;
+        let version = match build {
+            Some(build) => build.file_version(&module.version),
+            None => module.version.clone(),
+        };
+        let stem = format!("{}/{}-{version}", module.version_dir(), module.artifact);
+        match &self.classifier {
+            Some(classifier) => format!("{stem}-{classifier}.{}", self.extension),
+            None => format!("{stem}.{}", self.extension),
+        }
+    }
+
+    /// The file's entry in the metadata of a SNAPSHOT's build.
+    pub fn snapshot_entry(&self, build: &SnapshotBuild) -> SnapshotVersion {
+        build.entry(&self.module.version, self.classifier.clone(), self.extension)
+    }
+}
+
+/// Groups files by their modules: the core's own, and those of its frontends.
+pub fn by_module<'a, 'b>(files: &[&'a ReleaseFile<'b>]) -> Result<BTreeMap<MavenModule, Vec<&'a ReleaseFile<'b>>>> {
+    let mut modules: BTreeMap<MavenModule, Vec<_>> = BTreeMap::new();
+    for file in files {
+        modules.entry(MavenFile::of(file)?.module).or_default().push(*file);
+    }
+    Ok(modules)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(coordinates: &str, extension: &'static str) -> MavenFile {
+        let Ok(Coordinates::Maven(coordinates)) = coordinates.parse() else { panic!("{coordinates}") };
+        MavenFile::new(coordinates, extension)
+    }
+
+    #[test]
+    fn a_path_has_the_group_as_directories_and_the_classifier_after_the_version() {
+        assert_eq!(file("org.example:demo:1.0", "pom").path(None), "org/example/demo/1.0/demo-1.0.pom");
+        assert_eq!(file("org.example:demo:1.0:cpu", "jar").path(None), "org/example/demo/1.0/demo-1.0-cpu.jar");
+    }
+
+    #[test]
+    fn a_snapshot_has_its_build_in_the_file_name_only() {
+        let build = SnapshotBuild { timestamp: "20190619.120000".to_owned(), build_number: 3 };
+        let path = file("org:demo:1.0-SNAPSHOT", "jar").path(Some(&build));
+        assert_eq!(path, "org/demo/1.0-SNAPSHOT/demo-1.0-20190619.120000-3.jar");
+    }
+}

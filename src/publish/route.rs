@@ -1,0 +1,70 @@
+//! What is to be done with each file at a destination, and in which order.
+
+use serde::Serialize;
+
+use crate::model::format::Format;
+use crate::store::destination::Destination;
+use crate::store::repository::{ReleaseFile, Repository};
+
+/// One format at one destination, with the files that go there.
+#[derive(Debug)]
+pub struct Route<'a> {
+    pub destination: &'a Destination<'a>,
+    pub format: Format,
+    pub repository: Box<dyn Repository + 'a>,
+    pub files: Vec<RoutedFile<'a>>,
+}
+
+/// A file of a route, and what is to be done with it.
+#[derive(Debug)]
+pub struct RoutedFile<'a> {
+    pub file: &'a ReleaseFile<'a>,
+    pub action: FileAction,
+}
+
+/// What `publish` does with one file at one destination.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum FileAction {
+    Upload,
+    /// The file takes the place of one with different contents.
+    Replace,
+    /// The destination already has the file, with the same contents.
+    Skip,
+}
+
+/// A group of files that is complete at all destinations before the next one starts.
+///
+/// Each wave depends on the one before it, so in this order no client sees a package whose dependencies are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wave {
+    Variants,
+    Loaders,
+    Frontends,
+}
+
+impl RoutedFile<'_> {
+    /// The wave in which the file is uploaded.
+    pub fn wave(&self) -> Wave {
+        let artifact = self.file.artifact;
+        if artifact.variant.is_some() {
+            Wave::Variants
+        } else if artifact.frontend.is_some() {
+            Wave::Frontends
+        } else {
+            Wave::Loaders
+        }
+    }
+
+    pub fn needs_upload(&self) -> bool {
+        self.action != FileAction::Skip
+    }
+}
+
+impl<'a> Route<'a> {
+    /// The files of some waves, including those that are already published.
+    pub fn files_of(&self, waves: &[Wave]) -> Vec<&'a ReleaseFile<'a>> {
+        self.files.iter().filter(|routed| waves.contains(&routed.wave())).map(|routed| routed.file).collect()
+    }
+}

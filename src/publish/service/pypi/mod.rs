@@ -1,0 +1,218 @@
+//! A Python index such as PyPI. Wheels are sent to its upload API, and what it has is read from its Simple API.
+
+mod form;
+mod trusted_publishing;
+
+use anyhow::{Result, anyhow, bail};
+
+use self::form::UploadForm;
+use crate::formats::wheel::repository::anchors::{self, Anchor};
+use crate::formats::wheel::repository::wheels;
+use crate::model::format::Format;
+use crate::net::http::{self, Auth, Method, Request, Response, Url};
+use crate::net::retry::retry;
+use crate::plan::variant::Variant;
+use crate::publish::credentials::Credentials;
+use crate::store::destination::Destination;
+use crate::store::http::hash_body;
+use crate::store::repository::{FileState, ReleaseFile, Repository};
+use crate::sys::error::Help;
+
+const UNAUTHORIZED: u16 = 401;
+const FORBIDDEN: u16 = 403;
+const REDIRECTS: std::ops::Range<u16> = 300..400;
+
+/// A client for one Python index.
+#[derive(Debug)]
+pub struct Pypi<'a> {
+    destination: &'a Destination<'a>,
+    upload_url: Url,
+    /// The root of the Simple API.
+    index_url: Url,
+    auth: IndexAuth,
+    /// The help for when the index asks for credentials or refuses them.
+    credentials_help: String,
+}
+
+/// How requests to the index are authenticated.
+#[derive(Debug)]
+enum IndexAuth {
+    Anonymous,
+    /// The user has given a token or a password.
+    Fixed(Auth),
+    /// The CI service vouches for this run, and the index gives it short-lived tokens for uploads.
+    TrustedPublishing,
+}
+
+/// A project's page in the Simple API.
+#[derive(Debug)]
+struct ProjectPage {
+    /// The page's address after redirects, which its links are relative to.
+    url: Url,
+    links: Vec<Anchor>,
+}
+
+impl<'a> Pypi<'a> {
+    /// Finds the index's addresses and credentials, and sends no request.
+    pub fn new(destination: &'a Destination<'a>, credentials: &Credentials<'_>) -> Result<Self> {
+        let upload_url = destination.table.url()?;
+        let index_url = match &destination.table.index_url {
+            Some(url) => url.clone(),
+            None => default_index_url(&upload_url)?,
+        };
+        let auth = match credentials.pypi(&upload_url)? {
+            Some(auth) => IndexAuth::Fixed(auth),
+            None if trusted_publishing::is_available() => {
+                credentials.check_transport(&upload_url)?;
+                credentials.check_transport(&index_url)?;
+                IndexAuth::TrustedPublishing
+            }
+            None => IndexAuth::Anonymous,
+        };
+        Ok(Self { destination, upload_url, index_url, auth, credentials_help: credentials.pypi_help() })
+    }
+
+    /// The credentials for one upload. A minted token lasts only 15 minutes, so each upload gets a new one.
+    fn upload_auth(&self) -> Result<Option<Auth>> {
+        match &self.auth {
+            IndexAuth::Anonymous => Ok(None),
+            IndexAuth::Fixed(auth) => Ok(Some(auth.clone())),
+            IndexAuth::TrustedPublishing => Ok(Some(trusted_publishing::log_in(&self.index_url)?)),
+        }
+    }
+
+    /// Starts a GET request. It carries the credentials only if it goes to the server that they are for.
+    fn get(&self, url: &Url) -> Request {
+        let auth = match &self.auth {
+            IndexAuth::Fixed(auth) if url.origin() == self.upload_url.origin() => Some(auth),
+            _ => None,
+        };
+        Request::get(url.clone()).auth(auth).header("cache-control", "no-cache")
+    }
+
+    /// Sends a request once, and fails if the index does not accept the credentials.
+    fn send(&self, request: &Request) -> Result<Response> {
+        let response = request.send()?;
+        if matches!(response.status, UNAUTHORIZED | FORBIDDEN) {
+            let problem = match self.auth {
+                IndexAuth::Anonymous => "wants credentials",
+                IndexAuth::Fixed(_) | IndexAuth::TrustedPublishing => "refuses the credentials",
+            };
+            return Err(anyhow!("the index {problem}: {}", response.complaint()).help(&self.credentials_help));
+        }
+        Ok(response)
+    }
+
+    /// Reads a project's page. It has no links if the index does not have the project.
+    fn project_page(&self, project: &str) -> Result<ProjectPage> {
+        let url = http::below(&self.index_url, &format!("{project}/"));
+        let request = self.get(&url).header("accept", "text/html").within_origin();
+        retry(|_| read_page(self.send(&request)?))
+    }
+
+    /// Whether a link leads to the contents of `file`. The wheel is downloaded if the link states no SHA-256 digest.
+    fn has_same_contents(&self, link: &Url, file: &ReleaseFile<'_>) -> Result<bool> {
+        let digest = match link.fragment().and_then(|fragment| fragment.strip_prefix("sha256=")) {
+            Some(stated) => stated.parse().ok(),
+            None => retry(|_| hash_body(self.send(&self.get(link))?))?,
+        };
+        Ok(digest == Some(file.artifact.sha256))
+    }
+
+    /// Posts a form to the upload API once.
+    fn post(&self, form: &UploadForm<'_>) -> Result<Response> {
+        let (content_type, body) = http::form(&form.fields());
+        let auth = self.upload_auth()?;
+        self.send(&Request::new(Method::POST, self.upload_url.clone()).auth(auth.as_ref()).body(&content_type, body))
+    }
+
+    /// Makes one attempt at an upload. A retry first looks whether an earlier attempt succeeded after all.
+    fn attempt_upload(&self, file: &ReleaseFile<'_>, form: &UploadForm<'_>, earlier_attempts: u32) -> Result<()> {
+        if earlier_attempts > 0 && self.is_uploaded(file) {
+            return Ok(());
+        }
+        self.post(form)?.success()?;
+        Ok(())
+    }
+
+    fn is_uploaded(&self, file: &ReleaseFile<'_>) -> bool {
+        matches!(self.state(file), Ok(FileState::Same))
+    }
+}
+
+impl Repository for Pypi<'_> {
+    fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
+        let page = self.project_page(wheels::project(file)?)?;
+        if page.links.iter().any(|link| wheels::conflicts_with(&link.text, self.destination.plan, file)) {
+            return Ok(FileState::Different);
+        }
+        let file_name = file.artifact.file_name();
+        let Some(link) = page.links.iter().find(|link| link.text == file_name) else { return Ok(FileState::Missing) };
+        let is_same = self.has_same_contents(&page.url.join(&link.href)?, file)?;
+        Ok(if is_same { FileState::Same } else { FileState::Different })
+    }
+
+    fn has_variant(&self, variant: &Variant) -> Result<bool> {
+        let plan = self.destination.plan;
+        let page = self.project_page(&plan.names.variant_name(Format::Wheel, variant))?;
+        Ok(page.links.iter().any(|link| wheels::is_of_variant(&link.text, plan, variant)))
+    }
+
+    /// Posts a form without a file. An index checks the credentials first, so its complaint about the form is fine.
+    fn check_access(&self) -> Result<()> {
+        let response = retry(|_| self.post(&UploadForm::empty()))?;
+        if let Ok(None) = response.found() {
+            bail!("there is no upload API at its `url`");
+        }
+        Ok(())
+    }
+
+    fn upload(&self, file: &ReleaseFile<'_>) -> Result<()> {
+        let form = UploadForm::for_wheel(file)?;
+        let result = retry(|earlier_attempts| self.attempt_upload(file, &form, earlier_attempts));
+        // Each index refuses a repeated upload in its own way, so after any failure the published digest decides.
+        if result.is_err() && self.is_uploaded(file) {
+            return Ok(());
+        }
+        result
+    }
+}
+
+/// Reads the response for a project's page. An index that redirects to another server does not have the project.
+fn read_page(response: Response) -> Result<ProjectPage> {
+    let url = response.url.clone();
+    let mut links = Vec::new();
+    if !REDIRECTS.contains(&response.status)
+        && let Some(found) = response.found()?
+    {
+        links = anchors::parse(&String::from_utf8_lossy(&found.bytes()?));
+    }
+    Ok(ProjectPage { url, links })
+}
+
+/// Works out the address of the Simple API from that of the upload API.
+///
+/// PyPI takes uploads at `upload.HOST/legacy/`, and serves `HOST/simple/`. Others serve `simple/` below the same URL.
+fn default_index_url(upload_url: &Url) -> Result<Url> {
+    let mut base = upload_url.clone();
+    if let Some(parent) = upload_url.path().trim_end_matches('/').strip_suffix("/legacy") {
+        base.set_path(parent);
+        if let Some(host) = upload_url.host_str().and_then(|host| host.strip_prefix("upload.")) {
+            base.set_host(Some(host))?;
+        }
+    }
+    Ok(http::below(&base, "simple"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_simple_api_follows_from_the_upload_url() {
+        let index = |url: &str| default_index_url(&url.parse().unwrap()).unwrap().to_string();
+        assert_eq!(index("https://upload.example.org/legacy/"), "https://example.org/simple");
+        assert_eq!(index("https://test.example.org/legacy"), "https://test.example.org/simple");
+        assert_eq!(index("https://upload.example.org/team/"), "https://upload.example.org/team/simple");
+    }
+}

@@ -1,0 +1,111 @@
+//! The stage store's indexes. There is one for each commit and one for each version.
+
+use anyhow::{Result, bail};
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::model::variant_name::VariantName;
+use crate::plan::platform::Platform;
+use crate::plan::variant::VariantId;
+use crate::stage::evidence::Verdict;
+use crate::sys::digest::Sha256;
+use crate::sys::json;
+
+/// One stage in the store, as the indexes and the JSON of `stage push` and `stage pull` describe it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredStage {
+    pub variant: VariantName,
+    pub platform: Platform,
+    pub commit: String,
+    pub version: Version,
+    pub tests: Verdict,
+    /// The digest of the digests of its libraries, by which two builds are compared.
+    pub(super) libraries: Sha256,
+    /// The digest of its archive, which is also the archive's name.
+    pub(super) sha256: Sha256,
+}
+
+impl StoredStage {
+    pub fn id(&self) -> VariantId {
+        VariantId { platform: self.platform, name: self.variant.clone() }
+    }
+
+    /// Whether both are of the same variant, platform, commit and version. An index lists only one of them.
+    pub(super) fn is_same_build(&self, other: &Self) -> bool {
+        self.id() == other.id() && self.commit == other.commit && self.version == other.version
+    }
+
+    /// Whether this may replace a stored stage of the same build: only if it passed its tests and that one did not.
+    pub(super) fn improves_on(&self, stored: &Self) -> bool {
+        self.tests == Verdict::Passed && stored.tests != Verdict::Passed
+    }
+}
+
+/// The contents of one index file.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StageIndex {
+    /// The stages in the order in which they were first pushed.
+    pub stages: Vec<StoredStage>,
+}
+
+impl StageIndex {
+    /// Parses an index file. One that does not exist is empty.
+    pub fn parse(bytes: Option<&[u8]>) -> Result<Self> {
+        match bytes {
+            Some(bytes) => json::parse(bytes, "the stage store's index"),
+            None => Ok(Self::default()),
+        }
+    }
+}
+
+/// Returns the contents of an index file with `stage` listed, or unchanged if it lists an equally good one.
+pub fn with_stage(old_index: Option<&[u8]>, stage: &StoredStage) -> Result<Vec<u8>> {
+    let mut index = StageIndex::parse(old_index)?;
+    match index.stages.iter_mut().find(|listed| listed.is_same_build(stage)) {
+        Some(listed) if listed.libraries != stage.libraries => {
+            bail!("another run has stored different libraries for {} of this commit", stage.id())
+        }
+        Some(listed) if stage.improves_on(listed) => *listed = stage.clone(),
+        Some(_) => return Ok(old_index.unwrap_or_default().to_vec()),
+        None => index.stages.push(stage.clone()),
+    }
+    Ok(json::to_text(&index)?.into_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stage(tests: Verdict, libraries: &str) -> StoredStage {
+        StoredStage {
+            variant: "cpu".parse().unwrap(),
+            platform: Platform::LinuxX86_64,
+            commit: "abc".to_owned(),
+            version: Version::new(1, 0, 0),
+            tests,
+            libraries: Sha256::of(libraries),
+            sha256: Sha256::of(tests.to_string()),
+        }
+    }
+
+    fn listed_after(first: &StoredStage, second: &StoredStage) -> Result<Vec<StoredStage>> {
+        let index = with_stage(Some(&with_stage(None, first)?), second)?;
+        Ok(StageIndex::parse(Some(&index))?.stages)
+    }
+
+    #[test]
+    fn a_stage_that_passed_wins_in_either_order() {
+        let untested = stage(Verdict::Untested, "same");
+        let passed = [stage(Verdict::Passed, "same")];
+        assert_eq!(listed_after(&untested, &passed[0]).unwrap(), passed);
+        assert_eq!(listed_after(&passed[0], &untested).unwrap(), passed);
+    }
+
+    #[test]
+    fn different_libraries_are_refused_only_for_the_same_commit() {
+        let first = stage(Verdict::Untested, "one");
+        let second = stage(Verdict::Passed, "two");
+        assert!(listed_after(&first, &second).unwrap_err().to_string().contains("different libraries"));
+        assert_eq!(listed_after(&first, &StoredStage { commit: "def".to_owned(), ..second }).unwrap().len(), 2);
+    }
+}

@@ -1,0 +1,224 @@
+//! The stage store: tested stages in a `dir` or `s3` destination, which can be found by commit or by version.
+//!
+//! Below `stages/CORE/` it has `archives/SHA256.tar.gz`, and the indexes `commits/ID.json` and `versions/VERSION.json`.
+
+mod index;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use semver::Version;
+
+use self::index::StageIndex;
+pub use self::index::StoredStage;
+use super::open;
+use crate::archive::streams::Streams;
+use crate::archive::tar::Tar;
+use crate::archive::{Blob, Entry, Time, unpack};
+use crate::plan::destination::DestinationSettings;
+use crate::plan::settings::Settings;
+use crate::stage::evidence::{Evidence, Verdict};
+use crate::stage::suite::Suite;
+use crate::stage::{self, Profile, Stage};
+use crate::store::StoreDir;
+use crate::sys::digest::Sha256;
+use crate::sys::error::Help;
+use crate::sys::{file_digest, files, progress, text};
+
+/// The name of a stage's archive in a temporary directory.
+const TEMP_ARCHIVE: &str = "stage.tar.gz";
+
+/// The stages of one core at one destination.
+#[derive(Debug)]
+pub struct StageStore {
+    dir: StoreDir<'static>,
+    core_name: String,
+}
+
+/// Which stages to look for in the store.
+#[derive(Debug, PartialEq)]
+pub enum StageQuery {
+    /// The stages of the commit with this full id. The version is needed if it was pushed under several.
+    Commit { id: String, version: Option<Version> },
+    /// The stages of the last commit that was pushed with this version.
+    Version(Version),
+}
+
+/// What the store has for a stage after a push.
+#[derive(Debug)]
+pub struct PushedStage {
+    pub stored: StoredStage,
+    /// Whether it was uploaded. If not, the store already had an equally good one.
+    pub is_new: bool,
+}
+
+impl StageStore {
+    /// Opens the store at a destination, and fails if that is not a `dir` or an `s3`. `out` is the output directory.
+    pub fn open(settings: &Settings, destination: &DestinationSettings, out: &Path, core_name: String) -> Result<Self> {
+        let store = open::file_store(settings, destination, out)?;
+        Ok(Self { dir: StoreDir { store, prefix: "stages/", signer: None, can_replace: false }, core_name })
+    }
+
+    fn commit_index_path(&self, commit: &str) -> String {
+        format!("{}/commits/{commit}.json", self.core_name)
+    }
+
+    fn version_index_path(&self, version: &Version) -> String {
+        format!("{}/versions/{version}.json", self.core_name)
+    }
+
+    fn archive_path(&self, digest: Sha256) -> String {
+        format!("{}/archives/{digest}.tar.gz", self.core_name)
+    }
+
+    fn read_index(&self, path: &str) -> Result<Vec<StoredStage>> {
+        Ok(StageIndex::parse(self.dir.read(path)?.as_deref())?.stages)
+    }
+
+    /// Checks all the stages, and only then uploads and lists them.
+    pub fn push(&self, stages: &[Stage], scratch_dir: &Path) -> Result<Vec<PushedStage>> {
+        let mut pushes = Vec::new();
+        for stage in stages {
+            pushes.push(self.plan_push(stage)?);
+        }
+        for (stage, PushedStage { stored, is_new }) in stages.iter().zip(&mut pushes) {
+            if *is_new {
+                stored.sha256 = self.upload(stage, scratch_dir)?;
+            }
+            // A stage that is already there is listed again, in case its push was interrupted between the indexes.
+            for path in [self.commit_index_path(&stored.commit), self.version_index_path(&stored.version)] {
+                self.dir.update(&path, |old_index| index::with_stage(old_index, stored))?;
+            }
+        }
+        Ok(pushes)
+    }
+
+    /// Decides whether a stage has to be uploaded, and fails if it must not be stored.
+    fn plan_push(&self, stage: &Stage) -> Result<PushedStage> {
+        let new = describe(stage)?;
+        let listed = self.read_index(&self.commit_index_path(&new.commit))?;
+        match listed.into_iter().find(|stored| stored.is_same_build(&new)) {
+            Some(stored) if stored.libraries != new.libraries => {
+                let error = anyhow!("the store has different libraries for {} of this commit", new.id());
+                Err(error.help("pull those, so that all frontends start from the same bytes"))
+            }
+            Some(stored) if !new.improves_on(&stored) => Ok(PushedStage { stored, is_new: false }),
+            _ => Ok(PushedStage { stored: new, is_new: true }),
+        }
+    }
+
+    /// Uploads a stage as an archive, and returns the archive's digest.
+    fn upload(&self, stage: &Stage, scratch_dir: &Path) -> Result<Sha256> {
+        progress::status("Pushing", stage.id().to_string());
+        let streams = Streams::new(scratch_dir.to_owned());
+        let mut entries = Vec::new();
+        for relative_path in files::walk(&stage.dir)? {
+            entries.push(archive_entry(&streams, &stage.dir, &relative_path)?);
+        }
+        let archive = scratch_dir.join(TEMP_ARCHIVE);
+        let digest = Tar::new(&entries, Time::from_environment()?)?.gzip().create(&archive)?.sha256;
+        self.dir.put(&self.archive_path(digest), &Blob::file(&archive)?, digest)?;
+        Ok(digest)
+    }
+
+    /// Finds the stages of one commit in one version, and fails if there are none.
+    pub fn find(&self, query: &StageQuery) -> Result<Vec<StoredStage>> {
+        let mut stages = match query {
+            StageQuery::Commit { id, version } => self.stages_of_commit(id, version.as_ref())?,
+            StageQuery::Version(version) => self.read_index(&self.version_index_path(version))?,
+        };
+        let Some(last_commit) = stages.last().map(|stored| stored.commit.clone()) else {
+            let error = match query {
+                StageQuery::Commit { id, .. } => anyhow!("the store has no stage of commit {id}"),
+                StageQuery::Version(version) => anyhow!("the store has no stage of version {version}"),
+            };
+            return Err(error.help("run `xtask-dist stage push` where it is built"));
+        };
+        stages.retain(|stored| stored.commit == last_commit);
+        Ok(stages)
+    }
+
+    /// Lists the stages of a commit in `version`, or without one in the only version that the commit has.
+    fn stages_of_commit(&self, commit: &str, version: Option<&Version>) -> Result<Vec<StoredStage>> {
+        let mut stages = self.read_index(&self.commit_index_path(commit))?;
+        if let Some(version) = version {
+            stages.retain(|stored| stored.version == *version);
+        }
+        let versions = text::unique(stages.iter().map(|stored| &stored.version));
+        if versions.len() > 1 {
+            let error = anyhow!("the store has commit {commit} in the versions {}", text::join(versions, ", "));
+            return Err(error.help("name one with --version"));
+        }
+        Ok(stages)
+    }
+
+    /// Downloads a stage into the output directory, and returns its path.
+    ///
+    /// The variant's old stage is replaced only after the new one has been verified.
+    pub fn pull(&self, stored: &StoredStage, out: &Path) -> Result<PathBuf> {
+        let id = stored.id();
+        progress::status("Pulling", id.to_string());
+        let stage_dir = stage::dir(out, &id, Profile::Release);
+        let scratch = files::temp_dir_beside(&stage_dir)?;
+        let archive = scratch.path().join(TEMP_ARCHIVE);
+        self.dir.download(&self.archive_path(stored.sha256), &archive)?;
+        let is_intact = file_digest::sha256(&archive)? == stored.sha256;
+        ensure!(is_intact, "the stored stage of {id} is damaged: its sha256 does not match the index");
+        files::write_dir(&stage_dir, |new_dir| unpack_and_verify(&archive, stored, new_dir))?;
+        Ok(stage_dir)
+    }
+}
+
+/// Makes the index entry of a stage, and fails unless the stage is intact, of a clean commit, and has not failed.
+fn describe(stage: &Stage) -> Result<StoredStage> {
+    let info = &stage.info;
+    let shown_dir = files::display(&stage.dir);
+    let commit = match &info.origin.commit {
+        Some(commit) if !info.origin.dirty => commit.clone(),
+        _ => {
+            let origin = info.origin.describe();
+            let error = anyhow!("{shown_dir} was built from {origin}, and only a clean commit's stages are stored");
+            return Err(error.help("commit, and run `xtask-dist test` again"));
+        }
+    };
+    // Opening the tests checks that they have not changed since they were staged.
+    Suite::open(stage)?;
+    let tests = Evidence::read(stage)?.map_or(Verdict::Untested, |evidence| evidence.verdict);
+    ensure!(tests != Verdict::Failed, "{shown_dir} failed its tests");
+    let libraries = Sha256::of_value(&stage.libraries())?;
+    Ok(StoredStage {
+        variant: info.variant.clone(),
+        platform: info.platform,
+        commit,
+        version: info.version.clone(),
+        tests,
+        libraries,
+        // This is a placeholder until the archive has been written.
+        sha256: libraries,
+    })
+}
+
+/// Makes the archive's entry for one file of a stage. Symlinks and executable bits are kept.
+fn archive_entry(streams: &Streams, stage_dir: &Path, relative_path: &Path) -> Result<Entry> {
+    let name = relative_path.display().to_string();
+    let path = stage_dir.join(relative_path);
+    if let Ok(target) = path.read_link() {
+        Ok(Entry::link(name, target.to_string_lossy()))
+    } else if files::is_executable(&path) {
+        streams.program(name, &path)
+    } else {
+        streams.file(name, &path)
+    }
+}
+
+/// Unpacks a stage's archive into `dir`, and checks that it is intact and is the stage that the index describes.
+fn unpack_and_verify(archive: &Path, stored: &StoredStage, dir: &Path) -> Result<()> {
+    let id = stored.id();
+    unpack::unpack(archive, &id.to_string(), dir)?;
+    let stage = Stage::open(dir)?;
+    let is_same_commit = stage.info.origin.commit.as_ref() == Some(&stored.commit);
+    let matches_index = stage.id() == id && is_same_commit && stage.info.version == stored.version;
+    ensure!(matches_index, "the stored stage of {id} does not match the index");
+    Suite::open(&stage)?;
+    Ok(())
+}
