@@ -3,12 +3,15 @@
 //! Help is always a field, and never part of a message. `Display` leaves it out, so that errors can be nested in
 //! each other's messages, and [`Diagnostic::render`] is the one place that prints it.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use super::text;
 
 /// The help for any error that a full disk caused.
 pub const DISK_FULL_HELP: &str = "the disk is full. `xtask-dist sdk gc` frees the cache, and XTASK_DIST_CACHE, --out \
@@ -126,7 +129,7 @@ fn char_boundary(text: &str, offset: usize) -> usize {
 /// Any error as the user will see it: one message, the problems that it lists, and the help.
 ///
 /// Unlike `anyhow::Error` it can be cloned, compared and put in a list without losing its help or its exit code.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Diagnostic {
     pub message: String,
     /// The separate problems that the message introduces, if there are several to report at once.
@@ -189,17 +192,17 @@ impl Diagnostic {
 
     /// The full text for the user. Items with the same help are listed together, and that help follows them once.
     pub fn render(&self) -> String {
-        let mut text = self.message.clone();
-        let helps = super::text::unique(self.items.iter().map(|item| &item.help));
-        for help in helps {
-            for item in super::text::unique(&self.items) {
-                if item.help == *help {
-                    text += &bullet(item);
+        let mut rendered = self.message.clone();
+        let mut listed = HashSet::new();
+        for help in text::unique(self.items.iter().map(|item| &item.help)) {
+            for item in &self.items {
+                if item.help == *help && listed.insert(item) {
+                    rendered += &bullet(item);
                 }
             }
-            text += &indent(&help_lines(help));
+            rendered += &indent(&help_lines(help));
         }
-        text + &help_lines(&self.help)
+        rendered + &help_lines(&self.help)
     }
 }
 
