@@ -122,7 +122,7 @@ fn a_backend_of_another_version_is_never_loaded() {
     let site = Site::install(&file_url(&EXTERNAL.project.path("dist/repo/simple")), &["demo-native"]);
     site.python().args(["-m", "demo_native"]).fails(1).says("help: pip install 'demo-native[cpu]==1.0.0'");
     site.pip("file:///nonexistent").arg("--no-deps").arg(newer.artifact("wheel", "cpu")).ok();
-    let reason = "cpu is installed in version 1.1.0, and the loader in 1.0.0";
+    let reason = "cpu is installed as version 1.1.0, but the loader is version 1.0.0";
     site.python().args(["-m", "demo_native"]).fails(1).says(reason);
 
     let mut jars = vec![EXTERNAL.project.artifact("jar", "")];
