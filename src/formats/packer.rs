@@ -28,6 +28,7 @@ use crate::sys::{files, jobs, progress};
 pub const PACKAGES_DIR: &str = "packages";
 
 /// A variant that is built and has a test verdict, and so is ready to be packaged.
+#[derive(Debug)]
 pub struct Tested<'a> {
     pub variant: &'a Variant,
     pub stage: &'a Stage,

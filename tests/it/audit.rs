@@ -67,7 +67,7 @@ fn a_stray_export_a_search_path_and_a_missing_soname_fail() {
     build_shared(&project, "int stray;", SONAME).exits(1).says("exports what `exports` does not list: stray");
     build_shared(&project, "", &format!("{SONAME} -Wl,-rpath,/opt/kit/lib"))
         .exits(1)
-        .says("outside its own folder: /opt/kit/lib");
+        .says("outside its own directory: /opt/kit/lib");
     build_shared(&project, "", "").exits(1).says("has no SONAME");
 }
 
@@ -87,7 +87,7 @@ fn a_path_of_the_build_machine_fails() {
         .matrix(CRATE)
         .tool("build")
         .fails(1)
-        .says(&format!("holds a path of the build machine: {}", project.dir.display()));
+        .says(&format!("contains a path of the build machine: {}", project.dir.display()));
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn a_path_dependency_outside_the_workspace_is_said_not_to_reproduce() {
     let project = Project::bare().with_crate(&[]);
     project.write("../outside/Cargo.toml", fixture!("build/outside-Cargo.toml.in")).write("../outside/src/lib.rs", "");
     project.depend_on("outside.path = '../outside'");
-    project.matrix(CRATE).tool("build").ok().says("not reproducible in another folder: `outside`");
+    project.matrix(CRATE).tool("build").ok().says("not reproducible in another directory: `outside`");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::sys::digest::Sha256;
 use crate::sys::template;
 
 /// The values of `templates/maven/variant.properties`.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 struct VariantPropertiesValues<'a> {
     version: &'a str,
     tests: Verdict,

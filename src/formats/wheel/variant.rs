@@ -21,7 +21,7 @@ use crate::sys::version::NumericVersion;
 const SDK_EXTRA: &str = "sdk";
 
 /// The values of `templates/wheel/variant.py`.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 struct VariantModuleValues<'a> {
     /// The loader's module.
     loader: String,
