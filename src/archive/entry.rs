@@ -22,7 +22,7 @@ pub enum Content {
     /// A symlink to this target.
     Link(String),
     /// A directory. Its files are entries of their own.
-    Folder,
+    Directory,
 }
 
 impl Entry {
@@ -38,15 +38,15 @@ impl Entry {
     }
 
     /// Makes a directory.
-    pub fn folder(name: impl Into<String>) -> Self {
-        Self { name: name.into(), content: Content::Folder }
+    pub fn directory(name: impl Into<String>) -> Self {
+        Self { name: name.into(), content: Content::Directory }
     }
 
     /// The contents of a file, both plain and compressed. A symlink or a directory has none.
     pub fn stream(&self) -> Option<&Stream> {
         match &self.content {
             Content::File(stream) | Content::Program(stream) => Some(stream),
-            Content::Link(_) | Content::Folder => None,
+            Content::Link(_) | Content::Directory => None,
         }
     }
 
@@ -54,7 +54,7 @@ impl Entry {
     pub(super) fn mode(&self) -> u32 {
         match self.content {
             Content::File(_) => 0o644,
-            Content::Program(_) | Content::Folder => 0o755,
+            Content::Program(_) | Content::Directory => 0o755,
             Content::Link(_) => 0o777,
         }
     }

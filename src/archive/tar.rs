@@ -117,7 +117,7 @@ fn header(entry: &Entry, size: u64, time: Time) -> Result<Vec<u8>> {
     header.set_entry_type(match entry.content {
         Content::File(_) | Content::Program(_) => EntryType::Regular,
         Content::Link(_) => EntryType::Symlink,
-        Content::Folder => EntryType::Directory,
+        Content::Directory => EntryType::Directory,
     });
     let mut builder = tar::Builder::new(Vec::new());
     match &entry.content {
@@ -137,7 +137,7 @@ mod tests {
     #[test]
     fn a_gzipped_tar_holds_each_entry_with_a_fixed_mode_and_time() {
         let long_name = "d/".repeat(80) + "file";
-        let entries = [Entry::folder("d"), Entry::bytes(&long_name, "text").unwrap(), Entry::link("link", "d")];
+        let entries = [Entry::directory("d"), Entry::bytes(&long_name, "text").unwrap(), Entry::link("link", "d")];
         let mut gzip = Vec::new();
         Tar::new(&entries, Time::parse("1000000000").unwrap()).unwrap().gzip().write_to(&mut gzip).unwrap();
         // Reading to the end makes the decoder check the CRC and the size.

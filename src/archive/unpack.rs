@@ -27,7 +27,7 @@ const ANY_EXECUTE_BIT: u32 = 0o111;
 
 /// The kinds of archive that can be unpacked.
 #[derive(Clone, Copy, Debug)]
-enum ArchiveFormat {
+enum ArchiveKind {
     Zip,
     /// A zip that holds the package's files in `.tar.zst` members.
     Conda,
@@ -38,7 +38,7 @@ enum ArchiveFormat {
     TarZstd,
 }
 
-impl ArchiveFormat {
+impl ArchiveKind {
     /// Recognizes a format by the file's first bytes. Only the name tells a conda package from any other zip.
     fn detect(start: &[u8], name: &str) -> Option<Self> {
         match start {
@@ -58,7 +58,7 @@ impl ArchiveFormat {
 pub fn unpack(archive: &Path, name: &str, root: &Path) -> Result<()> {
     let mut start = Vec::new();
     fs_err::File::open(archive)?.take(SIGNATURE_SIZE).read_to_end(&mut start)?;
-    let Some(format) = ArchiveFormat::detect(&start, name) else {
+    let Some(format) = ArchiveKind::detect(&start, name) else {
         return Err(anyhow!("{name} is not an archive of a supported format")
             .help("give a .conda, .zip, .tar, .tar.gz, .tar.bz2, .tar.xz or .tar.zst"));
     };
@@ -76,21 +76,21 @@ struct Unpacker<'a> {
 
 impl Unpacker<'_> {
     /// Writes all members, and then checks the symlinks among them. Progress is shown as `name`.
-    fn unpack(&mut self, archive: &Path, name: &str, format: ArchiveFormat) -> Result<()> {
+    fn unpack(&mut self, archive: &Path, name: &str, format: ArchiveKind) -> Result<()> {
         let file = fs_err::File::open(archive)?;
         let size = Some(file.metadata()?.len());
         let metered = |file| BufReader::with_capacity(READ_BUFFER_SIZE, MeteredReader::new(file, name, size));
         match format {
-            ArchiveFormat::Zip => self.unpack_zip(file)?,
-            ArchiveFormat::Conda => self.unpack_conda(file, name)?,
-            ArchiveFormat::Tar => self.unpack_tar(metered(file))?,
-            ArchiveFormat::TarGzip => self.unpack_tar(flate2::bufread::MultiGzDecoder::new(metered(file)))?,
-            ArchiveFormat::TarZstd => self.unpack_tar(zstd::Decoder::with_buffer(metered(file))?)?,
-            ArchiveFormat::TarXz => {
+            ArchiveKind::Zip => self.unpack_zip(file)?,
+            ArchiveKind::Conda => self.unpack_conda(file, name)?,
+            ArchiveKind::Tar => self.unpack_tar(metered(file))?,
+            ArchiveKind::TarGzip => self.unpack_tar(flate2::bufread::MultiGzDecoder::new(metered(file)))?,
+            ArchiveKind::TarZstd => self.unpack_tar(zstd::Decoder::with_buffer(metered(file))?)?,
+            ArchiveKind::TarXz => {
                 let allow_multiple_streams = true;
                 self.unpack_tar(lzma_rust2::XzReader::new(metered(file), allow_multiple_streams))?;
             }
-            ArchiveFormat::TarBzip2 => {
+            ArchiveKind::TarBzip2 => {
                 bzip2::decode(&files::map(archive)?, progress::meter(name, size), |tar| self.unpack_tar(tar))?;
             }
         }

@@ -14,8 +14,8 @@ use super::job::Job;
 use super::remap::Remap;
 use super::runtime::RuntimeFile;
 use super::toolchain::Toolchain;
-use crate::elf::gpu::GpuCode;
-use crate::elf::objects::{self, Member};
+use crate::elf::gpu::EmbeddedGpuCode;
+use crate::elf::objects::{self, ObjectFile};
 use crate::elf::{Dynamic, policy};
 use crate::stage::Audit;
 use crate::sys::error::Diagnostic;
@@ -58,7 +58,7 @@ pub fn audit(
     if let Some(debug_file) = &libraries.debug {
         warn_if_not_reproducible(&variant.name, &files::map(debug_file)?, &toolchain.remaps);
     }
-    let gpu_code = GpuCode::scan(&files::map(&libraries.shared)?);
+    let gpu_code = EmbeddedGpuCode::scan(&files::map(&libraries.shared)?);
     found.extend(faults::of_gpu_code(&soname, &gpu_code, variant));
     if !found.is_empty() {
         return Err(Diagnostic::list("the audit failed:", found).into());
@@ -84,7 +84,7 @@ fn c_flags(toolchain: &Toolchain) -> Vec<&String> {
 fn global_symbols(archive: &Path) -> Result<BTreeSet<String>> {
     let bytes = files::map(archive)?;
     let members = objects::members(&bytes)?;
-    Ok(members.iter().flat_map(Member::globals).map(|symbol| symbol.name).collect())
+    Ok(members.iter().flat_map(ObjectFile::globals).map(|symbol| symbol.name).collect())
 }
 
 /// Checks that the library, and each run-time library that is loaded with it, asks no more of a host than is promised.

@@ -9,7 +9,7 @@ use crate::stage::Profile;
 use crate::sys::process::{self, Env};
 use crate::sys::text;
 
-/// The environment variables whose change is no reason to rebuild every dependency.
+/// The environment variables whose change does not call for rebuilding every dependency.
 pub const NOT_FINGERPRINTED: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
 
 /// The C tools and flags that a build is told about.

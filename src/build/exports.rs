@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow};
 use glob::Pattern;
 
-use crate::elf::objects::Member;
+use crate::elf::objects::ObjectFile;
 use crate::sys::error::Help;
 
 /// How the names start that C++ and Rust compilers make up, by mangling or for their runtimes.
@@ -16,7 +16,7 @@ const GENERATED_PREFIXES: [&str; 8] =
 ///
 /// Without `patterns`, they are the C names that the crate `core_crate` defines or, without a crate, all C names.
 pub fn of_archive(
-    members: &[&Member<'_>],
+    members: &[&ObjectFile<'_>],
     patterns: Option<&[Pattern]>,
     core_crate: Option<&str>,
 ) -> Result<BTreeSet<String>> {

@@ -8,7 +8,7 @@ use std::fmt::Display;
 use anyhow::{Result, anyhow};
 
 use super::remap::Remap;
-use crate::elf::gpu::GpuCode;
+use crate::elf::gpu::EmbeddedGpuCode;
 use crate::elf::{Dynamic, VersionNeed, policy};
 use crate::model::gpu::ComputeCapability;
 use crate::plan::needs::GpuNeeds;
@@ -160,7 +160,7 @@ pub fn find_build_path(bytes: &[u8], remaps: &[Remap]) -> Option<String> {
 }
 
 /// Checks that a library's GPU code serves every GPU and driver that its variant claims to run on.
-pub fn of_gpu_code(name: &str, code: &GpuCode, variant: &Variant) -> Vec<Diagnostic> {
+pub fn of_gpu_code(name: &str, code: &EmbeddedGpuCode, variant: &Variant) -> Vec<Diagnostic> {
     let Some(claim) = &variant.needs.gpu else { return Vec::new() };
     // A library with no GPU code of its own only calls the SDK's.
     if code.is_empty() {
@@ -187,7 +187,7 @@ pub fn of_gpu_code(name: &str, code: &GpuCode, variant: &Variant) -> Vec<Diagnos
 }
 
 /// Describes each kind of code that `claim` calls for and `code` does not have.
-fn missing_gpu_code(code: &GpuCode, claim: &GpuNeeds) -> Vec<String> {
+fn missing_gpu_code(code: &EmbeddedGpuCode, claim: &GpuNeeds) -> Vec<String> {
     let mut missing = Vec::new();
     for &gpu in &claim.native {
         if !code.native.iter().any(|&arch| ComputeCapability(arch).runs_on(gpu)) {
@@ -302,7 +302,8 @@ mod tests {
             native_driver: NumericVersion::new(&[418]),
             ptx_driver: NumericVersion::new(&[418]),
         };
-        let code = |native: [u32; 2], ptx| GpuCode { native: native.into(), ptx: [ptx].into(), ptx_version: None };
+        let code =
+            |native: [u32; 2], ptx| EmbeddedGpuCode { native: native.into(), ptx: [ptx].into(), ptx_version: None };
         assert!(missing_gpu_code(&code([60, 70], 60), &claim).is_empty());
         assert_eq!(missing_gpu_code(&code([60, 75], 75), &claim), ["native code for sm_70", "PTX for sm_70"]);
     }

@@ -10,7 +10,7 @@ use super::exports;
 use super::job::Job;
 use super::toolchain::Toolchain;
 use super::unsealed::Unsealed;
-use crate::elf::objects::{self, Member};
+use crate::elf::objects::{self, ObjectFile};
 use crate::sys::error::Help;
 use crate::sys::{files, process, text};
 
@@ -37,7 +37,7 @@ pub struct Sealed {
 #[derive(Debug)]
 struct SortedMembers<'a> {
     /// The members that are not copies of the SDK's.
-    core_members: Vec<&'a Member<'a>>,
+    core_members: Vec<&'a ObjectFile<'a>>,
     /// The SDK's static libraries that the other members were copied from.
     sdk_archives: Vec<PathBuf>,
 }
@@ -50,7 +50,7 @@ struct MemberKey {
 }
 
 impl MemberKey {
-    fn of(member: &Member<'_>) -> Self {
+    fn of(member: &ObjectFile<'_>) -> Self {
         Self { name: member.name.clone(), size: member.bytes.len() }
     }
 }
@@ -80,7 +80,7 @@ pub fn seal(job: &Job<'_>, toolchain: &Toolchain, unsealed: &Unsealed, dir: &Pat
 /// Separates the core's members from those that Cargo copied out of the static libraries in `sdk_lib_dirs`.
 ///
 /// An SDK's constructors are wanted only with the code that they serve, and its symbols are not part of the API.
-fn sort_members<'a>(members: &'a [Member<'a>], sdk_lib_dirs: &[PathBuf]) -> Result<SortedMembers<'a>> {
+fn sort_members<'a>(members: &'a [ObjectFile<'a>], sdk_lib_dirs: &[PathBuf]) -> Result<SortedMembers<'a>> {
     let mut core_keys: HashSet<MemberKey> = members.iter().map(MemberKey::of).collect();
     let mut sdk_archives = Vec::new();
     for dir in sdk_lib_dirs {
@@ -104,7 +104,7 @@ fn sort_members<'a>(members: &'a [Member<'a>], sdk_lib_dirs: &[PathBuf]) -> Resu
 fn link_partially(
     toolchain: &Toolchain,
     unsealed: &Unsealed,
-    core_members: &[&Member<'_>],
+    core_members: &[&ObjectFile<'_>],
     exports: &BTreeSet<String>,
     dir: &Path,
 ) -> Result<()> {

@@ -16,12 +16,12 @@ use super::spanned::ONE_OR_MANY;
 /// A TOML value, and its range of bytes in the file.
 #[derive(Debug)]
 pub struct Node {
-    content: Content,
+    content: NodeContent,
     span: Range<usize>,
 }
 
 #[derive(Debug)]
-enum Content {
+enum NodeContent {
     /// A string, or a number or a date as it was typed.
     Text(String),
     Boolean(bool),
@@ -40,19 +40,19 @@ impl Node {
     pub fn new(parsed: toml::Spanned<DeValue<'_>>, file: &str) -> Self {
         let span = parsed.span();
         let content = match parsed.into_inner() {
-            DeValue::String(text) => Content::Text(text.into_owned()),
+            DeValue::String(text) => NodeContent::Text(text.into_owned()),
             DeValue::Integer(_) | DeValue::Float(_) | DeValue::Datetime(_) => {
-                Content::Text(file.get(span.clone()).unwrap_or_default().to_owned())
+                NodeContent::Text(file.get(span.clone()).unwrap_or_default().to_owned())
             }
-            DeValue::Boolean(value) => Content::Boolean(value),
-            DeValue::Array(items) => Content::List(items.into_iter().map(|item| Self::new(item, file)).collect()),
+            DeValue::Boolean(value) => NodeContent::Boolean(value),
+            DeValue::Array(items) => NodeContent::List(items.into_iter().map(|item| Self::new(item, file)).collect()),
             DeValue::Table(table) => {
                 let mut entries = Vec::new();
                 for (key, value) in table {
-                    let key = Self { span: key.span(), content: Content::Text(key.into_inner().into_owned()) };
+                    let key = Self { span: key.span(), content: NodeContent::Text(key.into_inner().into_owned()) };
                     entries.push(TableEntry { key, value: Self::new(value, file) });
                 }
-                Content::Table(entries)
+                NodeContent::Table(entries)
             }
         };
         Self { content, span }
@@ -125,15 +125,15 @@ impl<'de> Deserializer<'de> for Node {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         match self.content {
-            Content::Text(text) => visitor.visit_string(text),
-            Content::Boolean(value) => visitor.visit_bool(value),
-            Content::List(items) => visitor.visit_seq(ListReader(items.into_iter())),
-            Content::Table(entries) => TableReader::visit(entries, visitor),
+            NodeContent::Text(text) => visitor.visit_string(text),
+            NodeContent::Boolean(value) => visitor.visit_bool(value),
+            NodeContent::List(items) => visitor.visit_seq(ListReader(items.into_iter())),
+            NodeContent::Table(entries) => TableReader::visit(entries, visitor),
         }
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        let Content::Text(text) = &self.content else { return self.deserialize_any(visitor) };
+        let NodeContent::Text(text) = &self.content else { return self.deserialize_any(visitor) };
         match text.parse() {
             Ok(number) => visitor.visit_u32(number),
             Err(_) => Err(serde::de::Error::custom(format!("`{text}` is not a whole number of 0 or more"))),
@@ -147,15 +147,15 @@ impl<'de> Deserializer<'de> for Node {
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         match self.content {
-            Content::List(_) => self.deserialize_any(visitor),
+            NodeContent::List(_) => self.deserialize_any(visitor),
             _ => Err(Mismatch::new(MismatchKind::NotAList)),
         }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Mismatch> {
-        if name == ONE_OR_MANY && !matches!(self.content, Content::List(_)) {
+        if name == ONE_OR_MANY && !matches!(self.content, NodeContent::List(_)) {
             let span = self.span.clone();
-            return visitor.visit_newtype_struct(Self { content: Content::List(vec![self]), span });
+            return visitor.visit_newtype_struct(Self { content: NodeContent::List(vec![self]), span });
         }
         visitor.visit_newtype_struct(self)
     }
@@ -181,7 +181,7 @@ impl<'de> Deserializer<'de> for Node {
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
         match &self.content {
-            Content::Text(text) => visitor.visit_enum(StrDeserializer::new(text)),
+            NodeContent::Text(text) => visitor.visit_enum(StrDeserializer::new(text)),
             _ => Err(serde::de::Error::custom("expected a string")),
         }
     }

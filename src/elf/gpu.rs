@@ -57,7 +57,7 @@ impl HeaderField {
 
 /// The GPU code that a library holds. Architectures are compute capabilities without the dot, such as 75.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct GpuCode {
+pub struct EmbeddedGpuCode {
     /// The architectures for which it has machine code.
     pub native: BTreeSet<u32>,
     /// The architectures for which it has PTX, which the driver compiles at run time.
@@ -73,7 +73,7 @@ enum CodeObject {
     Ptx { arch: u32, version: NumericVersion },
 }
 
-impl GpuCode {
+impl EmbeddedGpuCode {
     /// Searches all the bytes of a library for GPU code.
     pub fn scan(bytes: &[u8]) -> Self {
         let mut objects = Vec::new();
@@ -189,15 +189,16 @@ mod tests {
 
     #[test]
     fn code_is_found_in_both_forms_of_a_library() {
-        let expected = GpuCode { native: [80].into(), ptx: [30].into(), ptx_version: "6.4".parse().ok() };
-        assert_eq!(GpuCode::scan(&SAMPLE.shared), expected);
-        assert_eq!(GpuCode::scan(&SAMPLE.archive), expected);
+        let expected = EmbeddedGpuCode { native: [80].into(), ptx: [30].into(), ptx_version: "6.4".parse().ok() };
+        assert_eq!(EmbeddedGpuCode::scan(&SAMPLE.shared), expected);
+        assert_eq!(EmbeddedGpuCode::scan(&SAMPLE.archive), expected);
     }
 
     #[test]
     fn ptx_text_gives_its_targets_and_the_newest_version() {
-        let code = GpuCode::scan(b".version 8.10\n.target sm_90a\n.version 8.2\n.target sm_52, debug .version 9 of x");
-        assert_eq!(code, GpuCode { native: [].into(), ptx: [52, 90].into(), ptx_version: "8.10".parse().ok() });
+        let code =
+            EmbeddedGpuCode::scan(b".version 8.10\n.target sm_90a\n.version 8.2\n.target sm_52, debug .version 9 of x");
+        assert_eq!(code, EmbeddedGpuCode { native: [].into(), ptx: [52, 90].into(), ptx_version: "8.10".parse().ok() });
     }
 
     #[test]
@@ -206,18 +207,18 @@ mod tests {
         header.resize(64, 0);
         header[48] = 75;
         header[49] = 120;
-        assert!(GpuCode::scan(&header).is_empty());
+        assert!(EmbeddedGpuCode::scan(&header).is_empty());
         header[18] = 190;
         header[8] = 7;
-        assert_eq!(GpuCode::scan(&header).native, [75].into());
+        assert_eq!(EmbeddedGpuCode::scan(&header).native, [75].into());
         header[8] = 8;
-        assert_eq!(GpuCode::scan(&header).native, [120].into());
+        assert_eq!(EmbeddedGpuCode::scan(&header).native, [120].into());
     }
 
     #[test]
     fn a_fat_binary_lists_native_code_and_ptx_and_skips_other_kinds() {
-        let code = GpuCode::scan(&fat_binary(&[entry(2, 70), entry(8, 72), entry(1, 86)]));
-        assert_eq!(code, GpuCode { native: [70].into(), ptx: [86].into(), ptx_version: "7.5".parse().ok() });
+        let code = EmbeddedGpuCode::scan(&fat_binary(&[entry(2, 70), entry(8, 72), entry(1, 86)]));
+        assert_eq!(code, EmbeddedGpuCode { native: [70].into(), ptx: [86].into(), ptx_version: "7.5".parse().ok() });
     }
 
     #[test]
@@ -226,7 +227,7 @@ mod tests {
         let first_entry_end = 16 + 40;
         let mut checked = 0;
         for damaged in test_util::mutate(&bytes, 3000) {
-            let code = GpuCode::scan(&damaged);
+            let code = EmbeddedGpuCode::scan(&damaged);
             assert!(code.native.len() + code.ptx.len() <= 3);
             if damaged.len() == bytes.len() && damaged[..first_entry_end] == bytes[..first_entry_end] {
                 assert!(code.native.contains(&70));
@@ -234,6 +235,6 @@ mod tests {
             }
         }
         assert!(checked > 0);
-        assert!(GpuCode::scan(&bytes[..bytes.len() - 1]).is_empty());
+        assert!(EmbeddedGpuCode::scan(&bytes[..bytes.len() - 1]).is_empty());
     }
 }

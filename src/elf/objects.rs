@@ -10,7 +10,7 @@ const CONSTRUCTOR_SECTIONS: [&str; 4] = [".init_array", ".ctors", ".fini_array",
 
 /// One file in a static library, which is usually an object file.
 #[derive(Debug)]
-pub struct Member<'a> {
+pub struct ObjectFile<'a> {
     pub name: String,
     pub bytes: &'a [u8],
 }
@@ -24,18 +24,18 @@ pub struct GlobalSymbol {
 }
 
 /// Lists the members of a static library, in order.
-pub fn members(archive: &[u8]) -> Result<Vec<Member<'_>>> {
+pub fn members(archive: &[u8]) -> Result<Vec<ObjectFile<'_>>> {
     let file = ArchiveFile::parse(archive).context("it is not a valid static library")?;
     let mut members = Vec::new();
     for member in file.members() {
         let member = member?;
         let name = String::from_utf8_lossy(member.name()).into_owned();
-        members.push(Member { name, bytes: member.data(archive)? });
+        members.push(ObjectFile { name, bytes: member.data(archive)? });
     }
     Ok(members)
 }
 
-impl Member<'_> {
+impl ObjectFile<'_> {
     /// Whether it has code that runs at load or at exit. No symbol refers to such code, so a linker could drop it.
     pub fn has_constructors(&self) -> bool {
         let Some(file) = self.as_elf() else { return false };

@@ -40,7 +40,7 @@ pub fn with_directories(mut entries: Vec<Entry>, skipped_levels: usize) -> Vec<E
             directories.insert(entry.name[..=slash].to_owned());
         }
     }
-    entries.extend(directories.into_iter().map(Entry::folder));
+    entries.extend(directories.into_iter().map(Entry::directory));
     entries.sort_by(|a, b| a.name.cmp(&b.name));
     entries.dedup_by(|a, b| a.name == b.name);
     entries

@@ -104,7 +104,7 @@ struct AxisVersions<'a> {
 
 /// A version's state, with what led to it.
 #[derive(Debug)]
-struct Finding {
+struct Judgement {
     state: SupportState,
     reason: String,
     due: Option<Date>,
@@ -124,7 +124,7 @@ impl<'a> AxisVersions<'a> {
 
     fn standing(&self, version: &str, statuses: &TestStatuses, today: Date) -> Result<Standing, ConfigError> {
         let record = self.records.iter().copied().find(|record| record.version == version);
-        let Finding { state, reason, due } = match record.and_then(|record| finding_by_record(record, today)) {
+        let Judgement { state, reason, due } = match record.and_then(|record| finding_by_record(record, today)) {
             Some(finding) => finding,
             None => self.finding_by_rules(version, today)?,
         };
@@ -154,20 +154,20 @@ impl<'a> AxisVersions<'a> {
         })
     }
 
-    fn finding_by_rules(&self, version: &str, today: Date) -> Result<Finding, ConfigError> {
+    fn finding_by_rules(&self, version: &str, today: Date) -> Result<Judgement, ConfigError> {
         let ruling = rules::apply(self.plan, self.axis, version, &self.listed, today)?;
         let state = if ruling.keeps { SupportState::Supported } else { SupportState::Due };
-        Ok(Finding { state, reason: ruling.reason, due: ruling.due })
+        Ok(Judgement { state, reason: ruling.reason, due: ruling.due })
     }
 }
 
 /// The state that a record gives its version. It takes precedence over the rules.
-fn finding_by_record(record: &Retirement, today: Date) -> Option<Finding> {
+fn finding_by_record(record: &Retirement, today: Date) -> Option<Judgement> {
     if record.dropped.is_some()
         && let Some(last_release) = &record.last_release
     {
         let reason = format!("the last release that has it is {last_release}");
-        return Some(Finding { state: SupportState::Dropped, reason, due: None });
+        return Some(Judgement { state: SupportState::Dropped, reason, due: None });
     }
     let removal = record.removal?;
     let reason = if removal <= today {
@@ -175,7 +175,7 @@ fn finding_by_record(record: &Retirement, today: Date) -> Option<Finding> {
     } else {
         format!("it will be removed on {removal}")
     };
-    Some(Finding { state: SupportState::Deprecated, reason, due: None })
+    Some(Judgement { state: SupportState::Deprecated, reason, due: None })
 }
 
 /// The names of a version's current variants and of those in its record, each once.

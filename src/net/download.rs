@@ -58,7 +58,7 @@ pub fn unverified(url: &Url, path: &Path) -> Result<bool> {
 fn display(url: &Url) -> String {
     match local_path(url) {
         Some(path) => files::display(&path),
-        None => http::shown(url),
+        None => http::display_url(url),
     }
 }
 

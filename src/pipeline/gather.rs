@@ -17,6 +17,7 @@ use crate::sys::{files, text};
 const SEARCH_DEPTH: usize = 3;
 
 /// A stage that was found, and what its tests showed.
+#[derive(Debug)]
 struct FoundStage {
     stage: Stage,
     evidence: Option<Evidence>,

@@ -21,6 +21,7 @@ use crate::verify::Check;
 use crate::{formats, verify};
 
 /// A project, planned for the name and version that are in its manifest.
+#[derive(Debug)]
 pub struct PackagedProject {
     pub project: Project,
     pub manifest: Manifest,

@@ -19,6 +19,7 @@ use crate::store::repository::PublishOptions;
 use crate::verify::Check;
 
 /// The result of a step, which the caller can show before the next step starts or the run fails.
+#[derive(Debug)]
 pub enum Milestone<'a> {
     /// At least one variant has failed, so the run ends here.
     VariantsFailed(&'a [VariantOutcome<'a>]),
@@ -31,6 +32,7 @@ pub enum Milestone<'a> {
 pub type OnMilestone<'a> = &'a dyn Fn(Milestone<'_>) -> Result<()>;
 
 /// The variants of a run that succeeded, and their packages.
+#[derive(Debug)]
 pub struct PackageRun<'a> {
     pub outcomes: Vec<VariantOutcome<'a>>,
     pub manifest: Manifest,
@@ -80,6 +82,7 @@ fn ready_to_pack<'a>(outcome: &'a VariantOutcome<'_>) -> Result<Tested<'a>> {
 }
 
 /// What `release` is asked to do after packaging.
+#[derive(Debug)]
 pub struct ReleaseRequest<'a> {
     /// Whether the packages are tried with real clients before they are published.
     pub verify: bool,
@@ -88,6 +91,7 @@ pub struct ReleaseRequest<'a> {
 }
 
 /// Everything that a successful `release` did.
+#[derive(Debug)]
 pub struct ReleaseRun<'a> {
     pub packaged: PackageRun<'a>,
     /// The results of `verify`, if it was asked for.

@@ -41,6 +41,7 @@ pub fn lock_out_dir(out: &Path) -> Result<OutDir> {
 }
 
 /// A project with the SDK cache open and `matrix.lock` up to date.
+#[derive(Debug)]
 pub struct Session<'a> {
     pub project: &'a Project,
     pub cache: Cache,

@@ -16,6 +16,7 @@ use crate::sys::error::Diagnostic;
 use crate::test::{self, TestMode};
 
 /// The result of running a stage's tests.
+#[derive(Debug)]
 pub struct StageTestRun {
     pub stage: Stage,
     /// What the tests showed, unless the run broke off before it had a result.

@@ -36,6 +36,7 @@ pub enum Goal {
 }
 
 /// What became of one variant.
+#[derive(Debug)]
 pub struct VariantOutcome<'a> {
     pub variant: &'a Variant,
     /// The result of the build, unless that failed.
@@ -49,6 +50,7 @@ pub struct VariantOutcome<'a> {
 }
 
 /// A variant's stage, and the SDK that goes with it.
+#[derive(Debug)]
 pub struct BuiltVariant {
     pub stage: Stage,
     pub sdk: Sdk,
@@ -94,7 +96,8 @@ pub fn check_all(outcomes: &[VariantOutcome<'_>]) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    let is_config_error = outcomes.iter().all(|it| it.error.as_ref().is_some_and(|error| error.is_config_error));
+    let is_config_error =
+        outcomes.iter().all(|outcome| outcome.error.as_ref().is_some_and(|error| error.is_config_error));
     Err(Diagnostic { is_config_error, ..Diagnostic::new(format!("failed: {names}")) }.into())
 }
 
@@ -128,7 +131,7 @@ fn start_job_server(session: &Session<'_>) -> Result<usize> {
 }
 
 /// One run over the variants.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Pass<'a> {
     session: &'a Session<'a>,
     out: &'a OutDir,

@@ -25,7 +25,7 @@ const TOOL_KEYS: [&str; 6] = ["tools", "packages", "url", "sha256", "path", "whe
 pub fn value(catalog: &Catalog, axis: &Axis, value: &str) -> Result<(), ConfigError> {
     for layer in axis.layers(value) {
         let checker = Checker { catalog, origin: &layer.origin, is_tool: false };
-        checker.definition(&layer.definition, Scope::Value, &layer.origin)?;
+        checker.definition(&layer.definition, TableKind::Value, &layer.origin)?;
     }
     sha256_has_url(axis, value)
 }
@@ -38,7 +38,7 @@ pub fn tools(catalog: &Catalog, tools: &Axis) -> Result<(), ConfigError> {
                 return Err(ConfigError::new(format!("unknown tool `{name}`")).at(&layer.origin).suggest(name, [JDK]));
             }
             let checker = Checker { catalog, origin: &layer.origin, is_tool: true };
-            checker.definition(&layer.definition, Scope::Value, &layer.origin)?;
+            checker.definition(&layer.definition, TableKind::Value, &layer.origin)?;
         }
     }
     sha256_has_url(tools, JDK)
@@ -65,7 +65,7 @@ fn sets_anywhere(definition: &Definition, key: &str) -> bool {
 
 /// What kind of table a definition is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Scope {
+enum TableKind {
     Value,
     When,
     /// A component, or a `when` table inside one.
@@ -87,7 +87,7 @@ impl Checker<'_> {
     }
 
     /// Checks a definition, whose header is at `at`, and the tables inside it.
-    fn definition(&self, definition: &Definition, scope: Scope, at: &Location) -> Result<(), ConfigError> {
+    fn definition(&self, definition: &Definition, scope: TableKind, at: &Location) -> Result<(), ConfigError> {
         for key in definition.keys() {
             self.key(key, scope).map_err(|error| error.at(at))?;
         }
@@ -98,9 +98,9 @@ impl Checker<'_> {
             self.catalog.axis(&axis.value, &self.at(axis))?.value(&axis.value, &value.value, &self.at(value))?;
         }
         for (name, component) in &definition.component {
-            self.definition(component, Scope::Component, &self.at(name))?;
+            self.definition(component, TableKind::Component, &self.at(name))?;
         }
-        let inner_scope = if scope == Scope::Component { Scope::Component } else { Scope::When };
+        let inner_scope = if scope == TableKind::Component { TableKind::Component } else { TableKind::When };
         for (fact, cases) in &definition.when {
             for (pattern, case) in cases {
                 self.when_header(fact, pattern)?;
@@ -111,16 +111,16 @@ impl Checker<'_> {
     }
 
     /// Refuses a key that cannot take effect in a table of this kind.
-    fn key(&self, key: &str, scope: Scope) -> Result<(), ConfigError> {
+    fn key(&self, key: &str, scope: TableKind) -> Result<(), ConfigError> {
         let refused = |place: &str| ConfigError::new(format!("`{key}` has no effect in {place}"));
         if self.is_tool && !TOOL_KEYS.contains(&key) {
             return Err(refused("a tool").help("remove it"));
         }
         match scope {
-            Scope::When if MATRIX_KEYS.contains(&key) => {
+            TableKind::When if MATRIX_KEYS.contains(&key) => {
                 Err(refused("a `when` table").help("set it on the value itself"))
             }
-            Scope::Component if MATRIX_KEYS.contains(&key) || SOURCE_KEYS.contains(&key) => {
+            TableKind::Component if MATRIX_KEYS.contains(&key) || SOURCE_KEYS.contains(&key) => {
                 Err(refused("a component").help("set it on the value that offers the component"))
             }
             _ => Ok(()),

@@ -49,13 +49,13 @@ struct ExcludeRule<'a> {
 
 /// Identifies a listed value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct ValueKey<'a> {
+struct ListedKey<'a> {
     axis: &'a str,
     value: &'a str,
 }
 
-fn key<'a>(listed: &ListedValue<'a>) -> ValueKey<'a> {
-    ValueKey { axis: listed.axis, value: listed.value }
+fn key<'a>(listed: &ListedValue<'a>) -> ListedKey<'a> {
+    ListedKey { axis: listed.axis, value: listed.value }
 }
 
 /// Why a combination is not a variant.
@@ -87,7 +87,7 @@ struct Search<'a> {
     /// The complete combinations so far.
     combinations: Vec<Vec<&'a ListedValue<'a>>>,
     /// For each value, why the first refused combination with it was refused.
-    refusals: HashMap<ValueKey<'a>, Refusal<'a>>,
+    refusals: HashMap<ListedKey<'a>, Refusal<'a>>,
     steps: usize,
 }
 
@@ -154,7 +154,7 @@ impl<'a> Search<'a> {
     /// One such value can leave others unused too. So a value that takes part in an unmet requirement is preferred,
     /// and otherwise one on the last axis, as that is the most specific.
     fn unused_value(&self) -> Option<&'a ListedValue<'a>> {
-        let used: HashSet<ValueKey<'_>> = self.combinations.iter().flatten().map(|listed| key(listed)).collect();
+        let used: HashSet<ListedKey<'_>> = self.combinations.iter().flatten().map(|listed| key(listed)).collect();
         let mut unused: Vec<&ListedValue<'_>> = self.axes.iter().flat_map(|axis| &axis.values).collect();
         unused.retain(|listed| !used.contains(&key(listed)));
         for &listed in &unused {
@@ -210,7 +210,9 @@ impl<'a> Search<'a> {
         test: impl Fn(&ListedValue<'a>) -> bool,
     ) -> Vec<&'a str> {
         let mut values = self.catalog.axes.get(axis).map(|axis| axis.values()).unwrap_or_default();
-        values.retain(|value| ListedValue::new(self.catalog, axis, value, unused.at.clone()).is_ok_and(|it| test(&it)));
+        values.retain(|value| {
+            ListedValue::new(self.catalog, axis, value, unused.at.clone()).is_ok_and(|other| test(&other))
+        });
         values
     }
 }

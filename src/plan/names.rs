@@ -203,7 +203,9 @@ impl Names {
                 "version" => version,
                 "variant" => &variant.name,
                 "platform" => (settings.rules.platform_name)(variant.platform),
-                axis if self.axes.iter().any(|known| known == axis) => variant.labels.get(axis).map_or("", |it| it),
+                axis if self.axes.iter().any(|known| known == axis) => {
+                    variant.labels.get(axis).map_or("", String::as_str)
+                }
                 // The braces of an unknown placeholder make the name invalid, so the user is shown the pattern.
                 _ => return settings.variant_name_pattern.clone(),
             };

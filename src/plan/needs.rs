@@ -70,7 +70,8 @@ impl GpuNeeds {
             // PTX is then only for the GPUs that are newer than all of the native code.
             needs.ptx = archs.last().copied();
             needs.native = archs;
-            needs.native_driver = highest(values, |it| it.native_driver.as_ref().or(it.driver.as_ref()));
+            needs.native_driver =
+                highest(values, |definition| definition.native_driver.as_ref().or(definition.driver.as_ref()));
         }
         if !kinds.contains(&GpuCodeKind::Ptx) {
             needs.ptx = None;

@@ -136,7 +136,8 @@ struct Label<'a> {
 
 /// The label of each axis. A value that another names in its `defaults` gets an empty one.
 fn labels<'a>(combination: &[&'a ListedValue<'_>], values: &[Rc<MergedValue>], catalog: &Catalog) -> Vec<Label<'a>> {
-    let mut labels: Vec<Label<'_>> = combination.iter().map(|it| Label { axis: it.axis, text: &it.label }).collect();
+    let mut labels: Vec<Label<'_>> =
+        combination.iter().map(|listed| Label { axis: listed.axis, text: &listed.label }).collect();
     for (axis, typed) in values.iter().flat_map(|merged| &merged.definition.defaults) {
         let default = catalog.axes.get(&axis.value).and_then(|axis| axis.find(&typed.value));
         for (label, listed) in labels.iter_mut().zip(combination) {

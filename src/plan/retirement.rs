@@ -195,7 +195,8 @@ fn other_differences(variant: &Variant, other: &Variant) -> usize {
 
 /// Sets the `notice` of each variant that has a deprecated toolkit.
 pub(super) fn add_notices(variants: &mut [Variant], retirements: &[Retirement]) {
-    let staying: Vec<&Variant> = variants.iter().filter(|it| first_removal(it, retirements).is_none()).collect();
+    let staying: Vec<&Variant> =
+        variants.iter().filter(|variant| first_removal(variant, retirements).is_none()).collect();
     let notices: Vec<Option<String>> = variants.iter().map(|variant| notice(variant, retirements, &staying)).collect();
     for (variant, notice) in variants.iter_mut().zip(notices) {
         variant.notice = notice;

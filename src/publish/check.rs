@@ -49,7 +49,7 @@ fn has_artifact(variant: &Packaged, artifacts: &[&Artifact]) -> bool {
 fn accepts(destination: &Destination<'_>, tests: Verdict, options: PublishOptions) -> bool {
     match tests {
         Verdict::Passed => true,
-        Verdict::Untested => options.allow_untested || destination.table.allow_untested,
+        Verdict::Untested => options.allow_untested || destination.settings.allow_untested,
         Verdict::Failed => false,
     }
 }

@@ -31,21 +31,21 @@ pub fn repository<'a>(
     out: &Path,
 ) -> Result<Box<dyn Repository + 'a>> {
     let settings = &destination.plan.settings;
-    let credentials = Credentials::new(settings, &destination.table);
+    let credentials = Credentials::new(settings, &destination.settings);
     let signer = if destination.holds_signatures() { signer } else { None };
     let layout = formats::of(format);
     let can_replace = destination.can_replace_files();
-    match destination.table.kind {
+    match destination.settings.kind {
         DestinationKind::Central => Ok(Box::new(Central::new(destination, &credentials, signer, out)?)),
         DestinationKind::Pypi => Ok(Box::new(Pypi::new(destination, &credentials)?)),
         DestinationKind::Oci => registry::open(destination, &credentials),
         // A Maven server holds nothing else, so the repository is at its root.
         DestinationKind::Maven => {
-            let store = Box::new(maven_server(&destination.table, &credentials)?);
+            let store = Box::new(maven_server(&destination.settings, &credentials)?);
             Ok(layout.repository(destination, StoreDir { store, prefix: "", signer, can_replace }))
         }
         DestinationKind::Dir | DestinationKind::S3 => {
-            let store = file_store(settings, &destination.table, out)?;
+            let store = file_store(settings, &destination.settings, out)?;
             let prefix = layout.repository_dir();
             Ok(layout.repository(destination, StoreDir { store, prefix, signer, can_replace }))
         }

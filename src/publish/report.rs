@@ -36,7 +36,7 @@ impl DestinationReport {
         for route in routes.iter().filter(|route| route.destination.name == destination.name) {
             files.extend(&route.files);
             if !options.partial {
-                indexes.extend(formats::of(route.format).index_title(destination.table.kind));
+                indexes.extend(formats::of(route.format).index_title(destination.settings.kind));
             }
         }
         files.sort_by_key(|routed| routed.wave());

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::cache::{Area, Cache};
 use super::remote::Network;
 use crate::archive::Blob;
-use crate::net::oci::registry::Repository;
-use crate::net::oci::{self, Descriptor, Index, Manifest};
+use crate::net::oci::registry::RegistryClient;
+use crate::net::oci::{self, Descriptor, ImageIndex, ImageManifest};
 use crate::plan::platform::Platform;
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
@@ -42,7 +42,7 @@ enum ImageSource {
         tag: Option<String>,
     },
     Registry {
-        repository: Box<Repository>,
+        repository: Box<RegistryClient>,
         tag: String,
     },
 }
@@ -68,7 +68,7 @@ impl ImageSource {
         if network == Network::Offline {
             bail!("it is not in the cache, and --offline forbids fetching it");
         }
-        let (repository, tag) = Repository::of_reference(reference.trim_start_matches("docker://"))?;
+        let (repository, tag) = RegistryClient::of_reference(reference.trim_start_matches("docker://"))?;
         Ok(Self::Registry { repository: Box::new(repository), tag })
     }
 
@@ -113,7 +113,7 @@ impl ImageSource {
 
 /// Reads a layout's `index.json`, and keeps only the entries that have `tag`. Without a tag it keeps them all.
 fn read_layout_index(dir: &Path, tag: Option<&str>) -> Result<Vec<u8>> {
-    let mut index: Index = serde_json::from_slice(&fs_err::read(dir.join("index.json"))?)?;
+    let mut index: ImageIndex = serde_json::from_slice(&fs_err::read(dir.join("index.json"))?)?;
     let all_tags = text::unique(index.manifests.iter().filter_map(Descriptor::tag).map(str::to_owned));
     if tag.is_some() {
         index.manifests.retain(|entry| entry.tag() == tag);
@@ -136,7 +136,7 @@ pub(super) fn resolve(reference: &str, platform: Platform, root: &Path, network:
 /// Follows the tag through any number of indexes to the manifest for `platform`.
 fn read_platform_manifest(source: &ImageSource, platform: Platform) -> Result<Vec<u8>> {
     let mut bytes = source.read_tagged()?;
-    while let Ok(index) = serde_json::from_slice::<Index>(&bytes) {
+    while let Ok(index) = serde_json::from_slice::<ImageIndex>(&bytes) {
         let Some(entry) = index.manifests.iter().find(|entry| entry.is_for(platform.names().oci)) else {
             bail!("it has no image for {platform}");
         };
@@ -155,7 +155,7 @@ pub fn cached_files(digest: Sha256, cache: &Cache) -> Vec<PathBuf> {
     let manifest_path = cache_path(digest, cache);
     let mut paths = Vec::new();
     if let Ok(bytes) = fs_err::read(&manifest_path)
-        && let Ok(manifest) = serde_json::from_slice::<Manifest>(&bytes)
+        && let Ok(manifest) = serde_json::from_slice::<ImageManifest>(&bytes)
     {
         let digests = manifest.blobs().filter_map(|blob| blob.sha256().ok());
         paths.extend(digests.map(|digest| cache_path(digest, cache)));
@@ -191,7 +191,7 @@ impl ImageFetcher<'_> {
         Ok(BaseImage { reference: self.reference.to_owned(), digest, config, layers })
     }
 
-    fn manifest(&self, digest: Sha256) -> Result<Manifest> {
+    fn manifest(&self, digest: Sha256) -> Result<ImageManifest> {
         let file = self.cached(digest, |source, path| files::write(path, source.read_manifest(digest)?))?;
         Ok(serde_json::from_slice(&file.read()?)?)
     }

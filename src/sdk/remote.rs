@@ -47,7 +47,7 @@ impl Remote {
 impl fmt::Debug for Remote {
     /// Shows the mirror as messages do, because its URL may contain a password.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mirror = self.mirror.as_ref().map(http::shown);
+        let mirror = self.mirror.as_ref().map(http::display_url);
         f.debug_struct("Remote").field("network", &self.network).field("mirror", &mirror).finish()
     }
 }

@@ -196,7 +196,7 @@ impl Generator<'_> {
     /// The destinations that a tag is published to, checked as `publish` will check them.
     fn destinations(&self) -> Result<Vec<DestinationSettings>> {
         let destinations = Destination::named(self.plan, self.repository, &self.plan.settings.ci.to)?;
-        Ok(destinations.into_iter().map(|destination| destination.table).collect())
+        Ok(destinations.into_iter().map(|destination| destination.settings).collect())
     }
 
     /// The steps that gather the stages of all jobs, package them, and publish the packages.

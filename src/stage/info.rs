@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
-use crate::elf::gpu::GpuCode;
+use crate::elf::gpu::EmbeddedGpuCode;
 use crate::model::library::VersionCheck;
 use crate::model::variant_name::VariantName;
 use crate::plan::needs::Needs;
@@ -61,7 +61,7 @@ pub struct Audit {
     pub needed: Vec<String>,
     /// The glibc version of the oldest manylinux policy that it and its run-time libraries satisfy.
     pub manylinux: NumericVersion,
-    pub gpu_code: GpuCode,
+    pub gpu_code: EmbeddedGpuCode,
 }
 
 /// What the library needs of its SDK when it is loaded.

@@ -22,8 +22,8 @@ const CENTRAL_SIZE_LIMIT: u64 = 1_000_000_000;
 #[derive(Debug)]
 pub struct Destination<'a> {
     pub name: String,
-    /// The settings of its `[publish.NAME]` table.
-    pub table: DestinationSettings,
+    /// The settings of its `[publish.NAME]` settings.
+    pub settings: DestinationSettings,
     /// The directory of a `dir` destination. For any other kind it is the project's root.
     pub dir: PathBuf,
     pub plan: &'a Plan,
@@ -47,14 +47,14 @@ impl<'a> Destination<'a> {
 
     /// Looks up one destination. `out` is the output directory, which holds `local`.
     pub fn new(plan: &'a Plan, out: &Path, name: &str) -> Result<Self, ConfigError> {
-        let table = plan.settings.destination(name)?;
+        let settings = plan.settings.destination(name)?;
         let mut variants: Vec<&Variant> = plan.variants.iter().collect();
-        if let Some(patterns) = &table.variants {
+        if let Some(patterns) = &settings.variants {
             let globs = plan.choices().filter(patterns)?;
             variants.retain(|variant| globs.iter().any(|glob| variant.matches(glob)));
         }
-        let dir = directory(&plan.settings, &table, out)?;
-        Ok(Self { name: name.to_owned(), table, dir, plan, variants })
+        let dir = directory(&plan.settings, &settings, out)?;
+        Ok(Self { name: name.to_owned(), settings, dir, plan, variants })
     }
 
     /// Refuses to publish jars under the placeholder group, which is only for the preview.
@@ -69,30 +69,30 @@ impl<'a> Destination<'a> {
 
     /// Whether this is the built-in preview in the output directory.
     pub fn is_local(&self) -> bool {
-        self.table.is_local()
+        self.settings.is_local()
     }
 
     /// Whether a published file may be replaced by one with different contents.
     ///
     /// A release never changes, but the preview and a SNAPSHOT do. PyPI and Central still accept each name only once.
     pub fn can_replace_files(&self) -> bool {
-        let accepts_names_once = matches!(self.table.kind, DestinationKind::Pypi | DestinationKind::Central);
+        let accepts_names_once = matches!(self.settings.kind, DestinationKind::Pypi | DestinationKind::Central);
         self.is_local() || (self.plan.versions.is_snapshot() && !accepts_names_once)
     }
 
     /// Whether signatures are published here. Python indexes and registries have no place for them.
     pub fn holds_signatures(&self) -> bool {
-        !self.is_local() && !matches!(self.table.kind, DestinationKind::Pypi | DestinationKind::Oci)
+        !self.is_local() && !matches!(self.settings.kind, DestinationKind::Pypi | DestinationKind::Oci)
     }
 
     /// Whether it takes a release as one bundle, which several runs cannot add to.
     pub fn takes_one_bundle(&self) -> bool {
-        self.table.kind == DestinationKind::Central
+        self.settings.kind == DestinationKind::Central
     }
 
     /// The variants that must all be here in a format for the release to be complete.
     pub fn expected_variants(&self, format: Format) -> Vec<&'a Variant> {
-        if !self.table.formats.contains(&format) {
+        if !self.settings.formats.contains(&format) {
             return Vec::new();
         }
         self.variants.iter().copied().filter(|variant| self.plan.names.holds(format, variant)).collect()
@@ -105,7 +105,7 @@ impl<'a> Destination<'a> {
         if artifact.variant.is_some() {
             variants.iter().any(|variant| artifact.is_of(variant))
         } else if artifact.frontend.is_some() {
-            self.table.formats.contains(&format)
+            self.settings.formats.contains(&format)
         } else {
             // A loader goes wherever any of its variants does.
             !variants.is_empty()
@@ -115,20 +115,20 @@ impl<'a> Destination<'a> {
     /// The size in bytes of the largest file that it accepts: its `max-size`, or else that of a public service.
     pub fn size_limit(&self) -> Option<u64> {
         // PyPI is told apart from other Python indexes by the path of its upload API.
-        let has_pypi_path = self.table.address.trim_end_matches('/').ends_with("/legacy");
-        let default = match self.table.kind {
+        let has_pypi_path = self.settings.address.trim_end_matches('/').ends_with("/legacy");
+        let default = match self.settings.kind {
             DestinationKind::Pypi if has_pypi_path => Some(PYPI_SIZE_LIMIT),
             DestinationKind::Central => Some(CENTRAL_SIZE_LIMIT),
             _ => None,
         };
-        self.table.max_size.or(default)
+        self.settings.max_size.or(default)
     }
 
     /// Its directory or address, as reports show it.
     pub fn location(&self) -> String {
-        match self.table.kind {
+        match self.settings.kind {
             DestinationKind::Dir => files::display(&self.dir),
-            _ => self.table.address.clone(),
+            _ => self.settings.address.clone(),
         }
     }
 }

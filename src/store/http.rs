@@ -44,7 +44,7 @@ impl HttpStore {
         let response = request.send()?;
         if response.status == UNAUTHORIZED {
             let problem = if self.auth.is_some() { "refuses the credentials" } else { "wants credentials" };
-            return Err(anyhow!("the server {problem}: {}", response.complaint()).help(&self.credentials_help));
+            return Err(anyhow!("the server {problem}: {}", response.describe()).help(&self.credentials_help));
         }
         Ok(response)
     }

@@ -62,10 +62,10 @@ impl S3Store {
         let response = self.bucket.request(method, path, &[], &[]).send()?;
         match response.status {
             FORBIDDEN => {
-                let error = anyhow!("the store refuses the keys: {}", response.complaint());
+                let error = anyhow!("the store refuses the keys: {}", response.describe());
                 Err(error.help("the keys need permission to get, put and list objects"))
             }
-            MOVED_PERMANENTLY | BAD_REQUEST => Err(anyhow!(response.complaint()).help("check `region` and `endpoint`")),
+            MOVED_PERMANENTLY | BAD_REQUEST => Err(anyhow!(response.describe()).help("check `region` and `endpoint`")),
             _ => Ok(response),
         }
     }

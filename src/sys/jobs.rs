@@ -112,12 +112,14 @@ pub fn in_order<T, U: Send, R>(
 }
 
 /// The items that no thread has taken yet, and the queue in which each must reserve the place of its result.
+#[derive(Debug)]
 struct Backlog<I, U> {
     items: I,
     queue: SyncSender<Receiver<U>>,
 }
 
 /// An item, and where its result goes.
+#[derive(Debug)]
 struct Task<T, U> {
     item: T,
     result: SyncSender<U>,

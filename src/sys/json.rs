@@ -22,7 +22,7 @@ struct Versioned<'a, T> {
 
 /// The one field that every version of every document has.
 #[derive(Debug, Deserialize)]
-struct Header {
+struct SchemaField {
     schema: u32,
 }
 
@@ -44,7 +44,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
 /// Parses a document, and refuses one from a later release. Errors call the document `name`.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<T> {
     let damaged = || format!("{name} is damaged");
-    let Header { schema } = serde_json::from_slice(bytes).with_context(damaged)?;
+    let SchemaField { schema } = serde_json::from_slice(bytes).with_context(damaged)?;
     if schema > SCHEMA {
         let error = anyhow!("{name} has schema {schema}, and this xtask-dist reads up to {SCHEMA}");
         return Err(error.help("upgrade xtask-dist"));

@@ -85,7 +85,9 @@ fn stop_descendants() {
     let mut family = BTreeSet::from([own_id]);
     while start.elapsed() < DEADLINE {
         let running = Process::all();
-        while let Some(child) = running.iter().find(|it| family.contains(&it.parent) && !family.contains(&it.id)) {
+        while let Some(child) =
+            running.iter().find(|process| family.contains(&process.parent) && !family.contains(&process.id))
+        {
             family.insert(child.id);
         }
         family.retain(|id| running.iter().any(|process| process.id == *id));

@@ -14,16 +14,22 @@ const SIZE_LIMIT: u64 = 4 << 20;
 /// Reads a configuration file as UTF-8, or as its byte-order mark says. Every line of the result ends in `\n`.
 pub fn read(path: &Path) -> Result<Arc<Source>> {
     let name = files::display(path);
-    if fs_err::metadata(path)?.len() > SIZE_LIMIT {
-        return Err(ConfigError::new(format!("{name} is larger than the limit of {}", text::size(SIZE_LIMIT))).into());
-    }
-    let bytes = fs_err::read(path)?;
+    let bytes = read_bytes(path)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     // No configuration format allows a NUL. A file with one is usually UTF-16 without a byte-order mark.
     if is_malformed || text.contains('\0') {
         return Err(ConfigError::new(format!("{name} is not UTF-8 text")).help("save it as UTF-8").into());
     }
     Ok(Arc::new(Source { name, text: unix_line_ends(&text) }))
+}
+
+/// Reads the bytes of a configuration file, and refuses one that is over the size limit.
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    if fs_err::metadata(path)?.len() > SIZE_LIMIT {
+        let message = format!("{} is larger than the limit of {}", files::display(path), text::size(SIZE_LIMIT));
+        return Err(ConfigError::new(message).into());
+    }
+    Ok(fs_err::read(path)?)
 }
 
 /// Reads source code, whose comments may be in any encoding: bytes that cannot be decoded become U+FFFD.
@@ -54,7 +60,7 @@ mod tests {
     use super::*;
     use crate::sys::error::Diagnostic;
 
-    fn read_bytes(bytes: &[u8]) -> Result<String> {
+    fn read_back(bytes: &[u8]) -> Result<String> {
         let dir = files::private_temp_dir()?;
         let path = dir.path().join("file.toml");
         files::write(&path, bytes)?;
@@ -67,7 +73,7 @@ mod tests {
         let little_endian: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big_endian: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for bytes in [marked.as_bytes(), &little_endian, &big_endian] {
-            assert_eq!(read_bytes(bytes).unwrap(), "a = 'é'\n");
+            assert_eq!(read_back(bytes).unwrap(), "a = 'é'\n");
         }
     }
 
@@ -76,7 +82,7 @@ mod tests {
         let unmarked_utf16: Vec<u8> = "a = 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
         let latin1 = b"a = '\xe9'".to_vec();
         for bytes in [unmarked_utf16, latin1] {
-            assert_eq!(Diagnostic::of(&read_bytes(&bytes).unwrap_err()).help, ["save it as UTF-8"]);
+            assert_eq!(Diagnostic::of(&read_back(&bytes).unwrap_err()).help, ["save it as UTF-8"]);
         }
     }
 }

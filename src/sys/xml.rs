@@ -10,20 +10,14 @@ use quick_xml::events::Event;
 use serde::de::DeserializeOwned;
 
 use super::error::ConfigError;
-use super::{files, text};
-
-/// The size of the largest XML file that is read.
-const SIZE_LIMIT: u64 = 4 << 20;
+use super::{files, text_file};
 
 /// Reads a file in the encoding that its byte-order mark or its XML declaration names, or else as UTF-8.
 ///
 /// No error quotes the file, because it may contain passwords.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let name = files::display(path);
-    if fs_err::metadata(path)?.len() > SIZE_LIMIT {
-        return Err(ConfigError::new(format!("{name} is larger than the limit of {}", text::size(SIZE_LIMIT))).into());
-    }
-    let Some(xml) = decode(&fs_err::read(path)?) else {
+    let Some(xml) = decode(&text_file::read_bytes(path)?) else {
         let error = ConfigError::new(format!("{name} is not UTF-8 text, nor text in an encoding that it declares"));
         return Err(error.help("save it as UTF-8, or name its encoding in the XML declaration").into());
     };

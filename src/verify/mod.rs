@@ -123,7 +123,7 @@ impl<F: Fn(&Variant) -> Result<Sdk>> Verifier<'_, F> {
     }
 }
 
-/// Why `host` cannot load a variant's package, if it cannot. The lack of a GPU alone is no reason.
+/// Why `host` cannot load a variant's package, if it cannot. The lack of a GPU alone does not count.
 fn reason_not_to_check(manifest: &Manifest, variant: &Variant, format: Format, host: &Host) -> Option<String> {
     if let Err(reason) = rule::fit_without_gpu(&variant.needs, host) {
         return Some(format!("it {reason}"));

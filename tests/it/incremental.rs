@@ -203,7 +203,7 @@ fn an_edited_package_is_refused_and_then_made_again() {
     project.tool("release").ok();
     assert_eq!([&wheel, &preview, &shelved].map(sha256), [sound.as_str(); 3]);
     edit_unseen(&shelved, flip);
-    project.tool("publish --to shelf").fails(1).says("already published with other bytes");
+    project.tool("publish --to shelf").fails(1).says("already published with different contents");
 }
 
 #[test]

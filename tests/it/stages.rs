@@ -67,7 +67,7 @@ fn check_stage_store(table: &str) {
     project.tool("test").ok();
     stage(&project, "push").exits(0).never_says("pushed");
     project.tool("test").env("CFLAGS", "-O3").ok();
-    stage(&project, "push").exits(1).says("the store has other libraries");
+    stage(&project, "push").exits(1).says("the store has different libraries");
 
     let frontend = Project::bare();
     frontend.matrix(format!("{}{table}", fixture!("stages/frontend-core.toml")));

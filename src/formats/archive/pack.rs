@@ -23,7 +23,7 @@ use crate::sys::json;
 
 /// `variant.json`, which tells a program that has no loader what the archive holds and what it needs of a host.
 #[derive(Debug, Serialize)]
-struct VariantJson<'a> {
+struct VariantFile<'a> {
     name: &'a str,
     version: &'a semver::Version,
     variant: &'a VariantName,
@@ -78,7 +78,7 @@ fn entries(packer: &Packer<'_>, tested: &Tested<'_>, top_dir: &str) -> Result<Ve
 /// The text of `variant.json`.
 fn variant_json(tested: &Tested<'_>) -> Result<String> {
     let info = &tested.stage.info;
-    let document = VariantJson {
+    let document = VariantFile {
         name: &info.name,
         version: &info.version,
         variant: &info.variant,

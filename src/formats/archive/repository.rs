@@ -55,7 +55,7 @@ impl ArchiveRepository<'_> {
 
     /// Lists the variants whose archives are published, the best first.
     fn julia_artifacts(&self) -> Result<Vec<JuliaArtifact>> {
-        let base_url = match self.destination.table.parsed_public_url()? {
+        let base_url = match self.destination.settings.parsed_public_url()? {
             Some(url) => url,
             None => self.dir.store.url()?,
         };

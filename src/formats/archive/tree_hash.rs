@@ -29,7 +29,7 @@ fn hash_tree(entries: Vec<RelativeEntry<'_>>) -> Result<Vec<u8>> {
             Content::File(stream) => ("100644", hash_object("blob", &stream.plain)?),
             Content::Program(stream) => ("100755", hash_object("blob", &stream.plain)?),
             Content::Link(target) => ("120000", hash_object("blob", &Blob::bytes(target.as_str()))?),
-            Content::Folder => continue,
+            Content::Directory => continue,
         };
         listing.extend(format!("{mode} {}\0", name.trim_end_matches('/')).into_bytes());
         listing.extend(hash);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::archive::Blob;
-use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
+use crate::net::oci::{self, Annotations, Descriptor, ImageIndex, ImageManifest};
 use crate::store::StoreDir;
 use crate::store::images::{ImageStore, MayMoveTag, TaggedDocument};
 use crate::sys::digest::Sha256;
@@ -51,7 +51,7 @@ impl OciLayout<'_> {
         entries.retain(|entry| entry.tag() != Some(tag));
         entries.push(descriptor.clone().tagged(tag));
         entries.sort_by(|a, b| a.tag().cmp(&b.tag()));
-        Ok(serde_json::to_vec_pretty(&Index::new(entries, Annotations::new()))?)
+        Ok(serde_json::to_vec_pretty(&ImageIndex::new(entries, Annotations::new()))?)
     }
 
     /// The digests of all the indexes, manifests, configs and layers that any tag leads to.
@@ -60,10 +60,10 @@ impl OciLayout<'_> {
         let mut unread = self.tags()?;
         while let Some(descriptor) = unread.pop() {
             let bytes = self.read_document(&descriptor)?.unwrap_or_default();
-            if let Ok(index) = serde_json::from_slice::<Index>(&bytes) {
+            if let Ok(index) = serde_json::from_slice::<ImageIndex>(&bytes) {
                 unread.extend(index.manifests);
             }
-            if let Ok(manifest) = serde_json::from_slice::<Manifest>(&bytes) {
+            if let Ok(manifest) = serde_json::from_slice::<ImageManifest>(&bytes) {
                 used.extend(manifest.blobs().map(|blob| blob.digest.clone()));
             }
             used.insert(descriptor.digest);
@@ -108,6 +108,6 @@ impl ImageStore for OciLayout<'_> {
 /// Parses the entries of `index.json`. A layout without that file has none.
 fn parse_tags(index: Option<&[u8]>) -> Result<Vec<Descriptor>> {
     let Some(bytes) = index else { return Ok(Vec::new()) };
-    let index: Index = serde_json::from_slice(bytes).context("the layout's index.json is damaged")?;
+    let index: ImageIndex = serde_json::from_slice(bytes).context("the layout's index.json is damaged")?;
     Ok(index.manifests)
 }

@@ -14,7 +14,7 @@ use crate::formats::packer::{Packer, Tested};
 use crate::manifest::coordinates::Coordinates;
 use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::format::Format;
-use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
+use crate::net::oci::{self, Annotations, Descriptor, ImageIndex, ImageManifest};
 use crate::plan::Plan;
 use crate::plan::variant::Variant;
 use crate::sdk::base::{self, BaseImage, BaseLayer};
@@ -61,7 +61,7 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
     let manifest_blob = image.add_blob(oci::MANIFEST, serde_json::to_vec(&manifest)?);
     let mut index_entry = manifest_blob.on(variant.platform.names().oci).tagged(&tag);
     index_entry.annotations.insert(CONTAINERD_NAME.to_owned(), fully_qualified(&reference)?);
-    image.add_file("index.json", serde_json::to_vec(&Index::new(vec![index_entry], Annotations::new()))?);
+    image.add_file("index.json", serde_json::to_vec(&ImageIndex::new(vec![index_entry], Annotations::new()))?);
     image.add_file("oci-layout", oci::LAYOUT.into());
     image.add_file("manifest.json", docker_manifest(&manifest, reference)?);
 
@@ -71,7 +71,7 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
 }
 
 /// Adds the base's layers, our own and the configuration to `image`, and returns the manifest that lists them.
-fn add_layers_and_config(image: &mut ImageTar, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Manifest> {
+fn add_layers_and_config(image: &mut ImageTar, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<ImageManifest> {
     let base = fetch_base(packer, tested.variant)?;
     let added_layers = layers::of_variant(packer, tested, base.as_ref())?;
     let annotations = image_config::annotations(packer, tested, base.as_ref());
@@ -86,7 +86,7 @@ fn add_layers_and_config(image: &mut ImageTar, packer: &Packer<'_>, tested: &Tes
         descriptors.push(image.add_new_layer(&layer, &mut config, packer.time)?);
     }
     let config_blob = image.add_blob(oci::CONFIG, config.to_bytes()?);
-    Ok(Manifest::new(config_blob, descriptors, annotations))
+    Ok(ImageManifest::new(config_blob, descriptors, annotations))
 }
 
 /// Fetches a variant's base image as the lock pins it, if the matrix names one.
@@ -154,7 +154,7 @@ fn fully_qualified(reference: &str) -> Result<String> {
 }
 
 /// The `manifest.json` through which `docker load` finds the blobs of `manifest`, and names the image `reference`.
-fn docker_manifest(manifest: &Manifest, reference: String) -> Result<Vec<u8>> {
+fn docker_manifest(manifest: &ImageManifest, reference: String) -> Result<Vec<u8>> {
     let entry = DockerManifestEntry {
         config: blob_path(&manifest.config)?,
         layers: manifest.layers.iter().map(blob_path).collect::<Result<_>>()?,
@@ -178,7 +178,7 @@ mod tests {
     #[test]
     fn dockers_manifest_names_blobs_by_their_paths() {
         let blob = |digits: &str| Descriptor::new(oci::LAYER, digits.repeat(32).parse().unwrap(), 1);
-        let manifest = Manifest::new(blob("ab"), vec![blob("cd")], Annotations::new());
+        let manifest = ImageManifest::new(blob("ab"), vec![blob("cd")], Annotations::new());
         let expected = format!(
             r#"[{{"Config":"blobs/sha256/{}","Layers":["blobs/sha256/{}"],"RepoTags":["demo:1"]}}]"#,
             "ab".repeat(32),

@@ -12,7 +12,7 @@ use semver::Version;
 use super::oci_layout::OciLayout;
 use crate::archive::{Blob, tar};
 use crate::model::format::Format;
-use crate::net::oci::{self, Annotations, Descriptor, Index, Manifest};
+use crate::net::oci::{self, Annotations, Descriptor, ImageIndex, ImageManifest};
 use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::store::StoreDir;
@@ -62,7 +62,7 @@ impl PackagedImage {
     fn open(file: &ReleaseFile<'_>) -> Result<Self> {
         let members = tar::read_stored(&file.path)?;
         let index_file = members.get("index.json").context("the image has no index.json")?;
-        let index: Index = serde_json::from_slice(&index_file.read()?)?;
+        let index: ImageIndex = serde_json::from_slice(&index_file.read()?)?;
         let entry = index.manifests.into_iter().next().context("the image has no manifest")?;
         let tag = entry.tag().context("the image has no tag")?.to_owned();
         let platform = file.artifact.platform.context("the image has no platform")?;
@@ -91,7 +91,7 @@ impl<'a> ImageRepository<'a> {
     /// Whether the variant's tag already leads to a different image for the same platform.
     fn is_tag_taken(&self, image: &PackagedImage) -> Result<bool> {
         let Some(tagged) = self.store.read_tag(&image.tag)? else { return Ok(false) };
-        let manifests = match serde_json::from_slice::<Index>(&tagged.bytes) {
+        let manifests = match serde_json::from_slice::<ImageIndex>(&tagged.bytes) {
             Ok(index) => index.manifests,
             Err(_) => vec![tagged.descriptor],
         };
@@ -115,7 +115,7 @@ impl<'a> ImageRepository<'a> {
     fn build_index(&self, tag: &str, builds: &[&Variant]) -> Result<Option<Vec<u8>>> {
         let mut manifests = Vec::new();
         if let Some(tagged) = self.store.read_tag(tag)?
-            && let Ok(index) = serde_json::from_slice::<Index>(&tagged.bytes)
+            && let Ok(index) = serde_json::from_slice::<ImageIndex>(&tagged.bytes)
         {
             manifests = index.manifests;
         }
@@ -132,7 +132,7 @@ impl<'a> ImageRepository<'a> {
         manifests.sort_by_key(|entry| entry.platform.as_ref().map(ToString::to_string));
         let version = self.destination.plan.versions.semver.to_string();
         let annotations = Annotations::from([(oci::VERSION.to_owned(), version)]);
-        Ok(Some(serde_json::to_vec(&Index::new(manifests, annotations))?))
+        Ok(Some(serde_json::to_vec(&ImageIndex::new(manifests, annotations))?))
     }
 
     /// Points each variant's tag at an index across its platforms.
@@ -153,7 +153,7 @@ impl<'a> ImageRepository<'a> {
     /// Points each variant's floating tag at its index, unless the tag is at a newer version.
     fn move_floating_tags(&self, indexes: &[PublishedIndex<'_>]) -> Result<()> {
         let plan = self.destination.plan;
-        let floating_tag = &self.destination.table.floating_tag;
+        let floating_tag = &self.destination.settings.floating_tag;
         let version = &plan.versions.semver;
         if !follows(floating_tag, version) {
             return Ok(());
@@ -193,7 +193,7 @@ impl Repository for ImageRepository<'_> {
     fn upload(&self, file: &ReleaseFile<'_>) -> Result<()> {
         let image = PackagedImage::open(file)?;
         let manifest_bytes = image.blob(&image.manifest)?.read()?;
-        let manifest: Manifest = serde_json::from_slice(&manifest_bytes)?;
+        let manifest: ImageManifest = serde_json::from_slice(&manifest_bytes)?;
         for descriptor in manifest.blobs() {
             self.send_blob_once(&image, descriptor)?;
         }

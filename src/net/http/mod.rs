@@ -14,4 +14,4 @@ pub use self::auth::Auth;
 pub use self::multipart::{Field, form};
 pub use self::request::Request;
 pub use self::response::Response;
-pub use self::url::{below, is_loopback, shown};
+pub use self::url::{below, display_url, is_loopback};

@@ -8,7 +8,7 @@ use reqwest::{Method, Url};
 
 use super::auth::Auth;
 use super::response::Response;
-use super::url::shown;
+use super::url::display_url;
 use super::{failure, transport};
 use crate::archive::Blob;
 use crate::net::retry::Transient;
@@ -86,7 +86,7 @@ impl Request {
         for _ in 0..MOST_REDIRECTS {
             let response = request.exchange()?;
             if is_temporary_failure(response.status) {
-                return Err(Transient { retry_after: response.retry_after(), message: response.complaint() }.into());
+                return Err(Transient { retry_after: response.retry_after(), message: response.describe() }.into());
             }
             if !is_redirect_to_follow(response.status, &request.method) {
                 return Ok(response);
@@ -100,7 +100,7 @@ impl Request {
             }
             request.url = target;
         }
-        bail!("{} redirects in a loop", shown(&self.url))
+        bail!("{} redirects in a loop", display_url(&self.url))
     }
 
     fn remove_credentials(&mut self) {
@@ -110,7 +110,7 @@ impl Request {
 
     /// Sends the request once, and returns the response whatever its status.
     fn exchange(&self) -> Result<Response> {
-        let description = format!("{} {}", self.method, shown(&self.url));
+        let description = format!("{} {}", self.method, display_url(&self.url));
         progress::detail(&description);
         let builder = self.builder()?;
         let result = match &self.body {
@@ -137,7 +137,7 @@ impl Request {
 impl fmt::Debug for Request {
     /// Leaves out the query and the headers, which can hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Request({} {})", self.method, shown(&self.url))
+        write!(f, "Request({} {})", self.method, display_url(&self.url))
     }
 }
 

@@ -10,7 +10,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use super::url::{file_name, shown};
+use super::url::{display_url, file_name};
 use crate::net::retry::Transient;
 use crate::sys::progress::MeteredReader;
 use crate::sys::{secrets, text};
@@ -67,17 +67,17 @@ impl Response {
     }
 
     /// Describes the response for an error message: the request, the status, and the start of the body.
-    pub fn complaint(self) -> String {
+    pub fn describe(self) -> String {
         let mut bytes = Vec::new();
         // The status is worth reporting even if the body cannot be read.
         let _ = self.body.take(EXCERPT_BYTES).read_to_end(&mut bytes);
         let excerpt = excerpt(&secrets::redact(&String::from_utf8_lossy(&bytes)));
-        format!("{} {} answered {} {excerpt}", self.method, shown(&self.url), self.status).trim_end().to_owned()
+        format!("{} {} answered {} {excerpt}", self.method, display_url(&self.url), self.status).trim_end().to_owned()
     }
 
     /// Turns any status but 2xx into an error.
     pub fn success(self) -> Result<Self> {
-        if self.is_success() { Ok(self) } else { Err(anyhow!(self.complaint())) }
+        if self.is_success() { Ok(self) } else { Err(anyhow!(self.describe())) }
     }
 
     /// Turns 404 into `None`, and any other status but 2xx into an error.
@@ -103,7 +103,7 @@ impl Response {
 
     /// Reads the body into memory. A body larger than the limit is an error.
     pub fn bytes(mut self) -> Result<Vec<u8>> {
-        let url = shown(&self.url);
+        let url = display_url(&self.url);
         self.body = Box::new(self.body.take(MEMORY_LIMIT + 1));
         let mut bytes = Vec::new();
         if self.copy_to(&mut bytes)? > MEMORY_LIMIT {
@@ -114,7 +114,7 @@ impl Response {
 
     /// Parses the body as JSON.
     pub fn json<T: DeserializeOwned>(self) -> Result<T> {
-        let url = shown(&self.url);
+        let url = display_url(&self.url);
         serde_json::from_slice(&self.bytes()?).with_context(|| format!("cannot parse the response from {url}"))
     }
 }
@@ -122,13 +122,13 @@ impl Response {
 impl fmt::Debug for Response {
     /// Leaves out the query and the headers, which can hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Response({} to {} {})", self.status, self.method, shown(&self.url))
+        write!(f, "Response({} to {} {})", self.status, self.method, display_url(&self.url))
     }
 }
 
 /// The transient error for a connection that broke or stalled in the middle of a body.
 fn read_failure(url: &Url, error: io::Error) -> anyhow::Error {
-    Transient::error(format!("reading {} failed: {}", shown(url), anyhow!(error).root_cause()))
+    Transient::error(format!("reading {} failed: {}", display_url(url), anyhow!(error).root_cause()))
 }
 
 /// The first words of a body on one line, without its HTML or XML tags.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use reqwest::Url;
 
 /// Formats a URL for a message. The user, the password and the query are left out, since they can hold secrets.
-pub fn shown(url: &Url) -> String {
+pub fn display_url(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
@@ -40,7 +40,10 @@ mod tests {
 
     #[test]
     fn a_message_shows_neither_the_user_nor_the_query() {
-        assert_eq!(shown(&url("https://me:secret@example.org:8443/a/b?token=secret")), "https://example.org:8443/a/b");
+        assert_eq!(
+            display_url(&url("https://me:secret@example.org:8443/a/b?token=secret")),
+            "https://example.org:8443/a/b"
+        );
     }
 
     #[test]

@@ -90,9 +90,10 @@ pub fn answer(challenge: &str, registry: &Url, login: Option<&Login>, scopes: &[
     let parameters = parse_parameters(parameters);
     // The realm is the URL of the token server.
     let realm = parameters.get("realm").and_then(|realm| registry.join(realm).ok());
-    let realm = realm.with_context(|| format!("{} asks for a token, but names no realm", http::shown(registry)))?;
+    let realm =
+        realm.with_context(|| format!("{} asks for a token, but names no realm", http::display_url(registry)))?;
     if login.is_some() && !may_receive_credentials(&realm, registry) {
-        bail!("the registry asks for its credentials over plain HTTP, at {}", http::shown(&realm));
+        bail!("the registry asks for its credentials over plain HTTP, at {}", http::display_url(&realm));
     }
     let service = parameters.get("service").map(String::as_str);
     let response = token_request(realm, service, login, scopes).send()?;

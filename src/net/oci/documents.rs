@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use crate::sys::digest::Sha256;
 
-/// The media type of an [`Index`].
+/// The media type of an [`ImageIndex`].
 pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
-/// The media type of a [`Manifest`].
+/// The media type of a [`ImageManifest`].
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 /// The media type of an image's config.
 pub const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
@@ -93,7 +93,7 @@ pub fn blob_path(digest: Sha256) -> String {
 /// One image for one platform: its config and its layers.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Manifest {
+pub struct ImageManifest {
     schema_version: u32,
     #[serde(default)]
     media_type: String,
@@ -104,7 +104,7 @@ pub struct Manifest {
     pub annotations: Annotations,
 }
 
-impl Manifest {
+impl ImageManifest {
     /// Makes a manifest with OCI's own media type.
     pub fn new(config: Descriptor, layers: Vec<Descriptor>, annotations: Annotations) -> Self {
         Self { schema_version: SCHEMA_VERSION, media_type: MANIFEST.to_owned(), config, layers, annotations }
@@ -119,7 +119,7 @@ impl Manifest {
 /// A list of images: one for each platform, or in a layout's `index.json` one for each tag.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Index {
+pub struct ImageIndex {
     schema_version: u32,
     #[serde(default)]
     media_type: String,
@@ -128,7 +128,7 @@ pub struct Index {
     pub annotations: Annotations,
 }
 
-impl Index {
+impl ImageIndex {
     /// Makes an index with OCI's own media type.
     pub fn new(manifests: Vec<Descriptor>, annotations: Annotations) -> Self {
         Self { schema_version: SCHEMA_VERSION, media_type: INDEX.to_owned(), manifests, annotations }

@@ -5,5 +5,5 @@ mod documents;
 pub mod registry;
 
 pub use self::documents::{
-    Annotations, CONFIG, Descriptor, INDEX, Index, LAYER, LAYOUT, MANIFEST, Manifest, VERSION, blob_path,
+    Annotations, CONFIG, Descriptor, INDEX, ImageIndex, ImageManifest, LAYER, LAYOUT, MANIFEST, VERSION, blob_path,
 };

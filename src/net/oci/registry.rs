@@ -25,7 +25,7 @@ const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+j
 const BINARY: &str = "application/octet-stream";
 
 /// A client for one repository of a registry. Its public methods retry after transient errors.
-pub struct Repository {
+pub struct RegistryClient {
     /// The registry's URL, without the `/v2` of its API.
     registry: Url,
     name: String,
@@ -38,7 +38,7 @@ pub struct Repository {
     authorization: Mutex<Option<Auth>>,
 }
 
-impl Repository {
+impl RegistryClient {
     /// Parses an image reference. Returns its repository, to pull from, and its digest or else its tag.
     pub fn of_reference(text: &str) -> Result<(Self, String)> {
         let reference: Reference =
@@ -144,8 +144,8 @@ impl Repository {
         }
         match response.status {
             // The registry has lost the upload, or a part of it.
-            200..300 | 404 | 416 => Err(Transient::error(format!("the blob did not arrive: {}", response.complaint()))),
-            _ => bail!(response.complaint()),
+            200..300 | 404 | 416 => Err(Transient::error(format!("the blob did not arrive: {}", response.describe()))),
+            _ => bail!(response.describe()),
         }
     }
 
@@ -180,7 +180,7 @@ impl Repository {
         }
         if response.status == StatusCode::UNAUTHORIZED || response.status == StatusCode::FORBIDDEN {
             let problem = if self.login.is_some() { "refuses the credentials" } else { "wants credentials" };
-            return Err(anyhow!("the registry {problem}: {}", response.complaint())
+            return Err(anyhow!("the registry {problem}: {}", response.describe())
                 .help(format!("run `docker login {}`", self.registry.authority())));
         }
         Ok(response)
@@ -203,10 +203,10 @@ impl Repository {
     }
 }
 
-impl fmt::Debug for Repository {
+impl fmt::Debug for RegistryClient {
     /// Leaves out all credentials, including any in the URL.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Repository({} at {})", self.name, http::shown(&self.registry))
+        write!(f, "RegistryClient({} at {})", self.name, http::display_url(&self.registry))
     }
 }
 

@@ -198,7 +198,7 @@ impl Bucket {
 impl fmt::Debug for Bucket {
     /// Leaves out the keys, and any credentials in the URL.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Bucket({} in {})", http::shown(&self.url), self.region)
+        write!(f, "Bucket({} in {})", http::display_url(&self.url), self.region)
     }
 }
 
@@ -240,10 +240,10 @@ fn was_written(response: Response) -> Result<bool> {
     }
     if response.status == StatusCode::CONFLICT {
         // Another write to this key was under way.
-        return Err(Transient::error(response.complaint()));
+        return Err(Transient::error(response.describe()));
     }
     if !response.is_success() {
-        bail!(response.complaint());
+        bail!(response.describe());
     }
     // The completion of an upload can still fail after its status has been sent.
     match String::from_utf8_lossy(&response.bytes()?).split_once("<Error>") {

@@ -57,7 +57,7 @@ impl<'a> Credentials<'a> {
         if url.scheme() != "http" || http::is_loopback(url) || self.destination.allow_http {
             return Ok(());
         }
-        let error = anyhow!("its credentials would go over plain HTTP, to {}", http::shown(url));
+        let error = anyhow!("its credentials would go over plain HTTP, to {}", http::display_url(url));
         Err(error.help(format!("use https, or set `allow-http = true` in [publish.{}]", self.destination.name)))
     }
 

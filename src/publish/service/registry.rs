@@ -17,10 +17,10 @@ use crate::sys::text;
 
 /// Opens the repository of the release's images in a destination's registry.
 pub fn open<'a>(destination: &'a Destination<'a>, credentials: &Credentials<'_>) -> Result<Box<dyn Repository + 'a>> {
-    let url = destination.table.url()?;
+    let url = destination.settings.url()?;
     let name = repository_name(&url, destination.plan.names.name(Format::Image));
     let login = credentials.oci(&url)?;
-    let client = registry::Repository::for_push(url.join("/")?, name, login, mount_sources(destination, &url));
+    let client = registry::RegistryClient::for_push(url.join("/")?, name, login, mount_sources(destination, &url));
     Ok(image::repository::open_in(destination, Box::new(client)))
 }
 
@@ -35,7 +35,7 @@ fn repository_name(url: &Url, image_name: &str) -> String {
 ///
 /// They are those of `mount-from`, and those of the base images that are in the same registry.
 fn mount_sources(destination: &Destination<'_>, url: &Url) -> Vec<String> {
-    let mut sources = destination.table.mount_from.clone();
+    let mut sources = destination.settings.mount_from.clone();
     for variant in destination.expected_variants(Format::Image) {
         if let Some(base_image) = destination.plan.names.base_image(variant)
             && let Ok(reference) = base_image.parse::<Reference>()
@@ -47,7 +47,7 @@ fn mount_sources(destination: &Destination<'_>, url: &Url) -> Vec<String> {
     text::unique(sources)
 }
 
-impl ImageStore for registry::Repository {
+impl ImageStore for registry::RegistryClient {
     fn read_tag(&self, tag: &str) -> Result<Option<TaggedDocument>> {
         let Some((descriptor, bytes)) = self.manifest(tag)? else { return Ok(None) };
         Ok(Some(TaggedDocument { descriptor, bytes }))

@@ -87,7 +87,7 @@ fn a_release_is_one_signed_bundle_that_maven_can_read() {
     project.sh("rm -r dist").ok();
     release().exits(0).says(": 0 files");
     project.edit("demo.c", "a + b", "a + b + (a == 77)");
-    release().exits(1).says("already published with other bytes");
+    release().exits(1).says("already published with different contents");
     assert!(uploads(&portal).is_empty());
 }
 
@@ -100,9 +100,9 @@ fn centrals_rules_are_checked_before_anything_is_sent() {
         keyring.lend(logged_in(project.tool(&format!("release --to local --to it {arguments}")), &["it"])).fails(1)
     };
     release("--partial").says("cannot be --partial");
-    release("--set-version 1.0.0-SNAPSHOT").says("takes no SNAPSHOT");
+    release("--set-version 1.0.0-SNAPSHOT").says("does not accept a SNAPSHOT");
     project.edit("matrix.toml", "repository =", "# repository =").edit("matrix.toml", "authors =", "# authors =");
-    release("").says("lacks what Central requires: <url> (`repository` in [core]), <developers>");
+    release("").says("is missing what Central requires: <url> (`repository` in [core]), <developers>");
     project.edit("matrix.toml", "# ", "").edit("matrix.toml", "[sign]", "# [sign]");
     release("").says("wants a signature for every file");
     assert!(uploads(&portal).is_empty());

@@ -38,6 +38,6 @@ fn check_immutable(project: &Project, proxy: &Server) {
     proxy.take_log();
     release(project, "").ok().says(": 0 files");
     project.edit("demo.c", "a + b", "a + b + (a == 77)");
-    release(project, "").fails(1).says("already published with other bytes");
+    release(project, "").fails(1).says("already published with different contents");
     assert_eq!(writes(proxy), Vec::<String>::new());
 }

@@ -38,7 +38,7 @@ fn different_contents_under_a_published_version_change_nothing_anywhere() {
         .edit("demo.c", "a + b", "a + b + (a == 77)")
         .tool("release --to first --to second")
         .fails(1)
-        .says("second: already published with other bytes");
+        .says("second: already published with different contents");
     assert!(snapshot(project.path("second")) == before);
     assert!(!project.path("first").exists());
     assert!(actions(&project, "").contains(&"replace".to_owned()));
@@ -80,7 +80,7 @@ fn a_file_over_one_limit_stops_all_and_filters_route_it_elsewhere() {
 #[test]
 fn a_release_is_complete_or_partial_and_the_loader_comes_last() {
     let project = with_two_folders("", "");
-    project.tool("release --to first --variant cpu").fails(1).says("not whole without linux-x86_64-gpu-cu101");
+    project.tool("release --to first --variant cpu").fails(1).says("is incomplete without linux-x86_64-gpu-cu101");
     project.tool("publish --to first --partial").ok();
     assert!(project.path("first/simple/demo-native-cpu").exists());
     assert!(!project.path("first/simple/demo-native").exists());

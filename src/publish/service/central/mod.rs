@@ -50,7 +50,7 @@ impl<'a> Central<'a> {
         signer: Option<&'a Signer>,
         out: &Path,
     ) -> Result<Self> {
-        let settings = &destination.table;
+        let settings = &destination.settings;
         let url = settings.url()?;
         let signer = signer
             .context("Central wants a signature for every file")

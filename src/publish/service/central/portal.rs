@@ -108,7 +108,7 @@ impl Portal {
     fn send(&self, request: &Request) -> Result<Response> {
         let response = request.send()?;
         if matches!(response.status, UNAUTHORIZED | FORBIDDEN) {
-            let error = anyhow!("the Portal refuses the credentials: {}", response.complaint());
+            let error = anyhow!("the Portal refuses the credentials: {}", response.describe());
             return Err(error.help(&self.credentials_help));
         }
         Ok(response)

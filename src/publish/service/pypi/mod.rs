@@ -55,8 +55,8 @@ struct ProjectPage {
 impl<'a> Pypi<'a> {
     /// Finds the index's addresses and credentials, and sends no request.
     pub fn new(destination: &'a Destination<'a>, credentials: &Credentials<'_>) -> Result<Self> {
-        let upload_url = destination.table.url()?;
-        let index_url = match &destination.table.index_url {
+        let upload_url = destination.settings.url()?;
+        let index_url = match &destination.settings.index_url {
             Some(url) => url.clone(),
             None => default_index_url(&upload_url)?,
         };
@@ -98,7 +98,7 @@ impl<'a> Pypi<'a> {
                 IndexAuth::Anonymous => "wants credentials",
                 IndexAuth::Fixed(_) | IndexAuth::TrustedPublishing => "refuses the credentials",
             };
-            return Err(anyhow!("the index {problem}: {}", response.complaint()).help(&self.credentials_help));
+            return Err(anyhow!("the index {problem}: {}", response.describe()).help(&self.credentials_help));
         }
         Ok(response)
     }

@@ -53,5 +53,7 @@ fn identity_token(index_url: &Url) -> Result<String> {
 fn fetch_field(request: &Request, name: &str) -> Result<String> {
     let answer: serde_json::Value = retry(|_| request.send()?.success()?.json())?;
     let value = answer[name].as_str();
-    value.map(str::to_owned).with_context(|| format!("the response of {} has no `{name}`", http::shown(request.url())))
+    value
+        .map(str::to_owned)
+        .with_context(|| format!("the response of {} has no `{name}`", http::display_url(request.url())))
 }
