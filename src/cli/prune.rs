@@ -24,10 +24,10 @@ pub struct PruneArguments {
     /// Edit matrix.toml and the lock, instead of only printing the plan
     #[arg(long)]
     apply: bool,
-    /// Retire only this CUDA version, whether or not it is due; can be repeated
+    /// Retire only this CUDA version, whether or not it is due; repeatable
     #[arg(long, value_name = "VERSION", value_delimiter = ',')]
     cuda: Vec<String>,
-    /// Retire only this cuDNN version, whether or not it is due; can be repeated
+    /// Retire only this cuDNN version, whether or not it is due; repeatable
     #[arg(long, value_name = "VERSION", value_delimiter = ',')]
     cudnn: Vec<String>,
     /// Drop the versions immediately, without a deprecation period
