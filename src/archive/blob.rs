@@ -23,7 +23,7 @@ pub enum Blob {
         offset: u64,
         size: u64,
     },
-    /// A complete file with its digest. Reading it fails if the file has changed since the digest was taken.
+    /// A complete file with its digest. [`Blob::confirm`] fails if the file has changed since the digest was taken.
     Digested(PathBuf, FileDigest),
 }
 
@@ -44,7 +44,7 @@ impl Blob {
         Ok(Self::Digested(path.to_owned(), FileDigest::read(path)?))
     }
 
-    /// The number of bytes.
+    /// Returns the number of bytes.
     pub fn size(&self) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
@@ -53,7 +53,8 @@ impl Blob {
         }
     }
 
-    /// The part that begins at `start` and has at most `length` bytes.
+    /// Returns at most `length` bytes, beginning at `start`. The result carries no digest, so [`Self::confirm`] cannot
+    /// detect a change in it.
     pub fn range(&self, start: u64, length: u64) -> Self {
         let size = length.min(self.size().saturating_sub(start));
         match self {
@@ -72,7 +73,8 @@ impl Blob {
         }
     }
 
-    /// Fails if this is a file that no longer matches its digest, so that what was read from it cannot be trusted.
+    /// Fails if this is a `Digested` file that no longer matches its digest, in which case the bytes read from it
+    /// cannot be trusted. Other kinds of blob are not checked.
     pub fn confirm(&self) -> Result<()> {
         match self {
             Self::Digested(path, digest) => digest.confirm(path),
@@ -103,7 +105,7 @@ impl Blob {
         Ok(bytes)
     }
 
-    /// The digest of the bytes. It is computed on each call, unless the blob already carries it.
+    /// Returns the digest of the bytes. It is computed on each call, unless the blob already carries it.
     pub fn sha256(&self) -> Result<Sha256> {
         match self {
             Self::Bytes(bytes) => Ok(Sha256::of(bytes)),
@@ -137,7 +139,7 @@ fn open_range(path: &Path, offset: u64, size: u64) -> io::Result<Box<dyn Read + 
 }
 
 impl fmt::Debug for Blob {
-    /// Leaves out the bytes, which may be many, or may be a request's body with a secret in it.
+    /// Omits the bytes, which can be large, or can be a request body that contains a secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bytes(bytes) => write!(f, "Blob({} bytes in memory)", bytes.len()),

@@ -6,7 +6,7 @@
 //! header | block marker, CRC, data | block marker, CRC, data | ... | end marker, CRC
 //! ```
 //!
-//! Blocks are independent, but they start at any bit and are listed nowhere. So this module searches for the
+//! Blocks are independent, but they start at any bit and the file has no index. So this module searches for the
 //! markers, and wraps each block in a stream of its own for the library to decode. All positions are in bits.
 
 use std::io::{self, Read};
@@ -27,7 +27,7 @@ const HEADER: &[u8] = b"BZh9";
 const LONGEST_BLOCK_BITS: usize = 19_000_000;
 /// Most blocks decode to a little less than this many bytes.
 const USUAL_DECODED_SIZE: usize = 1 << 20;
-/// This limit bounds the memory, as a block of zeros decodes to 46 MB.
+/// The most threads that decode at once. This limits memory use, since a block of zeros decodes to 46 MB.
 const MOST_THREADS: usize = 16;
 
 /// A place where the file has the bits of a marker. Compressed data can also have them by chance.
@@ -53,7 +53,9 @@ struct DecodedBlock {
     plain: io::Result<Vec<u8>>,
 }
 
-/// Gives `consume` a reader of the decoded bytes, and tells `advance` how many more bytes of `file` are done.
+/// Calls `consume` with a reader of the decoded bytes. If the blocks cannot be located, one thread decodes the file.
+///
+/// `advance` reports progress: it gets the compressed size of each block, and is not called if no blocks were located.
 pub fn decode<T>(file: &[u8], advance: impl Fn(u64), consume: impl FnOnce(&mut dyn Read) -> T) -> T {
     let Some(blocks) = find_blocks(file) else { return consume(&mut MultiBzDecoder::new(file)) };
     let threads = jobs::threads().min(MOST_THREADS);
@@ -65,6 +67,7 @@ pub fn decode<T>(file: &[u8], advance: impl Fn(u64), consume: impl FnOnce(&mut d
     )
 }
 
+/// Decodes one block on its own. A failure is stored in the result, for [`BlockReader`] to handle.
 fn decode_block(file: &[u8], block: BlockSpan) -> DecodedBlock {
     let stream = wrap_in_stream(file, block);
     let mut plain = Vec::with_capacity(USUAL_DECODED_SIZE);
@@ -72,7 +75,7 @@ fn decode_block(file: &[u8], block: BlockSpan) -> DecodedBlock {
     DecodedBlock { compressed_size: (block.end - block.start) as u64 / 8, plain: result.map(|_| plain) }
 }
 
-/// The 64 bits from `position` on, with zeros past the end of the file.
+/// Returns the 64 bits from `position` on, with zeros past the end of the file.
 fn word_at(file: &[u8], position: usize) -> u64 {
     // A word that does not start on a byte boundary touches nine bytes.
     let rest = file.get(position / 8..).unwrap_or_default();
@@ -103,12 +106,13 @@ fn find_markers(file: &[u8]) -> Vec<Marker> {
     markers
 }
 
-/// Finds the blocks, or gives `None` if the markers are not laid out as in a valid file.
+/// Finds the blocks, or returns `None` if the markers are not laid out as in a valid file.
 fn find_blocks(file: &[u8]) -> Option<Vec<BlockSpan>> {
     let mut blocks = Vec::new();
     let mut stream_start = 0;
     // This is `None` between streams.
     let mut block_start = None;
+    // Each marker must either end a block of a possible length, or directly follow a stream's header.
     for Marker { position, value } in find_markers(file) {
         match block_start {
             Some(start) if position - start <= LONGEST_BLOCK_BITS => blocks.push(BlockSpan { start, end: position }),
@@ -137,7 +141,8 @@ fn wrap_in_stream(file: &[u8], block: BlockSpan) -> Vec<u8> {
 
     // The CRC of a stream with one block is the CRC of that block.
     let crc = word_at(file, block.start + MARKER_BITS) >> (64 - CRC_BITS);
-    // Both of these numbers are filled from their highest bit down.
+    // `spare` holds the block's last bits that do not fill a word, and `trailer` the end marker and the CRC. Both are
+    // aligned to the highest bit.
     let spare = u128::from(word_at(file, block.end - spare_bits) & !(u64::MAX >> spare_bits)) << 64;
     let trailer = (u128::from(END_MARKER) << CRC_BITS | u128::from(crc)) << (128 - MARKER_BITS - CRC_BITS);
     // The trailer follows the spare bits directly, which can push its end into a second number.
@@ -152,10 +157,10 @@ struct BlockReader<'a> {
     file: &'a [u8],
     /// The blocks that are still to come, or `None` once the sequential decoder has taken over.
     blocks: Option<&'a mut dyn Iterator<Item = DecodedBlock>>,
-    /// This is told the compressed size of each block that is reached.
+    /// Reports progress. It is called with the compressed size of each block that the reader reaches.
     advance: &'a dyn Fn(u64),
     current: Box<dyn Read + 'a>,
-    /// The number of decoded bytes that have been handed out.
+    /// The number of decoded bytes that have been returned to the caller.
     bytes_read: u64,
 }
 
@@ -164,7 +169,7 @@ impl<'a> BlockReader<'a> {
         Self { file, blocks: Some(blocks), advance, current: Box::new(io::empty()), bytes_read: 0 }
     }
 
-    /// Decodes the file again from its start, and skips what was already handed out.
+    /// Decodes the file again from its start, and skips the bytes that were already returned.
     fn continue_sequentially(&mut self) -> io::Result<()> {
         let mut decoder = MultiBzDecoder::new(self.file);
         io::copy(&mut decoder.by_ref().take(self.bytes_read), &mut io::sink())?;
@@ -186,7 +191,8 @@ impl Read for BlockReader<'_> {
             (self.advance)(block.compressed_size);
             match block.plain {
                 Ok(plain) => self.current = Box::new(io::Cursor::new(plain)),
-                // A block may hold a marker by chance. Only decoding from the start tells that from corruption.
+                // The block is corrupt, or was split at bits that only look like a marker. Sequential decoding fails
+                // only in the first case.
                 Err(_) => self.continue_sequentially()?,
             }
         }

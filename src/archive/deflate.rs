@@ -15,7 +15,8 @@ use crate::sys::jobs::{self, Concurrency};
 const CHUNK_SIZE: u64 = 1 << 20;
 /// How far deflate can refer back to earlier bytes.
 const WINDOW_SIZE: u64 = 32 << 10;
-/// This limit bounds the memory. One thread hashes and writes what the others make, and could not keep up with more.
+/// The most threads that compress at once. This limits memory use, and the single thread that hashes and writes the
+/// output could not keep up with more.
 const MOST_THREADS: usize = 24;
 
 /// An empty final block, which ends a deflate stream.
@@ -51,7 +52,7 @@ struct DeflatedChunk {
 
 /// Compresses `plain` on several threads into `writer`, and returns the CRC-32 of the plain bytes.
 ///
-/// `advance` is told how many more plain bytes are done.
+/// `advance` reports progress: it is called with the uncompressed size of each finished chunk.
 pub(super) fn deflate(plain: &Blob, writer: &mut dyn Write, advance: impl Fn(u64)) -> Result<u32> {
     let threads = jobs::threads().min(MOST_THREADS);
     let crc = jobs::in_order(
@@ -60,11 +61,13 @@ pub(super) fn deflate(plain: &Blob, writer: &mut dyn Write, advance: impl Fn(u64
         |start| deflate_chunk(plain, start),
         |chunks| write_chunks(chunks, writer, advance),
     )?;
+    // Fail if the file changed while it was being compressed.
     plain.confirm()?;
     Ok(crc)
 }
 
-/// Reads and compresses the chunk that begins at `start`. It may refer back to the bytes before it.
+/// Reads and compresses the chunk that begins at `start`. The output may refer back to the preceding [`WINDOW_SIZE`]
+/// bytes, so those are read too.
 fn deflate_chunk(plain: &Blob, start: u64) -> Result<DeflatedChunk> {
     let window_size = start.min(WINDOW_SIZE);
     let range = plain.range(start - window_size, window_size + CHUNK_SIZE);

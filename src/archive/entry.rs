@@ -1,4 +1,6 @@
 //! The members of an archive, in a form that does not depend on the archive's format.
+//!
+//! A file's contents are held as a [`Stream`]: its plain bytes together with their deflated form.
 
 use anyhow::Result;
 
@@ -26,7 +28,7 @@ pub enum Content {
 }
 
 impl Entry {
-    /// Makes a regular file from bytes in memory, which are compressed at once.
+    /// Makes a regular file from bytes in memory, and compresses them immediately.
     pub fn bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let stream = Stream::of_bytes(bytes.into())?;
         Ok(Self { name: name.into(), content: Content::File(stream) })
@@ -42,7 +44,7 @@ impl Entry {
         Self { name: name.into(), content: Content::Directory }
     }
 
-    /// The contents of a file, both plain and compressed. A symlink or a directory has none.
+    /// Returns the contents of a file, both plain and compressed. A symlink or a directory has none.
     pub fn stream(&self) -> Option<&Stream> {
         match &self.content {
             Content::File(stream) | Content::Program(stream) => Some(stream),
@@ -50,7 +52,7 @@ impl Entry {
         }
     }
 
-    /// The Unix permission bits. They follow from the kind of entry alone, so that no umask affects a package.
+    /// Returns the Unix permission bits. They depend only on the kind of entry, so that no umask affects a package.
     pub(super) fn mode(&self) -> u32 {
         match self.content {
             Content::File(_) => 0o644,

@@ -1,4 +1,6 @@
 //! A file that is described as a list of blobs, so that it can be hashed, or found unchanged, without being written.
+//!
+//! A [`Blob`] is a run of bytes in memory or in a file.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -35,7 +37,7 @@ impl Pieces {
         Ok(())
     }
 
-    /// The digest of the complete file, from the disk cache if these pieces were joined before.
+    /// Returns the digest of the complete file. It comes from the disk cache if the same pieces were hashed before.
     pub fn sha256(&self) -> Result<Sha256> {
         disk_cache::get_or_compute(&self.cache_key()?, || self.hash())
     }
@@ -45,7 +47,8 @@ impl Pieces {
         FileDigest::write(path, |writer| self.write_to(writer))
     }
 
-    /// Works like [`Self::create`], but makes a hard link to the file `earlier` if that is known to have these bytes.
+    /// Works like [`Self::create`], but hard-links `path` to the existing file `earlier` if that has the digest which
+    /// the disk cache records for these pieces. If the lookup or the link fails, the file is written instead.
     pub fn create_or_link(&self, path: &Path, earlier: &Path) -> Result<FileDigest> {
         let key = self.cache_key()?;
         if let Some(expected) = disk_cache::get::<Sha256>(&key)
@@ -60,7 +63,8 @@ impl Pieces {
         Ok(digest)
     }
 
-    /// The key under which the file's digest is cached: the pieces' digests, since the same pieces give the same file.
+    /// Returns the key under which the file's digest is cached: the pieces' digests, since the same pieces give the
+    /// same file.
     fn cache_key(&self) -> Result<impl Serialize> {
         let digests: Vec<Sha256> = self.0.iter().map(Blob::sha256).collect::<Result<_>>()?;
         Ok(("pieces", digests))

@@ -1,4 +1,6 @@
 //! Turns files into archive entries, and caches the compressed form of large files under their digests.
+//!
+//! A [`Stream`] is a file's plain bytes together with their deflated form, which any zip or gzip file can reuse as is.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -27,7 +29,7 @@ pub struct Streams {
     /// The directory that holds the compressed form of large files.
     dir: PathBuf,
     slots: Mutex<HashMap<PathBuf, StreamSlot>>,
-    /// One file at a time holds this and uses all the threads, so that memory does not grow with the number of files.
+    /// Held while a large file is compressed on all threads, so that memory use does not grow with the number of files.
     compressing: Mutex<()>,
 }
 
@@ -66,9 +68,11 @@ impl Streams {
         Ok(entries)
     }
 
-    /// Compresses files ahead of their use, so that one file is hashed while another is compressed.
+    /// Compresses files in advance, so that later entries for them need no work. Files are handled in parallel, so that
+    /// one can be hashed while another is compressed.
     pub fn prepare(&self, paths: &[PathBuf]) -> Result<()> {
         jobs::in_pool(|| {
+            // `with_max_len(1)` makes each file a task of its own, so that none is batched behind a large file.
             paths.par_iter().with_max_len(1).try_for_each(|path| {
                 self.stream(path)?;
                 Ok(())
@@ -76,7 +80,7 @@ impl Streams {
         })
     }
 
-    /// The stream of a file, which is made on the first call.
+    /// Returns the stream of a file. The first call for a path compresses the file, and concurrent calls wait for it.
     fn stream(&self, path: &Path) -> Result<Stream> {
         let slot = Arc::clone(jobs::lock(&self.slots).entry(path.to_owned()).or_default());
         let mut slot = jobs::lock(&slot);
@@ -93,7 +97,8 @@ impl Streams {
     /// Finds the compressed form of a large file in the directory, or else writes it there.
     fn stream_on_disk(&self, path: &Path) -> Result<Stream> {
         let plain = Blob::digested(path)?;
-        // Another build of the tool may compress differently, and what is cached must not decide the output.
+        // The name includes this executable's digest: another build of the tool may compress differently, and the
+        // output must not depend on what happens to be cached.
         let name = format!("{}-{}.deflate", plain.sha256()?, file_digest::THIS_PROGRAM.short());
         let deflated_path = self.dir.join(name);
         if let Some(stream) = reuse(&plain, &deflated_path) {
@@ -109,12 +114,12 @@ impl Streams {
     }
 }
 
-/// The key of a compressed file's record in the disk cache.
+/// Returns the key of a compressed file's record in the disk cache.
 fn cache_key(deflated_path: &Path) -> impl Serialize {
     ("stream", files::name(deflated_path))
 }
 
-/// The stream that was written to `deflated_path` earlier, if the disk cache knows it and it is intact.
+/// Returns the stream that was written to `deflated_path` earlier, if the disk cache knows it and it is intact.
 fn reuse(plain: &Blob, deflated_path: &Path) -> Option<Stream> {
     let cached: CachedStream = disk_cache::get(&cache_key(deflated_path))?;
     let digest = FileDigest::read(deflated_path).ok()?;

@@ -1,4 +1,7 @@
-//! Lays out tar archives. A gzipped one splices the files' ready deflate streams between deflated headers.
+//! Lays out tar archives as [`Pieces`], which are lists of byte ranges that are written out later.
+//!
+//! Each file arrives as a [`Stream`]: its plain bytes together with their deflated form. A gzipped tar is made by
+//! concatenating those deflated bytes with deflated headers, so no file is compressed again.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -54,7 +57,7 @@ impl Tar {
         Pieces(self.streams.iter().map(|stream| stream.plain.clone()).collect())
     }
 
-    /// The archive as a `.tar.gz` file.
+    /// Returns the archive as a `.tar.gz` file.
     pub fn gzip(&self) -> Pieces {
         let mut crc = crc32fast::Hasher::new();
         let mut size = 0;
@@ -78,7 +81,7 @@ pub fn stored(members: BTreeMap<String, Pieces>, time: Time) -> Result<Pieces> {
     let mut blobs = Vec::new();
     for (name, contents) in members {
         let size = contents.size();
-        // The header takes only the name and the kind from the entry.
+        // This entry is an empty placeholder: `header` uses only its name and kind, and gets the size separately.
         let entry = Entry::bytes(name, [])?;
         blobs.push(Blob::bytes(header(&entry, size, time)?));
         blobs.extend(contents.0);
@@ -100,13 +103,13 @@ pub fn read_stored(path: &Path) -> Result<BTreeMap<String, Blob>> {
     Ok(members)
 }
 
-/// The zeros that fill the last record of a file of this size.
+/// Returns the zeros that fill the last record of a file of this size.
 fn padding(size: u64) -> Vec<u8> {
     let padded_size = size.next_multiple_of(RECORD_SIZE as u64);
     vec![0; (padded_size - size) as usize]
 }
 
-/// The header records of an entry whose contents have `size` bytes. A long name takes more than one record.
+/// Returns the header records of an entry whose contents have `size` bytes. A long name takes more than one record.
 fn header(entry: &Entry, size: u64, time: Time) -> Result<Vec<u8>> {
     let mut header = Header::new_gnu();
     header.set_mode(entry.mode());

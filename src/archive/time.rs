@@ -20,7 +20,7 @@ impl Time {
         Self::parse(&env::var("SOURCE_DATE_EPOCH").unwrap_or_default())
     }
 
-    /// Parses a value of `SOURCE_DATE_EPOCH`, and moves it into the range that a zip can record.
+    /// Parses a value of `SOURCE_DATE_EPOCH`, and clamps it to the range that a zip can record.
     pub(super) fn parse(text: &str) -> Result<Self> {
         let number = text.trim();
         let seconds = if number.is_empty() { Ok(EARLIEST) } else { number.parse::<i64>() };

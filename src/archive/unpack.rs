@@ -39,7 +39,7 @@ enum ArchiveKind {
 }
 
 impl ArchiveKind {
-    /// Recognizes a format by the file's first bytes. Only the name tells a conda package from any other zip.
+    /// Recognizes a format by the file's first bytes. A conda package differs from other zips only in its name.
     fn detect(start: &[u8], name: &str) -> Option<Self> {
         match start {
             [b'P', b'K', ..] if name.ends_with(".conda") => Some(Self::Conda),
@@ -97,6 +97,7 @@ impl Unpacker<'_> {
         check_links(self.root)
     }
 
+    /// Unpacks a zip's files and symlinks. Directory members are skipped, so empty directories are not created.
     fn unpack_zip(&mut self, file: fs_err::File) -> Result<()> {
         let mut zip = zip::ZipArchive::new(BufReader::new(file))?;
         for index in 0..zip.len() {
@@ -133,7 +134,7 @@ impl Unpacker<'_> {
             let target = member.link_name()?.unwrap_or_default().into_owned();
             match member.header().entry_type() {
                 tar::EntryType::Symlink => self.write_symlink(&path, &target)?,
-                tar::EntryType::Link => fs_err::hard_link(self.full_path(&target)?, self.make_room(&path)?)?,
+                tar::EntryType::Link => fs_err::hard_link(self.full_path(&target)?, self.prepare_path(&path)?)?,
                 tar::EntryType::Directory => fs_err::create_dir_all(self.full_path(&path)?)?,
                 tar::EntryType::Regular | tar::EntryType::Continuous | tar::EntryType::GNUSparse => {
                     self.write_file(&path, member.header().mode()?, member.size(), member)?;
@@ -148,7 +149,7 @@ impl Unpacker<'_> {
     fn write_file(&mut self, path: &Path, mode: u32, size: u64, contents: impl Read) -> Result<()> {
         self.unpacked_size = self.unpacked_size.saturating_add(size);
         ensure!(self.unpacked_size <= SIZE_LIMIT, "it unpacks to more than the limit of {}", text::size(SIZE_LIMIT));
-        let mut file = fs_err::File::create(self.make_room(path)?)?;
+        let mut file = fs_err::File::create(self.prepare_path(path)?)?;
         let copied = digest::copy(contents.take(size), &mut file)?;
         ensure!(copied == size, "it is truncated inside `{}`", path.display());
         let mode = if mode & ANY_EXECUTE_BIT == 0 { FILE_MODE } else { EXECUTABLE_MODE };
@@ -156,13 +157,13 @@ impl Unpacker<'_> {
     }
 
     fn write_symlink(&self, path: &Path, target: &Path) -> Result<()> {
-        Ok(fs_err::os::unix::fs::symlink(target, self.make_room(path)?)?)
+        Ok(fs_err::os::unix::fs::symlink(target, self.prepare_path(path)?)?)
     }
 
     /// Creates a member's parent directories, and returns its full path.
     ///
     /// An earlier member of that name is removed, so that nothing is written through a symlink.
-    fn make_room(&self, path: &Path) -> Result<PathBuf> {
+    fn prepare_path(&self, path: &Path) -> Result<PathBuf> {
         if path.file_name().is_none() {
             return Err(points_outside(path));
         }
@@ -172,7 +173,8 @@ impl Unpacker<'_> {
         Ok(full_path)
     }
 
-    /// The full path of a member, with the symlinks among its parents resolved. It fails if they leave the root.
+    /// Returns the full path of a member, with any symlinks among its parent directories resolved. Fails if the path is
+    /// absolute, contains `..`, or leaves the root through one of those symlinks.
     fn full_path(&self, path: &Path) -> Result<PathBuf> {
         if files::is_below(path)
             && let Some(parent) = path.parent()
@@ -184,6 +186,7 @@ impl Unpacker<'_> {
     }
 }
 
+/// Converts the name of a zip member to a path, replacing any invalid UTF-8.
 fn zip_path(raw_name: &[u8]) -> PathBuf {
     PathBuf::from(String::from_utf8_lossy(raw_name).as_ref())
 }
@@ -192,7 +195,9 @@ fn points_outside(path: &Path) -> anyhow::Error {
     anyhow!("the entry `{}` points outside its directory", path.display())
 }
 
-/// Fails if a symlink below `root` points outside it. This must run last, since one symlink can redirect another.
+/// Fails if a symlink below `root` points outside it, or loops.
+///
+/// Call this after all files are written, since one symlink can redirect another.
 pub fn check_links(root: &Path) -> Result<()> {
     for path in files::walk(root)? {
         if let Ok(target) = root.join(&path).read_link()
@@ -229,6 +234,7 @@ fn resolve(root: &Path, path: &Path) -> Option<PathBuf> {
                     rest = target.join(rest);
                     hops += 1;
                 }
+                // It is not a symlink, or does not exist.
                 Err(_) => resolved.push(name),
             },
         }

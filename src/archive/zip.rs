@@ -1,4 +1,5 @@
-//! Lays out a zip from ready deflate streams. Their sizes are known in advance, so it needs no data descriptors.
+//! Lays out a zip as [`Pieces`], a list of byte ranges that are written out later. Each file arrives already deflated,
+//! as a [`Stream`], so its sizes are known in advance and the zip needs no data descriptors.
 //!
 //! A zip is a local header and the data for each file, then the central directory with a second header for each
 //! file, then a trailer that locates the central directory. Values too large for their field go in Zip64 records.
@@ -77,6 +78,7 @@ struct ZipMember<'a> {
 }
 
 impl<'a> ZipMember<'a> {
+    /// Describes `entry` with its local header at `offset`. Fails if it is not a file, or if its name is too long.
     fn new(entry: &'a Entry, time: Time, offset: u64) -> Result<Self> {
         let name = &entry.name;
         let stream = entry.stream().with_context(|| format!("{name} is not a file, and a zip holds only files"))?;
@@ -85,6 +87,7 @@ impl<'a> ZipMember<'a> {
         Ok(Self { name, name_length, stream, permissions: entry.mode(), time, offset })
     }
 
+    /// Returns the size of the file's data in the zip: its deflated bytes, plus the empty block that terminates them.
     fn compressed_size(&self) -> u64 {
         self.stream.deflated.size() + FINAL_BLOCK.len() as u64
     }
@@ -107,7 +110,7 @@ impl<'a> ZipMember<'a> {
         if self.has_zip64_sizes() { vec![self.stream.plain.size(), self.compressed_size()] } else { Vec::new() }
     }
 
-    /// The run of fields that the local and the central header have in common.
+    /// Returns the run of fields that the local and the central header have in common.
     fn common_fields(&self) -> Vec<u8> {
         let flags = if self.name.is_ascii() { 0 } else { FLAG_UTF8_NAME };
         let compressed_size = if self.has_zip64_sizes() { IN_ZIP64 } else { self.compressed_size() };
@@ -126,7 +129,7 @@ impl<'a> ZipMember<'a> {
             .finish()
     }
 
-    /// The header that precedes the file's data.
+    /// Returns the header that precedes the file's data.
     fn local_header(&self) -> Vec<u8> {
         let extra = zip64_extra_field(&self.zip64_sizes());
         FieldWriter::default()
@@ -138,7 +141,7 @@ impl<'a> ZipMember<'a> {
             .finish()
     }
 
-    /// The file's header in the central directory.
+    /// Returns the file's header in the central directory.
     fn central_header(&self) -> Vec<u8> {
         let mut zip64_values = self.zip64_sizes();
         if self.has_zip64_offset() {
@@ -171,7 +174,7 @@ fn dos_date(utc: jiff::civil::DateTime) -> u16 {
     (utc.year() as u16 - 1980) << 9 | (utc.month() as u16) << 5 | utc.day() as u16
 }
 
-/// The extra field of a header that holds these 64-bit values. It is left out if there are none.
+/// Returns the extra field of a header that holds these 64-bit values. It is left out if there are none.
 fn zip64_extra_field(values: &[u64]) -> Vec<u8> {
     if values.is_empty() {
         return Vec::new();
@@ -183,7 +186,7 @@ fn zip64_extra_field(values: &[u64]) -> Vec<u8> {
     field.finish()
 }
 
-/// The end of a zip with `count` files, which says where its central directory is.
+/// Returns the end of a zip with `count` files, which says where its central directory is.
 fn trailer(count: u64, directory_start: u64, directory_size: u64) -> Vec<u8> {
     let mut fields = FieldWriter::default();
     if count >= u64::from(u16::MAX) || directory_start.max(directory_size) >= IN_ZIP64 {
@@ -202,7 +205,7 @@ fn trailer(count: u64, directory_start: u64, directory_size: u64) -> Vec<u8> {
         .finish()
 }
 
-/// The trailer with 64-bit fields, followed by the record through which readers find it.
+/// Returns the trailer with 64-bit fields, followed by the record through which readers find it.
 fn zip64_trailer(count: u64, directory_start: u64, directory_size: u64) -> Vec<u8> {
     FieldWriter::default()
         .bytes(ZIP64_TRAILER)

@@ -1,4 +1,7 @@
 //! Works out what users lose, and what the project saves, once the versions of a prune are gone.
+//!
+//! A prune retires CUDA or cuDNN versions: each of its steps deprecates or drops one axis value, and with it the
+//! variants that have that value. The manifest is the list of the packages from the last run.
 
 use serde::Serialize;
 
@@ -43,7 +46,7 @@ pub struct RetiredVariant {
 }
 
 impl PruneCost {
-    /// Works out the cost of `steps`. The sizes of SDKs come from `lock`, and those of artifacts from `statuses`.
+    /// Works out the cost of `steps`. SDK sizes come from `lock`, and artifact sizes from the manifest in `statuses`.
     pub fn of(plan: &Plan, steps: &[PruneStep], lock: Option<&LockFile>, statuses: &TestStatuses) -> Self {
         let retired = prune::retired_variants(plan, steps);
         let remaining = prune::remaining_variants(plan, steps);
@@ -59,18 +62,19 @@ impl PruneCost {
 }
 
 impl RetiredVariant {
+    /// Describes a retired variant, and chooses its successor among the `remaining` ones.
     fn new(plan: &Plan, variant: &Variant, remaining: &[&Variant]) -> Self {
-        let its_formats = Format::all().filter(|&format| plan.names.holds(format, variant));
+        let packaged_formats = Format::all().filter(|&format| plan.names.holds(format, variant));
         Self {
             name: variant.name.clone(),
             platform: variant.platform,
-            artifacts: its_formats.map(|format| formats::of(format).coordinates(plan, variant)).collect(),
+            artifacts: packaged_formats.map(|format| formats::of(format).coordinates(plan, variant)).collect(),
             successor: gpu_losses::successor(variant, remaining).map(|successor| successor.name.clone()),
         }
     }
 }
 
-/// The architectures that only retired variants are built for, the oldest first.
+/// Returns the architectures that only retired variants are built for, the oldest first.
 fn unused_architectures(retired: &[&Variant], remaining: &[&Variant]) -> Vec<ComputeCapability> {
     let mut architectures = text::unique(retired.iter().flat_map(|variant| &variant.settings.archs).copied());
     architectures.retain(|arch| !remaining.iter().any(|variant| variant.settings.archs.contains(arch)));
@@ -78,7 +82,7 @@ fn unused_architectures(retired: &[&Variant], remaining: &[&Variant]) -> Vec<Com
     architectures
 }
 
-/// The total size of the conda packages that only retired variants need, or `None` if the lock lacks a pin.
+/// Returns the total size of the conda packages that only retired variants need, or `None` if the lock lacks a pin.
 fn unused_sdk_bytes(plan: &Plan, lock: &LockFile, retired: &[&Variant], remaining: &[&Variant]) -> Option<u64> {
     let still_needed = pins_of(plan, lock, remaining)?;
     let mut unused = pins_of(plan, lock, retired)?;
@@ -86,7 +90,8 @@ fn unused_sdk_bytes(plan: &Plan, lock: &LockFile, retired: &[&Variant], remainin
     Some(unused.iter().filter_map(Pin::package).map(|package| package.size).sum())
 }
 
-/// The pins that any of the variants needs, each once, or `None` if the lock lacks one.
+/// Returns the pins (the exact SDK archives) that the variants need, without duplicates, or `None` if any is missing
+/// from the lock.
 fn pins_of(plan: &Plan, lock: &LockFile, variants: &[&Variant]) -> Option<Vec<Pin>> {
     let mut all = Vec::new();
     for variant in variants {

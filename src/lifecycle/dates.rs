@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use crate::sys::error::ConfigError;
 
-/// The same day of the month, `months` later. If that month is too short, it is the month's last day.
+/// Returns the same day of the month, `months` later. If that month is too short, returns its last day.
 pub fn months_after(date: Date, months: u32) -> Result<Date, ConfigError> {
     match Span::new().try_months(months).and_then(|span| date.checked_add(span)) {
         Ok(later) => Ok(later),

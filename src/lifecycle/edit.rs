@@ -1,4 +1,7 @@
 //! Writes the steps of a prune into the text of `matrix.toml`, and leaves everything else in it as it was.
+//!
+//! Each step deprecates or drops one axis value. A CUDA or cuDNN version also gets a record: a table such as
+//! `[support.cuda."9.2"]` with the dates of its retirement.
 
 use anyhow::{Context, Result};
 use jiff::civil::Date;
@@ -15,7 +18,8 @@ use crate::plan::variant::Variant;
 /// The table position that puts a new table after all others.
 const END_OF_FILE: isize = isize::MAX;
 
-/// The new text of `matrix.toml`: dropped values are gone from `[matrix]`, and each retired version has a record.
+/// Returns the new text of `matrix.toml`: dropped values are gone from `[matrix]`, and each retired version has a
+/// record.
 pub fn edited_matrix(plan: &Plan, steps: &[PruneStep], request: &PruneRequest) -> Result<String> {
     let is_dropped = |axis: &str, value: &str| prune::drops_value(steps, axis, value);
     let mut document: DocumentMut = list_edit::remove_values(&plan.settings.matrix_file, is_dropped).parse()?;
@@ -24,6 +28,7 @@ pub fn edited_matrix(plan: &Plan, steps: &[PruneStep], request: &PruneRequest) -
     for step in steps.iter().filter(|step| step.is_for_toolkit()) {
         let record = record_table(&mut document, &step.axis, record_key(plan, step))
             .context("cannot find the place for the record in [support]")?;
+        // Only a deprecation has a removal date.
         if let Some(removal) = step.removal {
             record.insert("deprecated", date_item(request.today)?);
             record.insert("removal", date_item(removal)?);
@@ -40,6 +45,7 @@ fn record_drop(record: &mut dyn TableLike, variants: &[&Variant], request: &Prun
     record.insert("dropped", date_item(request.today)?);
     record.insert("last-release", toml_edit::value(request.last_release.to_string()));
     let mut list = Array::new();
+    // `record_of` describes a variant's host requirements, and returns `None` for a variant without a GPU.
     for entry in variants.iter().copied().filter_map(record_of) {
         let inline_table = entry.serialize(ValueSerializer::new())?;
         list.push_formatted(inline_table.decorated("\n    ", ""));
@@ -52,12 +58,12 @@ fn record_drop(record: &mut dyn TableLike, variants: &[&Variant], request: &Prun
     Ok(())
 }
 
-/// A date as TOML's own date type, which has no quotes.
+/// Returns a date as TOML's own date type, which has no quotes.
 fn date_item(date: Date) -> Result<Item> {
     Ok(toml_edit::value(date.to_string().parse::<Datetime>()?))
 }
 
-/// The key of the record for a step's version. An existing record may spell the version as an alias.
+/// Returns the key of the record for a step's version. An existing record may spell the version as an alias.
 fn record_key<'a>(plan: &'a Plan, step: &'a PruneStep) -> &'a str {
     match plan.retirements.iter().find(|record| step.is_for(record.axis, &record.version)) {
         Some(record) => &record.written_as,
@@ -65,7 +71,8 @@ fn record_key<'a>(plan: &'a Plan, step: &'a PruneStep) -> &'a str {
     }
 }
 
-/// The table of a version's record, in whichever TOML syntax it is written. A missing one is added to the file's end.
+/// Returns the table of a version's record, in whichever TOML syntax it is written. A missing table is added at the end
+/// of the file. Returns `None` if a key on the way holds something other than a table.
 fn record_table<'a>(document: &'a mut DocumentMut, axis: &str, version: &str) -> Option<&'a mut dyn TableLike> {
     let quoted_path = vec!["support", axis, version];
     // Without quotes, `[support.cuda.9.2]` is a table `2` inside a table `9`.
@@ -83,12 +90,12 @@ fn record_table<'a>(document: &'a mut DocumentMut, axis: &str, version: &str) ->
     Some(table)
 }
 
-/// Whether the document has an item under these nested keys.
+/// Checks whether the document has an item under these nested keys.
 fn has_path(document: &DocumentMut, path: &[&str]) -> bool {
     path.iter().try_fold(document.as_item(), |item, key| item.get(key)).is_some()
 }
 
-/// A table for the end of the file, whose header is printed only if it gets values of its own.
+/// Returns a table for the end of the file, whose header is printed only if it gets values of its own.
 fn new_table() -> Item {
     let mut table = Table::new();
     table.set_implicit(true);

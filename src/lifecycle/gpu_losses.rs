@@ -1,4 +1,7 @@
 //! Finds the GPUs and drivers that are worse off once some variants are gone.
+//!
+//! A GPU "gets" the variant that is chosen at run time on a host with that GPU. A retired variant is one that is being
+//! deprecated or dropped, and its successor is the remaining variant that its users are advised to move to.
 
 use serde::Serialize;
 
@@ -46,6 +49,7 @@ impl GpuLosses {
         let all: Vec<&Variant> = plan.variants.iter().collect();
         let mut losses = Self::default();
         for gpu in plan.known_values.gpus() {
+            // Each list says which variant the GPU gets from which driver version on, with the oldest driver first.
             let before = driver_ranges(&all, gpu.capability);
             let after = driver_ranges(remaining, gpu.capability);
             // The last range says what the GPU gets with a current driver.
@@ -55,6 +59,7 @@ impl GpuLosses {
             {
                 losses.moved_gpus.push(MovedGpu { gpu: gpu.clone(), variant: new.variant.name.clone() });
             }
+            // The first range has the oldest driver with which the GPU gets any variant.
             match (before.first(), after.first()) {
                 (Some(_), None) => losses.lost_gpus.push(gpu),
                 (Some(old), Some(new)) if old.oldest_driver < new.oldest_driver => {
@@ -75,12 +80,13 @@ impl GpuLosses {
     }
 }
 
-/// The variant that users of `retired` are advised to move to. It is never one that is already deprecated.
+/// Returns the variant that users of `retired` are advised to move to: the closest remaining GPU variant for the same
+/// platform, preferably with newer toolkits. Variants that are already deprecated, and so have a `notice`, are skipped.
 pub fn successor<'a>(retired: &Variant, remaining: &[&'a Variant]) -> Option<&'a Variant> {
     retirement::successor(retired, remaining.iter().copied().filter(|variant| variant.notice.is_none()))
 }
 
-/// Whether `variant` runs on `gpu` with some driver.
+/// Checks whether `variant` runs on `gpu` with some driver.
 fn runs_on(variant: &Variant, gpu: ComputeCapability) -> bool {
     !driver_ranges(&[variant], gpu).is_empty()
 }

@@ -1,4 +1,6 @@
 //! Works out which variant a GPU gets with each driver version.
+//!
+//! A host "gets" the variant that the loaders, the generated Python and Java packages, choose for it at run time.
 
 use crate::host::{Host, rule};
 use crate::model::gpu::ComputeCapability;
@@ -14,9 +16,9 @@ pub struct DriverRange<'a> {
     pub variant: &'a Variant,
 }
 
-/// Which of the GPU variants among `variants` a host with `gpu` gets, by driver version, the oldest driver first.
+/// Returns the GPU variant that a host with `gpu` gets for each range of driver versions, the oldest driver first.
 ///
-/// The host is assumed to meet every other need. The result is empty if no variant runs on that GPU.
+/// The host is assumed to meet every other need. The result is empty if none of the `variants` runs on that GPU.
 pub fn driver_ranges<'a>(variants: &[&'a Variant], gpu: ComputeCapability) -> Vec<DriverRange<'a>> {
     let variants: Vec<&Variant> = variants.iter().copied().filter(|variant| variant.needs.gpu.is_some()).collect();
     let mut ranges = Vec::new();
@@ -25,11 +27,12 @@ pub fn driver_ranges<'a>(variants: &[&'a Variant], gpu: ComputeCapability) -> Ve
             ranges.push(DriverRange { oldest_driver: driver.clone(), variant });
         }
     }
+    // Merge neighbouring ranges that get the same variant.
     ranges.dedup_by(|later, earlier| later.variant.name == earlier.variant.name);
     ranges
 }
 
-/// The driver versions that any variant requires, the oldest first. A host's choice can change only at these.
+/// Returns the driver versions that any variant requires, the oldest first. A host's choice can change only at these.
 fn required_drivers<'a>(variants: &[&'a Variant]) -> Vec<&'a NumericVersion> {
     let mut drivers = Vec::new();
     for needs in variants.iter().filter_map(|variant| variant.needs.gpu.as_ref()) {
@@ -41,8 +44,10 @@ fn required_drivers<'a>(variants: &[&'a Variant]) -> Vec<&'a NumericVersion> {
     drivers
 }
 
-/// The variant that the loaders choose on a host that has this GPU and driver, and meets every other need.
+/// Returns the variant that the loaders choose on a host that has this GPU and driver, and meets every other need.
 fn best_variant<'a>(variants: &[&'a Variant], gpu: ComputeCapability, driver: &NumericVersion) -> Option<&'a Variant> {
+    // This imaginary host has the newest glibc and every CPU feature that any variant needs. If the variants are for
+    // several platforms, it has the one that sorts first.
     let host = Host {
         platform: variants.iter().map(|variant| variant.platform).min()?,
         glibc: variants.iter().map(|variant| &variant.needs.glibc).max().cloned(),
@@ -50,10 +55,11 @@ fn best_variant<'a>(variants: &[&'a Variant], gpu: ComputeCapability, driver: &N
         driver: Some(driver.clone()),
         gpus: vec![Some(gpu)],
     };
+    // `fitting` lists the variants that run on the host, the best first.
     rule::choose(variants.iter().copied(), &host).fitting.first().copied()
 }
 
-/// Lists GPUs by generation, as in `Kepler (3.0, 3.5), Maxwell (5.0)`.
+/// Formats GPUs by generation, as in `Kepler (3.0, 3.5), Maxwell (5.0)`. Only adjacent GPUs are grouped.
 pub fn describe(gpus: &[KnownGpu]) -> String {
     let mut generations = Vec::new();
     for group in gpus.chunk_by(|left, right| left.generation == right.generation) {

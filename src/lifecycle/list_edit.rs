@@ -8,7 +8,8 @@ use crate::plan::settings::{ListSpans, MatrixText};
 /// The white space of TOML within a line.
 const BLANKS: [char; 2] = [' ', '\t'];
 
-/// The text without the values for which `is_removed(axis, value)` holds. A list that becomes empty goes with its key.
+/// Returns the text without the values for which `is_removed(axis, value)` is true. If a list becomes empty, its key is
+/// removed too.
 pub fn remove_values(matrix: &MatrixText, is_removed: impl Fn(&str, &str) -> bool) -> String {
     let mut text = matrix.source.text.clone();
     let mut cuts = Vec::new();
@@ -28,14 +29,14 @@ pub fn remove_values(matrix: &MatrixText, is_removed: impl Fn(&str, &str) -> boo
     text
 }
 
-/// The span of `key = [a, b]`, or of `key = a`, given the span of its last value.
+/// Returns the span of `key = [a, b]`, or of `key = a`, given the span of its last value.
 fn key_and_list(text: &str, list: &ListSpans, last_value: &Range<usize>) -> Range<usize> {
     let has_brackets = text[list.key.end..last_value.start].contains('[');
     let end = if has_brackets { after_closing_bracket(text, last_value.end) } else { last_value.end };
     list.key.start..end
 }
 
-/// The position after the first `]` from `start` on that is not in a comment.
+/// Returns the position after the first `]` from `start` on that is not in a comment.
 fn after_closing_bracket(text: &str, start: usize) -> usize {
     let mut line_start = start;
     for line in text[start..].split_inclusive('\n') {
@@ -48,7 +49,8 @@ fn after_closing_bracket(text: &str, start: usize) -> usize {
     line_start
 }
 
-/// The text without `span`, without the comma that belongs to it, and without its line if nothing else is left there.
+/// Returns the text without `span`, without the comma that belongs to it, and without its line if nothing else is left
+/// there.
 fn cut(text: &str, span: Range<usize>) -> String {
     let before = &text[..span.start];
     let after = &text[span.end..];
@@ -60,7 +62,7 @@ fn cut(text: &str, span: Range<usize>) -> String {
     if is_alone_on_its_line {
         format!("{trimmed_before}{}", &rest[1..])
     } else if after_comma.is_none() {
-        // The last value of a list takes the comma before it.
+        // This is the last value of its list, so remove the comma before it instead.
         format!("{}{after}", trimmed_before.strip_suffix(',').unwrap_or(before))
     } else if rest.starts_with('\n') {
         format!("{trimmed_before}{rest}")

@@ -1,4 +1,7 @@
 //! Works out where each CUDA and cuDNN version stands on a given day, from the records and the rules of `[support]`.
+//!
+//! The rules say how many versions are kept, and for how long. A record is a table such as `[support.cuda."9.2"]`,
+//! which `prune` writes when it deprecates or drops a version. The notice is the time between those two events.
 
 use jiff::civil::Date;
 use serde::Serialize;
@@ -44,7 +47,7 @@ pub struct Standing {
     /// The day on which its vendor released it.
     #[serde(serialize_with = "dates::serialize")]
     pub released: Option<Date>,
-    /// The first day on which no rule keeps it: the end of its transition, or the release that displaces it.
+    /// The first day on which no rule keeps it: the end of `transition-months`, or a newer version's release date.
     #[serde(serialize_with = "dates::serialize")]
     pub due: Option<Date>,
     #[serde(serialize_with = "dates::serialize")]
@@ -70,7 +73,7 @@ impl Standing {
     }
 }
 
-/// The standing of each version that is listed or has a record: an axis at a time, and the oldest version first.
+/// Returns the standing of each version that is in the matrix or has a record, grouped by axis, the oldest first.
 pub fn standings(plan: &Plan, statuses: &TestStatuses, today: Date) -> Result<Vec<Standing>, ConfigError> {
     let mut standings = Vec::new();
     for axis in SUPPORTED_AXES {
@@ -122,11 +125,12 @@ impl<'a> AxisVersions<'a> {
         oldest_first(self.listed.iter().copied().chain(recorded))
     }
 
+    /// Works out where one version stands: from its record if that decides it, and otherwise from the rules.
     fn standing(&self, version: &str, statuses: &TestStatuses, today: Date) -> Result<Standing, ConfigError> {
         let record = self.records.iter().copied().find(|record| record.version == version);
-        let Judgement { state, reason, due } = match record.and_then(|record| finding_by_record(record, today)) {
-            Some(finding) => finding,
-            None => self.finding_by_rules(version, today)?,
+        let Judgement { state, reason, due } = match record.and_then(|record| judge_by_record(record, today)) {
+            Some(judgement) => judgement,
+            None => self.judge_by_rules(version, today)?,
         };
         let removal = record.and_then(|record| record.removal);
         let overdue = match state {
@@ -154,15 +158,17 @@ impl<'a> AxisVersions<'a> {
         })
     }
 
-    fn finding_by_rules(&self, version: &str, today: Date) -> Result<Judgement, ConfigError> {
+    /// Applies the rules of `[support]`, which make a version either supported or due.
+    fn judge_by_rules(&self, version: &str, today: Date) -> Result<Judgement, ConfigError> {
         let ruling = rules::apply(self.plan, self.axis, version, &self.listed, today)?;
         let state = if ruling.keeps { SupportState::Supported } else { SupportState::Due };
         Ok(Judgement { state, reason: ruling.reason, due: ruling.due })
     }
 }
 
-/// The state that a record gives its version. It takes precedence over the rules.
-fn finding_by_record(record: &Retirement, today: Date) -> Option<Judgement> {
+/// Returns the state that a record gives its version, which takes precedence over the rules. Returns `None` if the
+/// record shows neither a drop nor a removal date.
+fn judge_by_record(record: &Retirement, today: Date) -> Option<Judgement> {
     if record.dropped.is_some()
         && let Some(last_release) = &record.last_release
     {
@@ -178,7 +184,7 @@ fn finding_by_record(record: &Retirement, today: Date) -> Option<Judgement> {
     Some(Judgement { state: SupportState::Deprecated, reason, due: None })
 }
 
-/// The names of a version's current variants and of those in its record, each once.
+/// Returns the names of a version's current variants and of those in its record, each once.
 fn variant_names(current: &[&Variant], record: Option<&Retirement>) -> Vec<VariantName> {
     let mut names: Vec<VariantName> = current.iter().map(|variant| variant.name.clone()).collect();
     if let Some(record) = record {

@@ -1,7 +1,8 @@
-//! Decides the steps of a prune.
+//! Decides the steps of a prune, which retires CUDA and cuDNN versions from the matrix.
 //!
-//! A version that is due is first deprecated. When its notice has ended it is dropped, along with the values of other
-//! axes that no variant uses any more.
+//! A version is due once the support policy no longer keeps it. It is then deprecated, which starts its notice period.
+//! When that has ended it is dropped, along with the values of other axes that no variant uses any more. A [`Standing`]
+//! says which of these states a version is in.
 
 use jiff::civil::Date;
 use serde::Serialize;
@@ -66,7 +67,7 @@ impl PruneStep {
         title(&self.axis, &self.version)
     }
 
-    /// Whether this step is about `value` on `axis`.
+    /// Checks whether this step is about `value` on `axis`.
     pub fn is_for(&self, axis: &str, value: &str) -> bool {
         self.axis == axis && self.version == value
     }
@@ -76,33 +77,33 @@ impl PruneStep {
         SUPPORTED_AXES.contains(&self.axis.as_str())
     }
 
-    /// Whether `variant` goes with this step's value, now or after the notice.
+    /// Checks whether `variant` has this step's value, and so is removed with it, now or after the notice.
     pub fn retires(&self, variant: &Variant) -> bool {
         variant.has(&self.axis, &self.version)
     }
 }
 
-/// The variants that the steps deprecate or drop.
+/// Returns the variants that the steps deprecate or drop.
 pub fn retired_variants<'a>(plan: &'a Plan, steps: &[PruneStep]) -> Vec<&'a Variant> {
     plan.variants.iter().filter(|variant| steps.iter().any(|step| step.retires(variant))).collect()
 }
 
-/// The variants that the steps neither deprecate nor drop.
+/// Returns the variants that the steps neither deprecate nor drop.
 pub fn remaining_variants<'a>(plan: &'a Plan, steps: &[PruneStep]) -> Vec<&'a Variant> {
     plan.variants.iter().filter(|variant| !steps.iter().any(|step| step.retires(variant))).collect()
 }
 
-/// Whether the steps remove `variant` from the matrix now.
+/// Checks whether the steps remove `variant` from the matrix now.
 fn drops_variant(steps: &[PruneStep], variant: &Variant) -> bool {
     steps.iter().any(|step| step.action == PruneAction::Drop && step.retires(variant))
 }
 
-/// Whether the steps remove `value` from the list of `axis` now.
+/// Checks whether the steps remove `value` from the list of `axis` now.
 pub fn drops_value(steps: &[PruneStep], axis: &str, value: &str) -> bool {
     steps.iter().any(|step| step.action == PruneAction::Drop && step.is_for(axis, value))
 }
 
-/// The release to record for dropped versions: the one given with `--last-release`, or else the core's version.
+/// Returns the release to record for dropped versions: the one given with `--last-release`, or else the core's version.
 pub fn last_release(plan: &Plan, given: Option<&semver::Version>) -> Result<semver::Version, ConfigError> {
     let current = &plan.versions.semver;
     let last_release = given.unwrap_or(current);
@@ -113,7 +114,8 @@ pub fn last_release(plan: &Plan, given: Option<&semver::Version>) -> Result<semv
     Ok(last_release.clone())
 }
 
-/// The steps that carry out a request: first those for its versions, then those for the values that become unused.
+/// Returns the steps that carry out a request: first those for its versions, then those for the values that become
+/// unused. Fails if they would leave no variant of the newest CUDA or cuDNN version.
 pub fn steps(plan: &Plan, standings: &[Standing], request: &PruneRequest) -> Result<Vec<PruneStep>, ConfigError> {
     let mut steps = Vec::new();
     for standing in requested_versions(plan, standings, request)? {
@@ -126,7 +128,7 @@ pub fn steps(plan: &Plan, standings: &[Standing], request: &PruneRequest) -> Res
     Ok(steps)
 }
 
-/// The versions that the request names or, if it names none, all that are no longer supported.
+/// Returns the versions that the request names or, if it names none, all that are no longer supported.
 fn requested_versions<'a>(
     plan: &Plan,
     standings: &'a [Standing],
@@ -139,14 +141,16 @@ fn requested_versions<'a>(
     for named in &request.named {
         positions.push(position_of(plan, standings, named)?);
     }
+    // Use the order of `standings`, regardless of the order on the command line.
     positions.sort();
     positions.dedup();
     Ok(positions.into_iter().map(|position| &standings[position]).collect())
 }
 
-/// The index in `standings` of a version that the user named.
+/// Returns the index in `standings` of a version that the user named.
 fn position_of(plan: &Plan, standings: &[Standing], named: &NamedVersion) -> Result<usize, ConfigError> {
     let axis = named.axis;
+    // Resolve an alias, such as `cu129` for 12.9.
     let version = plan.known_values.find(axis, &named.typed).unwrap_or(&named.typed);
     if let Some(position) = standings.iter().position(|standing| standing.axis == axis && standing.version == version) {
         return Ok(position);
@@ -156,7 +160,8 @@ fn position_of(plan: &Plan, standings: &[Standing], named: &NamedVersion) -> Res
     Err(ConfigError::new(format!("[matrix] does not list {}", title(axis, &named.typed))).help(help))
 }
 
-/// The step that moves a version towards its removal. There is none while its notice runs, or once it is dropped.
+/// Returns the step that moves a version towards its removal: a deprecation, or a drop if its notice has ended or is
+/// skipped. Returns `None` while the notice is running, and for a version that is already dropped.
 fn next_step(plan: &Plan, standing: &Standing, request: &PruneRequest) -> Result<Option<PruneStep>, ConfigError> {
     let reason = match standing.state {
         SupportState::Supported => "it was named",
@@ -200,7 +205,7 @@ fn check_newest_remain(plan: &Plan, standings: &[Standing], steps: &[PruneStep])
     Ok(())
 }
 
-/// Adds a drop for each axis value that only dropped variants have.
+/// Adds a drop for each axis value that only dropped variants have. The drop replaces any deprecation of that value.
 fn add_unused_values(plan: &Plan, steps: &mut Vec<PruneStep>) {
     let still_built: Vec<&Variant> = plan.variants.iter().filter(|variant| !drops_variant(steps, variant)).collect();
     for variant in &plan.variants {
@@ -218,7 +223,8 @@ fn add_unused_values(plan: &Plan, steps: &mut Vec<PruneStep>) {
     }
 }
 
-/// The reason to refuse the steps, if they drop a tested version and leave users none that is known to work.
+/// Returns an error if the steps drop a version that has passed its tests, and no remaining CUDA or cuDNN variant has
+/// passed its own. A deprecated variant counts as remaining.
 pub fn refusal(
     plan: &Plan,
     standings: &[Standing],

@@ -1,4 +1,6 @@
 //! Writes the paragraph that tells a project's users about a prune.
+//!
+//! A prune retires CUDA or cuDNN versions. Each of its steps deprecates a version, with a removal date, or drops it.
 
 use super::cost::{PruneCost, RetiredVariant};
 use super::gpu_losses::GpuLosses;
@@ -7,7 +9,8 @@ use super::prune::{PruneAction, PruneStep};
 use crate::plan::known_values::KnownGpu;
 use crate::sys::text;
 
-/// Says which versions are retired, what to use instead, and which GPUs are worse off. It is empty without steps.
+/// Returns a paragraph that says which versions are retired, what to use instead, and which GPUs are worse off. It is
+/// empty if there are no steps.
 pub fn paragraph(steps: &[PruneStep], cost: &PruneCost, last_release: &semver::Version) -> String {
     let only_drops = steps.iter().all(|step| step.action == PruneAction::Drop);
     let when = if only_drops { "now" } else { "will then" };
@@ -17,7 +20,7 @@ pub fn paragraph(steps: &[PruneStep], cost: &PruneCost, last_release: &semver::V
     sentences.join(" ")
 }
 
-/// One statement for the dropped versions, and one for the deprecated versions of each removal date.
+/// Returns the sentences that name the retired versions, grouped by removal date. Dropped versions have no date.
 fn version_sentences(steps: &[PruneStep], last_release: &semver::Version) -> Vec<String> {
     let toolkit_steps: Vec<&PruneStep> = steps.iter().filter(|step| step.is_for_toolkit()).collect();
     let mut sentences = Vec::new();
@@ -37,7 +40,7 @@ fn version_sentences(steps: &[PruneStep], last_release: &semver::Version) -> Vec
     sentences
 }
 
-/// One sentence for each variant that users should move to.
+/// Returns one sentence for each variant that users should move to.
 fn successor_sentences(retired: &[RetiredVariant]) -> Vec<String> {
     let mut sentences = Vec::new();
     for successor in text::unique(retired.iter().filter_map(|variant| variant.successor.as_ref())) {
@@ -48,7 +51,8 @@ fn successor_sentences(retired: &[RetiredVariant]) -> Vec<String> {
     sentences
 }
 
-/// The sentences on GPUs that get another variant, get none, or need a newer driver. `when` precedes their verbs.
+/// Returns the sentences about GPUs that get another variant, get none, or need a newer driver. `when` is "now" or
+/// "will then", and goes before each verb.
 fn gpu_sentences(losses: &GpuLosses, when: &str) -> Vec<String> {
     let mut sentences = Vec::new();
     for variant in text::unique(losses.moved_gpus.iter().map(|moved| &moved.variant)) {

@@ -1,4 +1,8 @@
 //! The rules of `[support]`, applied to one version. A version is supported while any rule that is set keeps it.
+//!
+//! There are two rules. The number rule keeps the newest `majors` major versions and, with `latest-minor`, only the
+//! newest minor version of each. The transition rule keeps a version for `transition-months` after the next one is
+//! released. The newest version is always kept, and a version that is not kept is "due" for retirement.
 
 use jiff::civil::Date;
 
@@ -20,7 +24,7 @@ pub struct Ruling {
 }
 
 impl Ruling {
-    /// A ruling that keeps a version for as long as the matrix stays as it is.
+    /// Creates a ruling that keeps a version for as long as the matrix stays as it is.
     fn keep(reason: impl Into<String>) -> Self {
         Self { keeps: true, reason: reason.into(), due: None }
     }
@@ -46,7 +50,8 @@ pub fn apply(plan: &Plan, axis: &str, version: &str, listed: &[&str], today: Dat
     })
 }
 
-/// The ruling on a version that its number no longer keeps, and that its transition may still keep.
+/// Combines both rulings on a version that the number rule no longer keeps. The transition rule decides whether it is
+/// still kept, and the later of the two due dates applies.
 fn combine(by_number: Ruling, by_transition: Ruling) -> Ruling {
     let due = by_number.due.max(by_transition.due);
     if by_transition.keeps {
@@ -88,7 +93,7 @@ impl OlderVersion<'_> {
         Some(Ruling { keeps: false, reason, due })
     }
 
-    /// The first version that pushes this one out of the newest `majors` major versions.
+    /// Returns the first version that pushes this one out of the newest `majors` major versions.
     fn displacing_major(&self) -> Option<&str> {
         let count = self.policy.majors? as usize;
         if count == 0 {
@@ -100,7 +105,7 @@ impl OlderVersion<'_> {
         first_of_each_major.get(count - 1).copied()
     }
 
-    /// The newer versions with the same major, if `latest-minor` is set.
+    /// Returns the newer versions with the same major, if `latest-minor` is set.
     fn displacing_minors(&self) -> Vec<&str> {
         if !self.policy.latest_minor {
             return Vec::new();
@@ -108,7 +113,7 @@ impl OlderVersion<'_> {
         self.newer.iter().copied().filter(|other| major(other) == major(self.version)).collect()
     }
 
-    /// Applies `transition-months`, if it is set.
+    /// Applies `transition-months`, if it is set. Fails if the next version's release date is unknown.
     fn by_transition(&self, today: Date) -> Result<Option<Ruling>, ConfigError> {
         let Some(months) = self.policy.transition_months else { return Ok(None) };
         let axis = self.axis;
@@ -129,7 +134,7 @@ impl OlderVersion<'_> {
     }
 }
 
-/// The part of a version before its first dot.
+/// Returns the part of a version before its first dot.
 fn major(version: &str) -> &str {
     version.split_once('.').map_or(version, |(major, _)| major)
 }

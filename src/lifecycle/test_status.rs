@@ -1,4 +1,7 @@
 //! Whether each variant has been built and tested, as far as the output directory shows.
+//!
+//! A variant's stage is the directory of its build results, and its evidence is the record of the last test run there.
+//! The manifest lists the packages of the last run, with each variant's test verdict.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +20,7 @@ pub enum TestStatus {
     #[strum(to_string = "not built")]
     NotBuilt,
     Failed,
-    /// It is built and not fully tested. This includes a GPU variant that has passed all but its device tests.
+    /// It is built and not fully tested. This includes a GPU variant that has passed all tests that need no GPU.
     Built,
     Tested,
 }
@@ -35,7 +38,7 @@ impl TestStatuses {
         Self { out: out.to_owned(), manifest: Manifest::read(out).ok() }
     }
 
-    /// The status of a variant according to its stage or, if that is gone, according to the manifest.
+    /// Returns the status of a variant according to its stage or, if that is gone, according to the manifest.
     pub fn of(&self, variant: &Variant) -> TestStatus {
         match self.staged_verdict(variant).or_else(|| self.packaged_verdict(variant)) {
             None => TestStatus::NotBuilt,
@@ -45,12 +48,14 @@ impl TestStatuses {
         }
     }
 
-    /// The manifest's artifacts that belong to a variant.
+    /// Returns the manifest's artifacts that belong to a variant.
     pub fn artifacts(&self, variant: &Variant) -> Vec<&Artifact> {
         let Some(manifest) = &self.manifest else { return Vec::new() };
         manifest.artifacts.iter().filter(|artifact| artifact.is_of(variant)).collect()
     }
 
+    /// Returns the verdict in the variant's release stage, or `None` if there is no readable stage. A stage counts as
+    /// untested if its evidence is missing, unreadable, or about other libraries.
     fn staged_verdict(&self, variant: &Variant) -> Option<Verdict> {
         let stage = Stage::open(&stage::dir(&self.out, &variant.id(), Profile::Release)).ok()?;
         match Evidence::read(&stage) {
@@ -59,6 +64,7 @@ impl TestStatuses {
         }
     }
 
+    /// Returns the verdict that the manifest records for the variant, if it lists the variant.
     fn packaged_verdict(&self, variant: &Variant) -> Option<Verdict> {
         let mut entries = self.manifest.as_ref()?.variants.iter();
         let entry = entries.find(|entry| entry.name == variant.name && entry.platform == variant.platform)?;

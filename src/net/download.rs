@@ -1,4 +1,4 @@
-//! Downloads files from HTTP and `file:` URLs. One with a pinned digest resumes where it was interrupted.
+//! Downloads files from HTTP and `file:` URLs. A download whose digest is known resumes where it was interrupted.
 
 use std::io::{Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -19,9 +19,10 @@ enum Fetched {
     NotFound,
 }
 
-/// Completes the file `partial`, which an earlier run may have begun, and checks its digest.
+/// Downloads `url` to the file `partial`, resuming any earlier download there, and checks its digest.
 ///
-/// The caller must hold the lock that covers the file. A file with the wrong digest is removed.
+/// A file with the wrong digest is removed. If that download had been resumed, it is then repeated from the start. The
+/// caller must hold the lock that covers the file.
 pub fn verified(url: &Url, partial: &Path, expected: Sha256) -> Result<()> {
     let mut was_resumed = partial.exists();
     loop {
@@ -41,12 +42,12 @@ pub fn verified(url: &Url, partial: &Path, expected: Sha256) -> Result<()> {
             return Err(anyhow!("{} has sha256 {found}, but {expected} is pinned", display(url))
                 .help("check the mirror, or the `sha256` that goes with this `url`"));
         }
-        // The part that was already there may have been the damaged one, so download once more from the start.
+        // The part that was already there may have been corrupt, so download again from the start.
         was_resumed = false;
     }
 }
 
-/// Downloads a file whose digest is unknown, and says whether it exists. Each attempt begins from the start.
+/// Downloads a file whose digest is unknown, and returns whether the URL exists. It never resumes.
 pub fn unverified(url: &Url, path: &Path) -> Result<bool> {
     retry(|_| {
         files::remove(path)?;
@@ -62,7 +63,7 @@ fn display(url: &Url) -> String {
     }
 }
 
-/// The path that a `file:` URL names.
+/// Returns the path that a `file:` URL names.
 fn local_path(url: &Url) -> Option<PathBuf> {
     if url.scheme() == "file" { url.to_file_path().ok() } else { None }
 }
@@ -90,7 +91,7 @@ fn fetch_rest(url: &Url, file: &mut fs_err::File) -> Result<Fetched> {
     }
     let response = request.send()?;
     if response.status == StatusCode::RANGE_NOT_SATISFIABLE {
-        // The server has no bytes beyond those that are here.
+        // The server has no bytes beyond those already downloaded.
         return Ok(Fetched::Complete);
     }
     let Some(response) = response.found()? else { return Ok(Fetched::NotFound) };

@@ -1,4 +1,4 @@
-//! Clients for HTTP servers, S3 buckets and OCI registries. Nothing here knows a matrix.
+//! Clients for HTTP servers, S3 buckets and OCI registries. Nothing here depends on `matrix.toml`.
 
 pub mod download;
 pub mod http;

@@ -15,7 +15,7 @@ const MOST_DOUBLINGS: u32 = 8;
 /// No pause is longer than this, whatever the server asks for.
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
-/// An error that another attempt may not meet: a broken or stalled connection, a busy server, or a lost race.
+/// An error that may go away on a retry: a broken or stalled connection, a busy server, or a lost race.
 #[derive(Debug)]
 pub struct Transient {
     pub message: String,
@@ -24,12 +24,13 @@ pub struct Transient {
 }
 
 impl Transient {
-    /// Makes an error that [`retry`] answers with another attempt.
+    /// Makes an error that causes [`retry`] to try again.
     pub fn error(message: impl Into<String>) -> anyhow::Error {
         Self { message: message.into(), retry_after: None }.into()
     }
 
-    /// How long to wait before the next attempt, if this many attempts had failed before this one.
+    /// Returns how long to wait before the next attempt: the time that the server asked for, or else an exponential
+    /// backoff based on `earlier_failures`.
     fn pause(&self, earlier_failures: u32) -> Duration {
         let backoff = FIRST_PAUSE * 2_u32.pow(earlier_failures.min(MOST_DOUBLINGS));
         self.retry_after.unwrap_or(backoff).min(LONGEST_PAUSE)
@@ -46,7 +47,7 @@ impl std::error::Error for Transient {}
 
 /// Calls `attempt` until it succeeds, fails with an error that is not [`Transient`], or runs out of retries.
 ///
-/// `attempt` is told how many attempts came before it.
+/// The argument of `attempt` is the number of earlier attempts.
 pub fn retry<T>(attempt: impl FnMut(u32) -> Result<T>) -> Result<T> {
     retry_at_most(settings::retries(), attempt)
 }
@@ -60,7 +61,7 @@ fn retry_at_most<T>(retries: u32, mut attempt: impl FnMut(u32) -> Result<T>) -> 
         };
         let Some(transient) = error.downcast_ref::<Transient>() else { return Err(error) };
         if failures == retries {
-            // This error is no longer transient, so that an outer `retry` does not multiply the attempts.
+            // Converting the error drops its `Transient` type, so that an outer `retry` does not multiply the attempts.
             let mut last = Diagnostic::of(&error);
             last.message += &format!(" (tried {} times)", failures + 1);
             return Err(last.into());

@@ -1,4 +1,7 @@
-//! Base images, from a registry or an OCI layout, pinned by the digest of one platform's manifest.
+//! Base images, on top of which the project's container images are built.
+//!
+//! A base image comes from a registry or from an OCI layout, which is a directory of image files. `matrix.lock` pins it
+//! by the digest of one platform's manifest. An index is a list of manifests, and a blob is a layer or a config.
 
 use std::path::{Path, PathBuf};
 
@@ -111,7 +114,8 @@ impl ImageSource {
     }
 }
 
-/// Reads a layout's `index.json`, and keeps only the entries that have `tag`. Without a tag it keeps them all.
+/// Returns a layout's `index.json` with only the entries that have `tag`, or with all entries if no tag is given. Fails
+/// if no entry is left, or if no tag is given and the layout has several.
 fn read_layout_index(dir: &Path, tag: Option<&str>) -> Result<Vec<u8>> {
     let mut index: ImageIndex = serde_json::from_slice(&fs_err::read(dir.join("index.json"))?)?;
     let all_tags = text::unique(index.manifests.iter().filter_map(Descriptor::tag).map(str::to_owned));
@@ -125,7 +129,7 @@ fn read_layout_index(dir: &Path, tag: Option<&str>) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(&index)?)
 }
 
-/// Looks up the digest to pin: that of the manifest which `reference` names now for `platform`.
+/// Returns the digest to pin: the digest of the manifest that `reference` currently names for `platform`.
 pub(super) fn resolve(reference: &str, platform: Platform, root: &Path, network: Network) -> Result<Sha256> {
     let failed = || format!("cannot pin the base image {reference}");
     let source = ImageSource::new(reference, root, network).with_context(failed)?;
@@ -145,12 +149,13 @@ fn read_platform_manifest(source: &ImageSource, platform: Platform) -> Result<Ve
     Ok(bytes)
 }
 
-/// The file in which the cache keeps the manifest or blob with this digest.
+/// Returns the file in which the cache keeps the manifest or blob with this digest.
 fn cache_path(digest: Sha256, cache: &Cache) -> PathBuf {
     cache.dir(Area::Blobs).join(digest.to_string())
 }
 
-/// The cache's files for the base image whose manifest has this digest. Its blobs are known only once that is cached.
+/// Returns the cache paths of the base image whose manifest has this digest, whether or not they exist. The blobs are
+/// included only if the manifest is cached.
 pub fn cached_files(digest: Sha256, cache: &Cache) -> Vec<PathBuf> {
     let manifest_path = cache_path(digest, cache);
     let mut paths = Vec::new();
@@ -164,7 +169,7 @@ pub fn cached_files(digest: Sha256, cache: &Cache) -> Vec<PathBuf> {
     paths
 }
 
-/// Opens the base image whose manifest has this digest, after fetching whatever the cache does not have of it.
+/// Opens the base image whose manifest has this digest, after fetching any files that are not cached.
 pub fn fetch(reference: &str, digest: Sha256, platform: Platform, cache: &Cache) -> Result<BaseImage> {
     let fetcher = ImageFetcher { reference, cache };
     fetcher.image(digest, platform).with_context(|| format!("cannot fetch the base image {reference}"))
@@ -178,6 +183,7 @@ struct ImageFetcher<'a> {
 }
 
 impl ImageFetcher<'_> {
+    /// Fetches the manifest, the config and all layers. Fails if the image is for another architecture than `platform`.
     fn image(&self, digest: Sha256, platform: Platform) -> Result<BaseImage> {
         let manifest = self.manifest(digest)?;
         let config: serde_json::Value = serde_json::from_slice(&self.blob(&manifest.config)?.read()?)?;

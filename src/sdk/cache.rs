@@ -1,7 +1,8 @@
 //! The cache that all runs of one user share.
 //!
-//! Each entry is made in a temporary directory and then renamed, under a lock of its own, so a run that is killed
-//! never leaves half an entry.
+//! A pin names one package archive and its digest. A prefix is a directory in which several packages are merged. A
+//! receipt is the list of an entry's files and checksums, which reveals damage. Each entry is built in a temporary
+//! directory and then renamed, under its own lock, so a killed run never leaves a partial entry.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -40,9 +41,9 @@ pub enum Area {
     Prefixes,
     /// The manifests, configurations and layers of base images.
     Blobs,
-    /// Deflated files.
+    /// The deflated form of large files, which is reused between the archives that contain them.
     Streams,
-    /// Compiled Java loaders.
+    /// Compiled Java loaders: the generated classes that pick a variant of the library at run time.
     Loaders,
     /// The entries of `disk_cache`, such as digests of files, in a directory for each format that they have had.
     Memos,
@@ -70,7 +71,7 @@ pub struct Cache {
     pub remote: Remote,
     /// The directory from which the relative paths of archives, toolkits and base images start.
     pub(super) project_root: PathBuf,
-    /// A share of the lock that `sdk gc` must hold alone.
+    /// A shared lock on the whole cache. `sdk gc` needs it exclusively.
     in_use: FileLock,
     /// Why [`Self::prefetch`] could not get a package, by the package's digest. This saves a second round of retries.
     failed: Mutex<BTreeMap<Sha256, Diagnostic>>,
@@ -90,31 +91,33 @@ impl Cache {
         Ok(cache)
     }
 
-    /// The directory of an area, which may not exist yet.
+    /// Returns the directory of an area, which may not exist yet.
     pub fn dir(&self, area: Area) -> PathBuf {
         self.root.join(area.dir_name())
     }
 
-    /// The entry into which a package is unpacked.
+    /// Returns the entry into which a package is unpacked.
     pub fn package_dir(&self, pin: &Pin) -> PathBuf {
         self.dir(Area::Packages).join(format!("{}-{}", pin.name(), pin.sha256().short()))
     }
 
-    /// The entry in which exactly these packages, in this order, are merged.
+    /// Returns the entry in which exactly these packages, in this order, are merged.
     pub fn prefix_dir(&self, pins: &[Pin]) -> PathBuf {
         let members = text::join(pins.iter().map(|pin| format!("{} {}", pin.name(), pin.sha256())), "\n");
         self.dir(Area::Prefixes).join(Sha256::of(members).short())
     }
 
-    /// Whether a package has been fetched. This does not check it for damage.
+    /// Checks whether a package has been fetched. This does not check it for damage.
     pub fn has(&self, pin: &Pin) -> bool {
         CacheTree::exists(&self.package_dir(pin))
     }
 
-    /// Fetches the packages that are missing, several at a time. A failure is reported when that package is needed.
+    /// Fetches the missing packages, several at a time. A failure is only recorded here, and is reported when that
+    /// package is opened.
     pub fn prefetch<'a>(&self, pins: impl IntoIterator<Item = &'a Pin>) {
         let mut missing = text::unique(pins.into_iter().filter(|pin| !self.has(pin)));
-        // The queue is taken from its end, so the largest download, which decides the total time, starts first.
+        // Workers pop from the end, so the largest downloads, which decide the total time, start first. An unknown size
+        // counts as the largest.
         missing.sort_by_key(|pin| pin.size().unwrap_or(u64::MAX));
         let threads = missing.len().min(PARALLEL_DOWNLOADS);
         let queue = Mutex::new(missing);
@@ -141,6 +144,7 @@ impl Cache {
         self.open_or_make(&self.prefix_dir(pins), "an SDK", |dir| self.merge_packages(pins, dir))
     }
 
+    /// Fetches the packages, and fills the empty directory `dir` with hard links to their files and a receipt.
     fn merge_packages(&self, pins: &[Pin], dir: &Path) -> Result<()> {
         self.prefetch(pins);
         let mut packages = Vec::new();
@@ -150,7 +154,8 @@ impl Cache {
         CacheTree::merge(&packages, dir)
     }
 
-    /// Opens an unpacked package, after fetching it if necessary.
+    /// Opens an unpacked package, after fetching it if necessary. If its prefetch failed, returns that error without
+    /// trying again.
     fn package(&self, pin: &Pin) -> Result<CacheTree> {
         if let Some(failure) = jobs::lock(&self.failed).get(&pin.sha256()) {
             return Err(failure.clone().into());
@@ -164,6 +169,7 @@ impl Cache {
         let file_name = pin.file_name();
         timings::step("unpack", file_name, || unpack(&archive, file_name, dir))?;
         if matches!(pin, Pin::Url { .. }) {
+            // Vendor archives often wrap everything in one top-level directory. Strip it.
             unpacked::lift_single_directory(dir)?;
         }
         unpacked::gather_licenses(dir, pin.name())?;
@@ -191,6 +197,7 @@ impl Cache {
         Ok(archive)
     }
 
+    /// Returns a package's download URL: in its conda channel, or its own `url` with environment variables expanded.
     fn url_of(&self, pin: &Pin) -> Result<Url> {
         match pin {
             Pin::Conda(package) => Ok(self.remote.url(&package.channel, &package.file)),
@@ -248,7 +255,8 @@ impl Cache {
     }
 }
 
-/// The cache's directory: `XTASK_DIST_CACHE` if it is set, and otherwise `xtask-dist` in the user's cache directory.
+/// Returns the cache's directory: `XTASK_DIST_CACHE` if it is set, and otherwise `xtask-dist` in the user's cache
+/// directory.
 fn configured_root() -> Result<PathBuf> {
     // `env::var` would ignore a path that is not UTF-8.
     if let Some(dir) = std::env::var_os("XTASK_DIST_CACHE")
@@ -262,9 +270,9 @@ fn configured_root() -> Result<PathBuf> {
     }
 }
 
-/// Creates the empty directory in which `entry` is made. The caller must hold that entry's lock.
+/// Creates the empty directory in which `entry` is built. The caller must hold that entry's lock.
 ///
-/// Each entry always gets the same name here, so that the next run removes what a killed one left.
+/// The name depends only on the entry, so that the next run removes whatever a killed run left behind.
 fn temp_dir_for(entry: &Path) -> Result<TempPath> {
     let path = entry.with_file_name(format!("{}{}", files::TEMP_PREFIX, files::name(entry)));
     files::remove(&path)?;

@@ -1,4 +1,7 @@
 //! Finds the newest package for each spec in a conda channel's index. There is no solver: dependencies are ignored.
+//!
+//! A spec is a package name with an optional version and build, such as `zlib 1.3.*`. A channel has a subdirectory for
+//! each platform, such as `linux-64`, and each of those has an index, `repodata.json`, with a record per package file.
 
 use std::fmt;
 use std::io::{BufReader, Read};
@@ -45,14 +48,14 @@ pub fn resolve(remote: &Remote, channel: &str, subdir: &str, specs: &[&PackageSp
     Ok(packages)
 }
 
-/// The newest of the records that `spec` matches.
+/// Returns the newest of the records that `spec` matches.
 fn newest_match<'a>(records: &'a [IndexRecord], spec: &PackageSpec) -> Result<Option<&'a IndexRecord>> {
     let matcher = spec.matcher().map_err(anyhow::Error::msg)?;
     let matching = records.iter().filter(|entry| entry.is_named(spec.name()) && matcher.matches(&entry.record));
     Ok(matching.max_by_key(|&entry| entry.rank()))
 }
 
-/// The help for a spec that matches no record: the newest versions of its package, if there is such a package.
+/// Returns the help for a spec that matches no record: the newest versions of its package, if there is such a package.
 fn no_match_help(records: &[IndexRecord], spec: &PackageSpec) -> String {
     let same_name = records.iter().filter(|entry| entry.is_named(spec.name()));
     let mut versions: Vec<_> = same_name.map(|entry| &entry.record.version).collect();
@@ -69,13 +72,14 @@ impl IndexRecord {
         self.record.name.as_normalized() == name
     }
 
-    /// Orders packages by version, build number, `.conda` over `.tar.bz2`, and time. The file name breaks a tie.
+    /// Returns a sort key that is highest for the best package. It compares the version, the build number, `.conda`
+    /// over `.tar.bz2`, the timestamp, and finally the file name.
     fn rank(&self) -> impl Ord {
         let record = &self.record;
         (&record.version, record.build_number, self.file.ends_with(".conda"), record.timestamp, &self.file)
     }
 
-    /// The package as the lock stores it.
+    /// Converts the record to the form that `matrix.lock` stores. Fails if the index gives no size or no SHA-256.
     fn to_package(&self, channel: &str) -> Result<CondaPackage> {
         let incomplete = || format!("{channel} lists no size and sha256 for {}, so it cannot be pinned", self.file);
         let size = self.record.size.with_context(incomplete)?;
@@ -112,6 +116,7 @@ fn read_index(remote: &Remote, channel: &str, subdir: &str, names: &[&str]) -> R
 }
 
 /// Downloads an index to `path`, compressed if the channel offers that, and returns a reader of its JSON.
+/// Returns `None` if the subdirectory has no index.
 fn download_index(remote: &Remote, channel: &str, subdir: &str, path: &Path) -> Result<Option<Box<dyn Read>>> {
     if download::unverified(&remote.url(channel, &format!("{subdir}/repodata.json.zst")), path)? {
         return Ok(Some(Box::new(zstd::Decoder::new(fs_err::File::open(path)?)?)));
@@ -122,7 +127,7 @@ fn download_index(remote: &Remote, channel: &str, subdir: &str, path: &Path) -> 
     Ok(None)
 }
 
-/// Parses an index as a stream, and keeps only the named packages: a complete one has hundreds of megabytes.
+/// Parses an index as a stream, and keeps only the named packages: a full index has hundreds of megabytes.
 fn parse_index(reader: impl Read, subdir: &str, names: &[&str]) -> serde_json::Result<Vec<IndexRecord>> {
     let mut records = Vec::new();
     let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(READ_BUFFER_SIZE, reader));

@@ -15,7 +15,7 @@ pub struct Garbage {
 }
 
 impl Garbage {
-    /// Selects those of the cache's entries that are not in `keep`, and measures them.
+    /// Selects the cache entries that are not in `keep`, and measures them.
     pub(super) fn among(all_entries: Vec<PathBuf>, keep: &BTreeSet<PathBuf>) -> Self {
         let (kept, entries): (Vec<_>, Vec<_>) = all_entries.into_iter().partition(|entry| keep.contains(entry));
         let kept_files = sizes_by_inode(&kept);
@@ -29,7 +29,7 @@ impl Garbage {
     }
 }
 
-/// The size of each file at or below these paths, by its inode number. What cannot be read is left out.
+/// Returns the size of each file at or below these paths, by its inode number. Unreadable files are skipped.
 fn sizes_by_inode(paths: &[PathBuf]) -> BTreeMap<u64, u64> {
     let mut sizes = BTreeMap::new();
     for entry in paths.iter().flat_map(WalkDir::new).flatten() {

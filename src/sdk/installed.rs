@@ -1,4 +1,8 @@
 //! A variant's SDK as it is laid out on this machine: its directories, libraries and licence texts.
+//!
+//! A variant is a combination of axis values, such as CUDA 12.9 and a platform. Each value's SDK is either fetched, as
+//! the packages that its pins name, or is a toolkit that the user has installed at the value's `path`. The platform's
+//! packages hold the sysroot (glibc, libgcc, libstdc++), and are kept apart from the other SDKs.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -24,7 +28,7 @@ use crate::sys::{env, files};
 const LIB_DIRS: [&str; 5] = ["targets/{arch}-linux/lib", "lib64", "lib/{arch}-linux-gnu", "lib/intel64", "lib"];
 /// Where SDKs keep their headers, in search order.
 const INCLUDE_DIRS: [&str; 2] = ["targets/{arch}-linux/include", "include"];
-/// The directory, below one of libraries, that has the stand-ins for the driver's libraries.
+/// The subdirectory of a library directory that holds stubs: link-time stand-ins for the GPU driver's libraries.
 const STUBS: &str = "stubs";
 /// The directories of an installed toolkit whose files go into its fingerprint.
 const FINGERPRINTED_DIRS: [&str; 5] = ["bin", "include", "lib", "lib64", "targets"];
@@ -46,7 +50,7 @@ pub struct Sdk {
     toolkits: BTreeMap<ValueKey, PathBuf>,
 }
 
-/// What changes when a file of an installed toolkit does.
+/// The metadata by which the fingerprint detects a change to one file of an installed toolkit.
 #[derive(Debug, Serialize)]
 struct ToolkitFile {
     path: String,
@@ -56,19 +60,20 @@ struct ToolkitFile {
 }
 
 impl Sdk {
-    /// Finds the installed toolkits that `pins` name, and fetches whichever of their packages are not in the cache.
+    /// Finds the installed toolkits that `pins` name, and fetches the pinned packages that are not in the cache.
     pub fn install(pins: Pins, platform: Platform, cache: &Cache) -> Result<Self> {
         let mut toolkits = BTreeMap::new();
         for (key, path) in &pins.paths {
             toolkits.insert(key.clone(), find_toolkit(path, &cache.project_root)?);
         }
+        // Each `prefix` call fetches a list of packages, and merges them into one directory.
         let sdk_packages = cache.prefix(&pins.sdk)?;
         let platform_packages = cache.prefix(&pins.sysroot)?;
         let tools = cache.prefix(&pins.tools)?;
         Ok(Self { pins, platform, sdk_packages, platform_packages, tools, toolkits })
     }
 
-    /// The directory that `{sdk}` stands for in the definition of `value`.
+    /// Returns the directory that `{sdk}` stands for in the definition of `value`.
     pub fn root_of(&self, value: &AxisValue) -> &Path {
         if let Some(toolkit) = self.toolkits.get(&ValueKey::of(value)) {
             toolkit
@@ -86,7 +91,7 @@ impl Sdk {
         self.roots()[0]
     }
 
-    /// The directories of all SDKs but the platform's, the fetched one first. There is always at least one.
+    /// Returns the directories of all SDKs but the platform's, the fetched one first. There is always at least one.
     pub fn roots(&self) -> Vec<&Path> {
         let mut roots = Vec::new();
         for (key, dir) in &self.toolkits {
@@ -100,7 +105,7 @@ impl Sdk {
         roots
     }
 
-    /// The directory of the platform's packages, or the one that the platform's `path` names in their place.
+    /// Returns the directory of the platform's packages, or the one that the platform's `path` names in their place.
     pub fn base_root(&self) -> &Path {
         match self.toolkits.iter().find(|(key, _)| key.is_platform()) {
             Some((_, dir)) => dir,
@@ -108,13 +113,15 @@ impl Sdk {
         }
     }
 
-    /// The platform's sysroot, given the text of its `sysroot` key. A platform without packages has none.
+    /// Returns the platform's sysroot. `pattern` is its `sysroot` setting, in which `{sdk}` stands for
+    /// [`Self::base_root`]. Returns `None` if there is no pattern, or if it does not expand to an existing absolute
+    /// path.
     pub fn sysroot(&self, pattern: Option<&str>) -> Option<PathBuf> {
         let dir = PathBuf::from(pattern?.replace("{sdk}", &self.base_root().to_string_lossy()));
         if dir.is_absolute() { fs_err::canonicalize(dir).ok() } else { None }
     }
 
-    /// Those of the `candidates` that are directories, below each of the SDKs in turn.
+    /// Joins each of the `candidates` to each SDK's root, and returns the directories that exist, in search order.
     fn existing_dirs(&self, candidates: &[&str]) -> Vec<PathBuf> {
         let mut dirs = Vec::new();
         for root in self.roots() {
@@ -143,14 +150,15 @@ impl Sdk {
         self.existing_dirs(&["bin"])
     }
 
-    /// The directories of the stand-ins for the driver's libraries, which are linked against and never shipped.
+    /// Returns the directories of the driver's stub libraries, which are linked against and never shipped.
     pub fn stub_dirs(&self) -> Vec<PathBuf> {
         self.lib_dirs().iter().map(|dir| dir.join(STUBS)).filter(|dir| dir.is_dir()).collect()
     }
 
-    /// The directories in which these run-time libraries are found.
+    /// Returns the directories to search for these run-time libraries.
     ///
-    /// Those are the SDKs' own, and also the platform's if one of the libraries is there, as libgomp is.
+    /// The SDKs' library directories are always included. The platform's is added only if it has one of the libraries,
+    /// such as libgomp.
     pub fn runtime_dirs<'a>(&self, mut libraries: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
         let mut dirs = self.lib_dirs();
         let platform_dir = self.base_root().join("lib");
@@ -160,7 +168,8 @@ impl Sdk {
         dirs
     }
 
-    /// The real file that a library's name leads to, in the SDKs or else the platform's packages. It is never a stub.
+    /// Finds a library by file name, in the SDKs or else in the platform's packages, and returns its path with symlinks
+    /// resolved. Stubs are skipped.
     pub fn library(&self, name: &str) -> Option<PathBuf> {
         let mut dirs = self.lib_dirs();
         dirs.push(self.base_root().join("lib"));
@@ -168,7 +177,7 @@ impl Sdk {
         candidates.find(|path| path.is_file() && !is_stub(path))
     }
 
-    /// The licence texts of the package or toolkit that `file` belongs to.
+    /// Returns the licence texts of the package or toolkit that `file` belongs to.
     pub fn licenses_of(&self, file: &Path) -> Result<Vec<LicenseFile>> {
         let mut licenses = self.sdk_packages.licenses_of(file)?;
         licenses.extend(self.platform_packages.licenses_of(file)?);
@@ -183,7 +192,8 @@ impl Sdk {
         Ok(licenses)
     }
 
-    /// A digest that changes whenever the SDK does. For an installed toolkit it covers the sizes and times of files.
+    /// Returns a digest that changes whenever the SDK does. For an installed toolkit it covers the sizes and times of
+    /// files.
     pub fn fingerprint(&self) -> Result<Sha256> {
         let mut toolkit_files = Vec::new();
         for root in self.toolkits.values() {
@@ -203,7 +213,8 @@ impl Sdk {
         Ok(())
     }
 
-    /// Fails if `value` has run-time libraries, but nothing to fetch, and no other value's SDK has the first of them.
+    /// Fails if `value` needs run-time libraries that nothing provides: it has nothing to fetch, and no other value's
+    /// SDK has them. Only the first of its libraries is looked for.
     fn check_has_source(&self, value: &AxisValue) -> Result<()> {
         if !value.sdk.is_fetched()
             && let Some(library) = value.runtime_libs.first()
@@ -215,21 +226,25 @@ impl Sdk {
         Ok(())
     }
 
-    /// Fails if `value` is a version, and the toolkit at `root` shows only other versions.
+    /// Fails if `value` is a version number, and the toolkit at `root` has a different version. The check passes if the
+    /// toolkit's version cannot be determined.
     fn check_toolkit_version(&self, value: &AxisValue, root: &Path) -> Result<(), ConfigError> {
         let Ok(wanted) = value.value.parse::<NumericVersion>() else { return Ok(()) };
         let found = match stated_version(root, &value.sdk.version_files) {
             Some(version) => vec![version],
             None => self.library_versions(value, root),
         };
-        if found.is_empty() || found.iter().any(|version| version.refines(&wanted) || wanted.refines(version)) {
+        // Two versions match if one is a more exact form of the other, as 10.1.243 is of 10.1.
+        let matches_wanted = |version: &NumericVersion| version.refines(&wanted) || wanted.refines(version);
+        if found.is_empty() || found.iter().any(matches_wanted) {
             return Ok(());
         }
         Err(ConfigError::new(format!("{} holds version {}, not {}", root.display(), found[0], value.title()))
             .help(format!("change `path` in {}, or list the version that is installed", value.table())))
     }
 
-    /// The versions in the real file names of every release of `value`'s first run-time library below `root`.
+    /// Returns the versions of `value`'s first run-time library that are installed below `root`, judging by file names.
+    /// For `libx.so.7`, it resolves each `libx.so.*` and reads the version from a name such as `libx.so.7.6.5`.
     fn library_versions(&self, value: &AxisValue, root: &Path) -> Vec<NumericVersion> {
         let Some(soname) = value.runtime_libs.first() else { return Vec::new() };
         let Some((stem, _)) = soname.split_once(".so") else { return Vec::new() };
@@ -246,7 +261,7 @@ impl Sdk {
 }
 
 impl ToolkitFile {
-    /// Describes the file that `path` leads to. Anything but a file gives `None`.
+    /// Describes the file that `path` leads to. Returns `None` for anything but a file.
     fn at(path: &Path) -> Option<Self> {
         let metadata = path.metadata().ok()?;
         if !metadata.is_file() {
@@ -261,7 +276,7 @@ impl ToolkitFile {
     }
 }
 
-/// The directory that a `path` key names, with its environment variables expanded and its symlinks resolved.
+/// Returns the directory that a `path` key names, with its environment variables expanded and its symlinks resolved.
 fn find_toolkit(written: &str, project_root: &Path) -> Result<PathBuf> {
     let dir = project_root.join(env::expand(written)?);
     if !dir.is_dir() {
@@ -271,7 +286,8 @@ fn find_toolkit(written: &str, project_root: &Path) -> Result<PathBuf> {
     Ok(fs_err::canonicalize(dir)?)
 }
 
-/// The paths of an installed toolkit that go into its fingerprint: its top level, and what a build reads below that.
+/// Returns the paths of an installed toolkit that go into its fingerprint: its top level, and what a build reads below
+/// that.
 fn fingerprinted_paths(root: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = files::children(root)?;
     for dir in FINGERPRINTED_DIRS {
@@ -285,20 +301,20 @@ fn is_stub(library: &Path) -> bool {
     library.parent().is_some_and(|dir| dir.ends_with(STUBS))
 }
 
-/// The version at the end of a library's file name, such as 7.6.5 for `libx.so.7.6.5`.
+/// Returns the version at the end of a library's file name, such as 7.6.5 for `libx.so.7.6.5`.
 pub fn file_version(library: &Path) -> Option<NumericVersion> {
     let name = files::name(library);
     let (_, version) = name.split_once(".so.")?;
     version.parse().ok()
 }
 
-/// The version in the first of the `version_files` below `root` that states one.
+/// Returns the version in the first of the `version_files` below `root` that states one.
 fn stated_version(root: &Path, version_files: &[String]) -> Option<NumericVersion> {
     let mut texts = version_files.iter().filter_map(|file| fs_err::read_to_string(root.join(file)).ok());
     texts.find_map(|text| first_version(&text))
 }
 
-/// The first version in `text` that has at least two parts.
+/// Returns the first version in `text` that has at least two parts.
 fn first_version(text: &str) -> Option<NumericVersion> {
     let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
     words.filter(|word| word.contains('.')).find_map(|word| word.parse().ok())

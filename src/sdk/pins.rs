@@ -1,4 +1,7 @@
-//! Exactly what one variant is built against. A stage carries this, so that any machine can fetch the same.
+//! Exactly what one variant is built against. A pin is one archive to fetch, with its digest.
+//!
+//! The pins are stored in the variant's stage, the directory of its build results, so that another machine can fetch
+//! the same files. An axis value is one of the choices that make up a variant, such as CUDA 10.1.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -23,7 +26,7 @@ pub struct CondaPackage {
     pub license: Option<String>,
 }
 
-/// The `name` in a file name of the form `name-version-build.conda`. Only that part may contain hyphens.
+/// Returns the `name` in a file name of the form `name-version-build.conda`. Only the name may contain hyphens.
 pub(super) fn conda_package_name(file_name: &str) -> Option<&str> {
     file_name.rsplitn(3, '-').nth(2)
 }
@@ -51,7 +54,7 @@ impl Pin {
         }
     }
 
-    /// The archive's file name, without a URL's query or fragment.
+    /// Returns the archive's file name, without a URL's query or fragment.
     pub fn file_name(&self) -> &str {
         let location = match self {
             Self::Conda(package) => &package.file,
@@ -61,7 +64,7 @@ impl Pin {
         path.rsplit('/').next().unwrap_or(path)
     }
 
-    /// The name of the conda package, or the key of the axis value that names the URL.
+    /// Returns the name of the conda package, or the key of the axis value that names the URL.
     pub fn name(&self) -> &str {
         match self {
             Self::Conda(_) => conda_package_name(self.file_name()).unwrap_or(self.file_name()),
@@ -69,7 +72,7 @@ impl Pin {
         }
     }
 
-    /// The conda package, if this is one.
+    /// Returns the conda package, if this is one.
     pub fn package(&self) -> Option<&CondaPackage> {
         match self {
             Self::Conda(package) => Some(package),
@@ -127,7 +130,7 @@ pub struct Pins {
 }
 
 impl Pins {
-    /// Pins with nothing to fetch: only the paths of those `values` whose toolkit is installed.
+    /// Returns pins with nothing to fetch: only the paths of the `values` whose toolkit is installed locally.
     pub fn installed<'a>(values: impl IntoIterator<Item = &'a Arc<AxisValue>>) -> Self {
         let mut pins = Self::default();
         for value in values {
@@ -150,7 +153,7 @@ impl Pins {
         self.paths.retain(|key, _| !key.is_platform());
     }
 
-    /// Every archive to fetch. One that is in two of the lists comes twice.
+    /// Returns every archive to fetch. An archive that is in two of the lists appears twice.
     pub fn all(&self) -> impl Iterator<Item = &Pin> {
         self.sdk.iter().chain(&self.sysroot).chain(&self.tools)
     }

@@ -20,7 +20,7 @@ pub enum Network {
 /// The host or directory from which conda channels are read.
 pub struct Remote {
     pub network: Network,
-    /// The address below which each channel has its directory, unless that is conda's public host.
+    /// The base URL below which each channel has its directory. `None` means conda's public host.
     mirror: Option<Url>,
 }
 
@@ -37,7 +37,7 @@ impl Remote {
         Ok(Self { network, mirror })
     }
 
-    /// The address of the file at `path` in the named channel.
+    /// Returns the address of the file at `path` in the named channel.
     pub(super) fn url(&self, channel: &str, path: &str) -> Url {
         let base = self.mirror.clone().unwrap_or_else(public_host);
         http::below(&base, &format!("{channel}/{path}"))
@@ -45,14 +45,14 @@ impl Remote {
 }
 
 impl fmt::Debug for Remote {
-    /// Shows the mirror as messages do, because its URL may contain a password.
+    /// Omits the credentials and the query of the mirror's URL, because they may be secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mirror = self.mirror.as_ref().map(http::display_url);
         f.debug_struct("Remote").field("network", &self.network).field("mirror", &mirror).finish()
     }
 }
 
-/// The address at which conda itself looks for a channel that is given by name.
+/// Returns the address at which conda itself looks for a channel that is given by name.
 fn public_host() -> Url {
     ChannelConfig::default_with_root_dir(PathBuf::from("/")).channel_alias
 }

@@ -1,4 +1,7 @@
 //! A directory of the cache, with a receipt that lists its files so that any damage to them is noticed.
+//!
+//! The receipt holds each file's size and CRC-32. To avoid reading every file on every run, files get a fixed
+//! modification time, and a file is read only if its timestamps show that it was touched since the last check.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -73,7 +76,7 @@ impl SizeAndCrc {
     }
 }
 
-/// When a file was last written, linked or given a new time. No program can set this back.
+/// A file's ctime: when it was last written, linked or given a new modification time. No program can set this back.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 struct ChangeTime {
     seconds: i64,
@@ -105,7 +108,8 @@ struct MergeSource<'a> {
 }
 
 impl CacheTree {
-    /// Opens the tree at `root`, if everything in its receipt is as it was made.
+    /// Opens the tree at `root`. Returns `None` if the receipt is unreadable, or if anything that it lists is missing
+    /// or changed. Extra files and the targets of symlinks are not checked.
     pub(super) fn open(root: &Path) -> Option<Self> {
         let receipt_path = root.join(RECEIPT);
         // The receipt's own change time says when the tree was last found intact.
@@ -120,18 +124,18 @@ impl CacheTree {
             }
         }
         if has_read_files {
-            // This moves the receipt's change time past theirs, so the next run does not read them again.
+            // This moves the receipt's change time past that of the files, so the next run does not reread them.
             set_fixed_time(&receipt_path);
         }
         Some(Self { root: root.to_owned(), receipt })
     }
 
-    /// Whether a tree was made at `root`. It may have been damaged since.
+    /// Checks whether a tree was made at `root`. It may have been damaged since.
     pub(super) fn exists(root: &Path) -> bool {
         root.join(RECEIPT).is_file()
     }
 
-    /// Makes the directory `root` a tree, by listing all that is in it as coming from `package`.
+    /// Writes a receipt that lists everything in `root` as coming from `package`, and gives each file the fixed time.
     pub(super) fn write_receipt(root: &Path, package: &str) -> Result<()> {
         let mut items = BTreeMap::new();
         for path in files::walk(root)? {
@@ -148,7 +152,8 @@ impl CacheTree {
 
     /// Makes the empty directory `root` a tree of hard links to the packages' files.
     ///
-    /// Where two packages have the same path, the later one wins.
+    /// Where two packages have the same path, the later one wins. A path is skipped if a directory is already there, or
+    /// if it is a symlink below another symlink. Fails if any symlink points outside `root`.
     pub(super) fn merge(packages: &[Self], root: &Path) -> Result<()> {
         let mut sources = BTreeMap::new();
         for package in packages {
@@ -171,7 +176,7 @@ impl CacheTree {
         json::write(&root.join(RECEIPT), &Receipt { items })
     }
 
-    /// The licence texts of the package that `file` came from, named `<package>/<name>`.
+    /// Returns the licence texts of the package that `file` came from, named `<package>/<name>`.
     ///
     /// A file outside this tree has none.
     pub(super) fn licenses_of(&self, file: &Path) -> Result<Vec<LicenseFile>> {
@@ -206,17 +211,19 @@ impl MergeSource<'_> {
     }
 }
 
-/// The directory of the tree at `root` in which the licence texts of `package` are gathered.
+/// Returns the directory of the tree at `root` in which the licence texts of `package` are gathered.
 pub(super) fn license_dir(root: &Path, package: &str) -> PathBuf {
     root.join(".licenses").join(package)
 }
 
-/// Whether any of the directories between `root` and the relative `path` is a symlink.
+/// Checks whether any of the directories between `root` and the relative `path` is a symlink.
 fn is_below_symlink(root: &Path, path: &Path) -> bool {
     path.ancestors().skip(1).any(|dir| root.join(dir).is_symlink())
 }
 
-/// Compares what is at `path` with its item. A file is read only if it was touched since `last_checked`.
+/// Compares the file or symlink at `path` with its receipt item.
+///
+/// A file is read only if it was touched since `last_checked`. If it is intact, its fixed time is restored.
 fn check_item(path: &Path, item: &ReceiptItem, last_checked: ChangeTime) -> ItemState {
     let Ok(metadata) = path.symlink_metadata() else { return ItemState::Damaged };
     let Some(expected) = item.file else {

@@ -22,7 +22,7 @@ pub(super) fn lift_single_directory(root: &Path) -> Result<()> {
     if wrapper.is_symlink() || !wrapper.is_dir() || SDK_DIRS.contains(&files::name(wrapper).as_str()) {
         return Ok(());
     }
-    // It gets out of the way first, because one of its children may have the same name.
+    // Rename the wrapper first, because one of its children may have the same name.
     let renamed = root.join(files::TEMP_PREFIX);
     fs_err::rename(wrapper, &renamed)?;
     for child in files::children(&renamed)? {
@@ -33,7 +33,7 @@ pub(super) fn lift_single_directory(root: &Path) -> Result<()> {
     check_links(root)
 }
 
-/// Copies the licence texts of the package in `root` into one directory. Of two with one name, the first is kept.
+/// Copies the licence texts of the package in `root` into one directory. If two have the same name, the first is kept.
 pub(super) fn gather_licenses(root: &Path, package: &str) -> Result<()> {
     let licenses = license_dir(root, package);
     for path in files::walk(root)? {
@@ -48,7 +48,7 @@ pub(super) fn gather_licenses(root: &Path, package: &str) -> Result<()> {
     Ok(())
 }
 
-/// The name under which the file at `path` in a package is gathered, or `None` if it is not a licence text.
+/// Returns the name under which the file at `path` in a package is gathered, or `None` if it is not a licence text.
 fn license_name(path: &Path) -> Option<PathBuf> {
     if let Ok(in_metadata) = path.strip_prefix(CONDA_METADATA) {
         return in_metadata.strip_prefix("licenses").ok().map(Path::to_owned);
@@ -58,7 +58,7 @@ fn license_name(path: &Path) -> Option<PathBuf> {
     if is_in_license_dir || license::is_license_file(path) || name.contains("EULA") { Some(name.into()) } else { None }
 }
 
-/// Removes a conda package's description of itself, which would collide with that of every other package of an SDK.
+/// Removes a conda package's `info` directory, which would collide with those of other packages when they are merged.
 pub(super) fn remove_conda_metadata(root: &Path) -> Result<()> {
     files::remove(&root.join(CONDA_METADATA))
 }

@@ -1,5 +1,8 @@
 //! Generates a CI pipeline from the plan: a job for each variant, one for each device test, and one that publishes.
 //!
+//! The plan is the resolved `matrix.toml`. A variant's stage is the directory of its build results, which is passed
+//! between jobs. A device job runs the tests that need a GPU. A destination is a place that a release is published to.
+//!
 //! Users commit the result and check it with `ci generate --check`, so any change to its text fails their CI.
 
 use std::path::Path;
@@ -24,7 +27,7 @@ pub enum Engine {
 }
 
 impl Engine {
-    /// Where the engine looks for its pipeline, relative to the top of the repository.
+    /// Returns where the engine looks for its pipeline, relative to the top of the repository.
     pub fn default_path(self) -> &'static str {
         match self {
             Self::Github => ".github/workflows/xtask-dist.yml",
@@ -39,7 +42,7 @@ impl Engine {
         }
     }
 
-    /// The labels of the CPU runners, if `[ci]` gives none.
+    /// Returns the labels of the CPU runners, if `[ci]` gives none.
     fn default_labels(self) -> Vec<String> {
         match self {
             Self::Github => vec!["ubuntu-latest".to_owned()],
@@ -98,7 +101,8 @@ struct EmulatorValues {
     program: String,
 }
 
-/// The top of the git repository that the project is in, or else the project's own directory. Every job runs there.
+/// Returns the top of the git repository that the project is in, or else the project's own directory. Every job runs
+/// there.
 pub fn repository_root(plan: &Plan) -> &Path {
     let project_root = &plan.settings.root;
     project_root.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(project_root)
@@ -140,7 +144,8 @@ impl Generator<'_> {
         path.strip_prefix(self.repository).unwrap_or(path).display().to_string()
     }
 
-    /// The step that runs xtask-dist with these arguments. All jobs keep their output in `dist`, at the top.
+    /// Returns the step that runs xtask-dist with these arguments, plus `--locked`, `--out dist` and, if the matrix is
+    /// not at its default path, `--matrix`.
     fn tool_step(&self, arguments: &[&str]) -> String {
         let matrix = self.path_in_repository(&self.plan.settings.matrix_file.path);
         let mut words = vec!["xtask-dist"];
@@ -152,6 +157,7 @@ impl Generator<'_> {
         process::quote(words)
     }
 
+    /// Returns the template values for a variant's build job and its device job.
     fn variant_jobs(&self, variant: &Variant) -> Result<VariantJobs> {
         let id = variant.id().to_string();
         let device_script = template::render("ci/test-on-device.sh", &StageValues { id: &id })?;
@@ -164,11 +170,12 @@ impl Generator<'_> {
         })
     }
 
-    /// The steps that build and test a variant, and pack its stage, which is called `id`.
+    /// Returns the steps that build and test a variant, and pack its stage, which is called `id`.
     fn build_steps(&self, variant: &Variant, id: &str) -> Result<Vec<String>> {
         let name = variant.name.as_str();
         let platform = variant.platform.names().name;
         let mut steps = Vec::new();
+        // This `runner` is the command that runs another platform's programs, not a CI runner.
         if let Some(runner) = variant.settings.runner.first()
             && runner.starts_with("qemu-")
         {
@@ -182,7 +189,8 @@ impl Generator<'_> {
         Ok(steps)
     }
 
-    /// The labels of the runner that has a GPU for this variant. Of several patterns that match it, the longest wins.
+    /// Returns the labels of the CI runner that has a GPU for this variant, from the most specific pattern that matches
+    /// it. The result is empty if the variant needs no GPU, or if no pattern matches.
     fn gpu_labels(&self, variant: &Variant) -> Result<Vec<String>, ConfigError> {
         if variant.needs.gpu.is_none() {
             return Ok(Vec::new());
@@ -193,13 +201,13 @@ impl Generator<'_> {
         Ok(labels.get(variant).cloned().unwrap_or_default())
     }
 
-    /// The destinations that a tag is published to, checked as `publish` will check them.
+    /// Returns the destinations in `[ci] to`, or `local` if there are none, validated as `publish` validates them.
     fn destinations(&self) -> Result<Vec<DestinationSettings>> {
         let destinations = Destination::named(self.plan, self.repository, &self.plan.settings.ci.to)?;
         Ok(destinations.into_iter().map(|destination| destination.settings).collect())
     }
 
-    /// The steps that gather the stages of all jobs, package them, and publish the packages.
+    /// Returns the steps that gather the stages of all jobs, package them, and publish the packages.
     fn release_steps(&self, destinations: &[DestinationSettings]) -> Result<Vec<String>> {
         let mut publish = vec!["publish"];
         for destination in destinations {
@@ -212,7 +220,7 @@ impl Generator<'_> {
         ])
     }
 
-    /// The environment variables from which publishing may read a credential or the signing key.
+    /// Returns the environment variables from which publishing may read a credential or the signing key.
     fn secrets(&self, destinations: &[DestinationSettings]) -> Vec<String> {
         let mut names = Vec::new();
         for destination in destinations {

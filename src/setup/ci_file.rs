@@ -23,7 +23,7 @@ pub struct PipelineFile {
 impl PipelineFile {
     /// Generates the pipeline for the file `output`, or else for the file in which the engine looks for it.
     ///
-    /// It is an error if that file exists and was not generated, so that nobody's own pipeline is overwritten.
+    /// It is an error if that file exists and was not generated, so that a hand-written pipeline is never overwritten.
     pub fn generate(plan: &Plan, engine: Engine, output: Option<&Path>) -> Result<Self> {
         let text = ci::generate(plan, engine)?;
         let path = match output {
@@ -53,6 +53,7 @@ impl PipelineFile {
 
     /// Writes the file, after bringing `matrix.lock` up to date: the pipeline's jobs run with `--locked`.
     pub fn write(&self, project: &Project) -> Result<()> {
+        // Opening a session updates the lock, or under `--locked` checks it. The session itself is not needed.
         Session::open(project)?;
         files::write(&self.path, &self.text)?;
         if project.plan.settings.ci.install.is_empty() {

@@ -43,7 +43,7 @@ impl JoinedText {
         Self { text, line_starts }
     }
 
-    /// The number of the original line that contains `offset`.
+    /// Returns the number of the original line that contains `offset`.
     fn line_at(&self, offset: usize) -> usize {
         self.line_starts.partition_point(|&start| start <= offset)
     }
@@ -62,7 +62,7 @@ impl JoinedText {
     }
 }
 
-/// The directives of a source text, in order.
+/// Returns the directives of a source text, in order.
 pub fn scan(source: &str) -> Vec<Directive> {
     let joined = JoinedText::new(source);
     let mut directives = Vec::new();
@@ -99,7 +99,7 @@ fn is_identifier_char(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-/// The length of the comment at the start of `rest`, if there is one.
+/// Returns the length of the comment at the start of `rest`, if there is one.
 fn comment_length(rest: &str) -> Option<usize> {
     if rest.starts_with("//") {
         return rest.find('\n');
@@ -111,7 +111,9 @@ fn comment_length(rest: &str) -> Option<usize> {
     }
 }
 
-/// The length of the string or character literal at the start of `rest`, if there is one. `before` is its line so far.
+/// Returns the length of the string or character literal at the start of `rest`, if there is one.
+///
+/// `before` is the line up to `rest`. It reveals a raw string's prefix, or a `'` that separates digits, as in `1'000`.
 fn literal_length(rest: &str, before: &str) -> Option<usize> {
     let quote = rest.chars().next().filter(|c| matches!(c, '"' | '\''))?;
     let word_before = before.rsplit(|c| !is_identifier_char(c) && c != '\'').next().unwrap_or_default();
@@ -125,14 +127,14 @@ fn literal_length(rest: &str, before: &str) -> Option<usize> {
     }
 }
 
-/// The length of the `"delimiter(…)delimiter"` at the start of `rest`.
+/// Returns the length of the `"delimiter(…)delimiter"` at the start of `rest`.
 fn raw_string_length(rest: &str) -> Option<usize> {
     let delimiter = rest[1..].split('(').next()?;
     let closing = format!("){delimiter}\"");
     Some(rest.find(&closing)? + closing.len())
 }
 
-/// The length of the literal at the start of `rest`, which runs to the next `quote` that is not escaped.
+/// Returns the length of the literal at the start of `rest`, which runs to the next `quote` that is not escaped.
 fn quoted_length(rest: &str, quote: char) -> Option<usize> {
     let mut is_escaped = false;
     for (offset, c) in rest.char_indices().skip(1) {

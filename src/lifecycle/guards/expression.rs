@@ -45,7 +45,7 @@ pub fn tokenize(text: &str) -> Vec<&str> {
     tokens
 }
 
-/// The length of the token at the start of `text`, whose first character is `first`.
+/// Returns the length of the token at the start of `text`, whose first character is `first`.
 fn token_length(text: &str, first: char) -> usize {
     // A number may contain `'` as a digit separator.
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$' || (c == '\'' && first.is_ascii_digit());
@@ -58,7 +58,7 @@ fn token_length(text: &str, first: char) -> usize {
     }
 }
 
-/// The value of an expression, if it is valid and the known macros decide it.
+/// Returns the value of an expression, or `None` if it is invalid or depends on an unknown macro.
 ///
 /// An unknown macro is assumed to expand to a single operand.
 pub fn evaluate(tokens: &[&str], lookup: MacroLookup<'_>) -> Option<i64> {

@@ -1,4 +1,8 @@
-//! The values that the toolkits' macros have in each way in which a source file may be compiled.
+//! The values that the toolkits' macros, such as `CUDA_VERSION`, have in each way that a source file may be compiled.
+//!
+//! A macro environment holds those values for one variant in one compiler pass. A toolkit is an axis value such as CUDA
+//! 10.1. Its `macros` table gives each macro a formula, such as `major * 1000 + minor * 10`, and says whether the macro
+//! comes from the toolkit's headers, from its compiler, or from its compiler for device (GPU) code only.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -21,7 +25,8 @@ enum CompilerPass {
     HostCompiler,
     /// The toolkit's compiler, when it reads a file for its host code.
     HostCode,
-    /// The toolkit's compiler, when it reads a file for one architecture. That is unknown if the variant names none.
+    /// The toolkit's compiler, when it reads a file for one GPU architecture, which is `None` if the variant names
+    /// none.
     DeviceCode(Option<ComputeCapability>),
 }
 
@@ -33,6 +38,7 @@ pub struct MacroEnv {
 }
 
 impl MacroEnv {
+    /// Computes the macros of all the variant's toolkits in one pass. Fails if a formula is invalid.
     fn new(variant: &Variant, pass: CompilerPass) -> Result<Self, ConfigError> {
         let mut env = Self { pass, macros: BTreeMap::new() };
         for value in &variant.values {
@@ -56,12 +62,12 @@ impl MacroEnv {
         Ok(env)
     }
 
-    /// What is known of a macro. Any that no toolkit describes is unknown.
+    /// Returns what is known about a macro. A macro that no toolkit describes is unknown.
     pub fn get(&self, name: &str) -> MacroValue {
         self.macros.get(name).copied().unwrap_or(MacroValue::Unknown)
     }
 
-    /// Gives each macro the result of its formula for `toolkit`. It is unknown if an input of the formula is.
+    /// Sets each macro to the result of its formula for `toolkit`, or to unknown if the formula needs an unknown input.
     fn define(&mut self, toolkit: &AxisValue, formulas: &BTreeMap<String, String>) -> Result<(), ConfigError> {
         let version = exact_version(toolkit);
         for (name, formula) in formulas {
@@ -102,26 +108,26 @@ impl MacroEnvs {
         Ok(envs)
     }
 
-    /// The environments in which the file at `path` may be compiled.
+    /// Returns the environments in which the file at `path` may be compiled.
     pub fn for_file(&self, path: &Path) -> Vec<&MacroEnv> {
         let is_cuda = path.extension().is_some_and(|extension| extension == "cu");
         self.all.iter().filter(|env| !is_cuda || env.pass != CompilerPass::HostCompiler).collect()
     }
 
-    /// Whether `name` is a macro of one of the toolkits.
+    /// Checks whether `name` is a macro of one of the toolkits.
     pub fn knows(&self, name: &str) -> bool {
         self.all.iter().any(|env| env.macros.contains_key(name))
     }
 
-    /// Whether a condition uses the value of a toolkit macro, rather than only testing whether it is defined.
+    /// Checks whether a condition uses the value of a toolkit macro, rather than only testing whether it is defined.
     pub fn compares_a_version(&self, condition: &[&str]) -> bool {
         (0..condition.len()).any(|index| self.knows(condition[index]) && !follows_defined(condition, index))
     }
 
-    /// The result of a condition, if the known macros decide it.
+    /// Returns the result of a condition, or `None` if the known macros do not decide it.
     ///
-    /// A condition that tests a header's macro with `defined` expects that the header may not be included. It has a
-    /// result only if that is the same whichever of those macros are undefined.
+    /// A condition that tests a header macro with `defined` allows for the header not being included. So it is also
+    /// evaluated with every subset of those macros undefined, and has a result only if all evaluations agree.
     pub fn evaluate(&self, condition: &[&str], lookup: MacroLookup<'_>) -> Option<bool> {
         let optional = self.tested_header_macros(condition);
         let result = evaluate_without(condition, lookup, &[])?;
@@ -134,7 +140,7 @@ impl MacroEnvs {
         Some(result)
     }
 
-    /// The header macros that a condition tests with `defined`, each once.
+    /// Returns the header macros that a condition tests with `defined`, each once.
     fn tested_header_macros<'a>(&self, condition: &[&'a str]) -> Vec<&'a str> {
         let mut names = Vec::new();
         for (index, &token) in condition.iter().enumerate() {
@@ -146,23 +152,23 @@ impl MacroEnvs {
     }
 }
 
-/// The result of a condition when the macros in `undefined` are not defined.
+/// Returns the result of a condition when the macros in `undefined` are not defined.
 fn evaluate_without(condition: &[&str], lookup: MacroLookup<'_>, undefined: &[&str]) -> Option<bool> {
     let lookup = |name: &str| if undefined.contains(&name) { MacroValue::Undefined } else { lookup(name) };
     Some(expression::evaluate(condition, &lookup)? != 0)
 }
 
-/// The names whose bit is set in `mask`, where the lowest bit stands for the first name.
+/// Returns the names whose bit is set in `mask`, where the lowest bit stands for the first name.
 fn subset<'a>(names: &[&'a str], mask: u32) -> Vec<&'a str> {
     (0..names.len()).filter(|index| mask & (1 << index) != 0).map(|index| names[index]).collect()
 }
 
-/// Whether the token at `index` is the operand of `defined`.
+/// Checks whether the token at `index` is the operand of `defined`.
 fn follows_defined(condition: &[&str], index: usize) -> bool {
     matches!(condition[..index], [.., "defined"] | [.., "defined", "("])
 }
 
-/// All passes in which a variant's build may read a file.
+/// Returns all passes in which a variant's build may read a file.
 fn passes(variant: &Variant) -> Vec<CompilerPass> {
     let archs = &variant.settings.archs;
     let mut passes = vec![CompilerPass::HostCompiler, CompilerPass::HostCode];
@@ -173,9 +179,11 @@ fn passes(variant: &Variant) -> Vec<CompilerPass> {
     passes
 }
 
-/// The numbers of a toolkit's version, as exactly as its packages give it: 7.6.5.32 for cuDNN 7, for example.
+/// Returns the numbers of a toolkit's version, as exactly as its package specs give it: 7.6.5.32 for cuDNN 7, for
+/// example. The result is empty if the toolkit's value is not a version.
 fn exact_version(toolkit: &AxisValue) -> Vec<i64> {
     let Ok(listed) = toolkit.value.parse::<NumericVersion>() else { return Vec::new() };
+    // A version refines another if it is a more exact form of it, as 10.1.243 is of 10.1.
     let refines_listed = |text: &&str| text.parse::<NumericVersion>().is_ok_and(|version| version.refines(&listed));
     // A package spec has the form `name version build`.
     let mut pinned = toolkit.sdk.packages.iter().flatten().filter_map(|spec| spec.text().split(' ').nth(1));
@@ -194,7 +202,7 @@ fn parse_formula<'a>(toolkit: &AxisValue, formula: &'a str) -> Result<Vec<&'a st
     Ok(tokens)
 }
 
-/// The value of a name in a formula, for a toolkit with this `version` in this `pass`.
+/// Returns the value of a name in a formula, for a toolkit with this `version` in this `pass`.
 fn formula_input(name: &str, version: &[i64], pass: CompilerPass) -> MacroValue {
     let value = match (name, pass) {
         ("major", _) => version.first().copied(),

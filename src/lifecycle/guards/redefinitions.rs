@@ -1,4 +1,6 @@
 //! Tracks where a project's sources define or undefine a toolkit's macro, after which its value is no longer known.
+//!
+//! A toolkit macro is one that CUDA or cuDNN defines, such as `CUDA_VERSION`. [`MacroEnvs`] knows their names.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,6 +32,7 @@ impl<'a> Redefinitions<'a> {
         }
     }
 
+    /// Recomputes the macros that each file may change, using the previous round's results for the files it includes.
     fn next_round(&self, sources: &'a [ScannedFile]) -> BTreeMap<String, BTreeSet<&'a str>> {
         let mut by_file_name: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
         for file in sources {
@@ -41,7 +44,7 @@ impl<'a> Redefinitions<'a> {
         by_file_name
     }
 
-    /// The toolkit macros that a directive defines or undefines, itself or through the file that it includes.
+    /// Returns the toolkit macros that a directive defines or undefines, itself or through the file that it includes.
     pub fn made_by(&self, directive: &'a Directive) -> Vec<&'a str> {
         match directive.name.as_str() {
             "define" | "undef" => match tokenize(&directive.arguments).first() {

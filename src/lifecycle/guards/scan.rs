@@ -1,4 +1,7 @@
-//! Follows the `#if` groups of one file under all macro environments at once, and reports the dead guards.
+//! Finds the dead guards of one file: the `#if` and `#elif` tests of a toolkit's version that always have one result.
+//!
+//! A macro environment holds the values of the CUDA and cuDNN macros, such as `CUDA_VERSION`, for one variant in one
+//! compiler pass. The scan follows each group, from `#if` to `#endif`, under all environments at once.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +23,8 @@ pub struct DeadGuard {
     pub directive: String,
     /// The result of its condition.
     pub value: bool,
-    /// The lines that are never compiled. A true condition with no other branch has none, nor has an empty branch.
+    /// The lines that are never compiled. It is `None` if the condition is always true and has no later branch, or if
+    /// the dead branch is empty.
     pub dead: Option<LineRange>,
 }
 
@@ -38,7 +42,7 @@ impl From<LineRange> for [usize; 2] {
     }
 }
 
-/// The dead guards of a file, in the order of their lines.
+/// Returns the dead guards of a file, in the order of their lines.
 pub fn dead_guards<'a>(
     file: &'a ScannedFile,
     envs: &'a MacroEnvs,
@@ -71,7 +75,8 @@ struct FileScan<'a> {
     envs: &'a MacroEnvs,
     /// The environments in which the current line may be compiled.
     reaching: Vec<&'a MacroEnv>,
-    /// The toolkit macros that the file may have changed so far, and whose values are therefore unknown.
+    /// The toolkit macros that a `#define`, `#undef` or `#include` above this line may have changed. Their values count
+    /// as unknown.
     redefined: BTreeSet<&'a str>,
     /// The groups around the current line, the innermost last.
     open_groups: Vec<IfGroup<'a>>,
@@ -81,9 +86,9 @@ struct FileScan<'a> {
 /// An `#if` whose `#endif` has not been reached.
 #[derive(Debug)]
 struct IfGroup<'a> {
-    /// The environments in which the `#if` may be reached, and so the line after the `#endif`.
+    /// The environments that may reach the `#if`. The same ones reach the line after the `#endif`.
     outside: Vec<&'a MacroEnv>,
-    /// The environments in which no branch so far is sure to be taken, so that a later one may be.
+    /// The environments that may still take a later branch, because no earlier condition is known to be true in them.
     undecided: Vec<&'a MacroEnv>,
     /// The group's dead guard whose dead lines have not ended yet.
     pending: Option<PendingGuard>,
@@ -127,7 +132,10 @@ impl<'a> FileScan<'a> {
         self.reaching = group.outside;
     }
 
-    /// Works out which environments may take the branch that `directive` starts, and reports it if it is a dead guard.
+    /// Narrows `self.reaching` to the environments that may take the branch that `directive` starts.
+    ///
+    /// Records a dead guard if the condition uses a toolkit macro's value, and has the same known result in every
+    /// environment that evaluates it.
     fn enter_branch(&mut self, group: &mut IfGroup<'a>, directive: &Directive) {
         let condition = condition_of(directive);
         let mut results = Vec::new();
@@ -143,7 +151,12 @@ impl<'a> FileScan<'a> {
             }
             results.push(result);
         }
-        if let [Some(value)] = text::unique(results)[..]
+        let unanimous_result = match text::unique(results)[..] {
+            [only_result] => only_result,
+            // The environments disagree, or none reaches this directive.
+            _ => None,
+        };
+        if let Some(value) = unanimous_result
             && self.envs.compares_a_version(&condition)
         {
             let guard = DeadGuard {
@@ -157,7 +170,7 @@ impl<'a> FileScan<'a> {
         }
     }
 
-    /// What is known of a macro at the current line, in one environment.
+    /// Returns what is known about a macro at the current line, in one environment.
     fn value_of(&self, name: &str, env: &MacroEnv) -> MacroValue {
         if self.redefined.contains(name) { MacroValue::Unknown } else { env.get(name) }
     }
@@ -188,7 +201,7 @@ impl<'a> FileScan<'a> {
     }
 }
 
-/// The condition under which a branch is taken, as the tokens of an equivalent `#if`.
+/// Returns the condition under which a branch is taken, as the tokens of an equivalent `#if`.
 fn condition_of(directive: &Directive) -> Vec<&str> {
     let mut condition = match directive.name.as_str() {
         "else" => return vec!["1"],

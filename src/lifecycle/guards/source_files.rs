@@ -12,7 +12,7 @@ use crate::sys::{files, progress, text, text_file};
 
 const SOURCE_EXTENSIONS: [&str; 15] =
     ["c", "cc", "cpp", "cxx", "c++", "cu", "h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "ipp", "tcc"];
-/// The size of the largest file that is searched. A larger one is generated data.
+/// The size of the largest file that is searched. A larger file is assumed to be generated data.
 const SIZE_LIMIT: u64 = 16 << 20;
 
 /// A source or header, reduced to its preprocessor directives.
@@ -22,7 +22,7 @@ pub struct ScannedFile {
     pub directives: Vec<Directive>,
 }
 
-/// The canonical paths of the directories whose sources are not the project's: installed toolkits, and `out`.
+/// Returns the canonical paths of the directories whose sources are not the project's: installed toolkits, and `out`.
 pub fn foreign_dirs(plan: &Plan, out: &Path) -> Vec<PathBuf> {
     let values = plan.variants.iter().flat_map(|variant| &variant.values);
     let toolkits = text::unique(values.filter_map(|value| value.sdk.path.as_ref()));
@@ -32,6 +32,7 @@ pub fn foreign_dirs(plan: &Plan, out: &Path) -> Vec<PathBuf> {
 }
 
 /// Reads the sources below `dir`, sorted by path. Hidden files, caches and the `foreign` directories are skipped.
+/// A file over [`SIZE_LIMIT`] is skipped with a warning.
 pub fn read_all(dir: &Path, foreign: &[PathBuf]) -> Result<Vec<ScannedFile>> {
     if !dir.exists() {
         let error = ConfigError::new(format!("there is no directory {}", files::display(dir)));

@@ -1,4 +1,6 @@
 //! The report's table of GPUs, and of the variant that each gets with each driver.
+//!
+//! A GPU "gets" the variant that is chosen at run time on a host with that GPU.
 
 use serde::Serialize;
 
@@ -27,7 +29,7 @@ struct DriverStep<'a> {
     deprecated: bool,
 }
 
-/// The rows for all known GPUs, the oldest first. A matrix without GPU variants has none.
+/// Returns the rows for all known GPUs, the oldest first. A matrix without GPU variants has none.
 pub fn rows(plan: &Plan) -> Vec<GpuRow<'_>> {
     let variants: Vec<&Variant> = plan.variants.iter().filter(|variant| variant.needs.gpu.is_some()).collect();
     if variants.is_empty() {
@@ -46,6 +48,7 @@ pub fn rows(plan: &Plan) -> Vec<GpuRow<'_>> {
     rows
 }
 
+/// Returns the variant that `gpu` gets from each driver version on, with the newest driver first.
 fn driver_steps<'a>(variants: &[&'a Variant], gpu: ComputeCapability) -> Vec<DriverStep<'a>> {
     let mut steps = Vec::new();
     for range in gpus::driver_ranges(variants, gpu).into_iter().rev() {

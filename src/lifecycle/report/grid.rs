@@ -77,6 +77,7 @@ impl<'a> GridColumn<'a> {
 }
 
 impl<'a> GridVariant<'a> {
+    /// Describes one variant. Debug symbols and SBOMs are left out of its package sizes.
     fn new(variant: &'a Variant, statuses: &TestStatuses) -> Self {
         let mut sizes = Vec::new();
         for artifact in statuses.artifacts(variant) {
@@ -88,7 +89,7 @@ impl<'a> GridVariant<'a> {
     }
 }
 
-/// The title of a variant's row, such as `CUDA 10.1, cuDNN 7`.
+/// Returns the title of a variant's row, such as `CUDA 10.1, cuDNN 7`.
 fn row_title(variant: &Variant) -> String {
     let mut toolkits = Vec::new();
     for axis in SUPPORTED_AXES {

@@ -33,7 +33,7 @@ pub struct MatrixReport<'a> {
 }
 
 impl<'a> MatrixReport<'a> {
-    /// Collects the report's contents. `standings` must be those of `today`.
+    /// Collects the report's contents. `standings` give each toolkit version's support state as of `today`.
     pub fn new(
         plan: &'a Plan,
         core: &'a Core,

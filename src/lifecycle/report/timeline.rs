@@ -1,4 +1,7 @@
 //! The report's chart of support periods. Every position in it is a percentage of the chart's width.
+//!
+//! A [`Standing`] holds the state and the dates of one CUDA or cuDNN version. A version is first supported, then due
+//! (the policy no longer keeps it), then deprecated (it has a removal date), and finally dropped.
 
 use anyhow::Result;
 use jiff::civil::Date;
@@ -65,7 +68,7 @@ struct YearScale {
 }
 
 impl YearScale {
-    /// The years that contain today and every date of the standings, and one more year at the end.
+    /// Returns the years that contain today and every date of the standings, and one more year at the end.
     fn covering(standings: &[Standing], today: Date) -> Self {
         let mut earliest = today;
         let mut latest = today;
@@ -79,11 +82,13 @@ impl YearScale {
         Self { first: earliest.year(), last: (latest.year() + 1).min(Date::MAX.year()) }
     }
 
+    /// Returns the position of `date`, as a percentage of the chart's width.
     fn position(self, date: Date) -> f64 {
         let years_from_start = f64::from(date.year() - self.first) + f64::from(date.day_of_year() - 1) / DAYS_IN_YEAR;
         RIGHT_EDGE * years_from_start / f64::from(self.last - self.first + 1)
     }
 
+    /// Returns evenly spaced year labels, at most [`MOST_YEAR_LABELS`] of them.
     fn labels(self) -> Result<Vec<YearLabel>> {
         let years_per_label = usize::from(self.last.abs_diff(self.first) / MOST_YEAR_LABELS + 1);
         let mut labels = Vec::new();
@@ -94,7 +99,8 @@ impl YearScale {
     }
 }
 
-/// A version's bars: one while it is supported, and one while it is due or deprecated. An empty bar is left out.
+/// Returns a version's bars: one while it is supported, and one while it is due or deprecated. An empty bar is left
+/// out.
 fn bars(standing: &Standing, today: Date, scale: YearScale) -> Vec<TimelineBar> {
     let is_due = standing.state == SupportState::Due;
     // If no rule gives a date, the version is known to be due only from today.
@@ -115,7 +121,7 @@ fn bars(standing: &Standing, today: Date, scale: YearScale) -> Vec<TimelineBar> 
     bars
 }
 
-/// The day on which a version's bars end, if that is known.
+/// Returns the day on which a version's bars end, if that is known.
 fn last_day(standing: &Standing, today: Date) -> Option<Date> {
     match standing.state {
         SupportState::Supported => standing.due,

@@ -11,7 +11,7 @@ use crate::sys::secrets;
 
 /// The value of an `Authorization` header. It has no `Display`, so that no message can hold it.
 ///
-/// Making one also registers its secret, which is then redacted from all output.
+/// Creating a value also registers its secret, which is then redacted from all output.
 #[derive(Clone)]
 pub struct Auth(String);
 
@@ -32,7 +32,7 @@ impl Auth {
         Self(format!("{scheme} {secret}"))
     }
 
-    /// The header's value, marked so that the HTTP library never logs it.
+    /// Returns the header's value, marked so that the HTTP library never logs it.
     pub(super) fn header_value(&self) -> Result<HeaderValue> {
         let mut value = HeaderValue::from_str(&self.0)
             .context("the credentials contain a line break or another control character")?;

@@ -14,8 +14,8 @@ const CERTIFICATE_HELP: &str = "check the host name in the URL and the system's 
 
 /// Turns the cause of a failed `request`, such as `GET https://example.org/a`, into the error to report.
 ///
-/// A host name that does not resolve and a certificate that is not trusted need the user to act, so they fail at
-/// once. Every other failure is [`Transient`].
+/// A host name that does not resolve and a certificate that is not trusted need the user to act, so they are
+/// not retried. Every other failure becomes a [`Transient`] error, which the caller's retry loop repeats.
 pub fn classify(request: &str, error: &anyhow::Error) -> anyhow::Error {
     let cause = error.root_cause();
     if error.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_dns) {
@@ -27,7 +27,7 @@ pub fn classify(request: &str, error: &anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// Whether `error` is, or wraps, the TLS library's refusal of a certificate.
+/// Checks whether `error` is, or wraps, the TLS library's refusal of a certificate.
 fn is_certificate_error(error: &(dyn Error + 'static)) -> bool {
     // An I/O error does not list the error that it wraps as its source, so a walk along the sources would miss it.
     if let Some(wrapped) = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {

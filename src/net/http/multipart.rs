@@ -13,7 +13,7 @@ pub enum Field {
 }
 
 impl Field {
-    /// The text that the field puts in the form: its value, or its file's name.
+    /// Returns the text that the field puts in the form: its value, or its file's name.
     fn text(&self) -> &str {
         match self {
             Self::Text(value) => value,
@@ -24,7 +24,8 @@ impl Field {
 
 /// Encodes fields, each given with its name, and returns the request's content type and the pieces of its body.
 pub fn form(fields: &[(String, Field)]) -> (String, Vec<Blob>) {
-    // The boundary must not occur in any field, and no text can contain a digest of itself.
+    // The boundary must not occur in any field. A digest of all the fields' text cannot occur in that text. File
+    // contents are not hashed or checked.
     let boundary = Sha256::of(text::join(fields.iter().map(|(_, field)| field.text()), "\n"));
     let mut pieces = Vec::new();
     for (name, field) in fields {

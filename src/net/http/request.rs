@@ -80,11 +80,12 @@ impl Request {
 
     /// Makes one attempt, and follows redirects.
     ///
-    /// A busy server or a broken connection is a [`Transient`] error. Any other status is left to the caller.
+    /// A busy server or a broken connection is a [`Transient`] error, which is worth retrying. A response with any
+    /// other status is returned as `Ok`, even a 4xx.
     pub fn send(&self) -> Result<Response> {
         let mut request = self.clone();
         for _ in 0..MOST_REDIRECTS {
-            let response = request.exchange()?;
+            let response = request.send_once()?;
             if is_temporary_failure(response.status) {
                 return Err(Transient { retry_after: response.retry_after(), message: response.describe() }.into());
             }
@@ -103,13 +104,14 @@ impl Request {
         bail!("{} redirects in a loop", display_url(&self.url))
     }
 
+    /// Removes the `Authorization` value and the S3 headers, before a redirect to another origin.
     fn remove_credentials(&mut self) {
         self.auth = None;
         self.headers.retain(|header| !header.name.starts_with(S3_HEADER_PREFIX));
     }
 
     /// Sends the request once, and returns the response whatever its status.
-    fn exchange(&self) -> Result<Response> {
+    fn send_once(&self) -> Result<Response> {
         let description = format!("{} {}", self.method, display_url(&self.url));
         progress::detail(&description);
         let builder = self.builder()?;
@@ -117,10 +119,11 @@ impl Request {
             Some(pieces) => transport::upload(builder, pieces, &self.method, &self.url),
             None => transport::fetch(builder, &self.method, &self.url),
         };
+        // DNS and certificate errors are permanent. All others become `Transient`.
         result.map_err(|error| failure::classify(&description, &error))
     }
 
-    /// Hands everything but the body to the HTTP library.
+    /// Converts the request, apart from its body, into the HTTP library's type.
     fn builder(&self) -> Result<RequestBuilder> {
         let client = if self.body.is_some() { transport::upload_client()? } else { transport::fetch_client()? };
         let mut builder = client.request(self.method.clone(), self.url.clone());
@@ -141,12 +144,14 @@ impl fmt::Debug for Request {
     }
 }
 
-/// Whether a status may pass: a timeout, a rate limit, or any server error but 501 Not Implemented.
+/// Checks whether a retry may get a better status: after a timeout, a rate limit, or any server error except 501 Not
+/// Implemented.
 fn is_temporary_failure(status: u16) -> bool {
     matches!(status, 408 | 429 | 500 | 502..=599)
 }
 
-/// Whether a status asks for the same request at another URL. After 301 to 303, a write would become a `GET`.
+/// Checks whether a status asks for the same request at another URL. 301 to 303 count only for reads, since following
+/// them would turn a write into a `GET`.
 fn is_redirect_to_follow(status: u16, method: &Method) -> bool {
     match status {
         307 | 308 => true,

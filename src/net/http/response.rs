@@ -38,7 +38,7 @@ impl Response {
         Self { status: raw.status().as_u16(), url, method, headers: raw.headers().clone(), body: Box::new(raw) }
     }
 
-    /// Reads the body into memory now, up to the limit, so that no later read can stall.
+    /// Reads the body into memory now, so that no later read can stall. Bytes beyond [`MEMORY_LIMIT`] are discarded.
     pub(super) fn buffered(mut self) -> io::Result<Self> {
         let mut bytes = Vec::new();
         self.body.take(MEMORY_LIMIT).read_to_end(&mut bytes)?;
@@ -46,7 +46,7 @@ impl Response {
         Ok(self)
     }
 
-    /// The value of a header, unless it is missing or is not ASCII.
+    /// Returns the value of a header, unless it is missing or is not ASCII.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -85,7 +85,8 @@ impl Response {
         if self.status == StatusCode::NOT_FOUND { Ok(None) } else { self.success().map(Some) }
     }
 
-    /// Streams the body into `writer`, and returns its size. A failure to read is transient, and one to write is not.
+    /// Streams the body into `writer`, and returns its size. A read error is [`Transient`], so it can be retried. A
+    /// write error is not.
     pub fn copy_to(mut self, writer: &mut dyn Write) -> Result<u64> {
         let total = self.header("content-length").and_then(|length| length.parse().ok());
         let mut body = MeteredReader::new(&mut self.body, file_name(&self.url), total);
@@ -126,12 +127,12 @@ impl fmt::Debug for Response {
     }
 }
 
-/// The transient error for a connection that broke or stalled in the middle of a body.
+/// Returns the transient error for a connection that broke or stalled in the middle of a body.
 fn read_failure(url: &Url, error: io::Error) -> anyhow::Error {
     Transient::error(format!("reading {} failed: {}", display_url(url), anyhow!(error).root_cause()))
 }
 
-/// The first words of a body on one line, without its HTML or XML tags.
+/// Returns the first words of a body on one line, without its HTML or XML tags.
 fn excerpt(body: &str) -> String {
     let between_tags = body.split('<').map(|piece| piece.rsplit('>').next().unwrap_or(piece));
     text::one_line(&text::join(between_tags, " ")).chars().take(EXCERPT_CHARS).collect()

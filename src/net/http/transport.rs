@@ -21,28 +21,30 @@ use crate::sys::progress::MeteredReader;
 
 /// How often an upload is checked for progress.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// A server may hash or copy a large file before it answers. It is allowed a second for each this many bytes.
+/// A server may hash or copy a large file before it answers. It gets one extra second per this many bytes.
 const SERVER_BYTES_PER_SECOND: u64 = 10_000_000;
 
-/// The client for requests without a body. Its timeout applies to each read, and so catches a stalled download.
+/// Returns the client for requests without a body. Its timeout applies to each read, and so catches a stalled download.
 pub fn fetch_client() -> Result<Client> {
-    static CLIENT: LazyLock<Result<Client, Diagnostic>> = LazyLock::new(|| build(Some(settings::stall_timeout())));
+    static CLIENT: LazyLock<Result<Client, Diagnostic>> =
+        LazyLock::new(|| build_client(Some(settings::stall_timeout())));
     Ok(CLIENT.clone()?)
 }
 
-/// The client for requests with a body. A timeout would apply to all of an upload, so [`upload`] watches for stalls.
+/// Returns the client for requests with a body. A timeout would apply to all of an upload, so [`upload`] watches for
+/// stalls.
 pub fn upload_client() -> Result<Client> {
-    static CLIENT: LazyLock<Result<Client, Diagnostic>> = LazyLock::new(|| build(None));
+    static CLIENT: LazyLock<Result<Client, Diagnostic>> = LazyLock::new(|| build_client(None));
     Ok(CLIENT.clone()?)
 }
 
-fn build(timeout: Option<Duration>) -> Result<Client, Diagnostic> {
+fn build_client(timeout: Option<Duration>) -> Result<Client, Diagnostic> {
     client_builder().timeout(timeout).build().context("cannot set up HTTP").map_err(|error| Diagnostic::of(&error))
 }
 
-/// The settings that all clients share. They follow no redirects, since the caller decides where credentials go.
+/// Returns the settings that all clients share. Redirects are off, since the caller decides where credentials go.
 pub fn client_builder() -> ClientBuilder {
-    // A program that embeds this one may have installed a provider already, and then that one is used.
+    // A program that embeds this one may already have installed a TLS crypto provider, which is then kept.
     #[allow(deprecated, reason = "ring builds with a C compiler alone, and in a fraction of the time")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder()
@@ -51,7 +53,7 @@ pub fn client_builder() -> ClientBuilder {
         .connect_timeout(settings::stall_timeout())
 }
 
-/// Sends a request as it is, and returns once the response's headers are in.
+/// Sends a request, and returns as soon as the response's headers arrive.
 pub fn fetch(request: RequestBuilder, method: &Method, url: &Url) -> Result<Response> {
     // The URL is removed from the error because its query can hold a secret.
     let raw = request.send().map_err(reqwest::Error::without_url)?;
@@ -88,7 +90,8 @@ fn open_all(pieces: &[Blob]) -> io::Result<Box<dyn Read + Send>> {
     Ok(reader)
 }
 
-/// Waits for the result of an upload of `size` bytes, and fails if `bytes_sent` stands still for too long.
+/// Waits for the result of an upload of `size` bytes, and fails if `bytes_sent` stops growing for too long. Once all
+/// bytes are sent, the server gets extra time in proportion to `size`.
 fn wait_unless_stalled(result: &Receiver<Result<Response>>, bytes_sent: &AtomicU64, size: u64) -> Result<Response> {
     let mut last_count = 0;
     let mut last_progress = Instant::now();

@@ -9,7 +9,7 @@ pub fn display_url(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-/// Whether a URL's host is this machine.
+/// Checks whether a URL's host is this machine.
 pub fn is_loopback(url: &Url) -> bool {
     // An IPv6 address is written in brackets.
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
@@ -25,7 +25,7 @@ pub fn below(base: &Url, path: &str) -> Url {
     url
 }
 
-/// The last segment of a URL's path, which names a transfer in its progress bar.
+/// Returns the last segment of a URL's path, which names a transfer in its progress bar.
 pub fn file_name(url: &Url) -> &str {
     url.path_segments().and_then(Iterator::last).unwrap_or_default()
 }

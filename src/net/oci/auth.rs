@@ -79,7 +79,8 @@ struct TokenResponse {
     access_token: Option<String>,
 }
 
-/// Gets the authorization that a `challenge` from `registry` asks for, or `None` if it cannot be had.
+/// Returns the authorization that a `challenge` from `registry` asks for: a token for a `Bearer` challenge, and the
+/// login's password for any other. Returns `None` if there is no password, or if the token server grants no token.
 ///
 /// `scopes` are the permissions to ask for, such as `repository:name:pull`.
 pub fn answer(challenge: &str, registry: &Url, login: Option<&Login>, scopes: &[String]) -> Result<Option<Auth>> {
@@ -104,13 +105,13 @@ pub fn answer(challenge: &str, registry: &Url, login: Option<&Login>, scopes: &[
     Ok(granted.token.or(granted.access_token).map(|token| Auth::bearer(&token)))
 }
 
-/// Whether sending credentials to the token server `realm` is as safe as sending them to `registry`.
+/// Checks whether sending credentials to the token server `realm` is as safe as sending them to `registry`.
 fn may_receive_credentials(realm: &Url, registry: &Url) -> bool {
     let registry_is_exposed_anyway = registry.scheme() == "http" && !http::is_loopback(registry);
     realm.scheme() == "https" || http::is_loopback(realm) || registry_is_exposed_anyway
 }
 
-/// Builds the request for a token: an OAuth form for a refresh token, and otherwise a `GET` with any password.
+/// Builds the request for a token: an OAuth form for a refresh token, and otherwise a `GET` with the password, if any.
 fn token_request(realm: Url, service: Option<&str>, login: Option<&Login>, scopes: &[String]) -> Request {
     let mut url = realm.clone();
     let mut query = url.query_pairs_mut();

@@ -1,4 +1,4 @@
-//! The JSON documents of the OCI image format. The order of their fields decides an image's digest, and must stay.
+//! The JSON documents of the OCI image format. Do not reorder their fields: that would change image digests.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::sys::digest::Sha256;
 
 /// The media type of an [`ImageIndex`].
 pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
-/// The media type of a [`ImageManifest`].
+/// The media type of an [`ImageManifest`].
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 /// The media type of an image's config.
 pub const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
@@ -67,7 +67,7 @@ impl Descriptor {
         self
     }
 
-    /// Whether the image is for Linux on `architecture`. One that names no platform is for any.
+    /// Checks whether the image is for Linux on `architecture`. An image that names no platform matches any.
     pub fn is_for(&self, architecture: &str) -> bool {
         let Some(platform) = &self.platform else { return true };
         platform["architecture"] == architecture && platform["os"] == "linux"
@@ -85,7 +85,7 @@ impl Descriptor {
     }
 }
 
-/// The path of a blob in an image layout.
+/// Returns the path of a blob in an image layout.
 pub fn blob_path(digest: Sha256) -> String {
     format!("blobs/sha256/{digest}")
 }
@@ -110,7 +110,7 @@ impl ImageManifest {
         Self { schema_version: SCHEMA_VERSION, media_type: MANIFEST.to_owned(), config, layers, annotations }
     }
 
-    /// Every blob that the image needs: its layers, and then its config.
+    /// Returns every blob that the image needs: its layers, and then its config.
     pub fn blobs(&self) -> impl Iterator<Item = &Descriptor> {
         self.layers.iter().chain([&self.config])
     }

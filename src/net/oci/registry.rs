@@ -1,4 +1,7 @@
 //! Pulls manifests and blobs from one repository of an OCI registry, and pushes them to it.
+//!
+//! A blob is a layer or a config. To mount a blob is to have the registry link it from another of its repositories,
+//! which saves the upload. A challenge is the `WWW-Authenticate` header of a 401, which says how to authenticate.
 
 use std::fmt;
 use std::io::Write;
@@ -39,7 +42,8 @@ pub struct RegistryClient {
 }
 
 impl RegistryClient {
-    /// Parses an image reference. Returns its repository, to pull from, and its digest or else its tag.
+    /// Parses an image reference. Returns a client that can pull from its repository, with Docker's stored credentials,
+    /// and the reference's digest, or else its tag, or else `latest`.
     pub fn of_reference(text: &str) -> Result<(Self, String)> {
         let reference: Reference =
             text.parse().with_context(|| format!("`{text}` is neither an image reference nor an OCI layout"))?;
@@ -57,7 +61,7 @@ impl RegistryClient {
         Ok((repository, version.to_owned()))
     }
 
-    /// Describes a repository to push to. Blobs may be mounted from `mount_sources`, which are on the same registry.
+    /// Creates a client for pushing. Blobs may be mounted from `mount_sources`, which are on the same registry.
     pub fn for_push(registry: Url, name: String, login: Option<Login>, mount_sources: Vec<String>) -> Self {
         let mut scopes = vec![format!("repository:{name}:pull,push")];
         for source in &mount_sources {
@@ -104,6 +108,7 @@ impl RegistryClient {
         })
     }
 
+    /// Makes one attempt to download a manifest or index. Returns `None` on a 404.
     fn try_manifest(&self, reference: &str) -> Result<Option<(Descriptor, Vec<u8>)>> {
         let accepted = [INDEX, MANIFEST, DOCKER_INDEX, DOCKER_MANIFEST].join(", ");
         let request = Request::get(self.manifest_url(reference)).header("accept", accepted);
@@ -118,7 +123,7 @@ impl RegistryClient {
         Ok(response.found()?.is_some())
     }
 
-    /// Asks the registry to take a blob from each of the mount sources in turn, and says whether it did.
+    /// Asks the registry to mount a blob from each mount source in turn, and returns whether any attempt worked.
     fn try_mount(&self, digest: Sha256) -> Result<bool> {
         for source in &self.mount_sources {
             let mut url = self.uploads_url();
@@ -163,7 +168,8 @@ impl RegistryClient {
 
     /// Makes one attempt at a request, with credentials if it goes to the registry itself.
     ///
-    /// A challenge is answered once, which also renews a token that has expired.
+    /// After a challenge, it authenticates and repeats the request once, which also renews an expired token. A 401 or
+    /// 403 that remains is an error.
     fn send(&self, request: &Request) -> Result<Response> {
         if request.url().origin() != self.registry.origin() {
             return request.send();
@@ -210,7 +216,7 @@ impl fmt::Debug for RegistryClient {
     }
 }
 
-/// The URL of the registry at `host`. As with Docker, one on this machine speaks plain HTTP.
+/// Returns the URL of the registry at `host`. As with Docker, a registry on this machine uses plain HTTP.
 fn registry_url(host: &str) -> Result<Url> {
     let secure: Url = format!("https://{host}").parse()?;
     if http::is_loopback(&secure) { Ok(format!("http://{host}").parse()?) } else { Ok(secure) }

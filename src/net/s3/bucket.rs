@@ -1,4 +1,4 @@
-//! Signs requests for an S3 bucket in their URLs, and uploads objects to it.
+//! Uploads objects to an S3 bucket, with presigned URLs. "The store" is the server, which may be any S3-compatible one.
 
 use std::fmt;
 
@@ -46,7 +46,7 @@ struct NewObject<'a> {
 }
 
 impl NewObject<'_> {
-    /// Adds the condition to the request that makes the object appear.
+    /// Adds the condition to the request that creates the object: the only `PUT`, or the multipart completion.
     fn with_condition(&self, request: Request) -> Request {
         match self.condition {
             Some((name, value)) => request.header(name, value),
@@ -97,7 +97,10 @@ impl Bucket {
         request
     }
 
-    /// Uploads an object, with retries, and says whether it was written. It is not if the header `condition` fails.
+    /// Uploads an object, with retries, and returns whether it was written.
+    ///
+    /// `condition` is a header such as `If-None-Match`. The result is `false` if that condition fails, or if a
+    /// multipart upload no longer exists when it is to be completed.
     pub fn put(
         &self,
         key: &str,
@@ -121,7 +124,7 @@ impl Bucket {
         Ok(())
     }
 
-    /// Makes one attempt to upload an object in a single request, and says whether it was written.
+    /// Makes one attempt to upload an object in a single request, and returns whether it was written.
     fn put_at_once(&self, object: &NewObject<'_>, md5: &str) -> Result<bool> {
         let request = self
             .request(Method::PUT, object.key, &[], object.metadata)
@@ -130,7 +133,7 @@ impl Bucket {
         was_written(object.with_condition(request).send()?)
     }
 
-    /// Runs one multipart upload, and says whether the object was written. If it was not, the parts are discarded.
+    /// Runs one multipart upload, and returns whether the object was written. If not, the parts are discarded.
     fn put_in_parts(&self, object: &NewObject<'_>) -> Result<bool> {
         let upload_id = self.start_upload(object.key, object.content_type, object.metadata)?;
         let result =
@@ -178,13 +181,14 @@ impl Bucket {
         Ok(etag.to_owned())
     }
 
-    /// Joins the parts that the XML document `parts` lists, and says whether that wrote the object.
+    /// Joins the parts that the XML document `parts` lists, and returns whether that wrote the object.
     fn complete_upload(&self, object: &NewObject<'_>, upload_id: &str, parts: &Blob) -> Result<bool> {
         let response = retry(|_| {
             let request = self.request(Method::POST, object.key, &[("uploadId", upload_id)], &[]);
             object.with_condition(request.body("application/xml", vec![parts.clone()])).send()
         })?;
-        // If an earlier attempt completed the upload, it is gone, and the caller judges by the object that is there.
+        // A 404 can mean that an earlier attempt completed the upload and its response was lost. The caller finds out
+        // by checking the stored object.
         if response.status == StatusCode::NOT_FOUND { Ok(false) } else { was_written(response) }
     }
 
@@ -202,7 +206,7 @@ impl fmt::Debug for Bucket {
     }
 }
 
-/// The signing library's name for an HTTP method.
+/// Returns the signing library's name for an HTTP method.
 fn signing_method(method: &Method) -> rusty_s3::Method {
     match *method {
         Method::HEAD => rusty_s3::Method::Head,
@@ -213,7 +217,8 @@ fn signing_method(method: &Method) -> rusty_s3::Method {
     }
 }
 
-/// Escapes what is left of the reserved characters in a URL's path, since the signature covers the path in that form.
+/// Percent-encodes the reserved characters that URL parsing leaves in a path, since the signature covers the fully
+/// encoded form.
 fn escape_for_signing(path: &str) -> String {
     let mut escaped = String::new();
     for byte in path.bytes() {
@@ -226,14 +231,14 @@ fn escape_for_signing(path: &str) -> String {
     escaped
 }
 
-/// The value of the `Content-MD5` header, with which the store checks that a body arrived intact.
+/// Returns the value of the `Content-MD5` header, with which the store checks that a body arrived intact.
 fn content_md5(blob: &Blob) -> Result<String> {
     let mut hasher = Md5::new();
     digest::each_chunk(blob.open()?, |chunk| hasher.update(chunk))?;
     Ok(BASE64_STANDARD.encode(hasher.finalize()))
 }
 
-/// Reads from the response to a write whether the object was written, or its condition failed.
+/// Interprets the response to a write: `true` if the object was written, and `false` if its condition failed.
 fn was_written(response: Response) -> Result<bool> {
     if response.status == StatusCode::PRECONDITION_FAILED {
         return Ok(false);
@@ -245,7 +250,7 @@ fn was_written(response: Response) -> Result<bool> {
     if !response.is_success() {
         bail!(response.describe());
     }
-    // The completion of an upload can still fail after its status has been sent.
+    // S3 can report a failed multipart completion in the body of a 200 response.
     match String::from_utf8_lossy(&response.bytes()?).split_once("<Error>") {
         Some((_, error)) => {
             Err(Transient::error(format!("the store could not complete an upload: {}", text::one_line(error))))

@@ -34,6 +34,7 @@ impl Keys {
         let endpoint: Url = endpoint.parse().with_context(|| format!("{ENDPOINT_VARIABLE} is not a valid URL"))?;
         let session = start_session(&endpoint)?;
         let roles = read_metadata(&endpoint, &session, ROLES_PATH)?;
+        // A machine has at most one role.
         let role = roles.lines().next().unwrap_or_default();
         let json = read_metadata(&endpoint, &session, &format!("{ROLES_PATH}{role}"))?;
         // The parser's error is dropped because it could quote a secret.
@@ -56,6 +57,7 @@ fn start_session(endpoint: &Url) -> Result<String> {
     Ok(send_for_text(request)?.trim().to_owned())
 }
 
+/// Reads one path of the metadata service, with the `session` token.
 fn read_metadata(endpoint: &Url, session: &str, path: &str) -> Result<String> {
     send_for_text(Request::get(http::below(endpoint, path)).header("x-aws-ec2-metadata-token", session))
 }

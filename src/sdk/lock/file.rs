@@ -1,4 +1,7 @@
 //! The contents of `matrix.lock`, and reading and writing them.
+//!
+//! A spec is a conda package requirement as `matrix.toml` writes it, such as `zlib 1.3.*`. A pin records the exact
+//! package that a spec resolved to on one platform, or the exact manifest of a base image.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -23,7 +26,7 @@ const HEADER: &str = "# Written by xtask-dist. Commit it; `xtask-dist sdk lock -
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LockFile {
-    /// The version of the format. It is 0 if there is no file, so that every lock that is made differs from that.
+    /// The version of the format. It is 0 if there is no file, so that even an empty new lock compares as changed.
     version: u32,
     #[serde(default, rename = "package", skip_serializing_if = "Vec::is_empty")]
     pub(super) packages: Vec<LockedPackage>,
@@ -58,12 +61,12 @@ pub(super) struct LockedImage {
 }
 
 impl LockFile {
-    /// A lock in the current format, with no pins.
+    /// Creates a lock in the current format, with no pins.
     pub(super) fn empty(default_channel: &str) -> Self {
         Self { version: FORMAT.version, default_channel: default_channel.to_owned(), ..Self::default() }
     }
 
-    /// Reads the lock as it is stored. Without a file it has no pins.
+    /// Reads the lock as it is stored. If the file does not exist, returns a lock with no pins.
     pub fn read(settings: &Settings) -> Result<Self> {
         let path = &settings.lock_path;
         let mut lock: Self = if path.exists() { FORMAT.read(path)? } else { Self::default() };
@@ -82,25 +85,26 @@ impl LockFile {
         self.images.sort_by_cached_key(|locked| (locked.reference.clone(), locked.platform));
     }
 
-    /// A digest of the pins alone, which does not depend on the file's formatting.
+    /// Returns a digest of the pins alone, which does not depend on the file's formatting.
     pub fn digest(&self) -> Sha256 {
         let packages = self.packages.iter().map(|locked| locked.package.sha256);
         let images = self.images.iter().map(|locked| locked.sha256);
         Sha256::of(text::join(packages.chain(images), " "))
     }
 
-    /// The channel in which `spec` is looked up.
+    /// Returns the channel in which `spec` is looked up.
     pub(super) fn channel_of<'a>(&'a self, spec: &'a PackageSpec) -> &'a str {
         spec.channel().unwrap_or(&self.default_channel)
     }
 
-    /// The package that `spec` is pinned to on `platform`. A pin from another channel than the spec's does not count.
+    /// Returns the package that `spec` is pinned to on `platform`. A pin from another channel than the spec's does not
+    /// count.
     pub(super) fn package(&self, spec: &PackageSpec, platform: Platform) -> Option<&CondaPackage> {
         let for_spec = self.packages.iter().filter(|locked| locked.spec == spec.text() && locked.platform == platform);
         for_spec.map(|locked| &locked.package).find(|package| package.channel == self.channel_of(spec))
     }
 
-    /// The digest of the manifest that a base image is pinned to on `platform`.
+    /// Returns the digest of the manifest that a base image is pinned to on `platform`.
     pub fn image(&self, reference: &str, platform: Platform) -> Option<Sha256> {
         let locked = self.images.iter().find(|locked| locked.reference == reference && locked.platform == platform)?;
         Some(locked.sha256)

@@ -1,4 +1,7 @@
-//! Looks up in the lock what one variant is built against.
+//! Looks up in `matrix.lock` what one variant is built against.
+//!
+//! A variant is a combination of axis values. Each value asks for conda packages by spec, such as `zlib 1.3.*`, or for
+//! an archive by URL. A pin is the exact file to fetch, with its digest.
 
 use std::sync::Arc;
 
@@ -14,8 +17,9 @@ use crate::sys::error::{ConfigError, Help};
 use crate::sys::text;
 
 impl Pins {
-    /// The pins of the variant that has these `values`, when it is built for `platform` on `host`.
+    /// Returns the pins of the variant that has these `values`, when it is built for `platform` on `host`.
     pub fn of(values: &[Arc<AxisValue>], platform: Platform, host: Platform, lock: &LockFile) -> Result<Self> {
+        // Start with the paths of the toolkits that are installed locally, which need no lookup.
         let mut pins = Self::installed(values);
         for value in values {
             let list = if value.is_platform() { &mut pins.sysroot } else { &mut pins.sdk };
@@ -35,7 +39,7 @@ impl Pins {
         Ok(pins)
     }
 
-    /// The pins of the JDK that compiles the Java loader. They are empty if no jar is made.
+    /// Returns the pins of the JDK that compiles the generated Java code. They are empty if no jar is made.
     pub fn of_jdk(plan: &Plan, lock: &LockFile) -> Result<Self> {
         Self::of(plan.jdk.as_slice(), plan.host, plan.host, lock)
     }
@@ -48,7 +52,7 @@ fn package_pin(spec: &PackageSpec, platform: Platform, lock: &LockFile) -> Resul
     }
 }
 
-/// The pin of an archive that `value` names by its URL. Its digest is in the matrix, and not in the lock.
+/// Returns the pin of an archive that `value` names by its URL. Its digest is in the matrix, and not in the lock.
 fn archive_pin(value: &AxisValue, archive: &SdkArchive) -> Result<Pin, ConfigError> {
     match archive.sha256 {
         Some(sha256) => Ok(Pin::Url { name: ValueKey::of(value).to_string(), url: archive.url.clone(), sha256 }),

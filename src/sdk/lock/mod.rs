@@ -1,4 +1,6 @@
-//! `matrix.lock`. As with `Cargo.lock`, a pin stays for as long as the matrix asks for it, and no index is read for it.
+//! `matrix.lock`, which pins each requested conda package and base image to an exact digest.
+//!
+//! As with `Cargo.lock`, a pin is kept, without being looked up again, for as long as `matrix.toml` asks for it.
 
 mod file;
 mod lookup;

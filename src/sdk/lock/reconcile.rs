@@ -1,4 +1,7 @@
 //! Compares a lock with what the matrix asks for, and decides which pins stay and which are missing. It does no I/O.
+//!
+//! A spec is a conda package requirement, such as `zlib 1.3.*`. A pin is the lock's entry for a spec or a base image on
+//! one platform. A tool is a package that runs on the build host, so it is pinned for the host's platform.
 
 use std::collections::BTreeMap;
 
@@ -64,7 +67,7 @@ pub(super) struct Reconciled<'a> {
 }
 
 impl<'a> Requests<'a> {
-    /// Collects the requests of all variants of the plan, whichever of them a run builds.
+    /// Collects the requests of all variants of the plan, including those that this run does not build.
     pub fn of(plan: &'a Plan) -> Self {
         let mut packages = BTreeMap::new();
         let all_values = plan.variants.iter().flat_map(|variant| &variant.values).chain(&plan.jdk);
@@ -85,6 +88,7 @@ impl<'a> Requests<'a> {
         Self { host: plan.host, packages: packages.into_values().collect(), images: text::unique(images) }
     }
 
+    /// Checks whether the matrix still requests this pin's spec on this pin's platform.
     fn has_package(&self, locked: &LockedPackage) -> bool {
         self.packages.iter().any(|request| request.platform == locked.platform && request.spec.text() == locked.spec)
     }
@@ -93,29 +97,33 @@ impl<'a> Requests<'a> {
         self.images.contains(&ImageRequest { reference: &locked.reference, platform: locked.platform })
     }
 
-    /// Whether a pin is a tool for another kind of host. Such a pin stays, so that hosts do not undo each other's work.
+    /// Checks whether a pin is a tool for a build host of another platform. Such pins are kept, so that hosts of
+    /// different platforms do not remove each other's pins.
     fn is_tool_of_other_host(&self, locked: &LockedPackage) -> bool {
         locked.is_tool && locked.platform != self.host
     }
 }
 
 impl PackageRequest<'_> {
-    /// The lock's entry that answers this request with `package`.
+    /// Returns the lock entry that pins this request to `package`.
     pub fn pinned_to(&self, package: CondaPackage) -> LockedPackage {
         LockedPackage { spec: self.spec.text().to_owned(), platform: self.platform, is_tool: self.is_tool, package }
     }
 }
 
 impl ImageRequest<'_> {
-    /// The lock's entry that answers this request with the manifest that has this digest.
+    /// Returns the lock entry that pins this request to the manifest with this digest.
     pub fn pinned_to(&self, sha256: Sha256) -> LockedImage {
         LockedImage { reference: self.reference.to_owned(), platform: self.platform, sha256 }
     }
 }
 
-/// Answers as many of the `requests` as `mode` allows from the `old` lock, and lists the rest as missing.
+/// Keeps each pin of the `old` lock that a request still needs, and lists the requests without a pin as missing.
+///
+/// In [`LockMode::Update`], every request counts as missing. Tools of other hosts are kept in every mode.
 pub(super) fn reconcile<'a>(old: &'a LockFile, requests: &Requests<'a>, mode: LockMode) -> Reconciled<'a> {
     let mut kept = LockFile::empty(&old.default_channel);
+    // A pin that this host also requests is left to the next loop, so that it is not added twice.
     for locked in &old.packages {
         if requests.is_tool_of_other_host(locked) && !requests.has_package(locked) {
             kept.packages.push(locked.clone());
@@ -140,20 +148,21 @@ pub(super) fn reconcile<'a>(old: &'a LockFile, requests: &Requests<'a>, mode: Lo
 }
 
 impl Reconciled<'_> {
-    /// The specs and then the image references that have no pin.
+    /// Returns the specs and then the image references that have no pin.
     pub fn missing_names(&self) -> Vec<&str> {
         let specs = self.missing_packages.values().flatten().map(|request| request.spec.text());
         specs.chain(self.missing_images.iter().map(|request| request.reference)).collect()
     }
 
-    /// Whether any of the pins of the `old` lock was not kept.
+    /// Checks whether any of the pins of the `old` lock was not kept.
     pub fn drops_pins_of(&self, old: &LockFile) -> bool {
         self.kept.packages.len() != old.packages.len() || self.kept.images.len() != old.images.len()
     }
 }
 
 impl LockFile {
-    /// This lock without the pins that `plan` does not use. Nothing is looked up or added.
+    /// Returns this lock without the pins that `plan` does not use, except for the tools of other hosts. Nothing is
+    /// looked up or added.
     pub fn trimmed(self, plan: &Plan) -> Self {
         self.trimmed_to(&Requests::of(plan))
     }

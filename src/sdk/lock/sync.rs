@@ -1,4 +1,7 @@
 //! Brings `matrix.lock` up to date with the matrix, as far as `--locked` and `--offline` allow.
+//!
+//! The matrix requests conda packages by spec, such as `zlib 1.3.*`, and base images by name. A pin is the lock's
+//! record of the exact package or image that a request resolved to.
 
 use std::path::Path;
 
@@ -18,16 +21,20 @@ use crate::sys::{files, progress, text};
 const MOST_NAMED: usize = 4;
 
 impl LockFile {
-    /// Returns the lock for the complete plan, whichever variants a run builds, and writes it if it has changed.
+    /// Returns the up-to-date lock for all variants of the plan, including those that this run does not build.
+    ///
+    /// Missing pins are looked up, unused pins are removed, and the file is written if it changed. In
+    /// [`LockMode::Locked`], a missing or unused pin is an error instead, and nothing is written.
     pub fn sync(plan: &Plan, cache: &Cache, mode: LockMode) -> Result<Self> {
         let settings = &plan.settings;
         let file_name = files::display(&settings.lock_path);
         let old = Self::read(settings)?;
+        // Work out, without any I/O, which pins can be kept and which must be looked up.
         let reconciled = reconcile(&old, &Requests::of(plan), mode);
         if mode == LockMode::Locked {
             check_unchanged(&reconciled, &old, &file_name)?;
         }
-        // Missing images are not refused here, because they may be in a layout on this machine.
+        // Missing images are not refused here, because they may be in a local OCI layout directory.
         if cache.remote.network == Network::Offline && !reconciled.missing_packages.is_empty() {
             let missing = quote_first(&reconciled.missing_names());
             let error = anyhow!("{file_name} has no pin for {missing}, and --offline forbids looking one up");
@@ -61,7 +68,7 @@ fn quote_first(names: &[&str]) -> String {
     text::join(names.iter().take(MOST_NAMED).map(|name| format!("`{name}`")), ", ")
 }
 
-/// Looks up the missing packages and images, and returns the complete lock. Paths of images start at `root`.
+/// Looks up the missing packages and images, and returns the complete lock. Image paths are relative to `root`.
 fn pin_missing(reconciled: Reconciled<'_>, remote: &Remote, root: &Path) -> Result<LockFile> {
     let mut lock = reconciled.kept;
     for (index, requests) in reconciled.missing_packages {

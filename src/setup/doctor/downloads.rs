@@ -1,4 +1,6 @@
 //! Checks the lock, how much must still be downloaded, and whether the disks have room for a release.
+//!
+//! The lock is `matrix.lock`. Its pins name the exact SDK packages that each variant downloads, and give their sizes.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -68,8 +70,10 @@ pub(super) fn check(project: &Project, variants: &[&Variant], cache: &Cache, fin
     }
 }
 
-/// Reports a lock that does not match the matrix. That fails only a release which cannot update the lock itself.
+/// Reports a lock that does not match the matrix. This is only a note, unless `--locked` or `--offline` would stop a
+/// release from updating the lock.
 fn check_lock_is_current(project: &Project, cache: &Cache, findings: &mut Findings) {
+    // In `Locked` mode, `sync` only compares. It downloads and writes nothing.
     if LockFile::sync(&project.plan, cache, LockMode::Locked).is_ok() {
         return;
     }
@@ -79,12 +83,12 @@ fn check_lock_is_current(project: &Project, cache: &Cache, findings: &mut Findin
     findings.add(level, Scope::All, problem.help("run `xtask-dist sdk lock`"));
 }
 
-/// The size of the downloads, without those of unknown size.
+/// Returns the total size of the downloads, ignoring those of unknown size.
 fn total_size<'a>(pins: impl IntoIterator<Item = &'a Pin>) -> u64 {
     pins.into_iter().filter_map(Pin::size).sum()
 }
 
-/// Adds up the needs of directories that share a file system. One that cannot be examined is left out.
+/// Adds up the needs of directories that share a file system. A directory that cannot be examined is skipped.
 fn group_by_disk<'a>(needs: &[SpaceNeed<'a>]) -> Vec<Disk<'a>> {
     let mut by_device = BTreeMap::new();
     for need in needs {
@@ -101,7 +105,7 @@ fn group_by_disk<'a>(needs: &[SpaceNeed<'a>]) -> Vec<Disk<'a>> {
 }
 
 impl Disk<'_> {
-    /// States the free and the needed space: as a note if there is enough, and otherwise with a fix.
+    /// Reports the free and the needed space: as a note if there is enough, and otherwise as a failure with a fix.
     fn report(&self, findings: &mut Findings) {
         let problem = Diagnostic::new(format!(
             "the disk of {} has {} free, and a release needs about {}",

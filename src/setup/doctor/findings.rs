@@ -41,7 +41,7 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    /// Records a problem. If one with the same message is recorded already, only the variant is added to that.
+    /// Records a problem. If a finding with the same message exists, it keeps its level and only gains the variant.
     pub fn add(&mut self, level: Level, scope: Scope<'_>, problem: Diagnostic) {
         let earlier = self.list.iter().position(|finding| finding.problem.message == problem.message);
         let index = earlier.unwrap_or(self.list.len());
@@ -67,7 +67,7 @@ impl Findings {
         }
     }
 
-    /// All findings, with the notes last.
+    /// Returns all findings, with the notes last.
     pub fn into_sorted(mut self) -> Vec<Finding> {
         self.list.sort_by_key(|finding| finding.level);
         self.list

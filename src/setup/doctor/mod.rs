@@ -1,4 +1,6 @@
 //! Finds everything that a release of some variants needs and this host is missing. It fetches and builds nothing.
+//!
+//! The core is the native library that is released, and a variant is one build of it, such as `gpu-cu129`.
 
 mod downloads;
 mod findings;
@@ -23,6 +25,7 @@ use crate::sys::error::Diagnostic;
 pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>> {
     let host = Host::detect()?;
     let core = project.core()?;
+    // This is called only for its errors: it expands the globs of `[core]`.
     project.sources()?;
 
     let mut findings = Findings::default();
@@ -44,11 +47,15 @@ pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>>
 fn check_features(core: &Core, variant: &Variant, findings: &mut Findings) {
     let Builder::Cargo(krate) = &core.builder else { return };
     for value in &variant.values {
+        // `features` fails if this axis value asks for a feature that the crate does not have.
         findings.check(Scope::Variant(variant), features(value, krate));
     }
 }
 
-/// Adds a note if this host can run the variant's tests neither itself nor through the platform's `runner`.
+/// Adds a note if this host cannot run the variant's tests.
+///
+/// A variant for another platform that has a `runner`, such as an emulator, needs only that program. Otherwise the host
+/// itself must meet the variant's needs, such as its platform and GPU.
 fn check_testable(variant: &Variant, host: &Host, findings: &mut Findings) {
     let scope = Scope::Variant(variant);
     if variant.platform != host.platform

@@ -39,7 +39,7 @@ pub(super) fn find(program: &str, purpose: &str, fix: &str) -> Result<(), Diagno
 pub(super) fn check_build_tools(variant: &Variant, findings: &mut Findings) {
     let settings = &variant.settings;
     match &settings.cc {
-        // A placeholder stands for a compiler that is fetched, and that comes with its binutils.
+        // A placeholder such as `{tools}` means that the compiler is fetched, and comes with its own binutils.
         Some(cc) if cc.command.contains('{') => return,
         Some(cc) => VARIANT_C_COMPILER.check(CompilerCommand::parse(&cc.command), Scope::Variant(variant), findings),
         None => HOST_C_COMPILER.check(CompilerCommand::from_env("CC", "cc"), Scope::All, findings),
@@ -67,7 +67,8 @@ impl CompilerRole {
     }
 }
 
-/// Checks the programs that `matrix.toml` names, for the build, the tests and the frontends, and gpg for `[sign]`.
+/// Checks the programs that `matrix.toml` runs to build the library, to test it, and to build the frontends (the user's
+/// own packages on top of it). Also checks gpg if `[sign]` is set.
 pub(super) fn check_configured_commands(core: &Core, settings: &Settings, findings: &mut Findings) {
     let mut commands = Vec::new();
     if let Builder::Command(command) = &core.builder {

@@ -1,4 +1,7 @@
 //! Checks a variant's SDKs as far as that is possible without fetching them.
+//!
+//! A variant is a combination of axis values, such as CUDA 12.9. Each value's SDK is either fetched, or is a toolkit
+//! that the user has installed at the value's `path`.
 
 use std::sync::Arc;
 
@@ -50,7 +53,8 @@ fn note_incomplete_packages(value: &AxisValue, scope: Scope<'_>, findings: &mut 
     }
 }
 
-/// If `value` relies on an installed toolkit, checks that the toolkit is there and is the right one.
+/// If `value` relies on an installed toolkit, checks that the toolkit exists, and that it has the right version or, for
+/// a value without its own `path`, the value's first run-time library.
 fn check_installed(value: &Arc<AxisValue>, variant: &Variant, cache: &Cache) -> Result<()> {
     let pins = if value.sdk.path.is_some() {
         Pins::installed([value])

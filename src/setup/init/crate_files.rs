@@ -19,6 +19,7 @@ pub(super) fn list(dir: &Path) -> Vec<PathBuf> {
     entries.flatten().map(DirEntry::into_path).collect()
 }
 
+/// Checks that `path` is not hidden, not the directory of another crate, and not build output.
 fn belongs_to_crate(path: &Path) -> bool {
     let is_hidden = files::name(path).starts_with('.');
     // Cargo marks its target directory with CACHEDIR.TAG.
@@ -29,16 +30,17 @@ pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found == extension)
 }
 
-/// Whether any Rust file below `source_dir` has one of the attributes that export a symbol under a C name.
+/// Checks whether any Rust file below `source_dir` has one of the attributes that export a symbol under a C name.
 pub(super) fn has_c_api(source_dir: &Path) -> bool {
     let rust_files = list(source_dir).into_iter().filter(|path| has_extension(path, "rs"));
     let mut sources = rust_files.filter_map(|path| fs_err::read_to_string(path).ok());
     sources.any(|source| source.contains("no_mangle") || source.contains("export_name"))
 }
 
-/// Globs, relative to `root`, for the public headers among the `paths` of the crate in `crate_dir`.
+/// Returns globs, relative to `root`, for the public headers among the `paths` of the crate in `crate_dir`.
 ///
-/// If there are headers in `include` directories, each such directory gets one glob, and other headers get none.
+/// If any headers are in `include` directories, each such directory gets one glob, and other headers get none.
+/// Otherwise each header is listed by its own path.
 pub(super) fn header_globs(paths: &[PathBuf], crate_dir: &Path, root: &Path) -> Vec<String> {
     let headers: Vec<&PathBuf> = paths.iter().filter(|path| is_public_header(path, crate_dir)).collect();
     let include_dirs = text::unique(headers.iter().filter_map(|header| include_dir_of(header, root)));
@@ -49,17 +51,18 @@ pub(super) fn header_globs(paths: &[PathBuf], crate_dir: &Path, root: &Path) -> 
     }
 }
 
+/// Checks whether `path` is a `.h` file that is not below any of the crate's [`PRIVATE_DIRS`].
 fn is_public_header(path: &Path, crate_dir: &Path) -> bool {
     let in_crate = path.strip_prefix(crate_dir).unwrap_or(path);
     has_extension(path, "h") && !PRIVATE_DIRS.iter().any(|dir| in_crate.iter().any(|component| component == *dir))
 }
 
-/// The nearest directory called `include` that is above `header` and below `root`.
+/// Returns the nearest directory called `include` that is above `header` and below `root`.
 fn include_dir_of<'a>(header: &'a Path, root: &Path) -> Option<&'a Path> {
     header.ancestors().take_while(|dir| *dir != root).find(|dir| dir.ends_with("include"))
 }
 
-/// Formats `path` relative to `root`, which is itself `.`.
+/// Formats `path` relative to `root`. `root` itself becomes `.`.
 pub(super) fn display_relative(path: &Path, root: &Path) -> String {
     let relative = path.strip_prefix(root).unwrap_or(path);
     if relative.as_os_str().is_empty() { ".".to_owned() } else { relative.display().to_string() }

@@ -1,4 +1,4 @@
-//! Guesses from the names of a crate's Cargo features which of them turn on which backend.
+//! Guesses from the names of a crate's Cargo features which of them turn on which backend: CUDA, cuDNN or MKL.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,8 @@ pub(super) enum FeatureKind {
 }
 
 impl FeatureKind {
-    /// Guesses the kind from the words of a feature's name. One that turns something off, as `no-cuda` does, has none.
+    /// Guesses the kind from the words of a feature's name. A feature that turns something off, such as `no-cuda`, has
+    /// no kind.
     fn of(feature: &str) -> Option<Self> {
         let lower_case = feature.to_lowercase();
         let words: Vec<&str> = lower_case.split(|c: char| !c.is_ascii_alphabetic()).collect();
@@ -36,18 +37,20 @@ impl FeatureKind {
     }
 }
 
-/// The most likely feature of this kind: one with `cuda` in its name, then one that is not implicit, then the shortest.
+/// Returns the most likely feature of this kind. It prefers a name that contains `cuda`, then a feature that is more
+/// than an optional dependency, then the shortest name.
 pub(super) fn best_feature(features: &FeatureTable, kind: FeatureKind) -> Option<&str> {
     let candidates = features.keys().map(String::as_str).filter(|name| FeatureKind::of(name) == Some(kind));
     candidates.min_by_key(|name| (!name.contains("cuda"), is_implicit(features, name), name.len()))
 }
 
-/// Whether the feature `name` only stands for the optional dependency of that name.
+/// Checks whether the feature `name` only stands for the optional dependency of that name.
 fn is_implicit(features: &FeatureTable, name: &str) -> bool {
     features[name] == [format!("dep:{name}")]
 }
 
-/// The default features that turn on no backend, or `None` if that is all of them, so that the defaults can stay on.
+/// Returns the default features that turn on no backend, or `None` if that is all of them, so that the defaults can
+/// stay on.
 pub(super) fn defaults_without_backends(features: &FeatureTable) -> Option<Vec<&str>> {
     let defaults = features.get("default")?;
     let mut kept: Vec<&str> = defaults.iter().map(String::as_str).collect();
@@ -55,7 +58,7 @@ pub(super) fn defaults_without_backends(features: &FeatureTable) -> Option<Vec<&
     if kept.len() < defaults.len() { Some(kept) } else { None }
 }
 
-/// Whether the feature `name` is a backend's, or turns one on through at most `levels` levels of other features.
+/// Checks whether the feature `name` is a backend's, or turns one on through at most `levels` levels of other features.
 fn turns_on_backend(features: &FeatureTable, name: &str, levels: usize) -> bool {
     if FeatureKind::of(name).is_some() {
         return true;

@@ -1,4 +1,6 @@
 //! Reads a crate, and writes a first `matrix.toml` that releases it.
+//!
+//! The core is the crate whose library is released.
 
 mod crate_files;
 mod features;
@@ -31,7 +33,7 @@ struct MatrixValues<'a> {
     gpu_feature: Option<&'a str>,
     cudnn_feature: Option<&'a str>,
     mkl_feature: Option<&'a str>,
-    /// The newest CUDA version that is built in.
+    /// The newest CUDA version that this tool has a built-in definition for.
     cuda_version: Option<&'a str>,
     /// The cuDNN version that goes with it.
     cudnn_version: Option<&'a str>,
@@ -118,7 +120,7 @@ fn render_matrix(
     template::render("setup/matrix.toml", &values)
 }
 
-/// The workspace's crates in or below `root` that have a library, with the most likely core first.
+/// Returns the workspace's crates in or below `root` that have a library, with the most likely core first.
 ///
 /// A C API counts most, then being built as a C library, then being in `root` itself. The name breaks a tie.
 fn find_libraries<'a>(metadata: &'a Metadata, root: &'a Path) -> Vec<LibraryCrate<'a>> {
@@ -133,6 +135,7 @@ fn find_libraries<'a>(metadata: &'a Metadata, root: &'a Path) -> Vec<LibraryCrat
             libraries.push(LibraryCrate { package, dir, has_c_api, is_c_library });
         }
     }
+    // `false` sorts first, so each condition is negated.
     libraries.sort_by_key(|found| (!found.has_c_api, !found.is_c_library, found.dir != root, &found.package.name));
     libraries
 }
