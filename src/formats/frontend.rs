@@ -1,4 +1,6 @@
 //! What every format needs in order to recognise the packages that a frontend's build has made.
+//!
+//! A frontend is a package of the project's own, such as its Python or Java API, that uses the native library.
 
 use std::path::PathBuf;
 
@@ -12,11 +14,11 @@ pub struct FrontendPackage {
     pub path: PathBuf,
     pub kind: ArtifactKind,
     pub coordinates: Coordinates,
-    /// Its name in the release. This differs from its present name for a file such as `pom.xml`.
+    /// Its name in the release. This differs from the name in `path` for a file such as `pom.xml`.
     pub file_name: String,
 }
 
-/// Whether a file's name has `version` after a hyphen, and before another hyphen or a dot.
+/// Returns whether a file's name has `version` after a hyphen, and before another hyphen or a dot.
 pub(super) fn has_version(file_name: &str, version: &str) -> bool {
     file_name.contains(&format!("-{version}-")) || file_name.contains(&format!("-{version}."))
 }

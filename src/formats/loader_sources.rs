@@ -1,4 +1,6 @@
 //! The source files of a loader, which are generated from a directory of `templates/`.
+//!
+//! A loader is the small Python or Java package that picks the best installed variant for a machine and loads it.
 
 use std::path::Path;
 

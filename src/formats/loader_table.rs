@@ -1,4 +1,6 @@
 //! The table from which a loader chooses a variant. It depends on the whole matrix, never on what a run builds.
+//!
+//! A loader is the generated Python or Java package that picks the best installed build of the library for a machine.
 
 use serde::Serialize;
 
@@ -15,7 +17,7 @@ use crate::sys::version::NumericVersion;
 pub struct LoaderTable {
     /// The variants of this release, the most preferred first.
     pub rows: Vec<LoaderRow>,
-    /// The variants that only earlier releases have, so that a loader can say which release a host should stay on.
+    /// The variants that only earlier releases have, so that a loader can tell a user which release to stay on.
     dropped: Vec<LoaderRow>,
 }
 
@@ -36,10 +38,15 @@ pub struct LoaderRow {
 /// A variant's [`GpuNeeds`], with each compute capability as a number, such as 75, that a loader can compare.
 #[derive(Debug, Serialize)]
 struct GpuColumns {
+    /// The GPUs for which the variant has native code.
     native: Vec<u32>,
+    /// The oldest GPU that can run the variant's PTX.
     ptx: Option<u32>,
+    /// The newest GPU that the variant may run on.
     newest: Option<u32>,
+    /// The oldest driver that runs the native code.
     native_driver: NumericVersion,
+    /// The oldest driver that compiles the PTX.
     ptx_driver: NumericVersion,
 }
 

@@ -1,6 +1,8 @@
 //! The package formats. Each has one directory, with its names, packing, repository layout, verification and usage
-//! snippets, behind the [`PackageFormat`] trait. The other files here are what the formats share, and no format imports
-//! from another.
+//! snippets, behind the [`PackageFormat`] trait. The other files here are shared, and no format imports from another.
+//!
+//! A variant is one build of the native library, such as `cpu`. A loader is a generated package that picks a variant on
+//! the user's machine, and a frontend is a package of the project's own that depends on a loader.
 //!
 //! To add a format, write its directory and add its arm to [`of`]. Packing, verifying and publishing to plain files
 //! then reach it through the trait. It also needs names in the layers above: a `Format`, an `ArtifactKind` and a table
@@ -40,7 +42,7 @@ use crate::store::destination::Destination;
 use crate::store::repository::Repository;
 use crate::sys::process::Env;
 
-/// The implementation of a format.
+/// Returns the implementation of a format.
 pub fn of(format: Format) -> &'static dyn PackageFormat {
     match format {
         Format::Archive => &archive::ArchiveFormat,
@@ -52,13 +54,13 @@ pub fn of(format: Format) -> &'static dyn PackageFormat {
 
 /// Everything that is particular to one package format.
 pub trait PackageFormat: Sync {
-    /// How its packages are named.
+    /// Returns the rules by which the format's packages are named.
     fn naming(&self) -> NamingRules;
 
-    /// What a client asks for to get a variant's package.
+    /// Returns the name by which a client requests a variant's package, such as `name==version`.
     fn coordinates(&self, plan: &Plan, variant: &Variant) -> Coordinates;
 
-    /// The kind of artifact that users install, as opposed to the files that go with it, such as debug symbols.
+    /// Returns the kind of artifact that users install, as opposed to the files that go with it, such as debug symbols.
     fn package_kind(&self) -> ArtifactKind;
 
     /// Writes a variant's package, and any files that go with it.
@@ -69,28 +71,28 @@ pub trait PackageFormat: Sync {
         Ok(Vec::new())
     }
 
-    /// The environment variables that tell a frontend's build what this format's packages are called.
+    /// Returns the environment variables that tell a frontend's build what this format's packages are called.
     fn frontend_environment(&self, _plan: &Plan) -> Env {
         Env::new()
     }
 
-    /// Whether a frontend's file belongs to this release by its name alone, even if the build did not rewrite it.
+    /// Returns whether a frontend's file name shows that it belongs to this release, even if the file was not rebuilt.
     fn is_named_for_release(&self, _plan: &Plan, _file_name: &str) -> bool {
         false
     }
 
-    /// Identifies those of a frontend's files that are packages of this format.
+    /// Identifies the packages of this format among a frontend's files, and ignores the other files.
     fn frontend_packages(&self, _paths: &[PathBuf]) -> Result<Vec<FrontendPackage>> {
         Ok(Vec::new())
     }
 
-    /// The directory of its repository in a destination that holds all formats, with a trailing slash.
+    /// Returns the format's directory, with a trailing slash, in a destination that holds all formats.
     fn repository_dir(&self) -> &'static str;
 
-    /// Its repository layout on plain files, such as Maven's directories or Python's simple index.
+    /// Opens the format's repository in a directory of plain files, such as Maven's layout or Python's simple index.
     fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a>;
 
-    /// What is brought up to date after its files at a destination of this kind, as `publish` reports it.
+    /// Returns the name that `publish` reports for the index that it updates after the uploads, if there is one.
     fn index_title(&self, kind: DestinationKind) -> Option<&'static str>;
 
     /// Installs and runs a package with the client that its users have.
@@ -101,30 +103,31 @@ pub trait PackageFormat: Sync {
         true
     }
 
-    /// What users paste into each of their tools to depend on a variant.
+    /// Returns the code that users paste into each of their build tools to depend on a variant.
     fn snippets(&self, plan: &Plan, core: &Core, variant: &Variant) -> Result<Vec<Snippet>>;
 
-    /// Where its snippets stand among those of all formats, the lowest first. Most users want a format that has a
-    /// loader, so those have the lowest.
+    /// Returns the position of the format's snippets among those of all formats, the lowest first.
+    ///
+    /// Most users want a format that has a loader, so those formats come first.
     fn snippet_rank(&self) -> u8;
 }
 
-/// A format's naming rules, in the shape in which `Plan::new` asks for them.
+/// Returns a format's naming rules. This is the callback that `Plan::new` takes.
 pub fn naming(format: Format) -> NamingRules {
     of(format).naming()
 }
 
-/// The formats in which a variant is packaged.
+/// Returns the formats in which a variant is packaged.
 pub fn formats_of(plan: &Plan, variant: &Variant) -> Vec<Format> {
     Format::all().filter(|format| plan.names.holds(*format, variant)).collect()
 }
 
-/// The variants of the whole matrix that are packaged in a format.
+/// Returns the variants of the whole matrix that are packaged in a format.
 pub fn variants_in(plan: &Plan, format: Format) -> Vec<&Variant> {
     plan.variants.iter().filter(|variant| plan.names.holds(format, variant)).collect()
 }
 
-/// The snippets of all the formats in which a variant is packaged.
+/// Returns the snippets of all the formats in which a variant is packaged.
 pub fn snippets(plan: &Plan, core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
     let mut formats = formats_of(plan, variant);
     formats.sort_by_key(|format| of(*format).snippet_rank());

@@ -1,4 +1,8 @@
 //! What every format needs in order to write a package.
+//!
+//! The core is the native library that is shipped, and a variant is one build of it. A variant's stage is the directory
+//! with its built files, and its SDK has the vendor libraries, such as CUDA, that it was built against. An entry is one
+//! file inside a package.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -59,15 +63,16 @@ pub struct Packer<'a> {
     pub time: Time,
     /// The directory that this run's packages are written to.
     pub dir: &'a Path,
-    /// The directory of the previous run's packages. One that would come out the same is reused.
+    /// The directory of the previous run's packages. A package that would be identical is hard-linked from there.
     pub previous_dir: &'a Path,
     /// The digest of each file that has been written so far, by its name.
     pub digests: Mutex<BTreeMap<String, FileDigest>>,
 }
 
 impl Tested<'_> {
-    /// What a package says about its variant after the core's description: its name, and whether it is untested or
-    /// deprecated.
+    /// Returns the text that follows the core's description in a package, such as `cpu variant`.
+    ///
+    /// The text also says if the variant is untested or deprecated.
     pub fn note(&self) -> String {
         let mut note = format!("{} variant", self.variant.name);
         if self.verdict != Verdict::Passed {
@@ -82,13 +87,13 @@ impl Tested<'_> {
         note
     }
 
-    /// A complete sentence that says that the variant is deprecated, if it is.
+    /// Returns a complete sentence that says that the variant is deprecated, if it is.
     pub fn deprecation(&self) -> Option<String> {
         let notice = self.variant.notice.as_ref()?;
         Some(format!("{} {notice}", self.variant.name))
     }
 
-    /// The variant's own shared library, followed by the `bundled` ones.
+    /// Returns the variant's own shared library, followed by the `bundled` ones.
     pub fn own_library_and(&self, bundled: &[LibraryFile]) -> Vec<LibraryFile> {
         let own = LibraryFile { name: self.stage.info.audit.soname.clone(), path: self.stage.shared_library() };
         [&[own], bundled].concat()
@@ -96,7 +101,7 @@ impl Tested<'_> {
 }
 
 impl Packer<'_> {
-    /// Writes one file of the release, and describes it for the manifest.
+    /// Writes one file of the release, and returns its entry for the manifest. Fails if the name is already taken.
     pub fn create(
         &self,
         kind: ArtifactKind,
@@ -123,7 +128,7 @@ impl Packer<'_> {
         })
     }
 
-    /// The SDK's run-time libraries that go into a variant's package. There are none unless the format bundles them.
+    /// Returns the SDK's run-time libraries that go into a variant's package: none, unless the format bundles them.
     pub fn bundled_libraries(&self, format: Format, tested: &Tested<'_>) -> Result<Vec<LibraryFile>> {
         if !self.plan.names.bundles(format) {
             return Ok(Vec::new());
@@ -137,7 +142,7 @@ impl Packer<'_> {
         Ok(bundled)
     }
 
-    /// The entries for some libraries, below `dir`.
+    /// Returns an executable entry for each of `libraries`, below `dir`.
     pub fn library_entries(&self, dir: &str, libraries: &[LibraryFile]) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for library in libraries {
@@ -146,7 +151,7 @@ impl Packer<'_> {
         Ok(entries)
     }
 
-    /// The entries for the licence files of a variant and of the libraries that are bundled with it, below `dir`.
+    /// Returns the entries for the licence files of a variant and of its `bundled` libraries, below `dir`.
     pub fn variant_licenses(&self, dir: &str, tested: &Tested<'_>, bundled: &[LibraryFile]) -> Result<Vec<Entry>> {
         let mut entries = self.streams.tree(dir, &tested.stage.dir.join("licenses"))?;
         entries.extend(self.sdk_licenses(dir, tested.sdk, bundled)?);
@@ -155,8 +160,7 @@ impl Packer<'_> {
         Ok(entries)
     }
 
-    /// The entries for the licence files of some of the SDK's libraries, below `dir`. A library without any gets a
-    /// warning.
+    /// Returns the entries for the licence files of the SDK's `libraries`, below `dir`. Warns if a library has none.
     pub fn sdk_licenses(&self, dir: &str, sdk: &Sdk, libraries: &[LibraryFile]) -> Result<Vec<Entry>> {
         let mut paths_by_name = BTreeMap::new();
         for library in libraries {
@@ -174,7 +178,7 @@ impl Packer<'_> {
         self.file_entries(dir, &paths_by_name)
     }
 
-    /// The entries for the core's own licence files, below `dir`. These are all that a loader needs.
+    /// Returns the entries for the core's own licence files, below `dir`.
     pub fn core_licenses(&self, dir: &str) -> Result<Vec<Entry>> {
         let paths_by_name = self.sources.license_files.iter().map(|path| (files::name(path), path.clone())).collect();
         self.file_entries(dir, &paths_by_name)

@@ -2,6 +2,8 @@
 //!
 //! The same build must give the same bytes. So the document has no time and no serial number, its components are
 //! sorted, and each struct declares its fields in the alphabetical order of their JSON names.
+//!
+//! An ingredient is a crate or a compiler that the build used. A pin is a download that `matrix.lock` records.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -131,18 +133,19 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
     packer.create(kind, Some(tested.variant), Coordinates::File(file_name.clone()), &file_name, &content.into())
 }
 
-/// The entry for a variant's SBOM inside a package, below `dir`.
+/// Returns the entry for a variant's SBOM inside a package, below `dir`.
 pub fn entry(dir: &str, core: &Core, tested: &Tested<'_>) -> Result<Entry> {
     Entry::bytes(format!("{dir}/{FILE_NAME}"), text(core, tested)?)
 }
 
+/// Renders a variant's SBOM as JSON.
 fn text(core: &Core, tested: &Tested<'_>) -> Result<String> {
     let info = &tested.stage.info;
     let bom = Bom::new(BomComponent::of_variant(core, tested), components(&info.ingredients, &info.pins));
     Ok(serde_json::to_string_pretty(&bom)? + "\n")
 }
 
-/// Everything that went into a variant, sorted and without duplicates.
+/// Returns everything that went into a variant, sorted and without duplicates.
 fn components(ingredients: &[Ingredient], pins: &Pins) -> Vec<BomComponent> {
     let mut components: Vec<BomComponent> = ingredients.iter().map(BomComponent::of_ingredient).collect();
     for pin in pins.sdk.iter().chain(&pins.sysroot) {
@@ -153,10 +156,11 @@ fn components(ingredients: &[Ingredient], pins: &Pins) -> Vec<BomComponent> {
             components.push(BomComponent::of_pin(ComponentType::Application, pin));
         }
     }
+    // These toolkits were already installed on the build machine, so they have no version or digest.
     for name in pins.paths.keys() {
         components.push(BomComponent::new(ComponentType::Library, format!("installed/{name}"), name));
     }
-    // The order is that of the references as they are written, in quotes.
+    // The references are sorted in their JSON form, including the quotes.
     components.sort_by_cached_key(|component| serde_json::Value::from(component.reference.as_str()).to_string());
     components.dedup_by(|a, b| a.reference == b.reference);
     components
@@ -271,7 +275,7 @@ impl BomHash {
     }
 }
 
-/// The `licenses` of a component, given the licence that it declares, if any.
+/// Returns the `licenses` of a component, given the licence that it declares, if any.
 fn licenses(declared: Option<&str>) -> Vec<BomLicense> {
     let Some(declared) = declared else { return Vec::new() };
     match license::spdx_expression(declared) {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::sys::template;
 
-/// The text by which one tool depends on a variant.
+/// The code that declares a dependency on a variant in one build tool.
 #[derive(Debug)]
 pub struct Snippet {
     /// The tool's name, such as `Gradle`.

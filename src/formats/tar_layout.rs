@@ -10,7 +10,9 @@ use crate::archive::streams::Streams;
 use crate::stage::Stage;
 use crate::sys::files;
 
-/// The entries for a stage's `include/` and `lib/`, below `prefix`.
+/// Returns the entries for `include/` and `lib/` of a stage (a variant's built files), below `prefix`.
+///
+/// The shared library is executable, and `lib<name>.so` is a symlink to it.
 pub fn headers_and_libraries(streams: &Streams, prefix: &str, stage: &Stage) -> Result<Vec<Entry>> {
     let soname = &stage.info.audit.soname;
     let linker_name = format!("lib{}.so", stage.info.lib_name);
@@ -30,9 +32,9 @@ pub fn headers_and_libraries(streams: &Streams, prefix: &str, stage: &Stage) -> 
     Ok(entries)
 }
 
-/// Adds an entry for each directory above the entries, except for the top `skipped_levels`, and sorts them all.
+/// Adds an entry for each parent directory of the entries, except for the top `skipped_levels`, and sorts them all.
 ///
-/// Of several entries with one name, the first is kept.
+/// If several entries have the same name, the first is kept.
 pub fn with_directories(mut entries: Vec<Entry>, skipped_levels: usize) -> Vec<Entry> {
     let mut directories = BTreeSet::new();
     for entry in &entries {

@@ -1,4 +1,6 @@
-//! What every format needs in order to try a package with its own client.
+//! What every format needs for a trial: installing and running one package with its own client, such as pip.
+//!
+//! A loader is the generated Python or Java package that picks the best installed variant and loads it.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -13,7 +15,7 @@ use crate::project::core::Core;
 use crate::project::sources::Sources;
 use crate::sys::{process, text};
 
-/// The only environment variables of the user's that a trial's commands see.
+/// The only variables of the user's environment that a trial's commands inherit.
 const INHERITED_VARIABLES: [&str; 2] = ["PATH", "CUDA_VISIBLE_DEVICES"];
 
 /// How the trial of one package ended.
@@ -28,7 +30,7 @@ pub enum CheckResult {
 }
 
 impl CheckResult {
-    /// The result for a package whose client is not on this host.
+    /// Returns the result for a package whose client is not on this host.
     pub fn missing_client(client: &str) -> Self {
         Self::NotChecked(format!("{client} is not installed"))
     }
@@ -47,7 +49,7 @@ pub struct Trial<'a> {
     pub loader: Option<PathBuf>,
     /// An empty directory, which is removed afterwards.
     pub dir: &'a Path,
-    /// The directories of the SDK's run-time libraries. It is empty unless the package leaves them to its users.
+    /// The directories of the SDK's run-time libraries. It is empty if the package bundles them or needs none.
     pub sdk_dirs: Vec<PathBuf>,
     /// Whether a loader must be told to load the variant, because this host has no GPU for it.
     pub must_force_variant: bool,
@@ -59,7 +61,9 @@ impl Trial<'_> {
         self.loader.as_deref().context("the manifest has no loader")
     }
 
-    /// Makes a command that runs in the trial's directory, and sees next to nothing of the user's environment.
+    /// Makes a command that runs in the trial's directory, with a minimal environment.
+    ///
+    /// The environment includes the SDK's library path and the forced variant, if the trial needs them.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.dir).env_clear().env("HOME", self.dir).env("LC_ALL", "C.UTF-8");
@@ -78,7 +82,7 @@ impl Trial<'_> {
         command
     }
 
-    /// Runs a loader, which passes if it prints the name of the variant that is being tried.
+    /// Runs a loader, and fails unless it prints the name of the variant that is being tried.
     pub fn run_loader(&self, command: &mut Command) -> Result<CheckResult> {
         let output = process::run(command)?;
         let chosen = output.trim();

@@ -1,4 +1,4 @@
-//! What a client asks for to get an artifact.
+//! Coordinates: the name by which a client, such as pip or Maven, requests an artifact.
 
 use std::fmt;
 use std::str::FromStr;
@@ -31,12 +31,12 @@ pub struct MavenCoordinates {
 }
 
 impl MavenCoordinates {
-    /// The coordinates of the file with this classifier, in the same version of the same artifact.
+    /// Returns the coordinates of the file with this classifier, in the same version of the same artifact.
     pub fn with_classifier(self, classifier: &str) -> Self {
         Self { classifier: Some(classifier.to_owned()), ..self }
     }
 
-    /// The name of the file without its extension: `artifact-version[-classifier]`.
+    /// Returns the name of the file without its extension: `artifact-version[-classifier]`.
     pub fn file_stem(&self) -> String {
         let Self { artifact, version, .. } = self;
         match &self.classifier {
@@ -49,7 +49,7 @@ impl MavenCoordinates {
 impl FromStr for Coordinates {
     type Err = String;
 
-    /// No name contains `=` or `:`, so these tell the four forms apart.
+    /// Parses any of the four forms. No name contains `=` or `:`, so these separators identify the form.
     fn from_str(text: &str) -> Result<Self, String> {
         if let Some((name, version)) = text.split_once("==") {
             return Ok(Self::Wheel { name: name.to_owned(), version: version.to_owned() });

@@ -1,4 +1,7 @@
 //! `manifest.json`, which lists every artifact of a run. `publish` and `verify` use no file that it does not list.
+//!
+//! A variant is one build of the native library, such as `cpu`. A loader is a generated package that picks a variant on
+//! the user's machine, and a frontend is a package of the project's own that depends on a loader.
 
 pub mod coordinates;
 
@@ -24,7 +27,7 @@ const FILE_NAME: &str = "manifest.json";
 /// What one run of `package` made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
-    /// The core's name.
+    /// The name of the native library.
     pub name: String,
     pub version: semver::Version,
     /// The variants that the run packaged, which may be fewer than the matrix has.
@@ -64,7 +67,7 @@ pub enum ArtifactKind {
 }
 
 impl ArtifactKind {
-    /// The format in whose repository this kind of file is published.
+    /// Returns the format in whose repository this kind of file is published.
     pub fn format(self) -> Format {
         match self {
             Self::Archive | Self::Debug | Self::Sbom => Format::Archive,
@@ -101,7 +104,7 @@ impl Artifact {
         files::name(&self.path)
     }
 
-    /// Whether it belongs to `variant`, on that variant's platform.
+    /// Returns whether it belongs to `variant`, on that variant's platform.
     pub fn is_of(&self, variant: &Variant) -> bool {
         self.variant.as_ref() == Some(&variant.name) && self.platform == Some(variant.platform)
     }
@@ -122,12 +125,12 @@ impl Manifest {
         json::write(&out.join(FILE_NAME), self)
     }
 
-    /// Removes the manifest of `out`, so that `publish` cannot take an earlier run's packages for a failed run's.
+    /// Removes the manifest of `out`, so that `publish` cannot send an earlier run's packages after a failed run.
     pub fn remove(out: &Path) -> Result<()> {
         files::remove(&out.join(FILE_NAME))
     }
 
-    /// The path and the digest of an artifact's file. It must be below `out`, and unchanged since it was packaged.
+    /// Returns the path and digest of an artifact's file. Fails if it is outside `out` or has changed since packaging.
     pub fn checked(out: &Path, artifact: &Artifact) -> Result<(PathBuf, FileDigest)> {
         let path = out.join(&artifact.path);
         if files::is_below(&artifact.path) {

@@ -1,4 +1,6 @@
 //! Runs the builds of the project's own frontends, and copies the packages that they make into the release.
+//!
+//! A frontend is a package, such as a Python or Java API, that the project builds with a command of its own.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,7 +21,9 @@ use crate::sys::{files, process, progress, text, timings};
 /// The state of each file that matched a frontend's `artifacts` before its command ran.
 type EarlierFiles = BTreeMap<PathBuf, Option<Stat>>;
 
-/// Builds every frontend. `natives` are our own artifacts, whose coordinates no frontend may take.
+/// Builds every frontend, and returns their artifacts.
+///
+/// `natives` are the packages that this tool generated. It is an error for a frontend to reuse their coordinates.
 pub fn build_all(packer: &Packer<'_>, natives: &[Artifact]) -> Result<Vec<Artifact>> {
     let mut artifacts = Vec::new();
     for frontend in &packer.plan.settings.frontends {
@@ -38,7 +42,7 @@ pub fn build_all(packer: &Packer<'_>, natives: &[Artifact]) -> Result<Vec<Artifa
     Ok(artifacts)
 }
 
-/// Runs one frontend's command, and copies the files that its `artifacts` match.
+/// Runs one frontend's command, and copies the files that its `artifacts` match, except those of earlier releases.
 fn build(packer: &Packer<'_>, frontend: &Frontend) -> Result<Vec<Artifact>> {
     let plan = packer.plan;
     let temp_dir = files::private_temp_dir()?;
@@ -66,7 +70,7 @@ fn build(packer: &Packer<'_>, frontend: &Frontend) -> Result<Vec<Artifact>> {
     copy_into_release(packer, &text::unique(paths))
 }
 
-/// The files that a glob of `artifacts` matches: below `out` if it starts with `{out}/`, and otherwise in the project.
+/// Expands a glob of `artifacts`: below `out` if it starts with `{out}/`, and otherwise in the project's directory.
 fn matching_files(plan: &Plan, out: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     match pattern.strip_prefix("{out}/") {
         Some(below_out) => files::glob(out, below_out),
@@ -94,15 +98,16 @@ fn run_command(packer: &Packer<'_>, frontend: &Frontend, out: &Path) -> Result<(
     Ok(())
 }
 
-/// Whether a file belongs to this release. One that the command left alone is from an earlier release, unless its name
-/// says otherwise.
+/// Returns whether a file belongs to this release: the command wrote it, or its name says so.
+///
+/// A name says so if it contains the release's version, or is `pom.xml`.
 fn is_of_this_release(plan: &Plan, path: &Path, earlier: &EarlierFiles) -> bool {
     let is_unchanged = earlier.get(path) == Some(&Stat::of(path));
     let file_name = files::name(path);
     !is_unchanged || Format::all().any(|format| formats::of(format).is_named_for_release(plan, &file_name))
 }
 
-/// Copies a frontend's files into the release, in the order given. Some format must recognise each of them.
+/// Copies a frontend's files into the release, in the order given. Fails if no format recognises one of them.
 fn copy_into_release(packer: &Packer<'_>, paths: &[PathBuf]) -> Result<Vec<Artifact>> {
     let mut packages = BTreeMap::new();
     for format in Format::all() {

@@ -1,4 +1,8 @@
-//! Turns tested stages into the packages of every format, and lists them in the manifest.
+//! Turns tested stages into the packages of every format, and records them in the manifest.
+//!
+//! A stage is the directory with one variant's built files. The native packages are those that this tool generates:
+//! each variant's, and the loaders, which pick a variant on the user's machine. Frontends are packages that the
+//! project's own commands build on top of the loaders.
 
 mod frontend;
 
@@ -46,12 +50,14 @@ pub fn package(
     let streams = Streams::new(cache.dir(Area::Streams));
     let time = Time::from_environment()?;
     let digests = Mutex::default();
+    // `dir` is a temporary directory that replaces `packages_dir` on success. Until then, `packages_dir` still has the
+    // previous run's packages, which the packer reuses if they would come out identical.
     let written = files::write_dir(packages_dir, |dir| {
         let packer =
             Packer { core, sources, plan, cache, lock, streams, time, dir, previous_dir: packages_dir, digests };
         write_all(&packer, variants)
     })?;
-    // The files were hashed in a temporary directory, and this saves hashing them again where they are now.
+    // Digests are cached by file state, which the move may change. Updating the cache avoids hashing the files again.
     for (file_name, digest) in &written.digests {
         digest.moved_to(&packages_dir.join(file_name));
     }
@@ -65,7 +71,7 @@ pub fn package(
     Ok(manifest)
 }
 
-/// What the manifest says about a variant.
+/// Returns a variant's entry in the manifest.
 fn manifest_entry(tested: &Tested<'_>) -> Packaged {
     Packaged {
         name: tested.variant.name.clone(),
@@ -75,7 +81,7 @@ fn manifest_entry(tested: &Tested<'_>) -> Packaged {
     }
 }
 
-/// Writes our own packages, then those of the frontends, which may use ours, and last the checksums of them all.
+/// Writes the native packages, then the frontends, whose builds may use them, and last `SHA256SUMS` for all files.
 fn write_all(packer: &Packer<'_>, variants: &[Tested<'_>]) -> Result<WrittenPackages> {
     let mut artifacts = jobs::in_pool(|| write_native_packages(packer, variants))?;
     artifacts.extend(frontend::build_all(packer, &artifacts)?);
@@ -100,7 +106,7 @@ fn write_native_packages(packer: &Packer<'_>, variants: &[Tested<'_>]) -> Result
 
 /// Calls `write` for all items in parallel, and returns their artifacts in the order of the items.
 ///
-/// If several fail, the error is that of the first item, whichever thread failed first.
+/// If several items fail, it returns the error of the earliest in `items`, regardless of timing.
 fn write_in_parallel<T: Sync>(
     items: &[T],
     write: impl Fn(&T) -> Result<Vec<Artifact>> + Send + Sync,
@@ -129,14 +135,15 @@ fn write_variant(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifac
     let name = &tested.variant.name;
     progress::status("Packaging", name);
     let formats = formats::formats_of(packer.plan, tested.variant);
-    let large_files = bundled_files(packer, tested, &formats);
-    packer.streams.prepare(&large_files).with_context(|| format!("cannot compress the SDK of {name}"))?;
+    // The bundled libraries are large, so they are compressed up front, in parallel. All formats reuse the result.
+    let sdk_libraries = bundled_files(packer, tested, &formats);
+    packer.streams.prepare(&sdk_libraries).with_context(|| format!("cannot compress the SDK of {name}"))?;
     let mut artifacts = write_in_parallel(&formats, |format| write_package(packer, tested, *format))?;
     artifacts.push(sbom::write(packer, tested)?);
     Ok(artifacts)
 }
 
-/// The SDK's libraries that any of `formats` bundles with a variant.
+/// Returns the paths of the SDK's run-time libraries, such as CUDA's, that any of `formats` bundles with a variant.
 fn bundled_files(packer: &Packer<'_>, tested: &Tested<'_>, formats: &[Format]) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for format in formats {

@@ -8,7 +8,7 @@ use crate::store::repository::PublishOptions;
 use crate::sys::error::Diagnostic;
 use crate::sys::text;
 
-/// Finds what forbids sending `artifacts` to a destination. `variants` has the test results from the manifest.
+/// Returns the reasons not to send `artifacts` to a destination. `variants` has the test results from the manifest.
 pub fn problems(
     destination: &Destination<'_>,
     variants: &[Packaged],
@@ -45,7 +45,7 @@ fn has_artifact(variant: &Packaged, artifacts: &[&Artifact]) -> bool {
         .any(|artifact| artifact.variant.as_ref() == Some(&variant.name) && artifact.platform == Some(variant.platform))
 }
 
-/// Whether a destination accepts a variant with this test result.
+/// Returns whether a destination accepts a variant with this test result.
 fn accepts(destination: &Destination<'_>, tests: Verdict, options: PublishOptions) -> bool {
     match tests {
         Verdict::Passed => true,
@@ -54,9 +54,10 @@ fn accepts(destination: &Destination<'_>, tests: Verdict, options: PublishOption
     }
 }
 
+/// Reports the variants that have not passed their tests, with advice on how to test them.
 fn untested_problem(plan: &Plan, untested: &[&Packaged]) -> Diagnostic {
     let names = text::join(untested.iter().map(|variant| format!("{} ({})", variant.name, variant.platform)), ", ");
-    // If this machine could have tested them all, then the core has no tests.
+    // If this machine could have tested them all, they can only be untested because the library has no tests.
     let advice = if untested.iter().all(|variant| runs_on_host(plan, variant)) {
         "give the core a test or a `smoke` program"
     } else {
@@ -65,7 +66,7 @@ fn untested_problem(plan: &Plan, untested: &[&Packaged]) -> Diagnostic {
     Diagnostic::new(format!("untested: {names}")).help(format!("{advice}, or pass --allow-untested"))
 }
 
-/// Whether a variant is for this host's platform and needs no GPU.
+/// Returns whether a variant is for this host's platform and needs no GPU.
 fn runs_on_host(plan: &Plan, packaged: &Packaged) -> bool {
     let Some(variant) = plan.variant(&packaged.name, plan.host) else { return false };
     variant.platform == packaged.platform && variant.needs.gpu.is_none()

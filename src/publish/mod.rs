@@ -1,6 +1,7 @@
 //! Sends the packages that a manifest lists to their destinations.
 //!
-//! Everything is checked at every destination before anything is sent, and an interrupted run can be repeated.
+//! Everything is checked at every destination before anything is sent, and an interrupted run can be repeated. The
+//! checks produce routes. A route is one format at one destination, with the action to take for each file.
 
 mod check;
 pub mod credentials;
@@ -33,7 +34,7 @@ const PARALLEL_REQUESTS: usize = 4;
 
 /// Publishes the packages in `out`, and returns a report for each destination.
 ///
-/// The plan of the destinations must be that of the manifest's version.
+/// The destinations must come from a plan that was made for the manifest's version.
 pub fn publish(
     settings: &Settings,
     manifest: &Manifest,
@@ -50,10 +51,11 @@ pub fn publish(
     for destination in destinations {
         let files: Vec<_> = files.iter().filter(|file| is_sent(file.artifact, destination, options)).collect();
         let artifacts: Vec<&Artifact> = files.iter().map(|file| file.artifact).collect();
-        let mut found = check::problems(destination, &manifest.variants, &artifacts, options);
+        let mut destination_problems = check::problems(destination, &manifest.variants, &artifacts, options);
+        // The survey asks the destination what it already has, and reports conflicts and missing variants.
         let survey = Survey { destination, signer: signer.as_ref(), out, options };
-        routes.extend(pool.install(|| survey.routes(&files, &mut found)));
-        problems.extend(found.into_iter().map(|problem| problem.about(&destination.name)));
+        routes.extend(pool.install(|| survey.routes(&files, &mut destination_problems)));
+        problems.extend(destination_problems.into_iter().map(|problem| problem.about(&destination.name)));
     }
     if !problems.is_empty() {
         return Err(Diagnostic::list("nothing was published:", problems).into());
@@ -66,7 +68,7 @@ pub fn publish(
     Ok(destinations.iter().map(|destination| DestinationReport::new(destination, &routes, options)).collect())
 }
 
-/// Whether this run sends an artifact to a destination. `--partial` sends only the files of variants.
+/// Returns whether this run sends an artifact to a destination. `--partial` sends only the files of variants.
 fn is_sent(artifact: &Artifact, destination: &Destination<'_>, options: PublishOptions) -> bool {
     if options.partial && artifact.variant.is_none() {
         return false;

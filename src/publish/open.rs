@@ -1,4 +1,4 @@
-//! Opens what each kind of destination is: a service with an API of its own, or a store with a format's layout in it.
+//! Opens each kind of destination: either a service with its own API, or plain file storage in a format's layout.
 
 use std::path::Path;
 
@@ -52,7 +52,9 @@ pub fn repository<'a>(
     }
 }
 
-/// Opens a destination that holds any files under any paths. The other kinds cannot be a stage store, and are refused.
+/// Opens a `dir` or `s3` destination, which can hold any file under any path.
+///
+/// Other kinds are refused. Only `stage push` and `stage pull`, which store built variants, can reach that error.
 pub fn file_store(settings: &Settings, destination: &DestinationSettings, out: &Path) -> Result<Box<dyn Store>> {
     match destination.kind {
         DestinationKind::Dir => {

@@ -29,7 +29,7 @@ pub struct PlannedFile {
 }
 
 impl DestinationReport {
-    /// Summarizes those of the routes that lead to `destination`.
+    /// Builds the report for `destination` from its routes, each of which has one format's files and their actions.
     pub(super) fn new(destination: &Destination<'_>, routes: &[Route<'_>], options: PublishOptions) -> Self {
         let mut files: Vec<&RoutedFile<'_>> = Vec::new();
         let mut indexes = Vec::new();
@@ -39,6 +39,7 @@ impl DestinationReport {
                 indexes.extend(formats::of(route.format).index_title(destination.settings.kind));
             }
         }
+        // The waves are the order of upload.
         files.sort_by_key(|routed| routed.wave());
         let files = files.into_iter().map(PlannedFile::new).collect();
         Self { name: destination.name.clone(), location: destination.location(), files, indexes }

@@ -1,4 +1,7 @@
 //! What is to be done with each file at a destination, and in which order.
+//!
+//! Besides each variant's files, a release has loaders, which are generated packages that pick a variant, and
+//! frontends, which are the project's own packages that depend on a loader.
 
 use serde::Serialize;
 
@@ -45,7 +48,7 @@ pub enum Wave {
 }
 
 impl RoutedFile<'_> {
-    /// The wave in which the file is uploaded.
+    /// Returns the wave in which the file is uploaded.
     pub fn wave(&self) -> Wave {
         let artifact = self.file.artifact;
         if artifact.variant.is_some() {
@@ -63,7 +66,7 @@ impl RoutedFile<'_> {
 }
 
 impl<'a> Route<'a> {
-    /// The files of some waves, including those that are already published.
+    /// Returns the files that belong to any of `waves`, including those that are already published.
     pub fn files_of(&self, waves: &[Wave]) -> Vec<&'a ReleaseFile<'a>> {
         self.files.iter().filter(|routed| waves.contains(&routed.wave())).map(|routed| routed.file).collect()
     }

@@ -1,4 +1,6 @@
 //! Asks a destination what it already has, and decides what to do with each file. Nothing here changes it.
+//!
+//! The result is a route for each format: its repository at the destination, and the action for each file.
 
 use std::path::Path;
 
@@ -25,9 +27,9 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    /// Makes a route for each format that the destination takes, and adds whatever forbids the release to `problems`.
+    /// Makes a route for each format that the destination takes, and adds any reason not to publish to `problems`.
     ///
-    /// It sends its requests in the caller's thread pool.
+    /// An error also becomes a problem, and its format gets no route. Requests run in the caller's thread pool.
     pub fn routes(&self, files: &[&'a ReleaseFile<'a>], problems: &mut Vec<Diagnostic>) -> Vec<Route<'a>> {
         let mut routes = Vec::new();
         for format in Format::all() {
@@ -44,7 +46,7 @@ impl<'a> Survey<'a> {
         routes
     }
 
-    /// Makes the route of one format. It goes on after a conflict or a missing variant, to find all problems at once.
+    /// Makes the route of one format. It continues after a conflict or a missing variant, to find all problems at once.
     fn route(
         &self,
         format: Format,
@@ -111,10 +113,10 @@ fn choose_action(state: FileState, destination: &Destination<'_>) -> Option<File
     }
 }
 
-/// Whether all the expected variants must be at the destination after this run.
+/// Returns whether all the expected variants must be at the destination after this run.
 ///
-/// They must, because the loader offers them all. But `--partial` publishes no loader, and the preview shows whatever
-/// was packaged.
+/// Normally they must, because the loader package offers them all to users. The exceptions are `--partial`, which
+/// publishes no loader, and the `local` preview, which shows whatever was packaged.
 fn must_be_complete(destination: &Destination<'_>, options: PublishOptions) -> bool {
     !options.partial && !destination.is_local()
 }

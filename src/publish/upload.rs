@@ -1,4 +1,7 @@
 //! Uploads the files and writes the indexes, in an order in which nothing ever points at a missing file.
+//!
+//! A route is one format at one destination, with its files. The files go in three waves: the variants, then the
+//! loaders, which pick among the variants, and then the frontends, which are the project's packages that use a loader.
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
@@ -27,7 +30,7 @@ pub fn run(routes: &[Route<'_>], options: PublishOptions) -> Result<()> {
         write_indexes(route, &route.files_of(&[Wave::Variants, Wave::Loaders]))?;
     }
 
-    // Frontends depend on the core, so they follow the indexes through which clients find it.
+    // Frontends depend on the loaders and variants, so they wait for the indexes through which clients find those.
     upload_wave(routes, Wave::Frontends)?;
     for route in routes {
         let frontends = route.files_of(&[Wave::Frontends]);
@@ -48,6 +51,7 @@ fn upload_wave(routes: &[Route<'_>], wave: Wave) -> Result<()> {
                 continue;
             }
             let upload = PendingUpload { route, file: routed.file };
+            // For example, a POM waits for the jars that it describes.
             if route.repository.is_uploaded_last(routed.file) {
                 last.push(upload);
             } else {
@@ -73,7 +77,7 @@ fn upload_file(PendingUpload { route, file }: &PendingUpload<'_>) -> Result<()> 
     result.with_context(|| format!("cannot publish {subject}"))
 }
 
-/// Makes a route's indexes point at `files`.
+/// Makes a route's indexes point at `files`. For Maven Central, this is the step that sends the files.
 fn write_indexes(route: &Route<'_>, files: &[&ReleaseFile<'_>]) -> Result<()> {
     let name = &route.destination.name;
     let result = timings::step("index", &format!("{}s at {name}", route.format), || route.repository.commit(files));

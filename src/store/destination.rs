@@ -1,4 +1,7 @@
 //! A destination as `--to` names it: which part of the release belongs there, and what its kind allows.
+//!
+//! The preview is the built-in destination `local`, in the output directory. A loader is a generated package that picks
+//! a variant, and a frontend is a package of the project's own that depends on a loader.
 
 use std::path::{Path, PathBuf};
 
@@ -22,7 +25,7 @@ const CENTRAL_SIZE_LIMIT: u64 = 1_000_000_000;
 #[derive(Debug)]
 pub struct Destination<'a> {
     pub name: String,
-    /// The settings of its `[publish.NAME]` settings.
+    /// The settings in its `[publish.NAME]` table.
     pub settings: DestinationSettings,
     /// The directory of a `dir` destination. For any other kind it is the project's root.
     pub dir: PathBuf,
@@ -32,7 +35,7 @@ pub struct Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
-    /// Looks up the destinations with these names, each once. No names mean `local`.
+    /// Looks up the destinations with these names, ignoring duplicates. An empty list means `local`.
     pub fn named(plan: &'a Plan, out: &Path, names: &[String]) -> Result<Vec<Self>, ConfigError> {
         let names = if names.is_empty() { vec![LOCAL] } else { text::unique(names.iter().map(String::as_str)) };
         let mut destinations = Vec::new();
@@ -72,7 +75,7 @@ impl<'a> Destination<'a> {
         self.settings.is_local()
     }
 
-    /// Whether a published file may be replaced by one with different contents.
+    /// Returns whether a published file may be replaced by one with different contents.
     ///
     /// A release never changes, but the preview and a SNAPSHOT do. PyPI and Central still accept each name only once.
     pub fn can_replace_files(&self) -> bool {
@@ -90,7 +93,7 @@ impl<'a> Destination<'a> {
         self.settings.kind == DestinationKind::Central
     }
 
-    /// The variants that must all be here in a format for the release to be complete.
+    /// Returns the variants that must be published here in `format` for the release to be complete.
     pub fn expected_variants(&self, format: Format) -> Vec<&'a Variant> {
         if !self.settings.formats.contains(&format) {
             return Vec::new();
@@ -98,7 +101,7 @@ impl<'a> Destination<'a> {
         self.variants.iter().copied().filter(|variant| self.plan.names.holds(format, variant)).collect()
     }
 
-    /// Whether an artifact belongs here.
+    /// Returns whether an artifact should be published here, according to the destination's `formats` and `variants`.
     pub fn takes(&self, artifact: &Artifact) -> bool {
         let format = artifact.kind.format();
         let variants = self.expected_variants(format);
@@ -112,7 +115,7 @@ impl<'a> Destination<'a> {
         }
     }
 
-    /// The size in bytes of the largest file that it accepts: its `max-size`, or else that of a public service.
+    /// Returns the largest accepted file size in bytes: `max-size`, or else the known limit of PyPI or Central.
     pub fn size_limit(&self) -> Option<u64> {
         // PyPI is told apart from other Python indexes by the path of its upload API.
         let has_pypi_path = self.settings.address.trim_end_matches('/').ends_with("/legacy");
@@ -133,7 +136,7 @@ impl<'a> Destination<'a> {
     }
 }
 
-/// The directory of a `dir` destination, with environment variables expanded. Any other kind gets the project's root.
+/// Returns the directory of a `dir` destination, with environment variables expanded, or else the project's root.
 pub fn directory(settings: &Settings, destination: &DestinationSettings, out: &Path) -> Result<PathBuf, ConfigError> {
     match destination.kind {
         DestinationKind::Dir if destination.is_local() => Ok(out.join("repo")),

@@ -1,4 +1,4 @@
-//! A local directory as a store.
+//! A local directory as a [`Store`], which is a place that files are published to.
 
 use std::path::{Path, PathBuf};
 
@@ -22,7 +22,7 @@ pub struct DirStore {
 }
 
 impl DirStore {
-    /// Creates or replaces `file` in one step.
+    /// Creates or replaces `file` atomically.
     fn write_file(&self, blob: &Blob, file: &Path) -> Result<()> {
         if let Blob::Bytes(bytes) = blob {
             return files::write(file, bytes);
@@ -31,6 +31,7 @@ impl DirStore {
             && let Blob::Digested(source, digest) = blob
             && files::hard_link(source, file).is_ok()
         {
+            // This caches the known digest for the link, so that the file is not hashed again.
             digest.moved_to(file);
             return Ok(());
         }
@@ -67,7 +68,7 @@ impl Store for DirStore {
         let dir = file.parent().unwrap_or(&self.root);
         fs_err::create_dir_all(dir)?;
         // The directory itself is locked, so that no lock file is left in the repository. Some network file systems
-        // cannot lock it, and there a temporary file may belong to a publisher that is still running.
+        // cannot lock it. Temporary files are then kept, as they may belong to a publisher that is still running.
         let dir_lock = fs_err::File::open(dir)?.into_file();
         if dir_lock.lock().is_ok() {
             files::remove_leftovers(dir)?;
@@ -83,7 +84,7 @@ impl Store for DirStore {
         Ok(may_write)
     }
 
-    /// Creates an unnamed file in the root, or in its nearest parent if the root does not exist yet.
+    /// Checks write access by creating an unnamed file in the root, or in its nearest existing ancestor.
     fn check_access(&self) -> Result<()> {
         let nearest = self.root.ancestors().find(|dir| dir.exists()).unwrap_or(&self.root);
         tempfile::tempfile_in(nearest).with_context(|| format!("cannot write in {}", nearest.display()))?;

@@ -1,4 +1,4 @@
-//! A server that accepts HTTP PUT as a store, and the ways in which stores read a response.
+//! A [`Store`] on a server that accepts HTTP PUT, and the helpers with which other clients read responses too.
 
 use std::io;
 use std::path::Path;
@@ -53,7 +53,7 @@ impl HttpStore {
         self.send(&self.request(Method::GET, path))
     }
 
-    /// The digest that a file's `.sha256` sidecar states, if it has a valid one.
+    /// Reads the digest in the `.sha256` file next to `path`. Returns `None` if that file is missing or invalid.
     fn stated_digest(&self, path: &str) -> Result<Option<Sha256>> {
         let Some(sidecar) = self.read(&format!("{path}.{SHA256}"))? else { return Ok(None) };
         let text = String::from_utf8_lossy(&sidecar.bytes);
@@ -79,7 +79,7 @@ impl Store for HttpStore {
         if !self.exists(path)? {
             return Ok(None);
         }
-        // The checksum file is written after the file, so where there is one it can be trusted to save the download.
+        // The checksum file is written after the file itself, so it can be trusted, which avoids a download.
         match self.stated_digest(path)? {
             Some(digest) => Ok(Some(digest)),
             None => retry(|_| hash_body(self.get(path)?)),
@@ -109,13 +109,15 @@ impl Store for HttpStore {
         Ok(self.url.clone())
     }
 
-    /// Sleeps, because many servers ignore conditions. Others need about as long from read to write as we did.
+    /// Sleeps until a concurrent publisher has probably finished its write, since many servers ignore write conditions.
+    ///
+    /// The wait is estimated from `our_duration`, the time that our own read and write took.
     fn wait_for_other_writers(&self, our_duration: Duration) {
         std::thread::sleep((our_duration * SLOWEST_WRITER_FACTOR).clamp(SHORTEST_WAIT, LONGEST_WAIT));
     }
 }
 
-/// Reads a small file from the response to a GET, unless the file was not found.
+/// Reads a small file from the response to a GET. Returns `None` for a 404.
 pub(super) fn read_body(response: Response) -> Result<Option<StoredFile>> {
     let Some(response) = response.found()? else { return Ok(None) };
     let etag = response.header("etag").map(str::to_owned);
@@ -128,7 +130,7 @@ pub(super) fn save_body(response: Response, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Hashes the response to a GET without keeping it, unless the file was not found.
+/// Hashes the response to a GET without storing it. Returns `None` for a 404.
 pub fn hash_body(response: Response) -> Result<Option<Sha256>> {
     let Some(response) = response.found()? else { return Ok(None) };
     let mut hasher = HashingWriter::new(io::sink());

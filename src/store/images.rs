@@ -32,7 +32,7 @@ pub trait ImageStore: Debug + Send + Sync {
     /// Fails if a push would be refused for its credentials or permissions.
     fn check_access(&self) -> Result<()>;
 
-    /// Removes blobs that no tag leads to, where that is safe. It is called after everything has been written.
+    /// Removes blobs that are unreachable from any tag, where that is safe. It is called after all writes.
     fn remove_unused_blobs(&self) -> Result<()> {
         Ok(())
     }

@@ -31,7 +31,7 @@ pub trait Store: Debug + Send + Sync {
 
     fn exists(&self, path: &str) -> Result<bool>;
 
-    /// The digest of a file's contents, if it exists.
+    /// Returns the digest of a file's contents, if it exists.
     fn digest(&self, path: &str) -> Result<Option<Sha256>>;
 
     /// Writes a complete file or nothing. Returns `false` if it wrote nothing because `condition` did not hold.
@@ -40,15 +40,16 @@ pub trait Store: Debug + Send + Sync {
     /// Fails if a write would be refused for its credentials or permissions. It changes nothing.
     fn check_access(&self) -> Result<()>;
 
-    /// The URL that the paths are relative to.
+    /// Returns the URL that the paths are relative to.
     fn url(&self) -> Result<Url>;
 
-    /// Waits until another publisher that read a file before our write has written it too.
+    /// Waits until any publisher that read a file before our write has had time to overwrite it.
     ///
-    /// Only a store that may ignore a [`WriteCondition`] has to wait. It is told how long our read and write took.
+    /// The caller then reads the file back to detect a lost update. Only a store that may ignore a [`WriteCondition`]
+    /// has to wait. The argument is how long our own read and write took.
     fn wait_for_other_writers(&self, _our_duration: Duration) {}
 
-    /// A second path under which clients ask for this file, and which must have the same contents.
+    /// Returns a second path that must have the same contents, if any, such as `dir/` for `dir/index.html` in a bucket.
     fn alias<'a>(&self, _path: &'a str) -> Option<&'a str> {
         None
     }
@@ -72,7 +73,7 @@ pub enum WriteCondition<'a> {
 }
 
 impl<'a> WriteCondition<'a> {
-    /// The name and value of the HTTP header that asks a server to check the condition.
+    /// Returns the HTTP header that asks a server to check the condition. `None` makes the write unconditional.
     fn header(self) -> Option<(&'static str, &'a str)> {
         match self {
             Self::Always => None,
@@ -86,7 +87,7 @@ impl<'a> WriteCondition<'a> {
     }
 }
 
-/// The media type with which a file must be served to browsers and installers.
+/// Returns the media type with which a file must be served to browsers and installers.
 fn content_type(path: &str) -> &'static str {
     // A path that ends in a slash is the alias of an `index.html`.
     let extension = if path.ends_with('/') { "html" } else { path.rsplit('.').next().unwrap_or_default() };

@@ -1,4 +1,6 @@
 //! The interface through which `publish` sends one format's files to any destination.
+//!
+//! A sidecar is a small file, such as a checksum, that is published next to the file that it describes.
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -17,9 +19,9 @@ use crate::plan::variant::Variant;
 pub struct PublishOptions {
     /// Everything is checked, and nothing is sent.
     pub dry_run: bool,
-    /// Variants whose device tests have not run are published too.
+    /// Variants whose tests have not all run, for example for lack of a GPU, are published too.
     pub allow_untested: bool,
-    /// Only the variants' files are sent. Loaders, frontends and indexes are left to a later run.
+    /// Only the variants' files are sent. Indexes and packages that serve all variants are left to a later run.
     pub partial: bool,
 }
 
@@ -35,7 +37,7 @@ pub enum FileState {
 
 /// One format's repository at one destination.
 ///
-/// Only `upload` and `commit` change anything, and both do only what is still to be done.
+/// Only `upload` and `commit` change anything. Both skip work that is already done, so they can be repeated.
 pub trait Repository: Debug + Send + Sync {
     /// Looks at all the files before any other call, and fails if this repository would refuse them.
     fn prepare(&mut self, _files: &[&ReleaseFile<'_>], _options: PublishOptions) -> Result<()> {
@@ -45,13 +47,13 @@ pub trait Repository: Debug + Send + Sync {
     /// Compares a file with what the repository has under its name.
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState>;
 
-    /// Whether another run has published all the files of this variant.
+    /// Returns whether another run has published all the files of this variant.
     fn has_variant(&self, variant: &Variant) -> Result<bool>;
 
     /// Fails if an upload would be refused for its credentials.
     fn check_access(&self) -> Result<()>;
 
-    /// Whether clients take this file as the sign that the files it describes are there, so that it must follow them.
+    /// Returns whether this file must be uploaded after the others, because clients then assume that those exist.
     fn is_uploaded_last(&self, _file: &ReleaseFile<'_>) -> bool {
         false
     }
@@ -86,7 +88,7 @@ impl<'a> ReleaseFile<'a> {
         self.artifact.kind.format()
     }
 
-    /// The file's MD5, SHA-1 and SHA-256 sidecars. They are computed when they are first needed.
+    /// Returns the file's MD5, SHA-1 and SHA-256 sidecars. They are computed when they are first needed.
     pub fn checksums(&self) -> Result<&[Sidecar]> {
         if let Some(checksums) = self.checksums.get() {
             return Ok(checksums);

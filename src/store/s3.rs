@@ -15,7 +15,7 @@ use crate::sys::digest::Sha256;
 use crate::sys::env;
 use crate::sys::error::Help;
 
-/// The header that stores an object's digest. The ETag cannot serve, as that of a multipart object is not a digest.
+/// The header that stores an object's digest. The ETag is unsuitable, because for a multipart object it is no digest.
 const DIGEST_HEADER: &str = "x-amz-meta-sha256";
 const DEFAULT_REGION: &str = "us-east-1";
 
@@ -23,7 +23,7 @@ const MOVED_PERMANENTLY: u16 = 301;
 const BAD_REQUEST: u16 = 400;
 const FORBIDDEN: u16 = 403;
 
-/// The region of a destination's bucket: that of the matrix, or else that of AWS's environment variables.
+/// Returns the region of a destination's bucket: from `region`, from AWS's environment variables, or the default.
 pub fn region(destination: &DestinationSettings) -> String {
     if let Some(region) = &destination.region {
         return region.clone();
@@ -32,7 +32,7 @@ pub fn region(destination: &DestinationSettings) -> String {
     from_environment.unwrap_or_else(|| DEFAULT_REGION.to_owned())
 }
 
-/// The HTTP URL of a destination's bucket, with its prefix.
+/// Returns the HTTP URL of a destination's bucket, with its prefix.
 pub fn bucket_url(destination: &DestinationSettings) -> Result<Url> {
     match destination.bucket_path() {
         Some(path) => Ok(http::below(&endpoint(destination)?, path.trim_matches('/'))),
@@ -40,7 +40,7 @@ pub fn bucket_url(destination: &DestinationSettings) -> Result<Url> {
     }
 }
 
-/// The URL of the S3 service: that of the matrix, that of AWS's environment variables, or else AWS's own.
+/// Returns the URL of the S3 service: from `endpoint`, from AWS's environment variables, or else AWS's own.
 fn endpoint(destination: &DestinationSettings) -> Result<Url> {
     if let Some(endpoint) = &destination.endpoint {
         return Ok(endpoint.clone());
@@ -109,7 +109,7 @@ impl Store for S3Store {
         Ok(self.bucket.url.clone())
     }
 
-    /// Gives an index page its directory's path too. A bucket serves no index pages, but a key may end in a slash.
+    /// Maps `dir/index.html` to `dir/`, which is what pip requests. A bucket does not serve index pages by itself.
     fn alias<'a>(&self, path: &'a str) -> Option<&'a str> {
         path.strip_suffix("index.html")
     }

@@ -19,12 +19,12 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
-    /// The sidecar's own path, given the path of the file that it describes.
+    /// Returns the sidecar's own path, given the path of the file that it describes.
     pub fn path(&self, described: &str) -> String {
         format!("{described}.{}", self.extension)
     }
 
-    /// Whether a stored text says the same as this sidecar.
+    /// Returns whether a stored text is equivalent to this sidecar.
     ///
     /// Some servers write checksum files of their own, with a file name or a line break after the digest.
     pub fn matches(&self, stored: &str) -> bool {
@@ -32,7 +32,7 @@ impl Sidecar {
     }
 }
 
-/// The MD5, SHA-1 and SHA-256 checksum files of a blob, in the order in which they are written.
+/// Returns the MD5, SHA-1 and SHA-256 checksum files of a blob, in the order in which they are written.
 pub fn checksums(blob: &Blob) -> Result<Vec<Sidecar>> {
     let [md5, sha1] = blob.cached("md5 and sha1", || md5_and_sha1(blob))?;
     Ok(vec![
@@ -42,7 +42,7 @@ pub fn checksums(blob: &Blob) -> Result<Vec<Sidecar>> {
     ])
 }
 
-/// Computes both digests in one pass. The disk cache stores them as this array.
+/// Computes the MD5 and SHA-1 digests, in hex, in one pass. The disk cache stores them as this array.
 fn md5_and_sha1(blob: &Blob) -> Result<[String; 2]> {
     let mut md5 = Md5::new();
     let mut sha1 = Sha1::new();

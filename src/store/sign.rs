@@ -54,9 +54,10 @@ impl Signer {
         Ok(Some(signer))
     }
 
-    /// Hands the passphrase and the key to gpg, and signs `sample` to see that they work.
+    /// Makes the passphrase and the key available to gpg, and signs the file `sample` to check that they work.
     fn set_up(&self, armored_key: Option<&str>, sample: &Path) -> Result<()> {
         if let Some(passphrase) = env::credential(PASSPHRASE_VARIABLE) {
+            // This hides the passphrase in all output.
             secrets::remember(&passphrase);
             files::write(&self.passphrase_file(), passphrase)?;
         }
@@ -107,7 +108,7 @@ impl Signer {
         Ok(signature)
     }
 
-    /// Whether `signature` is a valid signature of the file by any key that gpg knows.
+    /// Returns whether `signature` is a valid signature of the file by any key that gpg knows.
     pub fn verifies(&self, signature: &[u8], file: &ReleaseFile<'_>) -> Result<bool> {
         let signature_file = tempfile::NamedTempFile::new_in(self.private_dir.path())?;
         fs_err::write(signature_file.path(), signature)?;

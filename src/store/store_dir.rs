@@ -1,4 +1,7 @@
 //! The steps of publishing to a store. Each can be interrupted and repeated, also while other publishers run.
+//!
+//! A store is a directory, a bucket or an HTTP server. A sidecar is a small file, such as a checksum, that is published
+//! next to the file that it describes. An alias is a second path at which a store must keep a copy of a file.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -21,7 +24,7 @@ const MOST_UPDATE_ROUNDS: usize = 50;
 /// Held while a shared file is updated, so that this process's own threads do not race each other.
 static UPDATE_LOCK: Mutex<()> = Mutex::new(());
 
-/// The directory of a store that holds one format's repository, or the stages. Paths are relative to it.
+/// The directory of a store that holds one format's repository, or the stored builds. Paths are relative to it.
 #[derive(Debug)]
 pub struct StoreDir<'a> {
     pub store: Box<dyn Store>,
@@ -34,7 +37,7 @@ pub struct StoreDir<'a> {
 }
 
 impl StoreDir<'_> {
-    /// The path of a file relative to the store's root.
+    /// Returns the path of a file relative to the store's root.
     pub fn store_path(&self, path: &str) -> String {
         format!("{}{path}", self.prefix)
     }
@@ -58,13 +61,15 @@ impl StoreDir<'_> {
         self.store.exists(&self.store_path(path))
     }
 
-    /// Whether [`Self::upload`] has finished for a file whose last sidecar has the extension `last_sidecar`.
+    /// Returns whether [`Self::upload`] has finished for a file whose last sidecar has the extension `last_sidecar`.
     pub fn is_complete(&self, path: &str, last_sidecar: &str) -> Result<bool> {
         let written_last = if self.signer.is_some() { SIGNATURE } else { last_sidecar };
         Ok(self.exists(path)? && self.exists(&format!("{path}.{written_last}"))?)
     }
 
-    /// Compares what is at `path` with a file, its sidecars and its signature.
+    /// Compares the stored file at `path` with `file`. A missing or outdated sidecar, or no signature, gives `Missing`.
+    ///
+    /// Fails if the stored signature does not verify and cannot be replaced.
     pub fn state(&self, path: &str, file: &ReleaseFile<'_>, sidecars: &[Sidecar]) -> Result<FileState> {
         let Some(digest) = self.store.digest(&self.store_path(path))? else { return Ok(FileState::Missing) };
         if digest != file.artifact.sha256 {
@@ -122,7 +127,7 @@ impl StoreDir<'_> {
         self.store.write(store_path, &Blob::bytes(bytes), Sha256::of(bytes), condition)
     }
 
-    /// Makes sure that `path` has the contents of `blob`. It fails if different contents are there and must stay.
+    /// Writes `blob` to `path`, unless it is already there. Fails if that would replace a file and `can_replace` is off.
     pub fn put(&self, path: &str, blob: &Blob, digest: Sha256) -> Result<()> {
         let store_path = self.store_path(path);
         let condition = match self.store.digest(&store_path)? {
@@ -135,7 +140,7 @@ impl StoreDir<'_> {
         if matches!(result, Ok(true)) {
             return Ok(());
         }
-        // A write whose response was lost is refused when it is retried, so only the digest says how it went.
+        // If a write succeeded but its response was lost, the retry is refused. So the stored digest decides.
         let stored = self.store.digest(&store_path).ok().flatten();
         if stored == Some(digest) {
             return Ok(());
@@ -160,6 +165,9 @@ impl StoreDir<'_> {
         self.update_with_sidecars(path, merge, |bytes| sidecar::checksums(&Blob::bytes(bytes)))
     }
 
+    /// Reads, merges and writes a shared file in rounds, until a round finds the file complete and needs no change.
+    ///
+    /// Reading the file back detects a concurrent publisher that overwrote it on a server that ignores conditions.
     fn update_with_sidecars(
         &self,
         path: &str,

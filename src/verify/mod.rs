@@ -1,4 +1,7 @@
 //! Uses the packages as their users would: with each format's own client, in a clean directory.
+//!
+//! A variant is one build of the native library, and its SDK has the vendor libraries that it needs, such as CUDA. A
+//! loader is the generated Python or Java package that picks a variant for the machine and loads it.
 
 use std::path::{Path, PathBuf};
 
@@ -59,6 +62,7 @@ pub fn verify(
     let mut checks = Vec::new();
     for artifact in &manifest.artifacts {
         let format = artifact.kind.format();
+        // Only installable packages are tried, not files such as debug symbols and POMs.
         if artifact.kind != formats::of(format).package_kind() {
             continue;
         }
@@ -91,18 +95,19 @@ impl<F: Fn(&Variant) -> Result<Sdk>> Verifier<'_, F> {
             loader: self.loader_path(artifact)?,
             dir: dir.path(),
             sdk_dirs: self.sdk_dirs(variant, format)?,
+            // Only the GPU can be unsuitable at this point. A loader would reject the variant for that unless forced.
             must_force_variant: rule::fit(&variant.needs, &self.host).is_err(),
         };
         formats::of(format).verify(&trial)
     }
 
-    /// The file of an artifact, which must be unchanged since it was packaged.
+    /// Returns the file of an artifact, which must be unchanged since it was packaged.
     fn checked_path(&self, artifact: &Artifact) -> Result<PathBuf> {
         let (path, _digest) = Manifest::checked(self.out, artifact)?;
         Ok(path)
     }
 
-    /// The file of the loader that goes with `package`: the artifact of its kind that has no variant and no frontend.
+    /// Returns the file of the loader for `package`, if any: the artifact of the same kind with no variant or frontend.
     fn loader_path(&self, package: &Artifact) -> Result<Option<PathBuf>> {
         for artifact in &self.manifest.artifacts {
             if artifact.kind == package.kind && artifact.variant.is_none() && artifact.frontend.is_none() {
@@ -112,7 +117,7 @@ impl<F: Fn(&Variant) -> Result<Sdk>> Verifier<'_, F> {
         Ok(None)
     }
 
-    /// The directories of the SDK's run-time libraries, if the variant needs any and its package does not bundle them.
+    /// Returns the directories of the SDK's run-time libraries, unless the package bundles them or needs none.
     fn sdk_dirs(&self, variant: &Variant, format: Format) -> Result<Vec<PathBuf>> {
         let libraries = &variant.settings.runtime_libs;
         if libraries.is_empty() || self.plan.names.bundles(format) {
@@ -123,7 +128,9 @@ impl<F: Fn(&Variant) -> Result<Sdk>> Verifier<'_, F> {
     }
 }
 
-/// Why `host` cannot load a variant's package, if it cannot. The lack of a GPU alone does not count.
+/// Returns why `host` cannot load a variant's package, if it cannot.
+///
+/// The reason is an unsuitable platform, glibc or CPU, or a missing driver library. A missing GPU alone is no reason.
 fn reason_not_to_check(manifest: &Manifest, variant: &Variant, format: Format, host: &Host) -> Option<String> {
     if let Err(reason) = rule::fit_without_gpu(&variant.needs, host) {
         return Some(format!("it {reason}"));
@@ -132,6 +139,7 @@ fn reason_not_to_check(manifest: &Manifest, variant: &Variant, format: Format, h
     if has_driver || variant.needs.gpu.is_none() {
         return None;
     }
+    // Without a driver, a GPU variant still loads unless it needs one of the driver's libraries.
     let mut variants = manifest.variants.iter();
     let packaged = variants.find(|packaged| packaged.name == variant.name && packaged.platform == variant.platform)?;
     let library = packaged.host_libs.first()?;

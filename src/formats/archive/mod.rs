@@ -1,4 +1,7 @@
-//! C archives: a `.tar.gz` with the headers and libraries of one variant. Julia installs them as artifacts.
+//! C archives: a `.tar.gz` with the headers and libraries of one variant, which is one build of the native library,
+//! such as `cpu` or `gpu-cu129`. Julia installs these archives as artifacts.
+//!
+//! This file connects the format's modules to [`PackageFormat`], where each method is documented.
 
 mod pack;
 mod repository;

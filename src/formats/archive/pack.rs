@@ -1,4 +1,6 @@
 //! Writes the C archive of a variant, and the archive of its debug symbols.
+//!
+//! The files come from the variant's stage, the directory that holds its built libraries, headers and licences.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +23,7 @@ use crate::plan::variant::Variant;
 use crate::stage::evidence::Verdict;
 use crate::sys::json;
 
-/// `variant.json`, which tells a program that has no loader what the archive holds and what it needs of a host.
+/// `variant.json`, which tells any program what the archive contains and what it requires of a host.
 #[derive(Debug, Serialize)]
 struct VariantFile<'a> {
     name: &'a str,
@@ -38,12 +40,12 @@ struct VariantFile<'a> {
     runtime_env: &'a BTreeMap<String, String>,
 }
 
-/// The file name of a variant's archive.
+/// Returns the file name of a variant's archive.
 pub fn file_name(plan: &Plan, variant: &Variant) -> String {
     format!("{}.tar.gz", plan.names.variant_name(Format::Archive, variant))
 }
 
-/// Writes a variant's archive and, if its stage has debug symbols, a second archive with those.
+/// Writes a variant's archive and, if its stage has debug symbols, a second archive with the symbols.
 pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> {
     let variant = tested.variant;
     let top_dir = packer.plan.names.variant_name(Format::Archive, variant);
@@ -62,8 +64,9 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> 
     Ok(artifacts)
 }
 
-/// The files of a variant's archive, all below `top_dir`.
+/// Collects the files of a variant's archive, all below `top_dir`.
 fn entries(packer: &Packer<'_>, tested: &Tested<'_>, top_dir: &str) -> Result<Vec<Entry>> {
+    // These are the SDK's run-time libraries. The list is empty unless archives are configured to bundle them.
     let bundled = packer.bundled_libraries(Format::Archive, tested)?;
     let mut entries = vec![
         Entry::bytes(format!("{top_dir}/variant.json"), variant_json(tested)?)?,
@@ -75,7 +78,7 @@ fn entries(packer: &Packer<'_>, tested: &Tested<'_>, top_dir: &str) -> Result<Ve
     Ok(entries)
 }
 
-/// The text of `variant.json`.
+/// Returns the text of `variant.json`.
 fn variant_json(tested: &Tested<'_>) -> Result<String> {
     let info = &tested.stage.info;
     let document = VariantFile {
@@ -93,7 +96,7 @@ fn variant_json(tested: &Tested<'_>) -> Result<String> {
     json::to_text(&serde_json::to_value(document)?)
 }
 
-/// Writes `entries` and their directories as a `.tar.gz`.
+/// Writes `entries` and their parent directories as a `.tar.gz`, and returns the file's entry for the manifest.
 fn write_tar(
     packer: &Packer<'_>,
     kind: ArtifactKind,

@@ -1,4 +1,7 @@
 //! The repository of C archives and SBOMs: one directory, with checksum files and Julia's `Artifacts.toml`.
+//!
+//! A sidecar is a small file, such as a checksum, that is published next to the file that it describes. The preview is
+//! the built-in `local` destination in the output directory.
 
 use anyhow::Result;
 use semver::Version;
@@ -14,7 +17,7 @@ use crate::store::repository::{FileState, ReleaseFile, Repository};
 use crate::store::sidecar::{SHA256, Sidecar};
 use crate::sys::template;
 
-/// The extension of the sidecar with an archive's git tree hash. With it, a run can list an archive it does not have.
+/// The extension of the sidecar with an archive's git tree hash, which lets a run index archives that others published.
 const TREE_HASH: &str = "tree-sha1";
 
 /// Opens the repository in a directory of a destination.
@@ -48,12 +51,12 @@ struct JuliaArtifact {
 }
 
 impl ArchiveRepository<'_> {
-    /// The name of a variant's archive and SBOM, without their extensions.
+    /// Returns the name of a variant's archive and SBOM, without their extensions.
     fn file_stem(&self, variant: &Variant) -> String {
         self.destination.plan.names.variant_name(Format::Archive, variant)
     }
 
-    /// Lists the variants whose archives are published, the best first.
+    /// Returns the index entries of the variants whose archives are published, the most preferred variant first.
     fn julia_artifacts(&self) -> Result<Vec<JuliaArtifact>> {
         let base_url = match self.destination.settings.parsed_public_url()? {
             Some(url) => url,
@@ -66,7 +69,7 @@ impl ArchiveRepository<'_> {
         Ok(artifacts)
     }
 
-    /// Describes a variant's archive from its published sidecars, if it has them.
+    /// Builds a variant's index entry from its published sidecars. Returns `None` if either sidecar is missing.
     fn julia_artifact(&self, variant: &Variant, base_url: &Url) -> Result<Option<JuliaArtifact>> {
         let archive = format!("{}.tar.gz", self.file_stem(variant));
         let Some(tree_hash) = self.dir.read_text(&format!("{archive}.{TREE_HASH}"))? else { return Ok(None) };
@@ -80,7 +83,7 @@ impl ArchiveRepository<'_> {
         }))
     }
 
-    /// Chooses what the unversioned `Artifacts.toml` has: our index, or the stored one if that is of a better version.
+    /// Chooses the contents of the unversioned `Artifacts.toml`: `ours`, unless the stored version outranks this one.
     fn preferred_index<'b>(&self, stored: Option<&'b [u8]>, ours: &'b [u8]) -> &'b [u8] {
         let version = &self.destination.plan.versions.semver;
         match stored {
@@ -98,6 +101,7 @@ impl Repository for ArchiveRepository<'_> {
 
     fn has_variant(&self, variant: &Variant) -> Result<bool> {
         let stem = self.file_stem(variant);
+        // Each file is checked together with the sidecar that its upload writes last.
         Ok(self.dir.is_complete(&format!("{stem}.tar.gz"), TREE_HASH)?
             && self.dir.is_complete(&format!("{stem}.cdx.json"), SHA256)?)
     }
@@ -125,7 +129,7 @@ impl Repository for ArchiveRepository<'_> {
     }
 }
 
-/// A file's checksum in the format of `sha256sum`, and then its tree hash if it has one.
+/// Returns a file's sidecars in upload order: its checksum as `sha256sum` prints it, then its tree hash, if any.
 fn sidecars(file: &ReleaseFile<'_>) -> Vec<Sidecar> {
     let artifact = file.artifact;
     let checksum_line = format!("{}  {}\n", artifact.sha256, artifact.file_name());
@@ -136,14 +140,16 @@ fn sidecars(file: &ReleaseFile<'_>) -> Vec<Sidecar> {
     sidecars
 }
 
-/// Whether an `Artifacts.toml` is of a better version than `version`. Any release is better than any prerelease.
+/// Returns whether the version of an `Artifacts.toml` outranks `version`.
+///
+/// Any release outranks any prerelease. Otherwise the newer version wins.
 fn outranks(index: &[u8], version: &Version) -> bool {
     let Some(index_version) = version_of(index) else { return false };
     let index_is_release = index_version.pre.is_empty();
     if index_is_release == version.pre.is_empty() { index_version > *version } else { index_is_release }
 }
 
-/// The version that an `Artifacts.toml` names in its first line, which is the comment `# NAME VERSION`.
+/// Returns the version that an `Artifacts.toml` names in its first line, which is the comment `# NAME VERSION`.
 fn version_of(index: &[u8]) -> Option<Version> {
     let text = String::from_utf8_lossy(index);
     let first_line = text.lines().next()?;

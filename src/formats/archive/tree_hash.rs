@@ -14,7 +14,7 @@ struct RelativeEntry<'a> {
     content: &'a Content,
 }
 
-/// The hash, in hex, of the directory that `entries` unpack into.
+/// Returns the git tree hash, in hex, of the directory that `entries` unpack into.
 pub fn of(entries: &[Entry]) -> Result<String> {
     let entries = entries.iter().map(|entry| RelativeEntry { path: &entry.name, content: &entry.content });
     Ok(hex::encode(hash_tree(entries.collect())?))
@@ -24,6 +24,7 @@ pub fn of(entries: &[Entry]) -> Result<String> {
 fn hash_tree(entries: Vec<RelativeEntry<'_>>) -> Result<Vec<u8>> {
     let mut listing = Vec::new();
     for (name, below) in group_by_child(entries) {
+        // The numbers are git's file modes. A child that is not a directory has exactly one entry, which is itself.
         let (mode, hash) = match below[0].content {
             _ if name.ends_with('/') => ("40000", hash_tree(below)?),
             Content::File(stream) => ("100644", hash_object("blob", &stream.plain)?),

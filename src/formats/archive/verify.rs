@@ -1,4 +1,4 @@
-//! Tries an archive with a C compiler.
+//! Verifies a C archive by linking and running a program against it, in the empty directory of a [`Trial`].
 
 use std::path::{Path, PathBuf};
 
@@ -37,7 +37,9 @@ pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
     Ok(CheckResult::Passed)
 }
 
-/// The core's smoke program or, if it has none, an empty program, which still shows that the library loads.
+/// Returns the path of the C source to link: the project's smoke test, if it has one.
+///
+/// Otherwise it writes an empty program, which still shows that the library loads.
 fn program_source(trial: &Trial<'_>) -> Result<PathBuf> {
     if let Some(smoke) = &trial.sources.smoke {
         return Ok(smoke.clone());

@@ -1,4 +1,6 @@
 //! The configuration and the annotations of a variant's image.
+//!
+//! The base is the image that the variant's layers are added to. An image may have no base.
 
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -24,7 +26,7 @@ const EDITED_OBJECTS: [&str; 4] = ["", "/rootfs", "/config", "/config/Labels"];
 pub struct ImageConfig {
     /// The document is untyped, so that the base's user, entry point and every other field stay as they are.
     document: Value,
-    /// Whether each layer gets a history entry. A history must cover all layers, so a base without one allows none.
+    /// Whether new layers get history entries. A history must cover all layers, so this is false if the base has none.
     has_history: bool,
     time: Time,
 }
@@ -57,13 +59,14 @@ impl ImageConfig {
         for (key, value) in labels {
             container["Labels"][key] = value.as_str().into();
         }
+        // If a smoke test was built for the shared library, the image contains it and runs it by default.
         if suite::smoke(tested.stage, SMOKE_SHARED).is_some() {
             container["Cmd"] = vec![format!("/{}", smoke_program(packer.plan))].into();
         }
         Ok(config)
     }
 
-    /// Starts from the configuration of a base, or from nothing.
+    /// Copies the configuration of a base, or starts an empty one. Fails if an object that we edit has another type.
     fn inherit(base: Option<&Value>, time: Time) -> Result<Self> {
         let Some(base) = base else {
             return Ok(Self { document: Value::Object(Map::new()), has_history: true, time });
@@ -76,7 +79,7 @@ impl ImageConfig {
         Ok(Self { document: base.clone(), has_history: base["history"].is_array(), time })
     }
 
-    /// Lists one more layer. `diff_id` is the digest of its tar before compression.
+    /// Records one more layer. `diff_id` is the digest of the layer's tar before compression.
     pub fn add_layer(&mut self, title: &str, diff_id: Sha256) -> Result<()> {
         append(&mut self.document["rootfs"]["diff_ids"], format!("sha256:{diff_id}").into());
         if self.has_history {
@@ -86,7 +89,7 @@ impl ImageConfig {
         Ok(())
     }
 
-    /// The configuration as a blob of the image.
+    /// Serializes the configuration as JSON.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         Ok(serde_json::to_vec(&self.document)?)
     }
@@ -111,13 +114,13 @@ fn parse_environment(array: &Value) -> Env {
     environment
 }
 
-/// The environment variables of a variant's image: the `inherited` ones of its base, and then ours.
+/// Returns the environment variables of a variant's image: the base's `inherited` ones, overridden by ours.
 fn environment(packer: &Packer<'_>, tested: &Tested<'_>, inherited: Env) -> Env {
     let info = &tested.stage.info;
     let dir = install_dir(packer.plan);
     let mut environment = inherited;
     add_to_search_paths(&mut environment, &dir);
-    // With this, the loaders of a frontend that starts from this image need no variant's package.
+    // This points the Python and Java loaders at the library, so a derived image needs no variant's wheel or jar.
     let library_variable = format!("{}_LIBRARY", packer.plan.names.env_prefix);
     environment.insert(library_variable, format!("/{dir}/lib/{}", info.audit.soname));
     environment.extend(info.runtime.env.clone());
@@ -136,7 +139,7 @@ fn add_to_search_paths(environment: &mut Env, install_dir: &str) {
     environment.insert("LD_LIBRARY_PATH".to_owned(), library_path);
 }
 
-/// What a variant's image says about itself, both in the annotations of its manifest and in its labels.
+/// Returns the metadata of a variant's image, which serves as both its manifest's annotations and its labels.
 pub fn annotations(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseImage>) -> Annotations {
     let core = packer.core;
     let mut annotations = Annotations::new();

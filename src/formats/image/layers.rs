@@ -1,4 +1,7 @@
 //! The files of the layers that a variant's image adds to its base.
+//!
+//! The base is the image that these layers go on top of, if there is one. The SDK is the set of vendor libraries, such
+//! as CUDA, that the variant was built against. The stage is the directory with the variant's own built files.
 
 use std::path::{Path, PathBuf};
 use std::slice;
@@ -23,25 +26,25 @@ const BASE_LEVELS: usize = 1;
 /// One layer that is added to the base.
 #[derive(Debug)]
 pub struct AddedLayer {
-    /// What it holds, as the image's history says it.
+    /// The layer's description in the image's history.
     pub title: &'static str,
     pub entries: Vec<Entry>,
 }
 
-/// The directory that holds all our files, relative to the image's root.
+/// Returns the directory that holds all our files, relative to the image's root.
 ///
 /// It is ours alone, so that no layer replaces a directory or a symlink of the base.
 pub fn install_dir(plan: &Plan) -> String {
     format!("opt/{}", plan.name)
 }
 
-/// The core's smoke program, relative to the image's root.
+/// Returns the path of the project's smoke test, relative to the image's root.
 pub fn smoke_program(plan: &Plan) -> String {
     format!("{}/bin/smoke", install_dir(plan))
 }
 
-/// The layers of a variant's image, the lowest first: glibc if there is no base, the SDK's libraries if it needs any,
-/// and its own files.
+/// Returns the layers of a variant's image, the lowest first: glibc if there is no base, the SDK's libraries if the
+/// variant needs any, and the variant's own files.
 pub fn of_variant(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseImage>) -> Result<Vec<AddedLayer>> {
     let mut layers = Vec::new();
     if base.is_none() {
@@ -55,7 +58,7 @@ pub fn of_variant(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseIm
     Ok(layers)
 }
 
-/// The layer that stands in for a base: the dynamic loader and glibc, from the variant's sysroot.
+/// Builds the layer for an image without a base: the dynamic loader and glibc, from the variant's sysroot.
 fn glibc_layer(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<AddedLayer> {
     let Some(sysroot) = tested.sdk.sysroot(tested.variant.settings.sysroot.as_deref()) else {
         return Err(anyhow!("its platform has no sysroot to take glibc from").help("set `base` in [image]"));
@@ -74,15 +77,17 @@ fn glibc_layer(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<AddedLayer> {
     for library in &libraries {
         entries.push(packer.streams.program(&library.name, &library.path)?);
     }
-    // They all come from one package, so the licence of the first is that of all.
+    // All the libraries come from one package, so the first library's licence covers them all.
     if let Some(first) = libraries.first() {
         entries.extend(packer.sdk_licenses("usr/share/licenses", tested.sdk, slice::from_ref(first))?);
     }
     Ok(AddedLayer { title: "glibc", entries: with_directories(entries, 0) })
 }
 
-/// The SDK's run-time libraries, and all else beyond glibc that they and the variant's library need, since a base may
-/// lack a library such as libstdc++.
+/// Returns the SDK's libraries to put in the image: the run-time libraries, if images bundle them, and any transitive
+/// dependency that a base may lack, such as libstdc++.
+///
+/// A dependency that is not in the SDK is assumed to be in the base. Without a base, it is an error.
 fn sdk_libraries(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseImage>) -> Result<Vec<LibraryFile>> {
     let mut libraries = packer.bundled_libraries(Format::Image, tested)?;
     let mut unread: Vec<PathBuf> = libraries.iter().map(|library| library.path.clone()).collect();
@@ -105,14 +110,14 @@ fn sdk_libraries(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseIma
     Ok(libraries)
 }
 
-/// Whether the variant's definitions say where a library comes from: from the host, or as part of the SDK's run time.
+/// Returns whether a library is already accounted for, as a host library or as one of the SDK's run-time libraries.
 fn is_declared(tested: &Tested<'_>, soname: &str) -> bool {
     let runtime = &tested.stage.info.runtime;
     runtime.host_libraries.iter().any(|name| name == soname)
         || runtime.libraries.iter().any(|library| library.name == soname)
 }
 
-/// The layer of the SDK's libraries and their licences.
+/// Builds the layer of the SDK's libraries and their licences.
 fn sdk_layer(packer: &Packer<'_>, tested: &Tested<'_>, libraries: &[LibraryFile]) -> Result<AddedLayer> {
     let dir = install_dir(packer.plan);
     let mut entries = packer.library_entries(&format!("{dir}/lib"), libraries)?;
@@ -120,7 +125,7 @@ fn sdk_layer(packer: &Packer<'_>, tested: &Tested<'_>, libraries: &[LibraryFile]
     Ok(AddedLayer { title: "the SDK's libraries", entries: with_directories(entries, BASE_LEVELS) })
 }
 
-/// The layer of the variant's own files. It leaves out the static library and the CMake files, which only builds use.
+/// Builds the layer of the variant's own files, without the static library and the CMake files, which only builds use.
 fn library_layer(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<AddedLayer> {
     let dir = install_dir(packer.plan);
     let mut entries = headers_and_libraries(&packer.streams, &dir, tested.stage)?;

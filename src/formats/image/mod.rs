@@ -1,4 +1,7 @@
-//! Runtime images: an OCI image for each variant, with its library and the SDK's on top of a base.
+//! Runtime images: an OCI image for each variant, with its library and its SDK's libraries on top of a base image.
+//!
+//! A variant is one build of the native library, such as `cpu` or `gpu-cu129`. This file connects the format's modules
+//! to [`PackageFormat`], where each method is documented.
 
 mod image_config;
 mod layers;
@@ -37,7 +40,7 @@ pub struct ImageFormat;
 #[derive(Debug, Serialize)]
 struct DockerSnippetValues {
     needs_gpu: bool,
-    /// The image's name and tag, after its registry if the matrix has one.
+    /// The image's name and tag, prefixed with a registry if one is configured as a destination.
     reference: String,
 }
 
@@ -87,7 +90,7 @@ impl PackageFormat for ImageFormat {
         verify::run(trial)
     }
 
-    /// A container gets the driver's libraries only from a runtime that is asked for a GPU, and `verify` asks for none.
+    /// Returns `false`: a container gets the driver's libraries only if it is given a GPU, and `verify` requests none.
     fn sees_host_driver(&self) -> bool {
         false
     }
@@ -107,7 +110,7 @@ impl PackageFormat for ImageFormat {
     }
 }
 
-/// The host and path from which users pull, for the first destination that is a registry.
+/// Returns the host and path from which users pull, for the first destination that is a registry.
 fn first_registry(plan: &Plan) -> Option<&str> {
     let destination = plan.settings.destinations.iter().find(|destination| destination.kind == DestinationKind::Oci)?;
     let url = destination.public_url.as_ref().unwrap_or(&destination.address);

@@ -1,4 +1,4 @@
-//! An OCI image layout in a store: blobs under their digests, and the tags in `index.json`.
+//! An OCI image layout in a directory or a bucket: blobs under their digests, and the tags in `index.json`.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ const INDEX_FILE: &str = "index.json";
 #[derive(Debug)]
 pub struct OciLayout<'a> {
     pub dir: StoreDir<'a>,
-    /// The layout's path on this machine, if blobs that no tag leads to are to be removed from it.
+    /// The layout's path on this machine, if its unreferenced blobs are to be removed. `None` keeps them.
     pub path_to_clean: Option<PathBuf>,
 }
 
@@ -33,7 +33,9 @@ impl OciLayout<'_> {
         self.dir.read(&oci::blob_path(descriptor.sha256()?))
     }
 
-    /// Returns the contents of `index.json` with `tag` pointing at `descriptor`, or unchanged if the tag must stay.
+    /// Returns the contents of `index.json` with `tag` pointing at `descriptor`.
+    ///
+    /// The contents are unchanged if the tag already points there, or if `may_move` rejects the tag's current document.
     fn index_with_tag(
         &self,
         old_index: Option<&[u8]>,
@@ -54,7 +56,7 @@ impl OciLayout<'_> {
         Ok(serde_json::to_vec_pretty(&ImageIndex::new(entries, Annotations::new()))?)
     }
 
-    /// The digests of all the indexes, manifests, configs and layers that any tag leads to.
+    /// Returns the digests of all the indexes, manifests, configs and layers that are reachable from any tag.
     fn used_digests(&self) -> Result<BTreeSet<String>> {
         let mut used = BTreeSet::new();
         let mut unread = self.tags()?;

@@ -1,4 +1,6 @@
 //! Writes the runtime image of a variant, as one tar that is both an OCI layout and what `docker load` reads.
+//!
+//! The base is the image that the variant's layers go on top of. Its digest is pinned in `matrix.lock`.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +44,7 @@ struct DockerManifestEntry {
     repo_tags: [String; 1],
 }
 
-/// The repository and the tag of a variant's image.
+/// Returns the repository and the tag of a variant's image.
 pub fn coordinates(plan: &Plan, variant: &Variant) -> Coordinates {
     let repository = plan.names.name(Format::Image).to_owned();
     Coordinates::Image { repository, tag: plan.names.variant_name(Format::Image, variant) }
@@ -59,7 +61,8 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
     let mut image = ImageTar::default();
     let manifest = add_layers_and_config(&mut image, packer, tested)?;
     let manifest_blob = image.add_blob(oci::MANIFEST, serde_json::to_vec(&manifest)?);
-    let mut index_entry = manifest_blob.on(variant.platform.names().oci).tagged(&tag);
+    let architecture = variant.platform.names().oci;
+    let mut index_entry = manifest_blob.on(architecture).tagged(&tag);
     index_entry.annotations.insert(CONTAINERD_NAME.to_owned(), fully_qualified(&reference)?);
     image.add_file("index.json", serde_json::to_vec(&ImageIndex::new(vec![index_entry], Annotations::new()))?);
     image.add_file("oci-layout", oci::LAYOUT.into());
@@ -89,7 +92,7 @@ fn add_layers_and_config(image: &mut ImageTar, packer: &Packer<'_>, tested: &Tes
     Ok(ImageManifest::new(config_blob, descriptors, annotations))
 }
 
-/// Fetches a variant's base image as the lock pins it, if the matrix names one.
+/// Fetches a variant's base image by its pinned digest. Returns `None` if no base is configured.
 fn fetch_base(packer: &Packer<'_>, variant: &Variant) -> Result<Option<BaseImage>> {
     let Some(reference) = packer.plan.names.base_image(variant) else { return Ok(None) };
     let digest = packer.lock.image(reference, variant.platform).context("the lock has no pin for its base image")?;
@@ -101,7 +104,7 @@ impl ImageTar {
         self.members.insert(name.to_owned(), Blob::bytes(bytes).into());
     }
 
-    /// Adds a JSON document under its digest, and describes it.
+    /// Adds a JSON document under its digest, and returns its descriptor.
     fn add_blob(&mut self, media_type: &str, bytes: Vec<u8>) -> Descriptor {
         let digest = Sha256::of(&bytes);
         let descriptor = Descriptor::new(media_type, digest, bytes.len() as u64);
@@ -109,13 +112,13 @@ impl ImageTar {
         descriptor
     }
 
-    /// Adds a layer of the base with its bytes unchanged, and describes it.
+    /// Adds a layer of the base with its bytes unchanged, and returns its descriptor with an OCI media type.
     fn add_base_layer(&mut self, BaseLayer { descriptor, blob }: &BaseLayer) -> Result<Descriptor> {
         self.members.insert(blob_path(descriptor)?, blob.clone().into());
         Ok(Descriptor { media_type: oci_layer_type(&descriptor.media_type)?, ..descriptor.clone() })
     }
 
-    /// Adds one of our layers as a compressed tar, lists it in `config`, and describes it.
+    /// Adds one of our layers as a compressed tar, records it in `config`, and returns its descriptor.
     fn add_new_layer(&mut self, layer: &AddedLayer, config: &mut ImageConfig, time: Time) -> Result<Descriptor> {
         let tar = Tar::new(&layer.entries, time)?;
         let plain = tar.plain();
@@ -129,12 +132,14 @@ impl ImageTar {
     }
 }
 
-/// The path in the tar of the blob that `descriptor` describes.
+/// Returns the path in the tar of the blob that `descriptor` describes.
 fn blob_path(descriptor: &Descriptor) -> Result<String> {
     Ok(oci::blob_path(descriptor.sha256()?))
 }
 
-/// The OCI media type of a base's layer. Docker's types name the same bytes, and a manifest may not mix the two.
+/// Converts the media type of a base's layer to OCI's, because a manifest may not mix Docker's types with OCI's.
+///
+/// The layer's bytes are the same in both formats.
 fn oci_layer_type(media_type: &str) -> Result<String> {
     if let Some(compression) = media_type.strip_prefix(DOCKER_LAYER) {
         return Ok(format!("{}{}", oci::LAYER, compression.replace('.', "+")));
@@ -147,13 +152,13 @@ fn oci_layer_type(media_type: &str) -> Result<String> {
 
 /// Adds the default registry and namespace to a reference, as containerd expects.
 ///
-/// The result is cached, because setting up the parser takes longer than all else in a run that has nothing to do.
+/// The result is cached on disk, because initializing the parser would dominate a run that has nothing to rebuild.
 fn fully_qualified(reference: &str) -> Result<String> {
     let key = ("qualified", reference, *file_digest::THIS_PROGRAM);
     disk_cache::get_or_compute(&key, || Ok(reference.parse::<Reference>()?.whole()))
 }
 
-/// The `manifest.json` through which `docker load` finds the blobs of `manifest`, and names the image `reference`.
+/// Builds the `manifest.json` that gives `docker load` the blobs of `manifest`, and the image's name, `reference`.
 fn docker_manifest(manifest: &ImageManifest, reference: String) -> Result<Vec<u8>> {
     let entry = DockerManifestEntry {
         config: blob_path(&manifest.config)?,

@@ -27,7 +27,7 @@ const LATEST: &str = "latest";
 
 /// Opens the repository as an OCI layout in a directory of a destination.
 pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-    // Only the preview loses its old blobs. Elsewhere an untagged blob may belong to a publisher that is still running.
+    // Only the `local` preview is cleaned. Elsewhere, an untagged blob may belong to a publisher that is still running.
     let path_to_clean = if destination.is_local() { Some(destination.dir.join(dir.prefix)) } else { None };
     open_in(destination, Box::new(OciLayout { dir, path_to_clean }))
 }
@@ -59,6 +59,7 @@ struct PackagedImage {
 }
 
 impl PackagedImage {
+    /// Reads the tar's list of files, and finds the image's tag and manifest in its `index.json`.
     fn open(file: &ReleaseFile<'_>) -> Result<Self> {
         let members = tar::read_stored(&file.path)?;
         let index_file = members.get("index.json").context("the image has no index.json")?;
@@ -88,11 +89,12 @@ impl<'a> ImageRepository<'a> {
         self.destination.plan.names.variant_name(Format::Image, variant)
     }
 
-    /// Whether the variant's tag already leads to a different image for the same platform.
+    /// Returns whether the variant's tag already refers to a different image for the same platform.
     fn is_tag_taken(&self, image: &PackagedImage) -> Result<bool> {
         let Some(tagged) = self.store.read_tag(&image.tag)? else { return Ok(false) };
         let manifests = match serde_json::from_slice::<ImageIndex>(&tagged.bytes) {
             Ok(index) => index.manifests,
+            // The tag points directly at a single image.
             Err(_) => vec![tagged.descriptor],
         };
         let architecture = image.platform.names().oci;
@@ -111,7 +113,10 @@ impl<'a> ImageRepository<'a> {
         Ok(())
     }
 
-    /// Builds the index for a variant's tag: its platforms that are published, and any others that the tag has.
+    /// Builds the index for a variant's tag. `builds` has the variant once for each of its platforms.
+    ///
+    /// Each published platform's image is added to the index that the tag already has, and replaces any entry for the
+    /// same platform. Returns `None` if the index would be empty.
     fn build_index(&self, tag: &str, builds: &[&Variant]) -> Result<Option<Vec<u8>>> {
         let mut manifests = Vec::new();
         if let Some(tagged) = self.store.read_tag(tag)?
@@ -144,7 +149,8 @@ impl<'a> ImageRepository<'a> {
         let mut indexes = Vec::new();
         for (tag, builds) in &builds_by_tag {
             let Some(bytes) = self.build_index(tag, builds)? else { continue };
-            self.store.put_tag(tag, &Descriptor::of(oci::INDEX, &bytes), &bytes, &|_| true)?;
+            let always_move = |_: &[u8]| true;
+            self.store.put_tag(tag, &Descriptor::of(oci::INDEX, &bytes), &bytes, &always_move)?;
             indexes.push(PublishedIndex { variant: builds[0], bytes });
         }
         Ok(indexes)
@@ -155,7 +161,7 @@ impl<'a> ImageRepository<'a> {
         let plan = self.destination.plan;
         let floating_tag = &self.destination.settings.floating_tag;
         let version = &plan.versions.semver;
-        if !follows(floating_tag, version) {
+        if !should_move_floating_tag(floating_tag, version) {
             return Ok(());
         }
         for PublishedIndex { variant, bytes } in indexes {
@@ -199,6 +205,7 @@ impl Repository for ImageRepository<'_> {
         }
         let tag = platform_tag(&image.tag, image.platform);
         self.store.put_tag(&tag, &image.manifest, &manifest_bytes, &|_| self.destination.can_replace_files())?;
+        // `put_tag` also succeeds when it leaves an existing tag in place, so the tag is read back.
         let tagged = self.store.read_tag(&tag)?;
         let is_ours = tagged.is_some_and(|tagged| tagged.descriptor.digest == image.manifest.digest);
         ensure!(is_ours, "another run has published a different image as {tag}");
@@ -212,13 +219,13 @@ impl Repository for ImageRepository<'_> {
     }
 }
 
-/// The tag of one platform's image. It lets machines publish one platform each, and a later run combine them.
+/// Returns the tag of one platform's image. It lets machines publish one platform each, and a later run combine them.
 fn platform_tag(variant_tag: &str, platform: Platform) -> String {
     format!("{variant_tag}-{platform}")
 }
 
-/// Whether a `floating-tag` follows this version. An empty one turns floating tags off.
-fn follows(floating_tag: &str, version: &Version) -> bool {
+/// Returns whether publishing `version` moves the `floating-tag`. An empty tag turns floating tags off.
+fn should_move_floating_tag(floating_tag: &str, version: &Version) -> bool {
     match floating_tag {
         "" => false,
         LATEST => version.pre.is_empty(),
@@ -226,7 +233,7 @@ fn follows(floating_tag: &str, version: &Version) -> bool {
     }
 }
 
-/// Whether a manifest or an index is annotated with a newer version than `version`.
+/// Returns whether a manifest or an index is annotated with a newer version than `version`.
 fn is_newer(document: &[u8], version: &Version) -> bool {
     let Ok(document) = serde_json::from_slice::<serde_json::Value>(document) else { return false };
     let Some(annotation) = document["annotations"][oci::VERSION].as_str() else { return false };
@@ -241,8 +248,8 @@ mod tests {
     fn a_prerelease_moves_any_floating_tag_but_latest() {
         let release = Version::new(1, 0, 0);
         let prerelease = Version::parse("1.0.0-rc.1").unwrap();
-        assert!(follows("latest", &release) && follows("nightly", &prerelease));
-        assert!(!follows("latest", &prerelease) && !follows("", &release));
+        assert!(should_move_floating_tag("latest", &release) && should_move_floating_tag("nightly", &prerelease));
+        assert!(!should_move_floating_tag("latest", &prerelease) && !should_move_floating_tag("", &release));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Tries an image with podman, in a store of its own, or else with Docker.
+//! Verifies an image by running it with podman, in a temporary image store, or else with Docker.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,7 +29,9 @@ struct ContainerEngine {
     state_dir: TempPath,
 }
 
-/// Loads the image, runs a program in it, and removes it unless the engine had it before.
+/// Loads the image, runs a program in it, and removes the image unless the engine already had it.
+///
+/// If no engine is installed, or the engine itself fails to start a container, the result is "not checked".
 pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
     let Some(program) = [PODMAN, DOCKER].into_iter().find(|program| process::find(program).is_some()) else {
         return Ok(CheckResult::missing_client("podman or docker"));
@@ -59,7 +61,7 @@ pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
 }
 
 impl ContainerEngine {
-    /// Makes a command for the engine, to which a subcommand is still to be added.
+    /// Returns the engine's command with its global options. The caller adds the subcommand.
     fn command(&self) -> Command {
         let mut command = Command::new(self.program);
         if self.program == PODMAN {
@@ -85,7 +87,7 @@ impl ContainerEngine {
         Ok(())
     }
 
-    /// Runs the core's smoke program in a container or, if it has none, has the dynamic loader resolve the library.
+    /// Runs the project's smoke test in a container. Without a smoke test, it runs `ld.so --list` on the library.
     fn run_container(&self, trial: &Trial<'_>, image: &str) -> Result<Finished> {
         let lib_dir = format!("/{}/lib", install_dir(trial.plan));
         let mut command = self.command();
@@ -102,7 +104,7 @@ impl ContainerEngine {
     }
 }
 
-/// The arguments that mount the SDK's directories in a container, and have them searched after the image's `lib_dir`.
+/// Returns the arguments that mount the SDK's directories and add them to the library path, after `lib_dir`.
 fn sdk_mount_arguments(sdk_dirs: &[PathBuf], lib_dir: &str) -> Vec<String> {
     if sdk_dirs.is_empty() {
         return Vec::new();

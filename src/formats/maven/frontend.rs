@@ -1,4 +1,7 @@
 //! What a frontend's build is told about our jars, and how its own jars and POMs are recognised.
+//!
+//! A frontend is a package of the project's own, such as its Java API. It depends on the loader, the generated jar that
+//! picks a variant of the native library and loads it.
 
 use std::path::{Path, PathBuf};
 
@@ -26,7 +29,7 @@ struct FrontendPom {
     parent: Option<Box<FrontendPom>>,
 }
 
-/// The environment variables from which a frontend writes its dependencies on the loader and the variants.
+/// Returns the environment variables that a frontend's build uses to depend on the loader and the variants.
 pub fn environment(plan: &Plan) -> Env {
     let variants = variants_in(plan, Format::Jar);
     let classifiers = variants.iter().map(|variant| plan.names.variant_name(Format::Jar, variant));
@@ -37,7 +40,9 @@ pub fn environment(plan: &Plan) -> Env {
     ])
 }
 
-/// Whether a file has this release's version in its name, or is a `pom.xml`, which no build needs to rewrite.
+/// Returns whether a file belongs to this release even if the frontend's build did not rewrite it.
+///
+/// That is the case if its name has this release's version, or if it is a `pom.xml`, which is a source file.
 pub fn is_named_for_release(plan: &Plan, file_name: &str) -> bool {
     file_name == "pom.xml" || has_version(file_name, &plan.versions.maven)
 }
@@ -83,7 +88,7 @@ fn read_coordinates(path: &Path) -> Result<MavenCoordinates> {
     Ok(coordinates)
 }
 
-/// Identifies a file if it is a jar, by the first of `poms` that its name matches.
+/// Identifies a jar by the first of `poms` that its name matches, and fails if none does. Other files give `None`.
 fn identify_jar(path: &Path, poms: &[MavenCoordinates]) -> Result<Option<FrontendPackage>> {
     let file_name = files::name(path);
     let Some(stem) = file_name.strip_suffix(".jar") else { return Ok(None) };
@@ -99,14 +104,14 @@ fn identify_jar(path: &Path, poms: &[MavenCoordinates]) -> Result<Option<Fronten
     Ok(Some(FrontendPackage { path: path.to_owned(), kind, coordinates: Coordinates::Maven(coordinates), file_name }))
 }
 
-/// The coordinates of a jar whose name without `.jar` is `stem`, if that is `ARTIFACT-VERSION[-CLASSIFIER]` of `pom`.
+/// Returns a jar's coordinates if `stem`, its name without `.jar`, is the `ARTIFACT-VERSION[-CLASSIFIER]` of `pom`.
 fn jar_coordinates(stem: &str, pom: &MavenCoordinates) -> Option<MavenCoordinates> {
     let rest = stem.strip_prefix(&pom.file_stem())?;
     if rest.is_empty() {
         return Some(pom.clone());
     }
     let classifier = rest.strip_prefix('-')?;
-    // These separate the parts of coordinates in the manifest, which could then not be read back.
+    // The manifest uses these as separators in coordinates, so it could not be parsed if a classifier had them.
     if classifier.contains(':') || classifier.contains("==") {
         return None;
     }

@@ -1,4 +1,7 @@
 //! Generates the Java loader's sources, and compiles them with the pinned JDK. The result is kept in the cache.
+//!
+//! The loader is the Java package that picks the best variant of the native library for a machine and loads it. A pin
+//! is the exact version and digest of a download, as recorded in `matrix.lock`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -31,27 +34,27 @@ const JVM_ARGUMENTS: [&str; 2] = ["-J-XX:TieredStopAtLevel=1", "-J-XX:-UsePerfDa
 struct JavaLoaderValues<'a> {
     /// The Java package of the loader's classes.
     package: &'a str,
-    /// The core's name.
+    /// The name of the native library.
     name: &'a str,
     env_prefix: &'a str,
 }
 
-/// The loader's source files.
+/// Renders the loader's source files.
 pub fn sources(plan: &Plan) -> Result<Vec<LoaderSource>> {
     let package = &plan.names.java_package;
     let values = JavaLoaderValues { package, name: &plan.name, env_prefix: &plan.names.env_prefix };
     loader_sources::render("java", &package.replace('.', "/"), &values)
 }
 
-/// The loader's class that has a `main` method, which loads the best variant and prints its name.
+/// Returns the loader's class that has a `main` method, which loads the best variant and prints its name.
 pub(super) fn main_class(plan: &Plan) -> String {
     format!("{}.NativeLoader", plan.names.java_package)
 }
 
-/// The cache entry for what the JDK makes of these sources. It may not exist yet.
+/// Returns the cache directory for the compiled form of these sources. The directory may not exist yet.
 pub fn dir(plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[LoaderSource]) -> Result<PathBuf> {
     let pins = Pins::of_jdk(plan, lock)?;
-    // A JDK that is given by its path has no digest in the lock, so its files must show when it changes.
+    // A JDK that is given by its path has no digest in the lock, so a fingerprint of its files detects changes.
     let mut installed_jdk = None;
     if !pins.paths.is_empty() {
         installed_jdk = Some(Sdk::install(pins.clone(), plan.host, cache)?.fingerprint()?);
@@ -71,6 +74,7 @@ pub(super) fn compile(plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[Lo
 /// Writes the sources below `root`, and runs `javac` and `javadoc` there.
 fn compile_into(root: &Path, plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[LoaderSource]) -> Result<()> {
     let jdk = Sdk::install(Pins::of_jdk(plan, lock)?, plan.host, cache)?;
+    // A JDK that comes from `tools`, and not from `path`, `packages` or `url`, is conda's, with its home in `lib/jvm`.
     let is_conda_tool = jdk.pins.paths.is_empty() && jdk.pins.sdk.is_empty();
     let java_home = if is_conda_tool { jdk.tools.root.join("lib/jvm") } else { jdk.main_root().to_owned() };
     progress::status("Compiling", "the Java loader");

@@ -1,4 +1,7 @@
 //! The artifacts of the Java loader: its jar, its sources, its javadoc and its POM.
+//!
+//! The loader is generated code that picks the best variant of the native library for a machine and loads it. Each
+//! variant's jar is a classifier of the loader's artifact.
 
 use std::path::Path;
 
@@ -57,16 +60,16 @@ pub fn write(packer: &Packer<'_>) -> Result<Vec<Artifact>> {
     ])
 }
 
-/// The variants that the loader chooses from, each with its classifier.
+/// Returns the variants that the loader chooses from, each with its classifier.
 fn loader_table(plan: &Plan) -> LoaderTable {
     LoaderTable::new(plan, Format::Jar, |variant| plan.names.variant_name(Format::Jar, variant))
 }
 
-/// An entry for each file below `dir`, named by its path from there.
+/// Returns a jar entry for each file below `dir`, named by its path relative to `dir`.
 fn entries_below(packer: &Packer<'_>, dir: &Path) -> Result<Vec<Entry>> {
     let mut entries = packer.streams.tree("", dir)?;
     for entry in &mut entries {
-        // An empty prefix still leaves its slash.
+        // `tree` names entries `<prefix>/<path>`, so the empty prefix leaves a leading slash.
         entry.name.remove(0);
     }
     Ok(entries)
@@ -90,7 +93,7 @@ fn write_main_jar(packer: &Packer<'_>, classes: Vec<Entry>, table: &LoaderTable)
     jar.write(packer)
 }
 
-/// The text of `release.properties`, from which the loader reads the table of variants.
+/// Returns the text of `release.properties`, from which the loader reads the table of variants.
 fn release_properties_text(plan: &Plan, table: &LoaderTable) -> Result<String> {
     let coordinates = loader_coordinates(plan).to_string();
     let values = ReleasePropertiesValues { version: &plan.versions.maven, coordinates, table };

@@ -72,14 +72,14 @@ pub struct SnapshotVersion {
     #[serde(skip_serializing_if = "Option::is_none")]
     classifier: Option<String>,
     extension: String,
-    /// What the file's name has in place of the version.
+    /// The version in the file's name, such as `1.0-20190619.120000-3`.
     value: String,
     /// When it was published, as `yyyyMMddHHmmss`.
     updated: String,
 }
 
 impl SnapshotBuild {
-    /// What the names of this build's files have in place of `version`: `1.0-SNAPSHOT` becomes `1.0-20190619.120000-3`.
+    /// Returns the version in this build's file names: `1.0-SNAPSHOT` becomes `1.0-20190619.120000-3`.
     pub fn file_version(&self, version: &str) -> String {
         format!("{}{}-{}", version.trim_end_matches("SNAPSHOT"), self.timestamp, self.build_number)
     }
@@ -113,7 +113,7 @@ impl MavenMetadata {
         Ok(text.into_bytes())
     }
 
-    /// Lists a version of the artifact. `<latest>` and `<release>` go by version order, not by what was added last.
+    /// Adds a version to the list. `<latest>` and `<release>` follow version order, not the order of publication.
     pub fn add_version(&mut self, version: &str) {
         let versions = &mut self.versioning.versions.get_or_insert_default().version;
         if versions.iter().any(|listed| listed == version) {
@@ -125,7 +125,7 @@ impl MavenMetadata {
         self.versioning.release = versions.iter().rfind(|listed| !is_prerelease(listed)).cloned();
     }
 
-    /// Makes `build` the current build of a SNAPSHOT version and lists its files, unless a newer build is current.
+    /// Makes `build` the current build of a SNAPSHOT version and adds its `files`, unless a newer build is current.
     pub fn set_snapshot_build(&mut self, version: &str, build: &SnapshotBuild, files: &[SnapshotVersion]) {
         if self.versioning.snapshot.as_ref().is_some_and(|current| current.is_newer_than(build)) {
             return;
@@ -133,7 +133,7 @@ impl MavenMetadata {
         self.version = Some(version.to_owned());
         self.versioning.snapshot = Some(build.clone());
         let entries = &mut self.versioning.snapshot_versions.get_or_insert_default().snapshot_version;
-        // A jar that only an earlier build has would not work with this build's loader.
+        // Entries of earlier builds are dropped, because their jars would not work with this build's loader jar.
         let file_version = build.file_version(version);
         entries.retain(|entry| entry.value == file_version);
         for file in files {

@@ -1,4 +1,7 @@
 //! Maven jars: a Java loader, and one jar for each variant, which is a classifier of the loader's artifact.
+//!
+//! A variant is one build of the native library, such as `cpu`, and the loader picks the best one for a machine. This
+//! file connects the format's modules to [`PackageFormat`], where each method is documented.
 
 mod frontend;
 pub mod javac;

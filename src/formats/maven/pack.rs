@@ -14,14 +14,14 @@ use crate::sys::text;
 /// The most bytes on a line of `MANIFEST.MF`. The limit is 72, which includes the line break.
 const LONGEST_LINE: usize = 70;
 
-/// Everything in which one jar of a release differs from another.
+/// The contents and the identity of one jar that is to be written.
 #[derive(Debug)]
 pub struct Jar<'a> {
     pub kind: ArtifactKind,
     /// The variant that it holds. The loader's jars have none.
     pub variant: Option<&'a Variant>,
     pub coordinates: MavenCoordinates,
-    /// What its `MANIFEST.MF` says, besides the version.
+    /// The attributes of its `MANIFEST.MF`, other than the two versions that every jar gets.
     pub attributes: Vec<JarAttribute>,
     pub entries: Vec<Entry>,
 }
@@ -33,7 +33,7 @@ pub struct JarAttribute {
     value: String,
 }
 
-/// The coordinates of the Java loader. Every other jar of the release adds a classifier to them.
+/// Returns the coordinates of the main jar, which has the Java loader. Our other jars add a classifier to them.
 pub fn loader_coordinates(plan: &Plan) -> MavenCoordinates {
     MavenCoordinates {
         group: plan.names.group.clone(),
@@ -43,7 +43,7 @@ pub fn loader_coordinates(plan: &Plan) -> MavenCoordinates {
     }
 }
 
-/// The directory in a jar below which the loader looks for everything that belongs to this core.
+/// Returns the directory in a jar where the loader looks for the files of the native library `core_name`.
 pub fn native_dir(core_name: &str) -> String {
     format!("META-INF/native/{core_name}")
 }
@@ -61,7 +61,7 @@ impl Jar<'_> {
     }
 }
 
-/// The text of `MANIFEST.MF`, which ends in an empty line.
+/// Returns the text of `MANIFEST.MF`, which ends in an empty line.
 fn manifest_text(version: &str, attributes: &[JarAttribute]) -> String {
     let common = [JarAttribute::new("Manifest-Version", "1.0"), JarAttribute::new("Implementation-Version", version)];
     let lines: String = common.iter().chain(attributes).map(JarAttribute::to_lines).collect();

@@ -1,4 +1,7 @@
 //! Jars and POMs as a Maven repository, with their checksums and `maven-metadata.xml`.
+//!
+//! A module is one version of one artifact. Each publication of a SNAPSHOT module is a build, whose timestamp and
+//! number go into the file names. The preview is the built-in `local` destination in the output directory.
 
 pub mod layout;
 
@@ -38,7 +41,7 @@ struct MavenRepository<'a> {
 }
 
 impl MavenRepository<'_> {
-    /// The path that this run publishes a file under.
+    /// Returns the path that this run publishes a file under.
     fn path(&self, file: &MavenFile) -> String {
         file.path(self.snapshot_builds.get(&file.module))
     }
@@ -49,7 +52,7 @@ impl MavenRepository<'_> {
         Ok(now.strftime(format).to_string())
     }
 
-    /// Chooses the build of a SNAPSHOT: the current one if it has exactly these files, or else the next.
+    /// Chooses the build of a SNAPSHOT: the current build if it already has these files, or else a new build.
     ///
     /// The preview always stays at its current build, and replaces the files.
     fn choose_build(&self, module: &MavenModule, files: &[&ReleaseFile<'_>]) -> Result<SnapshotBuild> {
@@ -63,13 +66,13 @@ impl MavenRepository<'_> {
         Ok(SnapshotBuild { timestamp: self.now(BUILD_TIME_FORMAT)?, build_number })
     }
 
-    /// The build that a SNAPSHOT's metadata names, if it has been published before.
+    /// Returns the build that a SNAPSHOT's metadata names, if it has been published before.
     fn current_build(&self, module: &MavenModule) -> Result<Option<SnapshotBuild>> {
         let Some(bytes) = self.dir.read(&format!("{}/{METADATA_FILE}", module.version_dir()))? else { return Ok(None) };
         Ok(MavenMetadata::parse(&bytes)?.versioning.snapshot)
     }
 
-    /// Whether a published build has all these files, with the same contents.
+    /// Returns whether a published build has all these files, with the same contents.
     fn build_has_files(&self, build: &SnapshotBuild, files: &[&ReleaseFile<'_>]) -> Result<bool> {
         for file in files {
             let path = MavenFile::of(file)?.path(Some(build));
@@ -80,8 +83,8 @@ impl MavenRepository<'_> {
         Ok(true)
     }
 
-    /// Lists the files of a build in the metadata of its SNAPSHOT version.
-    fn list_build(&self, module: &MavenModule, build: &SnapshotBuild, files: &[&ReleaseFile<'_>]) -> Result<()> {
+    /// Adds the files of a build to the metadata of its SNAPSHOT version.
+    fn record_build(&self, module: &MavenModule, build: &SnapshotBuild, files: &[&ReleaseFile<'_>]) -> Result<()> {
         let mut entries = Vec::new();
         for file in files {
             entries.push(MavenFile::of(file)?.snapshot_entry(build));
@@ -96,7 +99,7 @@ impl MavenRepository<'_> {
         self.dir.update_with_checksums(&path, |stored| self.changed_metadata(stored, module, change))
     }
 
-    /// Applies `change` to stored metadata. If that makes no difference, the bytes and their time stay as they are.
+    /// Returns the stored metadata with `change` applied. `<lastUpdated>` changes only if something else does.
     fn changed_metadata(
         &self,
         stored: Option<&[u8]>,
@@ -149,7 +152,7 @@ impl Repository for MavenRepository<'_> {
         self.dir.store.check_access()
     }
 
-    /// Holds back POMs, because Maven takes a POM as the sign that its jars are there.
+    /// Holds back POMs, because Maven assumes that a module's jars exist as soon as its POM does.
     fn is_uploaded_last(&self, file: &ReleaseFile<'_>) -> bool {
         file.artifact.kind == ArtifactKind::Pom
     }
@@ -158,11 +161,11 @@ impl Repository for MavenRepository<'_> {
         self.dir.upload(&self.path(&MavenFile::of(file)?), file, file.checksums()?)
     }
 
-    /// Lists each SNAPSHOT's files in its version's metadata, and then each version in its artifact's metadata.
+    /// Adds each SNAPSHOT's files to its version's metadata, and then each version to its artifact's metadata.
     fn commit(&self, files: &[&ReleaseFile<'_>]) -> Result<()> {
         for (module, module_files) in by_module(files)? {
             if let Some(build) = self.snapshot_builds.get(&module) {
-                self.list_build(&module, build, &module_files)?;
+                self.record_build(&module, build, &module_files)?;
             }
             self.update_metadata(&module.artifact_dir(), &module, &|metadata| metadata.add_version(&module.version))?;
         }

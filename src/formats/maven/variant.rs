@@ -1,4 +1,7 @@
 //! The jar of one variant: its libraries, and a properties file that describes them to the loader.
+//!
+//! The loader is the Java package that picks a variant for the machine, and extracts and loads its libraries. The stage
+//! is the directory with the variant's built files.
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -66,8 +69,9 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
     jar.write(packer)
 }
 
-/// The files of a variant's jar, all below `dir`.
+/// Collects the files of a variant's jar, all below `dir`.
 fn entries(packer: &Packer<'_>, tested: &Tested<'_>, dir: &str) -> Result<Vec<Entry>> {
+    // These are the SDK's run-time libraries. The list is empty unless jars are configured to bundle them.
     let bundled = packer.bundled_libraries(Format::Jar, tested)?;
     let libraries = packer.library_entries(dir, &tested.own_library_and(&bundled))?;
     let probe_path = tested.stage.dir.join(JNI_PROBE);
@@ -85,7 +89,7 @@ fn entries(packer: &Packer<'_>, tested: &Tested<'_>, dir: &str) -> Result<Vec<En
     Ok(entries)
 }
 
-/// The text of `variant.properties`, which tells the loader what to extract and how to load it.
+/// Returns the text of `variant.properties`, which tells the loader what to extract and how to load it.
 fn properties_text(plan: &Plan, tested: &Tested<'_>, libraries: &[Entry], probe: Option<&Entry>) -> Result<String> {
     let files = libraries.iter().map(ExtractedFile::new).collect::<Result<Vec<_>>>()?;
     let values = VariantPropertiesValues {
@@ -101,7 +105,7 @@ fn properties_text(plan: &Plan, tested: &Tested<'_>, libraries: &[Entry], probe:
     template::render("maven/variant.properties", &values)
 }
 
-/// What the `MANIFEST.MF` of a variant's jar says.
+/// Returns the attributes for the `MANIFEST.MF` of a variant's jar.
 fn attributes(plan: &Plan, tested: &Tested<'_>, classifier: &str) -> Vec<JarAttribute> {
     let names = &plan.names;
     let mut attributes = vec![

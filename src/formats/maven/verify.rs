@@ -1,4 +1,4 @@
-//! Tries a jar with a JVM.
+//! Verifies a variant's jar by loading it in a JVM, in the empty directory of a [`Trial`].
 
 use std::path::PathBuf;
 
@@ -9,10 +9,10 @@ use super::javac;
 use crate::formats::trial::{CheckResult, Trial};
 use crate::sys::{env, process};
 
-/// Runs the loader with only itself and the variant's jar on the class path.
+/// Runs the Java loader with only its own jar and the variant's on the class path. It must pick that variant.
 pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
     let Some(java) = find_java() else { return Ok(CheckResult::missing_client("java")) };
-    // A class path cannot hold every path, such as one with a colon, so it names symlinks.
+    // A class path cannot contain a path with a colon, so it refers to the jars through symlinks.
     symlink(trial.required_loader()?, trial.dir.join("loader.jar"))?;
     symlink(&trial.package, trial.dir.join("variant.jar"))?;
     trial.run_loader(trial.command(java).args(["-cp", "loader.jar:variant.jar", &javac::main_class(trial.plan)]))

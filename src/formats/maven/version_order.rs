@@ -19,7 +19,7 @@ enum Qualifier {
     Milestone,
     ReleaseCandidate,
     Snapshot,
-    /// This is also what the end of a version counts as.
+    /// The end of a version also counts as this when it is compared with a word.
     Release,
     ServicePack,
 }
@@ -41,7 +41,7 @@ impl VersionPart {
         })
     }
 
-    /// Compares this part with the end of a shorter version.
+    /// Compares this part with the missing part of a shorter version, which counts as 0 or as `Release`.
     fn compare_with_end(&self) -> Ordering {
         match self {
             Self::Number(_) => self.cmp(&ZERO),
@@ -68,7 +68,7 @@ pub fn compare(left: &str, right: &str) -> Ordering {
     Ordering::Equal
 }
 
-/// Whether a version is an alpha, a beta, a milestone, a release candidate or a SNAPSHOT.
+/// Returns whether a version is an alpha, a beta, a milestone, a release candidate or a SNAPSHOT.
 pub fn is_prerelease(version: &str) -> bool {
     parse(version).iter().any(|part| *part < RELEASE)
 }
@@ -91,7 +91,7 @@ fn parse(version: &str) -> Vec<VersionPart> {
     parts
 }
 
-/// Whether two bytes are both digits, both letters, or both neither.
+/// Returns whether two bytes are both digits, both letters, or both neither.
 fn is_same_class(a: &u8, b: &u8) -> bool {
     a.is_ascii_digit() == b.is_ascii_digit() && a.is_ascii_alphabetic() == b.is_ascii_alphabetic()
 }

@@ -1,4 +1,7 @@
 //! What a frontend's build is told about our wheels, and how its own wheels are recognised.
+//!
+//! A frontend is a package of the project's own, such as its Python API. It depends on the loader, the generated wheel
+//! that picks a variant of the native library and loads it.
 
 use std::path::Path;
 
@@ -12,7 +15,7 @@ use crate::plan::names::normalize;
 use crate::sys::files;
 use crate::sys::process::Env;
 
-/// The environment variables from which a frontend writes its requirement on the loader.
+/// Returns the environment variables that a frontend's build uses to depend on the loader.
 pub fn environment(plan: &Plan) -> Env {
     Env::from([
         ("XTASK_DIST_PYTHON_VERSION".to_owned(), plan.versions.python.clone()),

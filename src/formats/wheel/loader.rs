@@ -1,4 +1,6 @@
 //! The wheel of the Python loader, which imports the best of the installed variants.
+//!
+//! A variant is one build of the native library, such as `cpu`. Each has its own wheel, and an extra of the loader.
 
 use std::path::Path;
 
@@ -20,7 +22,7 @@ use crate::sys::text;
 /// The values of the templates in `templates/python/`.
 #[derive(Debug, Serialize)]
 struct PythonLoaderValues<'a> {
-    /// The core's name.
+    /// The name of the native library.
     name: &'a str,
     version: &'a str,
     /// The name of the loader's distribution.
@@ -30,22 +32,22 @@ struct PythonLoaderValues<'a> {
     table: LoaderTable,
 }
 
-/// The name by which the loader is imported.
+/// Returns the name by which the loader is imported.
 pub fn loader_module(plan: &Plan) -> String {
     identifier(plan.names.name(Format::Wheel))
 }
 
-/// The name by which the loader imports a variant.
+/// Returns the name by which the loader imports a variant.
 pub(super) fn variant_module(plan: &Plan, variant: &Variant) -> String {
     identifier(&plan.names.variant_name(Format::Wheel, variant))
 }
 
-/// What pip is asked for to install the loader with one variant.
+/// Returns the pip requirement that installs the loader with one variant: `loader[variant]==version`.
 pub fn requirement(plan: &Plan, variant: &Variant) -> String {
     format!("{}[{}]=={}", plan.names.name(Format::Wheel), variant.name, plan.versions.python)
 }
 
-/// The loader's extras. Each installs the variant that it is named after.
+/// Returns the loader's extras. Each installs the variant that it is named after.
 pub(super) fn extras(plan: &Plan) -> Vec<String> {
     text::unique(variants_in(plan, Format::Wheel).iter().map(|variant| normalize(&variant.name)))
 }
@@ -78,7 +80,7 @@ pub(super) fn write(packer: &Packer<'_>) -> Result<Artifact> {
     wheel.write(packer)
 }
 
-/// The loader's source files.
+/// Renders the loader's source files.
 fn sources(plan: &Plan) -> Result<Vec<LoaderSource>> {
     let values = PythonLoaderValues {
         name: &plan.name,
@@ -90,10 +92,10 @@ fn sources(plan: &Plan) -> Result<Vec<LoaderSource>> {
     loader_sources::render("python", &loader_module(plan), &values)
 }
 
-/// The loader's requirement on each variant's wheel, with a marker that ties it to that variant's extra.
+/// Returns the loader's requirement on each variant's wheel, with a marker that ties it to that variant's extra.
 ///
-/// The extra of a variant that some platforms lack installs nothing on those, so that a frontend can name its extras
-/// once for all platforms.
+/// If a variant does not exist on a platform, its extra installs nothing there. A package that depends on the loader
+/// can therefore name the same extras for all platforms.
 fn variant_requirements(plan: &Plan) -> Vec<String> {
     let variants = variants_in(plan, Format::Wheel);
     let platforms = text::unique(variants.iter().map(|variant| variant.platform));

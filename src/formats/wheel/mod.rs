@@ -1,4 +1,7 @@
 //! Python wheels: one for each variant, and a pure Python loader that offers the variants as extras.
+//!
+//! A variant is one build of the native library, such as `cpu`, and the loader picks the best one for a machine. This
+//! file connects the format's modules to [`PackageFormat`], where each method is documented.
 
 mod frontend;
 mod loader;
@@ -95,6 +98,7 @@ impl PackageFormat for WheelFormat {
         repository::open(destination, dir)
     }
 
+    /// Returns `None`, because each upload updates the index pages itself.
     fn index_title(&self, _kind: DestinationKind) -> Option<&'static str> {
         None
     }

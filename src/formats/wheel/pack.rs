@@ -20,12 +20,12 @@ pub const LICENSES_DIR: &str = "licenses";
 /// The most characters that a package index accepts in a summary.
 const LONGEST_SUMMARY: usize = 512;
 
-/// Everything in which one wheel of a release differs from another.
+/// The contents and the metadata of one wheel that is to be written.
 #[derive(Debug)]
 pub struct Wheel<'a> {
     /// The name of the distribution.
     pub name: &'a str,
-    /// The variant that it holds. The loader's wheel has none.
+    /// The variant that it holds. This is `None` for the pure Python wheel that loads the variants.
     pub variant: Option<&'a Variant>,
     pub platform_tags: Vec<String>,
     /// The description in one line.
@@ -49,7 +49,7 @@ struct WheelMetadataValues<'a> {
     summary: &'a str,
     body: &'a str,
     authors: &'a [String],
-    /// The licence as the core declares it.
+    /// The licence as the project declares it.
     license: Option<&'a str>,
     /// The licence as an SPDX expression, if it is one.
     expression: Option<String>,
@@ -60,12 +60,12 @@ struct WheelMetadataValues<'a> {
     requires: &'a [String],
 }
 
-/// The start of the names of a distribution's files.
+/// Returns `NAME-VERSION` as it appears in a wheel's file name, where the name has underscores for hyphens.
 pub fn file_stem(name: &str, version: &str) -> String {
     format!("{}-{version}", normalize(name).replace('-', "_"))
 }
 
-/// The directory in a wheel that holds its metadata.
+/// Returns the directory in a wheel that holds its metadata.
 pub fn dist_info_dir(name: &str, version: &str) -> String {
     format!("{}.dist-info", file_stem(name, version))
 }
@@ -98,7 +98,7 @@ impl Wheel<'_> {
         packer.create(ArtifactKind::Wheel, self.variant, coordinates, &file_name, &zip::of(&entries, packer.time)?)
     }
 
-    /// The text of `METADATA`, which describes the distribution.
+    /// Returns the text of `METADATA`, which describes the distribution.
     fn metadata_text(&self, core: &Core, version: &str) -> Result<String> {
         let prefix = format!("{LICENSES_DIR}/");
         let values = WheelMetadataValues {
@@ -118,7 +118,7 @@ impl Wheel<'_> {
         template::render("wheel/METADATA", &values)
     }
 
-    /// The text of `WHEEL`, which says where the wheel can be installed.
+    /// Returns the text of `WHEEL`, which says where the wheel can be installed.
     fn wheel_file_text(&self) -> String {
         let is_pure_python = self.variant.is_none();
         let mut text = format!("Wheel-Version: 1.0\nGenerator: xtask-dist\nRoot-Is-Purelib: {is_pure_python}\n");
@@ -129,7 +129,7 @@ impl Wheel<'_> {
     }
 }
 
-/// The text of `RECORD`: a CSV row with the digest and size of each file, and a last row for itself without them.
+/// Returns the text of `RECORD`: a CSV row with each file's digest and size, then a row with only its own name.
 fn record_text(entries: &[Entry], record_name: &str) -> Result<String> {
     let mut rows = String::new();
     for entry in entries {
@@ -140,7 +140,7 @@ fn record_text(entries: &[Entry], record_name: &str) -> Result<String> {
     Ok(format!("{rows}{record_name},,\n"))
 }
 
-/// Quotes a field of a CSV row, if it needs that.
+/// Quotes a field of a CSV row if it contains a comma, a quote or a line break.
 fn csv_field(text: &str) -> String {
     if text.contains([',', '"', '\n']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text.to_owned() }
 }

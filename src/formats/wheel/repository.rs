@@ -75,7 +75,9 @@ impl<'a> IndexPage<'a> {
         }
     }
 
-    /// Returns the page's HTML with `link` added. It replaces links with the same text, and those that are outdated.
+    /// Returns the page's `stored` HTML with `link` added, or unchanged if the page already has a link to that `href`.
+    ///
+    /// Adding the link removes any link that has the same text or that `is_outdated` selects.
     fn with_link(self, stored: &[u8], link: &NewLink, is_outdated: impl Fn(&Anchor) -> bool) -> Result<Vec<u8>> {
         let mut links = anchors::parse(&String::from_utf8_lossy(stored));
         if links.iter().any(|anchor| anchor.href == link.href) {
@@ -90,12 +92,12 @@ impl<'a> IndexPage<'a> {
 }
 
 impl NewLink {
-    /// The root page's link to a project.
+    /// Returns the root page's link to a project.
     fn to_project(name: &str) -> Self {
         Self { href: project_href(name), text: name.to_owned(), attributes: Vec::new() }
     }
 
-    /// A project page's link to a wheel. Its attributes let installers resolve versions without downloading it.
+    /// Returns a project page's link to a wheel. Its attributes let installers resolve versions without downloading it.
     fn to_wheel(file: &ReleaseFile<'_>, metadata: &str) -> Self {
         let metadata_digest = format!("sha256={}", Sha256::of(metadata));
         let mut attributes = vec![LinkAttribute { name: "data-core-metadata", value: metadata_digest }];
@@ -107,12 +109,14 @@ impl NewLink {
 }
 
 impl SimpleIndex<'_> {
-    /// The links of a page. A page that does not exist has none.
+    /// Returns the links of a page. A page that does not exist has none.
     fn links(&self, page: IndexPage<'_>) -> Result<Vec<Anchor>> {
         Ok(anchors::parse(&self.dir.read_text(&page.path())?.unwrap_or_default()))
     }
 
-    /// Whether a page has a wanted link. If installers ask for the page under an alias, that must have it too.
+    /// Returns whether a page has a link that `is_wanted` selects.
+    ///
+    /// A bucket keeps a second copy of each page at its directory's path, the alias. That copy must have the link too.
     fn has_link(&self, page: IndexPage<'_>, is_wanted: impl Fn(&Anchor) -> bool) -> Result<bool> {
         let store_path = self.dir.store_path(&page.path());
         if let Some(alias) = self.dir.store.alias(&store_path) {
@@ -124,23 +128,25 @@ impl SimpleIndex<'_> {
         Ok(self.links(page)?.iter().any(is_wanted))
     }
 
-    /// Whether the project's page links to the wheel, and the root page to the project.
+    /// Returns whether the project's page links to the wheel, and the root page to the project.
     fn is_listed(&self, project: &str, file: &ReleaseFile<'_>) -> Result<bool> {
         Ok(self.has_link(IndexPage::Project(project), |anchor| anchor.href == wheel_href(file))?
             && self.has_link(IndexPage::Root, |anchor| anchor.href == project_href(project))?)
     }
 
+    /// Adds a link to a stored page, and creates the page if it is missing.
     fn add_link(&self, page: IndexPage<'_>, link: &NewLink, is_outdated: impl Fn(&Anchor) -> bool) -> Result<()> {
         self.dir.update(&page.path(), |stored| page.with_link(stored.unwrap_or_default(), link, &is_outdated))
     }
 
-    /// Whether a link leads to another wheel that an installer could choose in place of `file`.
+    /// Returns whether a link is to a differently named wheel of the same variant, version and architecture as `file`.
     fn is_conflicting(&self, anchor: &Anchor, file: &ReleaseFile<'_>) -> bool {
         wheels::conflicts_with(&anchor.text, self.destination.plan, file)
     }
 }
 
 impl Repository for SimpleIndex<'_> {
+    /// Compares a wheel with the index. A wheel that is stored but not linked from the pages counts as missing.
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
         let project = wheels::project(file)?;
         if self.links(IndexPage::Project(project))?.iter().any(|anchor| self.is_conflicting(anchor, file)) {
@@ -164,7 +170,7 @@ impl Repository for SimpleIndex<'_> {
         self.dir.store.check_access()
     }
 
-    /// Sends a wheel, then links to it from its project's page, and then to that from the root page.
+    /// Sends a wheel, then links to it from its project's page, and then links to that page from the root page.
     fn upload(&self, file: &ReleaseFile<'_>) -> Result<()> {
         let project = wheels::project(file)?;
         let metadata = wheels::metadata(file)?;
@@ -183,17 +189,17 @@ fn project_href(project: &str) -> String {
     format!("{project}/")
 }
 
-/// The address of a wheel relative to its project's page, with the digest that installers check.
+/// Returns the address of a wheel relative to its project's page, with the digest that installers check.
 fn wheel_href(file: &ReleaseFile<'_>) -> String {
     format!("{}#sha256={}", file.artifact.file_name().replace('+', "%2B"), file.artifact.sha256)
 }
 
-/// The copy of a wheel's metadata that installers fetch in place of the wheel (PEP 658).
+/// Returns the copy of a wheel's metadata that installers fetch in place of the wheel (PEP 658).
 fn metadata_sidecar(metadata: String) -> Sidecar {
     Sidecar { extension: "metadata", text: metadata }
 }
 
-/// The `Requires-Python` header of a wheel's metadata. The headers end at the first empty line.
+/// Returns the `Requires-Python` header of a wheel's metadata. The headers end at the first empty line.
 fn requires_python(metadata: &str) -> Option<&str> {
     let mut headers = metadata.lines().take_while(|line| !line.is_empty());
     headers.find_map(|line| line.strip_prefix("Requires-Python:")).map(str::trim)

@@ -1,4 +1,7 @@
 //! The wheel of one variant: its libraries and headers, and a module that describes them to the loader.
+//!
+//! The loader is the Python package that picks the best installed variant. The SDK is the set of libraries, such as
+//! CUDA, that the variant needs at run time. They are either bundled or installed from the vendor's own wheels.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -62,7 +65,7 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
     wheel.write(packer)
 }
 
-/// The files of the variant's module, and its SBOM. `name` is that of the variant's distribution.
+/// Collects the files of the variant's module, and its SBOM. `name` is the name of the variant's distribution.
 fn entries(packer: &Packer<'_>, tested: &Tested<'_>, name: &str, bundled: &[LibraryFile]) -> Result<Vec<Entry>> {
     let plan = packer.plan;
     let settings = &tested.variant.settings;
@@ -87,7 +90,7 @@ fn entries(packer: &Packer<'_>, tested: &Tested<'_>, name: &str, bundled: &[Libr
     Ok(entries)
 }
 
-/// What a variant's wheel requires: the loader, and the vendor's wheels, either always or with the extra `sdk`.
+/// Returns a variant's requirements: the loader, and the vendor's wheels, either always or with the extra `sdk`.
 fn requirements(plan: &Plan, vendor_wheels: &[String]) -> Vec<String> {
     let mut requirements = vec![format!("{}=={}", plan.names.name(Format::Wheel), plan.versions.python)];
     for requirement in vendor_wheels {
@@ -100,7 +103,7 @@ fn requirements(plan: &Plan, vendor_wheels: &[String]) -> Vec<String> {
     requirements
 }
 
-/// The sorted platform tags of a wheel that keeps to the manylinux policy of this version of glibc.
+/// Returns the sorted platform tags of a wheel that complies with the manylinux policy for this glibc version.
 fn platform_tags(glibc: &NumericVersion, platform: Platform) -> Vec<String> {
     let arch = platform.names().arch;
     let mut tags = vec![format!("manylinux_{}_{}_{arch}", glibc.part(0), glibc.part(1))];

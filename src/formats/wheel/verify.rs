@@ -1,4 +1,6 @@
-//! Tries a wheel with pip.
+//! Verifies a variant's wheel by installing it with pip, in the empty directory of a [`Trial`].
+//!
+//! The loader is the Python package that picks the best installed variant and loads it.
 
 use std::process::Command;
 
@@ -8,7 +10,7 @@ use super::loader::{loader_module, requirement};
 use crate::formats::trial::{CheckResult, Trial};
 use crate::sys::process;
 
-/// Installs the loader and the variant into the trial's directory, and runs the loader there.
+/// Installs the loader and the variant into the trial's directory, and checks that the loader picks that variant.
 pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
     let Some(python) = find_python() else {
         return Ok(CheckResult::missing_client("Python 3.9 or later with pip"));
@@ -17,7 +19,7 @@ pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
     trial.run_loader(trial.command(&python).args(["-S", "-m", &loader_module(trial.plan)]))
 }
 
-/// The path of the interpreter behind `python3`, if that is new enough and has pip.
+/// Returns the path of the interpreter behind `python3`, if that is new enough and has pip.
 ///
 /// The program on PATH may be a shim that needs the user's environment, which a trial's commands do not see.
 fn find_python() -> Option<String> {
@@ -26,14 +28,14 @@ fn find_python() -> Option<String> {
     Some(output.trim_end().to_owned())
 }
 
-/// Has pip install both wheels, without any index.
+/// Installs the loader's wheel and the variant's wheel with pip, without using any index.
 fn install(trial: &Trial<'_>, python: &str) -> Result<()> {
     let loader = trial.required_loader()?;
     let mut pip = Command::new(python);
     pip.args(["-m", "pip", "--isolated", "--disable-pip-version-check"]);
     pip.args(["install", "--no-index", "--no-cache-dir", "--target"]).arg(trial.dir);
     if trial.plan.names.wheel_requires_sdk {
-        // The vendor's wheels are on an index, so the SDK's own files stand in for them.
+        // The required vendor wheels would need an index, so the trial uses the SDK's libraries on this machine.
         pip.arg("--no-deps").arg(loader).arg(&trial.package);
     } else {
         let packages_dir = loader.parent().unwrap_or(trial.dir);

@@ -10,7 +10,9 @@ use crate::net::http::Url;
 use crate::net::s3::Keys;
 use crate::sys::{env, files, text_file};
 
-/// The file that the environment variable `variable` names, or else `default` in the home directory, if it exists.
+/// Returns the path in the environment variable `variable`, or else `default` in the home directory.
+///
+/// Returns `None` if the chosen file does not exist. A variable that names a missing file does not fall back.
 pub fn find(variable: &str, default: &str) -> Option<PathBuf> {
     let path = match std::env::var_os(variable) {
         Some(path) => PathBuf::from(path),
@@ -42,7 +44,7 @@ pub fn pypirc_login(name: &str, url: &Url) -> Result<Option<UserPassword>> {
     Ok(Some(UserPassword { user: user.to_owned(), password: password.to_owned() }))
 }
 
-/// The section with the destination's name, unless that is for another server, or else the first one with its URL.
+/// Finds the section called `name`, unless it is for another server, or else the first section for `url`.
 fn pypirc_section<'a>(pypirc: &'a Ini, name: &str, url: &Url) -> Option<&'a Properties> {
     if let Some(section) = pypirc.section(Some(name))
         && repository_url(section).is_none_or(|repository| repository.origin() == url.origin())
@@ -53,13 +55,13 @@ fn pypirc_section<'a>(pypirc: &'a Ini, name: &str, url: &Url) -> Option<&'a Prop
     sections.find(|section| is_for_url(section, url))
 }
 
-/// Whether the `repository` of a section of `.pypirc` is `url`, apart from a trailing slash.
+/// Returns whether the `repository` of a section of `.pypirc` is `url`, apart from a trailing slash.
 fn is_for_url(section: &Properties, url: &Url) -> bool {
     let Some(repository) = repository_url(section) else { return false };
     repository.as_str().trim_end_matches('/') == url.as_str().trim_end_matches('/')
 }
 
-/// The `repository` of a section of `.pypirc`, if it has a valid one.
+/// Returns the `repository` of a section of `.pypirc`, if it has a valid one.
 fn repository_url(section: &Properties) -> Option<Url> {
     section.get("repository")?.trim().parse().ok()
 }

@@ -44,7 +44,7 @@ impl fmt::Debug for ServerElement {
     }
 }
 
-/// The user's `settings.xml`, if there is one.
+/// Returns the user's `settings.xml`, if there is one.
 pub fn path() -> Option<PathBuf> {
     config_files::find("XTASK_DIST_MAVEN_SETTINGS", ".m2/settings.xml")
 }
@@ -54,6 +54,8 @@ fn read_servers(path: &Path) -> Result<Vec<ServerElement>> {
 }
 
 /// Reads the user name and password of the server whose id is the destination's `server-id`.
+///
+/// Returns `None` unless that server has both. Fails if the password is encrypted, which Maven writes as `{...}`.
 pub fn login(destination: &DestinationSettings) -> Result<Option<UserPassword>> {
     let Some(path) = path() else { return Ok(None) };
     let id = destination.server_id.as_str();
@@ -83,9 +85,9 @@ fn expand(value: &str, id: &str, lookup: impl Fn(&str) -> Option<String>) -> Res
     Ok(expanded)
 }
 
-/// The names of the environment variables that the passwords in a `settings.xml` refer to.
+/// Returns the environment variables that the passwords in a `settings.xml` refer to, to hide them from builds.
 ///
-/// It never fails, because a build does not need the file. One that cannot be parsed is searched as plain text.
+/// It never fails, because a build does not need the file. A file that cannot be parsed is searched as plain text.
 pub fn password_variables(path: &Path) -> Vec<String> {
     let passwords = match read_servers(path) {
         Ok(servers) => servers.into_iter().filter_map(|server| server.password).collect(),
@@ -102,7 +104,7 @@ pub fn password_variables(path: &Path) -> Vec<String> {
     names
 }
 
-/// Finds the text after each `<password` up to the next closing tag of any name, since its own may be what is broken.
+/// Finds the text from each `<password` to the next closing tag of any name, since `</password>` may be malformed.
 ///
 /// The rest of the file is ignored: it may refer to variables that builds need, such as `HOME`.
 fn passwords_in_text(text: &str) -> Vec<String> {

@@ -1,4 +1,6 @@
 //! Finds a destination's credentials: in its own environment variables, or else where its ecosystem keeps them.
+//!
+//! A destination is a `[publish.NAME]` table of `matrix.toml`, such as a Maven server or a bucket.
 
 mod config_files;
 mod maven_settings;
@@ -37,12 +39,12 @@ impl<'a> Credentials<'a> {
         Self { destination, prefix: destination.variable_prefix(), is_only_of_its_kind: same_kind_count == 1 }
     }
 
-    /// The value of the destination's environment variable `<prefix>_<suffix>`.
+    /// Returns the value of the destination's environment variable `<prefix>_<suffix>`.
     fn variable(&self, suffix: &str) -> Option<String> {
         env::credential(&format!("{}_{suffix}", self.prefix))
     }
 
-    /// The user name and password in the destination's own environment variables.
+    /// Returns the user name and password in the destination's own environment variables.
     fn user_password(&self) -> Result<Option<UserPassword>> {
         let prefix = &self.prefix;
         match (self.variable("USERNAME"), self.variable("PASSWORD")) {
@@ -52,7 +54,7 @@ impl<'a> Credentials<'a> {
         }
     }
 
-    /// Fails if anyone on the way to `url` could read credentials that are sent there, unless the matrix allows that.
+    /// Fails if `url` is plain HTTP to another machine, unless the destination sets `allow-http`.
     pub fn check_transport(&self, url: &Url) -> Result<()> {
         if url.scheme() != "http" || http::is_loopback(url) || self.destination.allow_http {
             return Ok(());
@@ -61,7 +63,7 @@ impl<'a> Credentials<'a> {
         Err(error.help(format!("use https, or set `allow-http = true` in [publish.{}]", self.destination.name)))
     }
 
-    /// Passes on the result of a lookup, after checking that any credentials in it may be sent to `url`.
+    /// Returns `found` unchanged, but fails if it has credentials that must not be sent to `url`.
     fn checked<T>(&self, url: &Url, found: Option<T>) -> Result<Option<T>> {
         if found.is_some() {
             self.check_transport(url)?;
@@ -79,6 +81,9 @@ impl<'a> Credentials<'a> {
         self.maven_auth(url, portal_auth)
     }
 
+    /// Looks for the destination's token, then its user name and password, and last in Maven's `settings.xml`.
+    ///
+    /// `encode` turns a user name and password into the form that the server expects.
     fn maven_auth(&self, url: &Url, encode: fn(&UserPassword) -> Auth) -> Result<Option<Auth>> {
         if let Some(token) = self.variable("TOKEN") {
             return self.checked(url, Some(Auth::bearer(&token)));
@@ -90,7 +95,7 @@ impl<'a> Credentials<'a> {
         self.checked(url, login.as_ref().map(encode))
     }
 
-    /// The help that says where the credentials of a Maven server or of Central are looked for.
+    /// Returns the help that says where the credentials of a Maven server or of Central are looked for.
     pub fn maven_help(&self) -> String {
         let prefix = &self.prefix;
         let id = &self.destination.server_id;
@@ -112,7 +117,7 @@ impl<'a> Credentials<'a> {
         self.checked(url, login.as_ref().map(UserPassword::basic_auth))
     }
 
-    /// The help that says where the credentials of a Python index are looked for.
+    /// Returns the help that says where the credentials of a Python index are looked for.
     pub fn pypi_help(&self) -> String {
         let name = &self.destination.name;
         format!("set {}_TOKEN, add a [{name}] section to .pypirc, or use trusted publishing", self.prefix)
@@ -134,7 +139,9 @@ impl<'a> Credentials<'a> {
             .help("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or on a cloud machine `instance-metadata = true`")
     }
 
-    /// Looks in the destination's own variables, in AWS's, in AWS's credentials file, and last at the machine's role.
+    /// Looks in the destination's own variables, then in AWS's variables, and then in AWS's credentials file.
+    ///
+    /// The last resort is the cloud machine's role, if the destination sets `instance-metadata`.
     fn find_s3_keys(&self) -> Result<Option<Keys>> {
         if let Some(UserPassword { user, password }) = self.user_password()? {
             return Ok(Some(Keys { access_key_id: user, secret_access_key: password, token: self.variable("TOKEN") }));
@@ -152,12 +159,14 @@ impl<'a> Credentials<'a> {
     }
 }
 
-/// Encodes a user name and a password as Central's Portal wants them: as in Basic authentication, but as a token.
+/// Encodes a user name and password for Central's Portal: as in Basic authentication, but sent as a bearer token.
 fn portal_auth(UserPassword { user, password }: &UserPassword) -> Auth {
+    // This hides the password in all output.
     secrets::remember(password);
     Auth::bearer(&BASE64_STANDARD.encode(format!("{user}:{password}")))
 }
 
+/// Reads the credentials in twine's environment variables, or else the token in uv's.
 fn twine_or_uv_login() -> Option<UserPassword> {
     let Some(password) = env::credential("TWINE_PASSWORD") else {
         return env::credential("UV_PUBLISH_TOKEN").map(UserPassword::pypi_token);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::net::http::Auth;
 
-/// The user name with which a Python index takes an API token as the password.
+/// The user name that tells a Python index that the password is an API token.
 pub const PYPI_TOKEN_USER: &str = "__token__";
 
 /// The credentials of one account, before they are encoded for a request.

@@ -12,10 +12,10 @@ const SECRET_SUFFIXES: [&str; 5] = ["_TOKEN", "_PASSWORD", "_USERNAME", "_KEY", 
 const PYPI_VARIABLES: [&str; 5] =
     ["TWINE_USERNAME", "TWINE_PASSWORD", "UV_PUBLISH_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "PYPI_ID_TOKEN"];
 
-/// The variables with AWS keys. A compiler cache may need them, so they are withheld only if they can publish.
+/// The variables with AWS keys. A compiler cache may need them, so they are withheld only if a destination is S3.
 const AWS_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
-/// Hides every environment variable that one of the destinations could read from builds, tests and other children.
+/// Hides the variables that may hold the destinations' credentials from builds, tests and other child processes.
 pub fn withhold(destinations: &[DestinationSettings]) {
     let mut names = Vec::from(PYPI_VARIABLES.map(str::to_owned));
     for (name, _) in std::env::vars_os() {
@@ -36,7 +36,7 @@ pub fn withhold(destinations: &[DestinationSettings]) {
     secrets::withhold(names);
 }
 
-/// Whether a variable is one of this tool's own that hold credentials or the signing key.
+/// Returns whether a variable is one of this tool's own that hold credentials or the signing key.
 fn is_own_secret(name: &str) -> bool {
     name.starts_with("XTASK_DIST_") && SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }

@@ -24,16 +24,16 @@ pub fn open<'a>(destination: &'a Destination<'a>, credentials: &Credentials<'_>)
     Ok(image::repository::open_in(destination, Box::new(client)))
 }
 
-/// The full name of the image's repository. The path of the destination's URL is its namespace.
+/// Returns the full name of the image's repository. The path of the destination's URL is its namespace.
 fn repository_name(url: &Url, image_name: &str) -> String {
     let mut segments: Vec<&str> = url.path().split('/').filter(|segment| !segment.is_empty()).collect();
     segments.push(image_name);
     segments.join("/")
 }
 
-/// The repositories from which layers can be mounted rather than uploaded.
+/// Returns the repositories from which layers can be mounted rather than uploaded.
 ///
-/// They are those of `mount-from`, and those of the base images that are in the same registry.
+/// These are the repositories in `mount-from`, and the base images' repositories that are in the same registry.
 fn mount_sources(destination: &Destination<'_>, url: &Url) -> Vec<String> {
     let mut sources = destination.settings.mount_from.clone();
     for variant in destination.expected_variants(Format::Image) {
@@ -57,6 +57,7 @@ impl ImageStore for registry::RegistryClient {
         self.push_blob(digest, blob)
     }
 
+    /// Pushes a manifest or an index under `tag`, unless the tag already has it or `may_move` rejects the current one.
     fn put_tag(&self, tag: &str, descriptor: &Descriptor, bytes: &[u8], may_move: MayMoveTag<'_>) -> Result<()> {
         if let Some(current) = self.read_tag(tag)?
             && (current.bytes == bytes || !may_move(&current.bytes))

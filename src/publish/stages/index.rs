@@ -1,4 +1,6 @@
 //! The stage store's indexes. There is one for each commit and one for each version.
+//!
+//! A stage is the directory with one variant's built files. The store keeps each stage as an archive.
 
 use anyhow::{Result, bail};
 use semver::Version;
@@ -30,12 +32,12 @@ impl StoredStage {
         VariantId { platform: self.platform, name: self.variant.clone() }
     }
 
-    /// Whether both are of the same variant, platform, commit and version. An index lists only one of them.
+    /// Returns whether both have the same variant, platform, commit and version. An index has one entry for each build.
     pub(super) fn is_same_build(&self, other: &Self) -> bool {
         self.id() == other.id() && self.commit == other.commit && self.version == other.version
     }
 
-    /// Whether this may replace a stored stage of the same build: only if it passed its tests and that one did not.
+    /// Returns whether this stage passed its tests and `stored` did not, which is the only reason to replace a stage.
     pub(super) fn improves_on(&self, stored: &Self) -> bool {
         self.tests == Verdict::Passed && stored.tests != Verdict::Passed
     }
@@ -58,7 +60,9 @@ impl StageIndex {
     }
 }
 
-/// Returns the contents of an index file with `stage` listed, or unchanged if it lists an equally good one.
+/// Returns the contents of an index file with `stage` added.
+///
+/// An existing entry for the same build is replaced only if `stage` improves on it. Fails if their libraries differ.
 pub fn with_stage(old_index: Option<&[u8]>, stage: &StoredStage) -> Result<Vec<u8>> {
     let mut index = StageIndex::parse(old_index)?;
     match index.stages.iter_mut().find(|listed| listed.is_same_build(stage)) {

@@ -1,6 +1,8 @@
-//! The stage store: tested stages in a `dir` or `s3` destination, which can be found by commit or by version.
+//! The stage store: stages that are kept in a `dir` or `s3` destination, and can be found by commit or by version.
 //!
-//! Below `stages/CORE/` it has `archives/SHA256.tar.gz`, and the indexes `commits/ID.json` and `versions/VERSION.json`.
+//! A stage is the directory with one variant's built libraries and tests, and its evidence is the record of a test run.
+//! Below `stages/CORE/`, where CORE is the library's name, the store has `archives/SHA256.tar.gz`, and the indexes
+//! `commits/ID.json` and `versions/VERSION.json`.
 
 mod index;
 
@@ -48,7 +50,7 @@ pub enum StageQuery {
 #[derive(Debug)]
 pub struct PushedStage {
     pub stored: StoredStage,
-    /// Whether it was uploaded. If not, the store already had an equally good one.
+    /// Whether the stage was uploaded. If not, the store already had the same libraries, with no worse a test result.
     pub is_new: bool,
 }
 
@@ -75,7 +77,7 @@ impl StageStore {
         Ok(StageIndex::parse(self.dir.read(path)?.as_deref())?.stages)
     }
 
-    /// Checks all the stages, and only then uploads and lists them.
+    /// Checks all the stages, and only then uploads them and adds them to the indexes.
     pub fn push(&self, stages: &[Stage], scratch_dir: &Path) -> Result<Vec<PushedStage>> {
         let mut pushes = Vec::new();
         for stage in stages {
@@ -85,7 +87,7 @@ impl StageStore {
             if *is_new {
                 stored.sha256 = self.upload(stage, scratch_dir)?;
             }
-            // A stage that is already there is listed again, in case its push was interrupted between the indexes.
+            // The indexes are updated even without an upload, in case an earlier push was interrupted between the two.
             for path in [self.commit_index_path(&stored.commit), self.version_index_path(&stored.version)] {
                 self.dir.update(&path, |old_index| index::with_stage(old_index, stored))?;
             }
@@ -94,10 +96,13 @@ impl StageStore {
     }
 
     /// Decides whether a stage has to be uploaded, and fails if it must not be stored.
+    ///
+    /// The store keeps one stage for each build, meaning each variant, platform, commit and version. A stored stage is
+    /// replaced only by one with identical libraries that has passed its tests when the stored stage has not.
     fn plan_push(&self, stage: &Stage) -> Result<PushedStage> {
-        let new = describe(stage)?;
-        let listed = self.read_index(&self.commit_index_path(&new.commit))?;
-        match listed.into_iter().find(|stored| stored.is_same_build(&new)) {
+        let new = check_and_describe(stage)?;
+        let stages_of_commit = self.read_index(&self.commit_index_path(&new.commit))?;
+        match stages_of_commit.into_iter().find(|stored| stored.is_same_build(&new)) {
             Some(stored) if stored.libraries != new.libraries => {
                 let error = anyhow!("the store has different libraries for {} of this commit", new.id());
                 Err(error.help("pull those, so that all frontends start from the same bytes"))
@@ -127,6 +132,7 @@ impl StageStore {
             StageQuery::Commit { id, version } => self.stages_of_commit(id, version.as_ref())?,
             StageQuery::Version(version) => self.read_index(&self.version_index_path(version))?,
         };
+        // A version may have been pushed from several commits. An index is in push order, so the last commit wins.
         let Some(last_commit) = stages.last().map(|stored| stored.commit.clone()) else {
             let error = match query {
                 StageQuery::Commit { id, .. } => anyhow!("the store has no stage of commit {id}"),
@@ -138,7 +144,7 @@ impl StageStore {
         Ok(stages)
     }
 
-    /// Lists the stages of a commit in `version`, or without one in the only version that the commit has.
+    /// Returns the stages of a commit in `version`. Without a `version`, it fails if the commit has several versions.
     fn stages_of_commit(&self, commit: &str, version: Option<&Version>) -> Result<Vec<StoredStage>> {
         let mut stages = self.read_index(&self.commit_index_path(commit))?;
         if let Some(version) = version {
@@ -169,8 +175,10 @@ impl StageStore {
     }
 }
 
-/// Makes the index entry of a stage, and fails unless the stage is intact, of a clean commit, and has not failed.
-fn describe(stage: &Stage) -> Result<StoredStage> {
+/// Checks that a stage may be stored, and returns its index entry, without the archive's real `sha256` yet.
+///
+/// Fails if the stage was not built from a clean commit, if its tests have been modified, or if it failed them.
+fn check_and_describe(stage: &Stage) -> Result<StoredStage> {
     let info = &stage.info;
     let shown_dir = files::display(&stage.dir);
     let commit = match &info.origin.commit {
@@ -193,7 +201,7 @@ fn describe(stage: &Stage) -> Result<StoredStage> {
         version: info.version.clone(),
         tests,
         libraries,
-        // This is a placeholder until the archive has been written.
+        // This is a placeholder. `push` replaces it with the archive's digest once the archive has been written.
         sha256: libraries,
     })
 }
@@ -215,6 +223,7 @@ fn archive_entry(streams: &Streams, stage_dir: &Path, relative_path: &Path) -> R
 fn unpack_and_verify(archive: &Path, stored: &StoredStage, dir: &Path) -> Result<()> {
     let id = stored.id();
     unpack::unpack(archive, &id.to_string(), dir)?;
+    // Opening the stage, and its test suite below, checks their files against the digests recorded at build time.
     let stage = Stage::open(dir)?;
     let is_same_commit = stage.info.origin.commit.as_ref() == Some(&stored.commit);
     let matches_index = stage.id() == id && is_same_commit && stage.info.version == stored.version;

@@ -67,7 +67,7 @@ impl MavenFile {
         Self::new(MavenCoordinates { classifier, ..loader_coordinates(plan) }, "jar")
     }
 
-    /// The file's path from the repository's root. The files of a SNAPSHOT are named for their `build`.
+    /// Returns the file's path from the repository's root. The files of a SNAPSHOT are named for their `build`.
     pub fn path(&self, build: Option<&SnapshotBuild>) -> String {
         let module = &self.module;
         let version = match build {
@@ -81,13 +81,13 @@ impl MavenFile {
         }
     }
 
-    /// The file's entry in the metadata of a SNAPSHOT's build.
+    /// Returns the file's entry in the metadata of a SNAPSHOT's build.
     pub fn snapshot_entry(&self, build: &SnapshotBuild) -> SnapshotVersion {
         build.entry(&self.module.version, self.classifier.clone(), self.extension)
     }
 }
 
-/// Groups files by their modules: the core's own, and those of its frontends.
+/// Groups files by module. The native library's jars are one module, and packages built on it may add others.
 pub fn by_module<'a, 'b>(files: &[&'a ReleaseFile<'b>]) -> Result<BTreeMap<MavenModule, Vec<&'a ReleaseFile<'b>>>> {
     let mut modules: BTreeMap<MavenModule, Vec<_>> = BTreeMap::new();
     for file in files {

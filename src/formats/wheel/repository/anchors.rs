@@ -29,7 +29,7 @@ pub fn parse(page: &str) -> Vec<Anchor> {
     anchors
 }
 
-/// Reads one element from its `<a` to its `</a>`, unless it has no quoted `href`.
+/// Parses one element from its `<a` to its `</a>`. Returns `None` if it has no quoted `href`.
 fn parse_element(html: &str) -> Option<Anchor> {
     let quoted_href = &html[html.to_ascii_lowercase().find(HREF)? + HREF.len()..];
     let quote = quoted_href.chars().next().filter(|c| matches!(c, '"' | '\''))?;

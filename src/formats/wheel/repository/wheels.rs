@@ -10,7 +10,7 @@ use crate::plan::Plan;
 use crate::plan::variant::Variant;
 use crate::store::repository::ReleaseFile;
 
-/// The name of the project that a wheel belongs to, which is also the name of its page.
+/// Returns the name of the project that a wheel belongs to, which is also the name of its page.
 pub fn project<'a>(file: &ReleaseFile<'a>) -> Result<&'a str> {
     match &file.artifact.coordinates {
         Coordinates::Wheel { name, .. } => Ok(name),
@@ -24,19 +24,21 @@ pub fn metadata(file: &ReleaseFile<'_>) -> Result<String> {
     text.with_context(|| format!("{} is not a valid wheel with a METADATA file", file.artifact.file_name()))
 }
 
-/// Whether a path is that of the wheel's own metadata, and not that of a package which is vendored in it.
+/// Returns whether a path is the wheel's own `METADATA`, as opposed to that of a vendored package.
 fn is_metadata_path(path: &str) -> bool {
     path.ends_with(".dist-info/METADATA") && path.matches('/').count() == 1
 }
 
-/// Whether `file_name` is that of a variant's wheel in this release, with any glibc version in its tag.
+/// Returns whether `file_name` names a variant's wheel in this release, with any glibc version in its tag.
 pub fn is_of_variant(file_name: &str, plan: &Plan, variant: &Variant) -> bool {
     let stem = file_stem(&plan.names.variant_name(Format::Wheel, variant), &plan.versions.python);
     let arch = variant.platform.names().arch;
     file_name.starts_with(&format!("{stem}-")) && file_name.ends_with(&format!("_{arch}.whl"))
 }
 
-/// Whether `file_name` is that of another wheel, which an installer could choose in place of `file`.
+/// Returns whether `file_name` names another wheel that an installer could choose in place of `file`.
+///
+/// Such a wheel has the same variant, version and architecture, and different tags.
 pub fn conflicts_with(file_name: &str, plan: &Plan, file: &ReleaseFile<'_>) -> bool {
     let Some(variant) = plan.variants.iter().find(|variant| file.artifact.is_of(variant)) else { return false };
     file_name != file.artifact.file_name() && is_of_variant(file_name, plan, variant)

@@ -1,4 +1,6 @@
 //! The bundle that Maven Central takes: what it must contain, and how it is written.
+//!
+//! A module is one version of one Maven artifact: a POM and its jars.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -24,7 +26,7 @@ type PomElements = HashMap<String, IgnoredAny>;
 #[derive(Debug)]
 struct RequiredElement {
     name: &'static str,
-    /// The key of `[core]` that the user has to set for the core's own POM to have it.
+    /// The key of `[core]` in `matrix.toml` that puts this element in the generated POM, unless it is always there.
     core_key: Option<&'static str>,
 }
 

@@ -1,4 +1,6 @@
 //! Maven Central, which takes a release as one signed bundle, validates it, and serves its files about an hour later.
+//!
+//! The Portal is Central's publishing API, and a deployment is a bundle that has been uploaded to it.
 
 mod bundle;
 mod portal;
@@ -83,18 +85,18 @@ impl<'a> Central<'a> {
         })
     }
 
-    /// Whether the public repository is known to serve all these files.
+    /// Returns whether the public repository is known to serve all these files.
     fn are_all_public(&self, files: &[&ReleaseFile<'_>]) -> bool {
         files.iter().all(|file| matches!(self.public_state(file), Ok(FileState::Same)))
     }
 
-    /// The path of the receipt for sending these contents to this Portal.
+    /// Returns the path of the receipt for sending these contents to this Portal.
     fn receipt_path(&self, file: &ReleaseFile<'_>) -> PathBuf {
         let key = Sha256::of(format!("{} {}", self.portal.api_url, file.artifact.sha256));
         self.receipts_dir.join(key.short())
     }
 
-    /// The id of the deployment in which a file was sent, unless that has failed or was dropped.
+    /// Returns the id of the deployment on a file's receipt, unless that deployment failed or the Portal dropped it.
     fn find_deployment(&self, file: &ReleaseFile<'_>) -> Result<Option<String>> {
         let Ok(id) = fs_err::read_to_string(self.receipt_path(file)) else { return Ok(None) };
         match self.portal.status(&id)? {
@@ -116,7 +118,7 @@ impl<'a> Central<'a> {
         Ok(id)
     }
 
-    /// Waits until the Portal has accepted or refused the deployment of `files`.
+    /// Waits until the Portal has accepted the deployment of `files`. Fails if it is refused, lost or timed out.
     fn wait_for_validation(&self, id: &str, files: &[&ReleaseFile<'_>]) -> Result<()> {
         let start = Instant::now();
         let mut pause = FIRST_PAUSE;
@@ -140,8 +142,9 @@ impl<'a> Central<'a> {
 }
 
 impl Repository for Central<'_> {
+    /// Fails if Central would refuse the files: a module is incomplete or a SNAPSHOT, or the bundle is too large.
     fn prepare(&mut self, files: &[&ReleaseFile<'_>], options: PublishOptions) -> Result<()> {
-        // `--partial` is refused for a reason of its own, and the POM that it leaves out is not worth a second error.
+        // `--partial` is refused elsewhere. It leaves out the POM, which would only cause a second, misleading error.
         if !options.partial {
             for (module, module_files) in by_module(files)? {
                 bundle::check_module(&module, &module_files)?;
@@ -153,6 +156,9 @@ impl Repository for Central<'_> {
         Ok(())
     }
 
+    /// Compares a file with its public copy. A file that is not public yet counts as the same if it has been deployed.
+    ///
+    /// Fails if Central has published the file's module, but there is no copy or receipt to compare the file with.
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
         let public_state = self.public_state(file)?;
         if public_state != FileState::Missing {
@@ -176,7 +182,7 @@ impl Repository for Central<'_> {
         repository.exists(&MavenFile::of_variant(self.destination.plan, variant).path(None))
     }
 
-    /// Asks about the core's own module, because any request to the Portal checks the credentials.
+    /// Checks the credentials by asking whether our module is published. Any request would do, so the answer is unused.
     fn check_access(&self) -> Result<()> {
         let plan = self.destination.plan;
         self.portal.is_published(&MavenFile::of_variant(plan, &plan.variants[0]).module)?;
@@ -198,7 +204,9 @@ impl Repository for Central<'_> {
             }
         }
         let id = match text::unique(deployments).as_slice() {
+            // Every file is public.
             [] => return Ok(()),
+            // An earlier run sent all the remaining files in one deployment.
             [Some(id)] => id.clone(),
             _ => self.deploy(files)?,
         };

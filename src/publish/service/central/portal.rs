@@ -71,14 +71,14 @@ impl Portal {
         Self { api_url, auth, credentials_help }
     }
 
-    /// Whether Central has published a module, with any contents.
+    /// Returns whether Central has published a module, with any contents.
     pub fn is_published(&self, module: &MavenModule) -> Result<bool> {
         let query = [("namespace", &*module.group), ("name", &module.artifact), ("version", &module.version)];
         let response: Option<PublishedResponse> = self.fetch_json(&self.request(Method::GET, "published", &query))?;
         Ok(response.is_some_and(|response| response.published == Some(true)))
     }
 
-    /// The status of a deployment, unless the Portal does not know the id.
+    /// Fetches the status of a deployment. Returns `None` if the Portal does not know the id.
     pub fn status(&self, id: &str) -> Result<Option<DeploymentStatus>> {
         self.fetch_json(&self.request(Method::POST, "status", &[("id", id)]).body("application/json", Vec::new()))
     }
@@ -99,7 +99,7 @@ impl Portal {
         Request::new(method, url).auth(Some(&self.auth))
     }
 
-    /// Sends a request and parses its response, unless the Portal answers "not found".
+    /// Sends a request, with retries, and parses its response. Returns `None` for a 404.
     fn fetch_json<T: DeserializeOwned>(&self, request: &Request) -> Result<Option<T>> {
         retry(|_| self.send(request)?.found()?.map(Response::json).transpose())
     }

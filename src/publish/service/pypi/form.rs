@@ -27,7 +27,7 @@ impl TextField {
 }
 
 impl<'a> UploadForm<'a> {
-    /// Makes a form that uploads nothing.
+    /// Makes a form without a wheel, which is used to check the credentials.
     pub fn empty() -> Self {
         Self { metadata: Vec::new(), wheel: None }
     }
@@ -41,7 +41,7 @@ impl<'a> UploadForm<'a> {
         Ok(Self { metadata, wheel: Some(wheel) })
     }
 
-    /// All the fields with their names, in the order in which they are sent.
+    /// Returns all the fields with their names, in the order in which they are sent.
     pub fn fields(&self) -> Vec<(String, Field)> {
         let mut fields = Vec::new();
         for TextField { name, value } in &self.metadata {
@@ -73,7 +73,7 @@ fn metadata_fields(metadata: &str) -> Vec<TextField> {
     fields
 }
 
-/// The upload API's name for a metadata header.
+/// Returns the upload API's name for a metadata header.
 fn field_name(header: &str) -> String {
     let name = header.to_lowercase().replace('-', "_");
     match name.as_str() {
@@ -83,7 +83,7 @@ fn field_name(header: &str) -> String {
     }
 }
 
-/// The Python tag of a wheel, whose name ends in `-PYTHON-ABI-PLATFORM.whl`.
+/// Returns the Python tag of a wheel, whose name ends in `-PYTHON-ABI-PLATFORM.whl`.
 fn python_tag(file_name: &str) -> &str {
     file_name.rsplit('-').nth(2).unwrap_or("py3")
 }

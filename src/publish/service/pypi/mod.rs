@@ -40,7 +40,7 @@ enum IndexAuth {
     Anonymous,
     /// The user has given a token or a password.
     Fixed(Auth),
-    /// The CI service vouches for this run, and the index gives it short-lived tokens for uploads.
+    /// The index issues short-lived upload tokens in exchange for the CI service's identity token.
     TrustedPublishing,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Pypi<'a> {
         Ok(Self { destination, upload_url, index_url, auth, credentials_help: credentials.pypi_help() })
     }
 
-    /// The credentials for one upload. A minted token lasts only 15 minutes, so each upload gets a new one.
+    /// Returns the credentials for one upload. Trusted publishing gets a new token each time, as one lasts 15 minutes.
     fn upload_auth(&self) -> Result<Option<Auth>> {
         match &self.auth {
             IndexAuth::Anonymous => Ok(None),
@@ -110,7 +110,7 @@ impl<'a> Pypi<'a> {
         retry(|_| read_page(self.send(&request)?))
     }
 
-    /// Whether a link leads to the contents of `file`. The wheel is downloaded if the link states no SHA-256 digest.
+    /// Returns whether a link leads to the contents of `file`. Downloads the wheel if the link has no SHA-256 digest.
     fn has_same_contents(&self, link: &Url, file: &ReleaseFile<'_>) -> Result<bool> {
         let digest = match link.fragment().and_then(|fragment| fragment.strip_prefix("sha256=")) {
             Some(stated) => stated.parse().ok(),
@@ -126,7 +126,7 @@ impl<'a> Pypi<'a> {
         self.send(&Request::new(Method::POST, self.upload_url.clone()).auth(auth.as_ref()).body(&content_type, body))
     }
 
-    /// Makes one attempt at an upload. A retry first looks whether an earlier attempt succeeded after all.
+    /// Makes one attempt at an upload. A retry first checks whether an earlier attempt succeeded despite its error.
     fn attempt_upload(&self, file: &ReleaseFile<'_>, form: &UploadForm<'_>, earlier_attempts: u32) -> Result<()> {
         if earlier_attempts > 0 && self.is_uploaded(file) {
             return Ok(());
@@ -135,6 +135,7 @@ impl<'a> Pypi<'a> {
         Ok(())
     }
 
+    /// Returns whether the index has the file with the same contents. Any error counts as `false`.
     fn is_uploaded(&self, file: &ReleaseFile<'_>) -> bool {
         matches!(self.state(file), Ok(FileState::Same))
     }
@@ -143,6 +144,7 @@ impl<'a> Pypi<'a> {
 impl Repository for Pypi<'_> {
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
         let page = self.project_page(wheels::project(file)?)?;
+        // A wheel of the same variant, version and architecture with other tags could be installed in place of ours.
         if page.links.iter().any(|link| wheels::conflicts_with(&link.text, self.destination.plan, file)) {
             return Ok(FileState::Different);
         }
@@ -158,10 +160,11 @@ impl Repository for Pypi<'_> {
         Ok(page.links.iter().any(|link| wheels::is_of_variant(&link.text, plan, variant)))
     }
 
-    /// Posts a form without a file. An index checks the credentials first, so its complaint about the form is fine.
+    /// Posts a form without a file. An index checks credentials before the form, so a rejected form is a success.
     fn check_access(&self) -> Result<()> {
         let response = retry(|_| self.post(&UploadForm::empty()))?;
-        if let Ok(None) = response.found() {
+        let is_not_found = matches!(response.found(), Ok(None));
+        if is_not_found {
             bail!("there is no upload API at its `url`");
         }
         Ok(())
@@ -190,7 +193,7 @@ fn read_page(response: Response) -> Result<ProjectPage> {
     Ok(ProjectPage { url, links })
 }
 
-/// Works out the address of the Simple API from that of the upload API.
+/// Derives the address of the Simple API from the address of the upload API.
 ///
 /// PyPI takes uploads at `upload.HOST/legacy/`, and serves `HOST/simple/`. Others serve `simple/` below the same URL.
 fn default_index_url(upload_url: &Url) -> Result<Url> {

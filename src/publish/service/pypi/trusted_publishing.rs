@@ -16,7 +16,7 @@ const ISSUER_TOKEN: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
 /// The environment variable in which other services, such as GitLab, pass the identity token itself.
 const IDENTITY_TOKEN: &str = "PYPI_ID_TOKEN";
 
-/// Whether a CI service offers to vouch for this run.
+/// Returns whether the environment offers a CI service's identity token.
 pub fn is_available() -> bool {
     env::credential(ISSUER_URL).is_some() || env::credential(IDENTITY_TOKEN).is_some()
 }
@@ -27,9 +27,10 @@ pub fn log_in(index_url: &Url) -> Result<Auth> {
     Ok(Auth::basic("__token__", &token))
 }
 
-/// Shows the identity token to the index, which answers with an API token.
+/// Sends the identity token to the index, and returns the API token that the index issues.
 fn mint_token(index_url: &Url) -> Result<String> {
     let identity = identity_token(index_url)?;
+    // This hides the token in all output.
     secrets::remember(&identity);
     let body = serde_json::to_vec(&BTreeMap::from([("token", identity)]))?;
     // The body is a secret, so it must not follow a redirect to another server.
@@ -37,7 +38,7 @@ fn mint_token(index_url: &Url) -> Result<String> {
     fetch_field(&request.body("application/json", vec![Blob::bytes(body)]), "token")
 }
 
-/// Gets the token by which the CI service vouches for this run.
+/// Gets the CI service's identity token: from GitHub Actions if that is available, or else from `PYPI_ID_TOKEN`.
 fn identity_token(index_url: &Url) -> Result<String> {
     let Some(issuer) = env::credential(ISSUER_URL) else {
         return env::credential(IDENTITY_TOKEN).with_context(|| format!("{IDENTITY_TOKEN} is empty"));
