@@ -127,7 +127,7 @@ impl StoreDir<'_> {
         self.store.write(store_path, &Blob::bytes(bytes), Sha256::of(bytes), condition)
     }
 
-    /// Writes `blob` to `path`, unless it is already there. Fails if that would replace a file and `can_replace` is off.
+    /// Writes `blob` to `path`, unless it is already there. Fails on different contents, unless `can_replace` is set.
     pub fn put(&self, path: &str, blob: &Blob, digest: Sha256) -> Result<()> {
         let store_path = self.store_path(path);
         let condition = match self.store.digest(&store_path)? {
