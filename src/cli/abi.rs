@@ -1,4 +1,6 @@
 //! The `abi check` and `abi update` commands.
+//!
+//! The baseline is a committed file that records the library's C API at an earlier version.
 
 use std::path::Path;
 
@@ -46,6 +48,7 @@ pub fn run(shared: &Shared, command: &AbiCommand) -> Result<()> {
     }
 }
 
+/// Prints a summary of the baseline that was written to `path`, or with `--json` the whole API.
 fn show_baseline(shared: &Shared, api: &Api, path: &Path) -> Result<()> {
     if shared.json {
         return output::json(api);
@@ -55,7 +58,7 @@ fn show_baseline(shared: &Shared, api: &Api, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Shows what has changed, and fails if that is a break that the version does not allow.
+/// Prints how the C API differs from the baseline. Fails on a breaking change that the version number does not allow.
 fn show_comparison(shared: &Shared, comparison: &Comparison) -> Result<()> {
     if shared.json {
         output::json(comparison)?;

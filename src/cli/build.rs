@@ -15,7 +15,7 @@ pub struct BuildArguments {
     profile: Profile,
 }
 
-/// Builds the selected variants, and shows what became of each.
+/// Builds the selected variants, prints the outcome of each, and fails if any variant failed.
 pub fn run(shared: &Shared, arguments: &BuildArguments) -> Result<()> {
     let mut project = shared.project()?;
     project.options.profile = arguments.profile;

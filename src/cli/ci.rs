@@ -36,7 +36,7 @@ struct GenerateJson {
     changed: bool,
 }
 
-/// Writes the pipeline's file, or with `--check` compares it.
+/// Writes the CI pipeline file. With `--check` it writes nothing, and fails if the existing file is out of date.
 pub fn run(shared: &Shared, command: &CiCommand) -> Result<()> {
     let CiCommand::Generate { engine, check, output: output_path } = command;
     let project = shared.project()?;

@@ -41,6 +41,7 @@ pub fn run(shared: &Shared, arguments: &DebugArguments) -> Result<()> {
     let request =
         DebugRequest { breakpoints: &arguments.breakpoints, commands: &arguments.ex, program: &arguments.program };
     // gdb takes over the terminal and its signals. The lock files are closed by the exec.
+    // `exec` returns only if gdb could not be started.
     let error = debug::gdb(&project, &out, built, &request)?.exec();
     Err(error).context("cannot start gdb")
 }

@@ -24,7 +24,7 @@ struct ShownFinding<'a> {
     problem: String,
     /// What the user can do about it. It is empty if there is nothing to do.
     fix: String,
-    /// The variants that it concerns. If there are none, it concerns all.
+    /// The affected variants. An empty list means all variants.
     variants: &'a [VariantName],
 }
 
@@ -51,7 +51,7 @@ impl<'a> ShownFinding<'a> {
     }
 }
 
-/// Shows what the selected variants need and this host is missing, and fails if a release would.
+/// Reports what this host lacks to release the selected variants. Fails if any finding would make a release fail.
 pub fn run(shared: &Shared) -> Result<()> {
     let project = shared.project()?;
     let findings = doctor::examine(&project, &shared.variants(&project)?)?;

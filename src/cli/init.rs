@@ -15,7 +15,7 @@ struct InitJson {
     path: String,
 }
 
-/// Writes a first matrix, and says what to run next.
+/// Writes an initial `matrix.toml`, and prints the commands to run next.
 pub fn run(shared: &Shared) -> Result<()> {
     let path = files::display(&init::write_matrix(shared.matrix.as_deref())?);
     if shared.json {

@@ -28,7 +28,7 @@ struct ListJson<'a> {
 struct ListedVariant<'a> {
     name: &'a VariantName,
     platform: Platform,
-    /// The classifier of its jar.
+    /// The Maven classifier of the variant's jar.
     classifier: String,
     /// Its value on each axis. `cuda` and `cudnn` are always there, and null if they do not apply.
     axes: BTreeMap<&'a str, Option<&'a str>>,

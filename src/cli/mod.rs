@@ -1,5 +1,5 @@
-//! The command line. Each command has a file that parses its arguments, calls the layers above, and renders the result.
-//! This is the only code that prints or exits.
+//! The command line. Each command has a file that parses its arguments, calls `pipeline` or another module to do the
+//! work, and renders the result. This is the only code that prints or exits.
 
 mod abi;
 mod build;
@@ -119,7 +119,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         }
     };
     let result = dispatch(&arguments);
-    // An error that an interruption caused is not reported.
+    // After Ctrl-C this blocks until the signal handler exits, so errors caused by the interruption are not reported.
     interrupt::checkpoint();
     timings::show();
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -146,6 +146,7 @@ fn print_schema() -> Result<()> {
     Ok(())
 }
 
+/// Sets up the process-wide state and the signal handlers, and runs the command.
 fn dispatch(Arguments { command, shared }: &Arguments) -> Result<()> {
     shared.start_run()?;
     signals::watch(exit_by_signal)?;

@@ -1,4 +1,7 @@
-//! Shows what became of each variant, for the commands that build or test.
+//! Prints the outcome of each variant, for the commands that build or test.
+//!
+//! A stage is the directory with one variant's build output, and its evidence is the record of its last test run. The
+//! manifest lists the packages that a run made.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -49,7 +52,7 @@ impl<'a> VariantJson<'a> {
     }
 }
 
-/// An error as a JSON document has it: the same text as on the terminal.
+/// Formats an error for a JSON document: the same text as on the terminal, with secrets redacted.
 pub fn error_text(error: &Diagnostic) -> String {
     secrets::redact(&error.render())
 }
@@ -68,13 +71,13 @@ pub fn show(shared: &Shared, outcomes: &[VariantOutcome<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// Shows the outcomes, and fails if any variant did.
+/// Prints the outcomes, and fails if any variant failed.
 pub fn finish(shared: &Shared, outcomes: &[VariantOutcome<'_>]) -> Result<()> {
     show(shared, outcomes)?;
     variants::check_all(outcomes)
 }
 
-/// If a variant has failed, shows the outcomes and fails. Otherwise it prints nothing.
+/// Prints the outcomes and fails if any variant failed. Otherwise prints nothing.
 pub fn stop_on_failure(shared: &Shared, outcomes: &[VariantOutcome<'_>]) -> Result<()> {
     if outcomes.iter().any(|outcome| outcome.error.is_some()) { finish(shared, outcomes) } else { Ok(()) }
 }
@@ -103,6 +106,7 @@ pub fn table(outcomes: &[VariantOutcome<'_>], manifest: Option<&Manifest>) {
     output::table(["variant", "platform", "build", "tests", "packages", "stage"], rows);
 }
 
+/// Returns the `build` column: the build time, `fresh` if the stage was already up to date, or `FAILED`.
 fn build_cell(outcome: &VariantOutcome<'_>) -> String {
     let Some(built) = &outcome.built else { return "FAILED".to_owned() };
     match built.duration {
@@ -111,6 +115,7 @@ fn build_cell(outcome: &VariantOutcome<'_>) -> String {
     }
 }
 
+/// Returns the `tests` column. `STOPPED` means that the variant was built, but failed before its tests had a result.
 fn tests_cell(outcome: &VariantOutcome<'_>, manifest: Option<&Manifest>) -> String {
     if let Some(evidence) = &outcome.evidence {
         evidence.summary()
@@ -123,7 +128,9 @@ fn tests_cell(outcome: &VariantOutcome<'_>, manifest: Option<&Manifest>) -> Stri
     }
 }
 
-/// The formats in which a variant was packaged. Every variant has an SBOM, so that does not count as an archive.
+/// Returns the `packages` column: the formats in which a variant was packaged.
+///
+/// SBOMs are skipped, because they belong to the archive format and even a variant without an archive has one.
 fn packages_cell(variant: &Variant, manifest: &Manifest) -> String {
     let own =
         manifest.artifacts.iter().filter(|artifact| artifact.is_of(variant) && artifact.kind != ArtifactKind::Sbom);

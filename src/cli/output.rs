@@ -91,6 +91,7 @@ impl Observer for Terminal {
         }
     }
 
+    /// Returns a callback that advances a progress bar. It does nothing for a transfer of small or unknown size.
     fn meter(&self, name: &str, total: Option<u64>) -> Meter {
         if let Some(total) = total
             && total >= SMALLEST_WITH_BAR
@@ -146,7 +147,7 @@ pub fn format_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<I
     trimmed.join("\n")
 }
 
-/// The text, or `none` if it is empty.
+/// Returns the text, or `none` if it is empty.
 pub fn or_none(text: String) -> String {
     if text.is_empty() { "none".to_owned() } else { text }
 }

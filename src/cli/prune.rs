@@ -1,4 +1,6 @@
-//! The `prune` command.
+//! The `prune` command, which deprecates or drops old CUDA and cuDNN versions by editing `matrix.toml`.
+//!
+//! A step is one such change. A dead guard is an `#if` on a toolkit version that always has the same result.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -42,6 +44,7 @@ pub struct PruneArguments {
 }
 
 impl PruneArguments {
+    /// Converts the arguments to a request. Fails if `--last-release` is later than the library's current version.
     fn request(&self, plan: &Plan) -> Result<PruneRequest, ConfigError> {
         let cuda = self.cuda.iter().map(|typed| NamedVersion { axis: "cuda", typed: typed.clone() });
         let cudnn = self.cudnn.iter().map(|typed| NamedVersion { axis: "cudnn", typed: typed.clone() });
@@ -98,6 +101,7 @@ pub fn run(shared: &Shared, arguments: &PruneArguments) -> Result<()> {
     }
 }
 
+/// Prints the steps and their cost, the versions that stay deprecated, the dead guards, and whether files were edited.
 fn show(plan: &Plan, request: &PruneRequest, outcome: &PruneOutcome) {
     if outcome.steps.is_empty() {
         output::line(format!("There is nothing to prune as of {}.", request.today));
@@ -119,6 +123,7 @@ fn show(plan: &Plan, request: &PruneRequest, outcome: &PruneOutcome) {
     }
 }
 
+/// Returns a step's table row. A deprecation records its removal date, and a drop records the last release.
 fn row(step: &PruneStep, request: &PruneRequest) -> [String; 4] {
     let record = match step.removal {
         Some(removal) => format!("removal on {removal}"),
@@ -127,6 +132,7 @@ fn row(step: &PruneStep, request: &PruneRequest) -> [String; 4] {
     [step.action.to_string(), step.title(), record, step.reason.clone()]
 }
 
+/// Prints what the prune removes: variants and their packages, support for GPUs and drivers, and download size.
 fn show_cost(cost: &PruneCost) {
     output::line("\nRetired variants and their artifacts:");
     for variant in &cost.variants {

@@ -1,4 +1,6 @@
-//! The `publish` command.
+//! The `publish` command, which uploads the packages that the last run listed in `manifest.json`.
+//!
+//! A destination is a place to publish to. The built-in one, `local`, is a directory inside the output directory.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -38,7 +40,7 @@ impl PublishArguments {
         PublishOptions { dry_run: self.dry_run, allow_untested: self.allow_untested, partial: self.partial }
     }
 
-    /// Refuses a `--to` that is unknown, or that `--offline` forbids, before any work is done.
+    /// Rejects a `--to` that is unknown, or that `--offline` forbids, before any work is done.
     pub fn check_destinations(&self, shared: &Shared, settings: &Settings) -> Result<()> {
         for name in &self.to {
             packaged::check_reachable(&settings.destination(name)?, shared.network())?;
@@ -60,7 +62,7 @@ pub fn run(shared: &Shared, arguments: &PublishArguments) -> Result<()> {
     arguments.check_destinations(shared, &matrix.settings)?;
     let _out = lock_out_dir(&matrix.out)?;
     let PackagedProject { project, manifest } = shared.packaged_project(matrix)?;
-    // An open cache only saves hashing the packages again, so a machine that cannot have one publishes too.
+    // Opening the cache enables cached file digests. That only saves time, so a failure to open it is ignored.
     let _cache = project.cache();
     let destinations = Destination::named(&project.plan, &project.out, &arguments.to)?;
     let options = arguments.options();
@@ -71,7 +73,7 @@ pub fn run(shared: &Shared, arguments: &PublishArguments) -> Result<()> {
     show(&destinations, &reports, &manifest, options)
 }
 
-/// Prints what was sent to each destination, or for a dry run what would be. `reports` has one for each.
+/// Prints what was sent to each destination, or in a dry run what would be. `reports` parallels `destinations`.
 pub fn show(
     destinations: &[Destination<'_>],
     reports: &[DestinationReport],
@@ -105,7 +107,7 @@ fn show_plan(report: &DestinationReport) {
     }
 }
 
-/// A summary such as `2 files (1.50 MiB) sent, 3 already there`, in which `sent` is the given `verb`.
+/// Returns a summary such as `2 files (1.50 MiB) sent, 3 already there`, where `sent` is the given `verb`.
 fn counts(report: &DestinationReport, verb: &str) -> String {
     let sent: Vec<&PlannedFile> = report.files.iter().filter(|file| file.action != FileAction::Skip).collect();
     let noun = if sent.len() == 1 { "file" } else { "files" };
@@ -114,6 +116,8 @@ fn counts(report: &DestinationReport, verb: &str) -> String {
 }
 
 /// Prints the commands that install and load the best wheel for this host from the `local` destination.
+///
+/// Prints nothing if no published wheel runs on this host.
 fn show_how_to_try(local: &Destination<'_>, manifest: &Manifest) -> Result<()> {
     let plan = local.plan;
     let Some(variant) = packaged::best_wheel_variant(plan, manifest)? else { return Ok(()) };

@@ -1,4 +1,6 @@
 //! The `package` and `release` commands.
+//!
+//! Packages are made from stages, the directories with each variant's build output. The manifest lists the packages.
 
 use std::path::PathBuf;
 
@@ -48,7 +50,9 @@ struct ReleaseJson<'a> {
     destinations: &'a [DestinationReport],
 }
 
-/// Runs `package`. Its JSON document is the manifest.
+/// Runs `package`: builds and tests the variants, or takes existing stages from `--stages`, and packages them.
+///
+/// With `--json` it prints the manifest.
 pub fn package(shared: &Shared, arguments: &PackageArguments) -> Result<()> {
     let project = shared.project()?;
     let source = match arguments.stages.as_slice() {
@@ -70,7 +74,7 @@ pub fn package(shared: &Shared, arguments: &PackageArguments) -> Result<()> {
     Ok(())
 }
 
-/// Runs `release`.
+/// Runs `release`: builds, tests, packages, optionally verifies, and publishes the selected variants.
 pub fn release(shared: &Shared, arguments: &ReleaseArguments) -> Result<()> {
     let project = shared.project()?;
     let selected = shared.variants(&project)?;
@@ -95,7 +99,8 @@ pub fn release(shared: &Shared, arguments: &ReleaseArguments) -> Result<()> {
     })
 }
 
-/// Shows the result of a step. With `--json` there is only one document, so a step prints it only if the run ends there.
+/// Prints the result of a finished step. A run prints only one JSON document, so with `--json` a step prints its result
+/// only if the run fails there.
 fn show(shared: &Shared, milestone: Milestone<'_>) -> Result<()> {
     match milestone {
         Milestone::VariantsFailed(outcomes) => outcomes::show(shared, outcomes)?,

@@ -1,4 +1,4 @@
-//! The `report` command.
+//! The `report` command, which describes the variants, their test results, support windows and GPUs.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -34,6 +34,7 @@ pub fn run(shared: &Shared, arguments: &ReportArguments) -> Result<()> {
     let project = shared.project()?;
     let today = arguments.as_of.day();
     let statuses = TestStatuses::read(&project.out);
+    // Where each CUDA and cuDNN version stands under the support policy.
     let standings = policy::standings(&project.plan, &statuses, today)?;
     let report = MatrixReport::new(&project.plan, project.core()?, &statuses, &standings, today)?;
     if arguments.markdown {

@@ -1,4 +1,6 @@
 //! The `sdk` commands: `lock`, `fetch`, `list` and `gc`.
+//!
+//! An SDK is the set of libraries and tools that a variant is built against. `matrix.lock` pins their exact packages.
 
 use std::path::PathBuf;
 
@@ -55,7 +57,7 @@ struct LockJson {
 /// The JSON document of `sdk gc`.
 #[derive(Debug, Serialize)]
 struct GcJson<'a> {
-    /// Whether the entries were removed, which in a dry run they are not.
+    /// Whether the entries were removed. It is false in a dry run.
     removed: bool,
     entries: &'a [PathBuf],
     /// The space that removing them frees.
@@ -72,6 +74,7 @@ pub fn run(shared: &Shared, command: &SdkCommand) -> Result<()> {
     }
 }
 
+/// Brings `matrix.lock` in line with the matrix. With `--update`, existing pins also move to the newest match.
 fn lock(shared: &Shared, arguments: &LockArguments) -> Result<()> {
     let project = shared.project()?;
     if arguments.update {
@@ -87,6 +90,7 @@ fn lock(shared: &Shared, arguments: &LockArguments) -> Result<()> {
     Ok(())
 }
 
+/// Downloads everything that a release of the selected variants needs, and then prints the same list as `sdk list`.
 fn fetch(shared: &Shared) -> Result<()> {
     let project = shared.project()?;
     let session = Session::open(&project)?;
@@ -121,7 +125,7 @@ fn package_row(package: &ListedPackage) -> [String; 4] {
     [package.file.clone(), size, state.to_owned(), summarize_users(&package.needed_by)]
 }
 
-/// Lists a few names in full, and of more only the first and their number.
+/// Joins the distinct names. A long list is shortened to its first name and a count, as in `cpu and 4 more`.
 fn summarize_users(names: &[String]) -> String {
     let names = text::unique(names);
     if names.len() > MOST_USERS_SHOWN {
@@ -131,6 +135,7 @@ fn summarize_users(names: &[String]) -> String {
     }
 }
 
+/// Removes the cache entries that the selected variants do not need, or with `--all` every entry.
 fn gc(shared: &Shared, arguments: &GcArguments) -> Result<()> {
     let mode = if arguments.dry_run { GcMode::DryRun } else { GcMode::Remove };
     let garbage = if arguments.all {

@@ -1,4 +1,4 @@
-//! The `select` command.
+//! The `select` command, which shows the best variant for a host and the snippets that add it as a dependency.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ use crate::sys::error::ConfigError;
 use crate::sys::text;
 use crate::sys::version::NumericVersion;
 
-// These describe a host. What they leave out is taken from this one.
+// These options describe a host. Anything that they leave out is detected on this machine.
 #[derive(Debug, clap::Args)]
 pub struct SelectArguments {
     /// The NVIDIA driver's version, or `none`
@@ -74,6 +74,7 @@ pub fn run(shared: &Shared, arguments: &SelectArguments) -> Result<()> {
     let plan = &project.plan;
     let host = described_host(shared, arguments)?;
     let mut choice = rule::choose(plan.select(&shared.variant, Platforms::All)?, &host);
+    // If no current GPU variant fits but one from an earlier release would, report that variant too.
     choice.rejected.extend(rule::only_dropped(plan, &host));
     let best = choice.fitting.first();
     let snippets = match best {
@@ -98,13 +99,14 @@ pub fn run(shared: &Shared, arguments: &SelectArguments) -> Result<()> {
     Ok(())
 }
 
-/// This host, with what the options state in place of what is detected.
+/// Detects this host, and overrides whatever the options specify. With `--driver`, the only GPUs are those of `--gpu`.
 fn described_host(shared: &Shared, arguments: &SelectArguments) -> Result<Host> {
     let mut host = match &arguments.driver {
         None => Host::detect()?,
         Some(Stated(driver)) => {
             let gpus: Vec<Gpu> =
                 arguments.gpu.iter().map(|gpu| Gpu { capability: gpu.0, uuid: String::new() }).collect();
+            // `visible` applies `CUDA_VISIBLE_DEVICES`, as it does to detected GPUs.
             Host { driver: driver.clone(), gpus: host::visible(&gpus), ..Host::without_gpus()? }
         }
     };

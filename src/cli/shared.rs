@@ -1,4 +1,6 @@
 //! The options that all commands take.
+//!
+//! Its methods load the project that those options name. The core is the native library that is released.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -89,7 +91,9 @@ impl Shared {
         } else {
             timings::stop();
         }
+        // The disk cache stays off until the SDK cache is opened.
         disk_cache::set_dir(None);
+        // Hide the well-known credential variables from child processes. Loading the matrix may add more.
         credentials::withhold(&[]);
         jobs::start(self.jobs.map(NonZeroUsize::get))
     }
@@ -123,29 +127,31 @@ impl Shared {
         self.plan(self.load_matrix()?)
     }
 
-    /// The release in the output directory's manifest, narrowed to `--variant` and `--platform`.
+    /// Opens the release that `manifest.json` lists, filtered by `--variant` and `--platform`.
     pub fn packaged_project(&self, matrix: Matrix) -> Result<PackagedProject> {
         let mut packaged = PackagedProject::open(matrix, self.build_options(), self.set_version.as_ref())?;
         packaged.narrow(&self.variant, self.platforms_or_all())?;
         Ok(packaged)
     }
 
-    /// What `--platform` selects for a command that builds nothing, and so defaults to all platforms.
+    /// Returns the value of `--platform`, or all platforms. That is the default for commands that build nothing.
     pub fn platforms_or_all(&self) -> Platforms {
         self.platform.unwrap_or(Platforms::All)
     }
 
-    /// The variants that `--variant` and `--platform` select. The platform defaults to this host's.
+    /// Returns the variants that `--variant` and `--platform` select. The platform defaults to this host's.
     pub fn variants<'a>(&self, project: &'a Project) -> Result<Vec<&'a Variant>, ConfigError> {
         project.plan.select(&self.variant, self.platform.unwrap_or(Platforms::One(project.plan.host)))
     }
 
-    /// The one variant that `--variant` names, or without that option the first.
+    /// Returns the one variant that `--variant` matches, and fails if it matches several. Without that option, returns
+    /// the first variant.
     pub fn one_variant<'a>(&self, project: &'a Project) -> Result<&'a Variant, ConfigError> {
         let variants = self.variants(project)?;
         if variants.len() > 1 && !self.variant.is_empty() {
             return Err(ConfigError::new("--variant matches several variants").help("name one"));
         }
+        // `variants` fails rather than return an empty list.
         Ok(variants[0])
     }
 }

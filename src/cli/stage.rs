@@ -1,4 +1,6 @@
 //! The `stage push` and `stage pull` commands.
+//!
+//! A stage is the directory with one variant's build output. Stages are shared through a directory or a bucket.
 
 use anyhow::Result;
 use semver::Version;

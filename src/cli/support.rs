@@ -1,4 +1,6 @@
-//! The `support` command.
+//! The `support` command, which shows the standing of each CUDA and cuDNN version: its state under the support policy.
+//!
+//! With `--guards` it lists dead guards instead: `#if`s on a toolkit version that always have the same result.
 
 use std::path::{Path, PathBuf};
 
@@ -27,7 +29,7 @@ pub struct AsOf {
 }
 
 impl AsOf {
-    /// The date that was given, or else today's in UTC.
+    /// Returns the date that was given, or else today's in UTC.
     pub fn day(&self) -> Date {
         match self.as_of {
             Some(Day(date)) => date,
@@ -61,7 +63,8 @@ struct GuardsJson<'a> {
     guards: &'a [DeadGuard],
 }
 
-/// Shows where each toolkit version stands or, with `--guards`, the dead guards.
+/// Prints the standing of each toolkit version or, with `--guards`, the dead guards. With `--check`, fails if a version
+/// is overdue for retirement.
 pub fn run(shared: &Shared, arguments: &SupportArguments) -> Result<()> {
     let project = shared.project()?;
     if let Some(dir) = &arguments.guards {
@@ -117,7 +120,7 @@ pub fn show_guards(guards: &[DeadGuard], indent: &str) {
     }
 }
 
-/// Says which code a dead guard makes unnecessary.
+/// Describes the code that a dead guard makes unnecessary. `guard.value` is the constant result of its condition.
 fn consequence(guard: &DeadGuard) -> String {
     match guard.dead {
         Some(lines) if guard.value => format!("its else branch is dead ({})", describe_lines(lines)),

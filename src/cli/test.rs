@@ -1,4 +1,6 @@
 //! The `test` command.
+//!
+//! A stage is the directory with one variant's libraries and compiled tests. Evidence is the record of a test run.
 
 use std::path::{Path, PathBuf};
 
@@ -41,6 +43,7 @@ pub fn run(shared: &Shared, arguments: &TestArguments) -> Result<()> {
     outcomes::finish(shared, &variants::run(&session, &out, &selected, goal)?)
 }
 
+/// Tests the copied stage in `dir`, prints the result if the run produced one, and returns any error.
 fn test_stage(shared: &Shared, dir: &Path, mode: TestMode) -> Result<()> {
     let run = stage_test::run(dir, mode, shared.network())?;
     if let Some(evidence) = &run.evidence {
@@ -56,7 +59,7 @@ fn test_stage(shared: &Shared, dir: &Path, mode: TestMode) -> Result<()> {
     }
 }
 
-/// A copied stage's result, with the same fields as that of a variant that was built here.
+/// Returns the JSON result of a copied stage, with the same fields as for a variant that was built here.
 fn stage_json<'a>(run: &'a StageTestRun, evidence: &'a Evidence) -> VariantJson<'a> {
     VariantJson {
         name: &run.stage.info.variant,

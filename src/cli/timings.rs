@@ -22,7 +22,7 @@ pub fn show() {
     let _ = writeln!(std::io::stderr(), "\n{table}");
 }
 
-/// One step with its bar. Steps overlap, so each bar is drawn at its place in a run of `total` seconds.
+/// Returns a step's table row. Steps overlap, so each bar is drawn at its position in a run of `total` seconds.
 fn row(timing: Timing, total: f64) -> [String; 5] {
     let column = |seconds: f64| (seconds / total * WIDTH as f64).round() as usize;
     let first = column(timing.start).min(WIDTH - 1);

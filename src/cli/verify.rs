@@ -17,7 +17,7 @@ pub struct VerifyJson<'a> {
     pub checks: &'a [Check],
 }
 
-/// Tries the packages of the manifest, and shows the result of each.
+/// Installs and runs each package that `manifest.json` lists, prints the results, and fails if any package failed.
 pub fn run(shared: &Shared) -> Result<()> {
     let matrix = shared.load_matrix()?;
     let _out = lock_out_dir(&matrix.out)?;

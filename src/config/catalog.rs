@@ -1,5 +1,8 @@
-//! Every known axis value. A value's definition has layers: the built-in files, then the project's `variants/`
-//! directory, then the `[variants]` table.
+//! The catalog of every known axis and value, whether or not the matrix lists it.
+//!
+//! An axis is something that differs between builds, such as `cuda`, and `12.9` is one of its values. A value's
+//! definition has layers, each overriding the last: the built-in files, the project's `variants/` directory, and the
+//! `[variants]` table of `matrix.toml`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -43,7 +46,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// The values that are compiled into this program.
+    /// Parses the definitions that are compiled into this program.
     pub fn built_in() -> Result<Self, ConfigError> {
         let mut catalog = Self::default();
         for file in BUILT_IN_FILES.dirs().flat_map(Dir::files) {
@@ -55,7 +58,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// The built-in values with a project's own on top: the files in `root/variants`, then the `overlays` of `matrix`.
+    /// Loads the built-in definitions, then the files in `root/variants`, then the `[variants]` table (`overlays`).
     pub fn load(root: &Path, overlays: Overlays, matrix: &Arc<Source>) -> Result<Self> {
         let mut catalog = Self::built_in()?;
         for axis_dir in files::children(&root.join("variants"))? {
@@ -85,7 +88,7 @@ impl Catalog {
         self.add(&axis, &value, layer)
     }
 
-    /// Puts a layer on top of a value's others. `value` may be an alias, or a value that is new.
+    /// Adds `layer` as the highest layer of `value`, which may be a known value, an alias or a new value.
     fn add(&mut self, axis: &str, value: &str, layer: Layer) -> Result<(), ConfigError> {
         for name in [axis, value] {
             if name.is_empty() || !name.chars().all(text::is_name_char) {
@@ -103,7 +106,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// The named axis, or an error at `at` that suggests one.
+    /// Returns the named axis, or an error located at `at` that suggests a known axis.
     pub fn axis(&self, name: &str, at: &Location) -> Result<&Axis, ConfigError> {
         match self.axes.get(name) {
             Some(axis) => Ok(axis),
@@ -111,36 +114,37 @@ impl Catalog {
         }
     }
 
-    /// Every layer of every axis.
+    /// Returns every layer of every axis.
     pub fn layers(&self) -> impl Iterator<Item = &Layer> {
         self.axes.values().flat_map(|axis| axis.defaults.iter().chain(axis.values.values().flatten()))
     }
 }
 
 impl Axis {
-    /// The names of the values: words in alphabetical order, then versions from the oldest.
+    /// Returns the names of the values: words in alphabetical order, then versions from the oldest.
     pub fn values(&self) -> Vec<&str> {
         let mut values: Vec<&str> = self.values.keys().map(String::as_str).collect();
+        // A word gives `None`, which sorts first. The sort is stable, so words stay in the map's alphabetical order.
         values.sort_by_key(|value| value.parse::<NumericVersion>().ok());
         values
     }
 
-    /// The layers that define `value`, the lowest first. The axis's `_defaults` are below the value's own.
+    /// Returns the layers that define `value`, the lowest first. The axis's `_defaults` are below the value's own.
     pub fn layers(&self, value: &str) -> impl Iterator<Item = &Layer> + use<'_> {
         self.defaults.iter().chain(self.values.get(value).into_iter().flatten())
     }
 
-    /// Whether `value` is compiled into this program, however the project may have changed it.
+    /// Returns whether `value` is compiled into this program, however the project may have changed it.
     pub fn is_built_in(&self, value: &str) -> bool {
         self.values.get(value).into_iter().flatten().any(|layer| layer.is_built_in)
     }
 
-    /// One key of `value`'s definition, from the highest layer that sets it.
+    /// Returns one key of `value`'s definition, from the highest layer that sets it.
     pub fn last<'a, T>(&'a self, value: &str, key: impl Fn(&'a Definition) -> &'a Option<T>) -> Option<&'a T> {
         self.layers(value).filter_map(|layer| key(&layer.definition).as_ref()).last()
     }
 
-    /// The part of a variant's name that stands for `value`, such as `cu101` for CUDA 10.1.
+    /// Returns the part of a variant's name that stands for `value`, such as `cu101` for CUDA 10.1.
     pub fn label(&self, value: &str) -> String {
         let pattern = self.last(value, |definition| &definition.label).map_or("{value}", String::as_str);
         pattern.replace("{value}", &value.replace('.', ""))
@@ -159,7 +163,8 @@ impl Axis {
         None
     }
 
-    /// The value that a person means by `typed`: its name or an alias in any case, `v10.1` for 10.1, or its label.
+    /// Resolves what a user typed to a value's name. Accepts the name or an alias in any case, `v10.1` for 10.1, or a
+    /// label such as `cu101`.
     pub fn find(&self, typed: &str) -> Option<&str> {
         if let Some(value) = self.by_name_or_alias(typed) {
             return Some(value);
@@ -184,6 +189,7 @@ impl Axis {
         let error = ConfigError::new(format!("unknown {axis} `{typed}`")).at(at);
         let values = self.values();
         let Ok(version) = typed.parse::<NumericVersion>() else { return Err(error.suggest(typed, values)) };
+        // For 10.1.243, suggest the known value 10.1.
         let is_less_exact = |value: &&&str| value.parse().is_ok_and(|value| version.refines(&value));
         Err(match values.iter().rfind(is_less_exact) {
             Some(value) => error.help(format!("did you mean `{value}`? Its patch release is pinned by `packages`")),

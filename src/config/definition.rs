@@ -115,12 +115,12 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// The keys that this table sets, as they are spelt in TOML.
+    /// Returns the keys that this table sets, as they are spelt in TOML.
     pub fn keys(&self) -> Vec<&'static str> {
         self.all_keys().into_iter().filter_map(|(key, is_set)| is_set.then_some(key)).collect()
     }
 
-    /// Every key, with whether this table sets it.
+    /// Returns every key, with whether this table sets it.
     fn all_keys(&self) -> Vec<(&'static str, bool)> {
         vec![
             ("label", self.label.is_some()),

@@ -1,6 +1,6 @@
 //! A serde deserializer over parsed TOML. It differs from the `toml` crate's own in two ways:
 //!
-//! - a number or a date is handed on as the text that was typed, so that `10.10` is never read as 10.1;
+//! - a number or a date is passed on as the text that was typed, so that `10.10` is never read as 10.1;
 //! - its errors are data, such as "unknown key, and these are the known ones", from which suggestions can be made.
 
 use std::fmt;
@@ -132,6 +132,7 @@ impl<'de> Deserializer<'de> for Node {
         }
     }
 
+    /// Numbers are kept as text, so they are parsed here.
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         let NodeContent::Text(text) = &self.content else { return self.deserialize_any(visitor) };
         match text.parse() {
@@ -152,6 +153,7 @@ impl<'de> Deserializer<'de> for Node {
         }
     }
 
+    /// Wraps a single value in a list if the target type is `OneOrMany`.
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Mismatch> {
         if name == ONE_OR_MANY && !matches!(self.content, NodeContent::List(_)) {
             let span = self.span.clone();
@@ -160,6 +162,7 @@ impl<'de> Deserializer<'de> for Node {
         visitor.visit_newtype_struct(self)
     }
 
+    /// `Spanned<T>` identifies itself by a special struct name, and is given the node's span along with its value.
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         name: &'static str,
@@ -173,7 +176,7 @@ impl<'de> Deserializer<'de> for Node {
         self.deserialize_any(visitor)
     }
 
-    /// The enums of the configuration have no fields, so each is written as a string.
+    /// Reads an enum from a string, as no enum of the configuration has fields.
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         _name: &'static str,
@@ -200,7 +203,7 @@ impl IntoDeserializer<'_, Mismatch> for Node {
     }
 }
 
-/// Reads `node`, and points any error that has no span yet at it.
+/// Deserializes `node`. An error that has no span yet gets the span of `node`.
 fn read<'de, S: DeserializeSeed<'de>>(seed: S, node: Node) -> Result<S::Value, Mismatch> {
     let span = node.span.clone();
     seed.deserialize(node).map_err(|error| error.or_at(&span))
@@ -232,7 +235,7 @@ impl TableReader {
     fn visit<'de, V: Visitor<'de>>(entries: Vec<TableEntry>, visitor: V) -> Result<V::Value, Mismatch> {
         let mut reader = Self { entries: entries.into_iter(), key_span: 0..0, value: None };
         visitor.visit_map(&mut reader).map_err(|error| match error.kind {
-            // A hand-written visitor refuses a key only after it has been read.
+            // A hand-written visitor rejects a key after `read` has returned it, so the error has no span yet.
             MismatchKind::UnknownKey { .. } => error.or_at(&reader.key_span),
             _ => error,
         })

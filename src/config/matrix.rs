@@ -61,7 +61,7 @@ pub struct MatrixFile {
 }
 
 impl MatrixFile {
-    /// Refuses a file that was written for a later release.
+    /// Fails if the file declares a `format` other than the one that this release reads.
     pub(super) fn check_format(&self, source: &Arc<Source>) -> Result<(), ConfigError> {
         match &self.format {
             Some(format) if format.value != FORMAT => {
@@ -72,7 +72,7 @@ impl MatrixFile {
         }
     }
 
-    /// The keys of a package format's table that all such tables have.
+    /// Returns the keys that all package formats have in common, from the table of `format`.
     pub fn shared_keys(&self, format: Format) -> SharedKeys<'_> {
         match format {
             Format::Archive => self.archive.shared_keys(),
@@ -130,7 +130,7 @@ impl<'de> Visitor<'de> for MatrixVisitor {
     }
 }
 
-/// Whether a key is close to `exclude`. `include` is close too, but suggesting its opposite would mislead.
+/// Returns whether a key is close to `exclude`. `include` is close too, but suggesting its opposite would mislead.
 fn is_misspelt_exclude(key: &str) -> bool {
     key != "include" && strsim::damerau_levenshtein(key, "exclude") <= 2
 }

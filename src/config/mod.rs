@@ -38,6 +38,7 @@ pub struct Config {
     /// The text of `matrix.toml`.
     pub source: Arc<Source>,
     pub file: MatrixFile,
+    /// The definitions of all known axis values, both built in and from the project.
     pub catalog: Arc<Catalog>,
 }
 
@@ -50,7 +51,7 @@ impl Config {
         Self::parse(root.join(files::name(&path)), root, source)
     }
 
-    /// The configuration that the project would have if its `matrix.toml` contained `text`.
+    /// Returns the configuration that the project would have if its `matrix.toml` contained `text`.
     pub fn with_text(&self, text: &str) -> Result<Self> {
         let source = Source { name: format!("{}, after the edit", self.source.name), text: text.to_owned() };
         Self::parse(self.path.clone(), self.root.clone(), Arc::new(source))
@@ -63,6 +64,8 @@ impl Config {
         Self::parse(root.join(FILE_NAME), root, Arc::new(Source { name: FILE_NAME.to_owned(), text: text.to_owned() }))
     }
 
+    /// Parses `source`, and loads the catalog of axis values. The `[variants]` table moves into the catalog, which
+    /// leaves `file.variants` empty.
     fn parse(path: PathBuf, root: PathBuf, source: Arc<Source>) -> Result<Self> {
         let mut file: MatrixFile = parse::parse(&source)?;
         file.check_format(&source)?;
@@ -71,12 +74,12 @@ impl Config {
         Ok(Self { root, path, source, file, catalog })
     }
 
-    /// Where a value of `matrix.toml` is written.
+    /// Returns the location of a value in `matrix.toml`, for an error to point at.
     pub fn at<T>(&self, value: &Spanned<T>) -> Location {
         self.source.at(value.span.clone())
     }
 
-    /// A digest that changes with any text that defines the matrix, built-in definitions included.
+    /// Returns a digest that changes with any text that defines the matrix, built-in definitions included.
     pub fn fingerprint(&self) -> Sha256 {
         let mut sources: Vec<&Arc<Source>> = vec![&self.source];
         for layer in self.catalog.layers() {
@@ -89,7 +92,7 @@ impl Config {
     }
 }
 
-/// The absolute path of the file that `--matrix` names, or of the nearest `matrix.toml`.
+/// Returns the absolute path of the file that `--matrix` names, or of the nearest `matrix.toml`.
 fn locate(given: Option<&Path>) -> Result<PathBuf> {
     if let Some(path) = given {
         if !path.is_file() {

@@ -52,6 +52,7 @@ fn lift_minors<'i>(
             lifted.insert(Spanned::new(minor.span(), joined.into()), value);
         }
     }
+    // Remove the table `major` if it existed only to hold the minors.
     if inner.is_empty() && !lifted.is_empty() {
         table.remove(major);
     }
@@ -79,7 +80,7 @@ fn explain(mismatch: Mismatch, source: &Arc<Source>) -> ConfigError {
     }
 }
 
-/// Makes an error at `span`, with help if its line shows one of the usual slips of typing or pasting.
+/// Makes an error at `span`, with help if its line shows a common typing or pasting mistake.
 fn with_typing_help(message: &str, source: &Arc<Source>, span: Range<usize>) -> ConfigError {
     let help = typing_help(line_at(&source.text, span.start));
     let error = ConfigError::new(message).at(&source.at(span));
@@ -103,13 +104,13 @@ fn typing_help(line: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether `word` is a version such as `10.1.243` without quotes, which TOML takes for a malformed number.
+/// Returns whether `word` is a version such as `10.1.243` without quotes, which TOML treats as a malformed number.
 fn is_bare_long_version(word: &str) -> bool {
     let word = word.trim();
     word.starts_with(|c: char| c.is_ascii_digit()) && word.matches('.').count() >= 2 && !word.contains(['"', '\''])
 }
 
-/// The line of `text` that contains the byte at `offset`.
+/// Returns the line of `text` that contains the byte at `offset`.
 fn line_at(text: &str, offset: usize) -> &str {
     let before = text.get(..offset).unwrap_or_default();
     let start = before.rfind('\n').map_or(0, |index| index + 1);

@@ -24,10 +24,10 @@ use crate::sys::digest::Sha256;
 use crate::sys::text;
 use crate::sys::version::NumericVersion;
 
-/// The schema, for editors.
+/// Generates the schema, which editors use for completion and validation.
 pub fn generate() -> Schema {
     let mut generator = SchemaSettings::draft2020_12().with_transform(RecursiveTransform(adapt)).into_generator();
-    // Only a `patternProperties` refers to this definition, which the generator would not notice.
+    // Register `Record` explicitly. Only a hand-written `$ref` refers to it, which the generator does not follow.
     generator.subschema_for::<Record>();
     generator.into_root_schema_for::<MatrixFile>()
 }
@@ -58,7 +58,7 @@ fn adapt(schema: &mut Schema) {
     }
 }
 
-/// The `type` without null. Our parser reads a number as its text, so strings and numbers are interchangeable.
+/// Returns the first non-null type. Our parser reads a number as text, so strings and numbers are made interchangeable.
 fn toml_types(json_types: &[Value]) -> Value {
     let first = json_types.iter().find(|name| *name != "null").unwrap_or(&json_types[0]);
     match first.as_str() {
@@ -105,7 +105,7 @@ fn one_or_many<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({ "anyOf": [generator.subschema_for::<T>(), generator.subschema_for::<Vec<T>>()] })
 }
 
-/// A derived schema would leave out the alias `maven`.
+/// Returns the schema of a package format's name. A derived schema would leave out the alias `maven`.
 fn format(_: &mut SchemaGenerator) -> Schema {
     let mut names: Vec<String> = Format::all().map(|format| format.to_string()).collect();
     names.push("maven".to_owned());

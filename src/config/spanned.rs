@@ -1,4 +1,4 @@
-//! Wrappers for values of a TOML file: one that remembers where the value stood, and one for optional brackets.
+//! Wrappers for values of a TOML file: one that remembers the value's position, and one for optional brackets.
 
 use std::cmp::Ordering;
 use std::fmt;

@@ -20,7 +20,7 @@ pub enum DestinationKind {
 }
 
 impl DestinationKind {
-    /// The formats that a destination of this kind can hold.
+    /// Returns the formats that a destination of this kind can hold.
     pub fn formats(self) -> Vec<Format> {
         match self {
             Self::Dir | Self::S3 => Format::all().collect(),
@@ -30,7 +30,7 @@ impl DestinationKind {
         }
     }
 
-    /// Whether it stores any files under any paths, and so can also hold stages.
+    /// Returns whether this kind stores arbitrary files, and so can also hold stages (the build output of variants).
     pub fn holds_plain_files(self) -> bool {
         matches!(self, Self::Dir | Self::S3)
     }

@@ -17,7 +17,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Every format, in order.
+    /// Returns every format, in order.
     pub fn all() -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied()
     }

@@ -14,7 +14,7 @@ use crate::sys::text::serde_as_text;
 pub struct ComputeCapability(pub u32);
 
 impl ComputeCapability {
-    /// Whether native code for this capability runs on `gpu`. Code for X.y runs on X.z if z is at least y.
+    /// Returns whether native code for this capability runs on `gpu`. Code for X.y runs on X.z if z is at least y.
     pub fn runs_on(self, gpu: Self) -> bool {
         self.0 / 10 == gpu.0 / 10 && self <= gpu
     }

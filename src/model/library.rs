@@ -1,4 +1,6 @@
 //! Shared libraries that a variant needs at run time: their names, and how a loader asks for their versions.
+//!
+//! A loader is the generated Python or Java package that picks a variant on the user's machine and loads it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -58,7 +60,9 @@ pub enum VersionCall {
     Property,
 }
 
-/// What one step of a version's part counts, such as 1000 for a major. `stage.json` stores it as a string.
+/// The multiplier of one part of a version that is encoded as a single number.
+///
+/// CUDA reports 10.1 as 10010, so its units are 1000 and 10. `stage.json` stores a unit as a string.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct VersionUnit(u32);

@@ -19,7 +19,7 @@ impl VariantName {
         &self.0
     }
 
-    /// The word of the name that looks like a CUDA version's label, such as `cu101`.
+    /// Returns the word of the name that looks like a CUDA version's label, such as `cu101`.
     fn cuda_word(&self) -> Option<&str> {
         self.0.split('-').find(|word| word.starts_with("cu") && word.ends_with(|c: char| c.is_ascii_digit()))
     }
@@ -72,9 +72,9 @@ impl VariantGlob {
         }
     }
 
-    /// Whether the pattern matches a variant's name or one of its short forms.
+    /// Returns whether the pattern matches a variant's name or one of its short forms.
     ///
-    /// Only a variant with a toolkit has short forms. They start at `cuda_label`, and may leave out the hyphens:
+    /// Only a CUDA variant has short forms. They start at `cuda_label`, and may leave out the hyphens:
     /// those of `gpu-cu101-mkl` are `cu101-mkl` and `cu101mkl`.
     pub fn matches(&self, name: &VariantName, cuda_label: Option<&str>) -> bool {
         let name = name.to_lowercase();
@@ -86,12 +86,12 @@ impl VariantGlob {
         self.0.matches(short) || self.0.matches(&short.replace('-', ""))
     }
 
-    /// Works like [`Self::matches`] for a stored or dropped variant, of which only the name is known.
+    /// Works like [`Self::matches`] when only the variant's name is known. The CUDA label is guessed from the name.
     pub fn matches_name(&self, name: &VariantName) -> bool {
         self.matches(name, name.cuda_word())
     }
 
-    /// The number of characters other than `*`. Of several patterns that match, the one with the most wins.
+    /// The number of characters other than `*`. Of several patterns that match, the one with the highest count wins.
     pub fn specificity(&self) -> usize {
         self.0.as_str().replace('*', "").len()
     }

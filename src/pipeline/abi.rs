@@ -1,4 +1,4 @@
-//! Compares the C API of a build with the project's baseline, or makes it the baseline.
+//! Compares the C API of a build with the baseline, a committed record of an earlier version's API, or updates it.
 
 use std::path::Path;
 
@@ -19,12 +19,12 @@ pub fn require_baseline(baseline: &Path) -> Result<(), ConfigError> {
     Err(error.help("run `xtask-dist abi update`, and commit the file"))
 }
 
-/// The API that a run with `Goal::ReadApi` found. All variants have the same, so it is that of the first.
+/// Returns the API that a run with `Goal::ReadApi` found. All variants have the same API, so the first is used.
 pub fn api_of(outcomes: Vec<VariantOutcome<'_>>) -> Result<Api> {
     outcomes.into_iter().find_map(|outcome| outcome.api).context("no variant was built")
 }
 
-/// Compares `api` with the baseline.
+/// Compares `api` with the baseline. A breaking change is part of the result, and is not an error here.
 pub fn check(api: &Api, baseline: &Path) -> Result<Comparison> {
     Ok(compare(&Api::read(baseline)?, api))
 }

@@ -1,4 +1,6 @@
 //! Sets gdb up for a program that uses a variant's debug build.
+//!
+//! The stage is the directory with that build. A loader is our generated Python or Java package that loads the library.
 
 use std::io::Read;
 use std::process::Command;
@@ -23,7 +25,7 @@ pub struct DebugRequest<'a> {
     pub program: &'a [String],
 }
 
-/// The command that starts gdb, in an environment in which the program finds the debug build.
+/// Builds the gdb command, with an environment in which the program finds the debug build.
 pub fn gdb(project: &Project, out: &OutDir, built: &BuiltVariant, request: &DebugRequest<'_>) -> Result<Command> {
     let path = process::find("gdb").context("cannot find gdb").help("install it, or add its directory to PATH")?;
     let mut gdb = Command::new(path);
@@ -48,6 +50,8 @@ pub fn gdb(project: &Project, out: &OutDir, built: &BuiltVariant, request: &Debu
 }
 
 /// Points the dynamic loader, our own loaders and Python's imports at the debug build.
+///
+/// This also writes the Python loader to `stage-debug/python`, and removes credentials from the environment.
 fn set_environment(gdb: &mut Command, project: &Project, out: &OutDir, built: &BuiltVariant) -> Result<()> {
     let stage = &built.stage;
     // With the loader on its path, a Python script needs no installed wheel.
@@ -64,7 +68,7 @@ fn set_environment(gdb: &mut Command, project: &Project, out: &OutDir, built: &B
     Ok(())
 }
 
-/// Whether the named program starts with `#!`.
+/// Returns whether the named program starts with `#!`.
 fn is_script(program: &str) -> Result<bool> {
     let path = process::find(program).with_context(|| format!("cannot find the program `{program}`"))?;
     let mut start = [0; 2];

@@ -1,4 +1,7 @@
-//! Takes stages that were made elsewhere as one release, for `package --stages`. Nothing is built or tested.
+//! Collects stages that were built elsewhere into one release, for `package --stages`. Nothing is built or tested.
+//!
+//! A stage is the directory with one variant's build output, and its evidence is the record of its last test run. Its
+//! origin is the commit and `matrix.lock` that it was built from.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +16,7 @@ use crate::stage::{Profile, Stage};
 use crate::sys::error::{ConfigError, Diagnostic};
 use crate::sys::{files, text};
 
-/// How many levels below a given directory a stage may lie.
+/// How many levels below a given directory stages are searched for.
 const SEARCH_DEPTH: usize = 3;
 
 /// A stage that was found, and what its tests showed.
@@ -30,6 +33,8 @@ impl FoundStage {
 }
 
 /// Finds a stage for each variant in `dirs`, and checks that together they are a release of this checkout.
+///
+/// Stages of other variants are ignored.
 pub fn gather<'a>(
     session: &Session<'a>,
     variants: &[&'a Variant],
@@ -42,7 +47,7 @@ pub fn gather<'a>(
     found.retain(|candidate| variants.iter().any(|variant| variant.id() == candidate.stage.id()));
     check_one_release(session, variants, &found)?;
 
-    // Of two copies of a stage, the one that has passed on a device is taken.
+    // Sort passed stages first, so that of two copies of a stage, the one that passed its tests is used.
     found.sort_by_key(|candidate| !candidate.has_passed());
     let mut outcomes = Vec::new();
     for &variant in variants {
@@ -86,7 +91,7 @@ fn check_one_release(session: &Session<'_>, variants: &[&Variant], found: &[Foun
             mismatch_of_origin(session, stage, &found[0].stage).or_else(|| mismatch_of_content(candidate, found));
         match objection {
             Some(objection) => problems.push(Diagnostic::new(format!("{} {objection}", files::display(&stage.dir)))),
-            // A stage whose tests are missing or were changed is an error of its own.
+            // Opening the suite verifies the stage's compiled tests. If they are missing or modified, fail immediately.
             None => drop(Suite::open(stage)?),
         }
     }
@@ -97,7 +102,9 @@ fn check_one_release(session: &Session<'_>, variants: &[&Variant], found: &[Foun
     Err(Diagnostic::list("these stages are not one release:", problems).help(help).into())
 }
 
-/// How `stage` was built from something else than this checkout or than the `first` stage, as the rest of a sentence.
+/// Describes how the origin of `stage` differs from this checkout or from the `first` stage, if it does.
+///
+/// The text is a sentence without its subject, which is the stage's path.
 fn mismatch_of_origin(session: &Session<'_>, stage: &Stage, first: &Stage) -> Option<String> {
     let plan = &session.project.plan;
     let info = &stage.info;
@@ -126,7 +133,10 @@ fn mismatch_of_origin(session: &Session<'_>, stage: &Stage, first: &Stage) -> Op
     None
 }
 
-/// How a stage's libraries or test results keep it out of a release of `all` the stages, as the rest of a sentence.
+/// Describes why a stage cannot be released with `all` the others: its exports differ, another copy of it has different
+/// libraries, or it failed its tests.
+///
+/// The text is a sentence without its subject, which is the stage's path.
 fn mismatch_of_content(candidate: &FoundStage, all: &[FoundStage]) -> Option<String> {
     let stage = &candidate.stage;
     let first = &all[0].stage;

@@ -1,4 +1,4 @@
-//! What each command does, as a sequence of the steps that the layers above provide. Nothing here prints.
+//! What each command does, as a sequence of the steps that the other modules provide. Nothing here prints.
 
 pub mod abi;
 pub mod debug;

@@ -1,4 +1,7 @@
-//! Goes on from the packages of an earlier run, for `verify` and `publish`.
+//! Works with the packages of an earlier run, for `verify` and `publish`.
+//!
+//! The manifest, `manifest.json`, lists those packages as artifacts. An artifact's coordinates are the name by which
+//! users ask for it. The plan is what the current `matrix.toml` would produce.
 
 use anyhow::{Result, bail};
 
@@ -28,7 +31,7 @@ pub struct PackagedProject {
 }
 
 impl PackagedProject {
-    /// Reads the manifest, and refuses one that this matrix would not have produced.
+    /// Reads the manifest. Fails if its name, version or package names do not match the matrix or `set_version`.
     ///
     /// This needs neither Cargo nor the sources. The caller must hold the lock of the output directory.
     pub fn open(matrix: Matrix, options: BuildOptions, set_version: Option<&semver::Version>) -> Result<Self> {
@@ -48,7 +51,8 @@ impl PackagedProject {
         Ok(Self { project, manifest })
     }
 
-    /// Leaves in the manifest only the variants that `--variant` and `--platform` select, and what all variants share.
+    /// Filters the manifest, in memory, to the variants that `--variant` and `--platform` select. Artifacts that belong
+    /// to no variant are kept. Fails if no variant is left.
     pub fn narrow(&mut self, patterns: &[String], platforms: Platforms) -> Result<()> {
         let selected = self.project.plan.select(patterns, platforms)?;
         self.manifest.variants.retain(|packaged| {
@@ -65,7 +69,7 @@ impl PackagedProject {
     }
 }
 
-/// Whether a variant's package has a name that the plan does not give it, or is of a variant that has gone.
+/// Returns whether an artifact's variant is no longer in the plan, or the plan now gives the artifact another name.
 fn is_outdated(artifact: &Artifact, plan: &Plan) -> bool {
     // Debug symbols and SBOMs are named after the archive, which is checked in their place.
     if artifact.variant.is_none() || matches!(artifact.kind, ArtifactKind::Debug | ArtifactKind::Sbom) {
@@ -77,14 +81,16 @@ fn is_outdated(artifact: &Artifact, plan: &Plan) -> bool {
     }
 }
 
-/// Tries each package of the manifest with its users' client. A package that fails is not an error; see [`check_all`].
+/// Installs and runs each package of the manifest with a real client, such as pip or Maven.
+///
+/// A failing package is recorded in its `Check`, and is not an error here; see [`check_all`].
 pub fn verify(session: &Session<'_>, manifest: &Manifest) -> Result<Vec<Check>> {
     let project = session.project;
     let sdk_of = |variant: &Variant| session.sdk(variant);
     verify::verify(&project.plan, project.core()?, project.sources()?, manifest, &project.out, sdk_of)
 }
 
-/// Fails if any package did.
+/// Fails if any package failed its check.
 pub fn check_all(checks: &[Check]) -> Result<()> {
     let failed = checks.iter().filter(|check| matches!(check.outcome, CheckResult::Failed(_))).count();
     if failed > 0 {
@@ -93,7 +99,7 @@ pub fn check_all(checks: &[Check]) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a destination that `--offline` puts out of reach, which is any but a directory.
+/// Fails under `--offline`, unless the destination is a directory.
 pub fn check_reachable(destination: &DestinationSettings, network: Network) -> Result<(), ConfigError> {
     if network == Network::Offline && destination.kind != DestinationKind::Dir {
         return Err(ConfigError::new(format!("--offline forbids reaching `{}`", destination.name)).help("leave it out"));
@@ -101,7 +107,7 @@ pub fn check_reachable(destination: &DestinationSettings, network: Network) -> R
     Ok(())
 }
 
-/// The best variant that this host can run, of those that the manifest has a wheel for.
+/// Returns the best variant that this host can run, among those that have a wheel in the manifest.
 pub fn best_wheel_variant<'a>(plan: &'a Plan, manifest: &Manifest) -> Result<Option<&'a Variant>> {
     // Looking for GPUs loads the driver, which is a waste if no variant could use one.
     let has_gpu_variant = plan.variants.iter().any(|variant| variant.needs.gpu.is_some());

@@ -1,4 +1,7 @@
 //! Loads a project for a command, and reads no more of it than that command uses.
+//!
+//! The matrix is `matrix.toml`, and the core is the native library that it describes. The plan is everything that
+//! follows from the matrix for one version of the core: its settings, variants and package names.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -35,6 +38,7 @@ impl Matrix {
         if let Some(warning) = settings.core.unused_key_warning() {
             progress::warn(warning);
         }
+        // From here on, child processes do not inherit the variables that hold the destinations' credentials.
         credentials::withhold(&settings.destinations);
         let out = match out {
             Some(out) => std::path::absolute(out)?,
@@ -43,7 +47,7 @@ impl Matrix {
         Ok(Self { config, settings, out })
     }
 
-    /// The core's own name and version. `set_version` takes the place of the version.
+    /// Reads the core's name and version. `set_version` overrides the version.
     pub fn identity(&self, set_version: Option<&semver::Version>) -> Result<Identity> {
         let name = identity::name(&self.settings)?;
         let version = match set_version {
@@ -81,7 +85,7 @@ pub struct Project {
 }
 
 impl Project {
-    /// The core's description. For a crate, the first call runs Cargo.
+    /// Returns the core's description. For a crate, the first call runs Cargo.
     pub fn core(&self) -> Result<&Core> {
         if let Some(core) = self.core.get() {
             return Ok(core);
@@ -90,7 +94,7 @@ impl Project {
         Ok(self.core.get_or_init(|| core))
     }
 
-    /// The core's files. The first call expands the globs of `[core]`.
+    /// Returns the core's files. The first call expands the globs of `[core]`.
     pub fn sources(&self) -> Result<&Sources> {
         if let Some(sources) = self.sources.get() {
             return Ok(sources);
@@ -106,7 +110,7 @@ impl Project {
         Cache::open(remote, &settings.root)
     }
 
-    /// The plan that the project would have if its `matrix.toml` contained `text`.
+    /// Returns the plan that the project would have if its `matrix.toml` contained `text`.
     pub fn plan_with_text(&self, text: &str) -> Result<Plan> {
         let identity = Identity { name: self.plan.name.clone(), version: self.plan.versions.semver.clone() };
         Ok(Plan::new(&self.config.with_text(text)?, identity, self.plan.host, formats::naming)?)

@@ -1,4 +1,7 @@
 //! Plans a prune, and applies it to `matrix.toml` and the lock.
+//!
+//! A prune deprecates or drops old CUDA and cuDNN versions, and each such change is a step. A standing is a version's
+//! state under the support policy. A pin is an exact package that the lock, `matrix.lock`, records.
 
 use anyhow::Result;
 
@@ -31,7 +34,7 @@ pub struct PruneOutcome {
     pub release_notes: String,
     /// The versions that were already deprecated, and that this prune leaves as they are.
     pub still_deprecated: Vec<Standing>,
-    /// The guards that are dead in the remaining variants.
+    /// The `#if`s on a toolkit version that always have the same result in the remaining variants.
     pub guards: Vec<DeadGuard>,
     /// Why the steps must not be applied. The plan is still worth showing, so this is not returned as an error.
     pub refusal: Option<Diagnostic>,
@@ -39,7 +42,7 @@ pub struct PruneOutcome {
     pub applied: bool,
 }
 
-/// Works out the steps of a request and their effects, and applies them if that is asked for and not refused.
+/// Computes the steps of a request and their effects. Applies them if `options.apply` is set and there is no refusal.
 pub fn run(project: &Project, request: &PruneRequest, options: PruneOptions) -> Result<PruneOutcome> {
     let plan = &project.plan;
     let statuses = TestStatuses::read(&project.out);
@@ -49,6 +52,7 @@ pub fn run(project: &Project, request: &PruneRequest, options: PruneOptions) -> 
     let lock = LockFile::read(&plan.settings).ok();
     let cost = PruneCost::of(plan, &steps, lock.as_ref(), &statuses);
     let guards = guards::find(plan, &project.out, &plan.settings.root, &prune::remaining_variants(plan, &steps))?;
+    // A prune is refused if it drops a tested version and leaves no version that is known to work.
     let refusal =
         if options.force { None } else { prune::refusal(plan, &standings, &steps, |variant| statuses.of(variant)) };
 
@@ -67,7 +71,7 @@ pub fn run(project: &Project, request: &PruneRequest, options: PruneOptions) -> 
     })
 }
 
-/// The deprecated versions that have no step.
+/// Returns the deprecated versions that none of the steps changes.
 fn still_deprecated(mut standings: Vec<Standing>, steps: &[PruneStep]) -> Vec<Standing> {
     standings.retain(|standing| standing.state == SupportState::Deprecated);
     standings.retain(|standing| !steps.iter().any(|step| step.is_for(standing.axis, &standing.version)));

@@ -1,4 +1,7 @@
-//! The sequences of `package` and `release`. Each step starts only if all of the one before it succeeded.
+//! The steps of `package` and `release`. Each step starts only if the previous one succeeded for every variant.
+//!
+//! A stage is the directory with one variant's build output, and its evidence is the record of its last test run. The
+//! manifest lists the packages that were made from the stages.
 
 use std::path::PathBuf;
 
@@ -28,7 +31,7 @@ pub enum Milestone<'a> {
     Verified(&'a [Check]),
 }
 
-/// Is told about each milestone of a run.
+/// A callback that receives each milestone of a run.
 pub type OnMilestone<'a> = &'a dyn Fn(Milestone<'_>) -> Result<()>;
 
 /// The variants of a run that succeeded, and their packages.
@@ -43,7 +46,7 @@ pub struct PackageRun<'a> {
 pub enum StageSource<'a> {
     /// They are built and tested here, as far as the goal says.
     Build(Goal),
-    /// They were made elsewhere, and lie in these directories.
+    /// They were made elsewhere, and are in these directories.
     Gather(&'a [PathBuf]),
 }
 
@@ -55,7 +58,7 @@ pub fn package<'a>(
     source: StageSource<'_>,
     on_milestone: OnMilestone<'_>,
 ) -> Result<PackageRun<'a>> {
-    // If this run fails, no later `publish` may take the previous run's packages for its result.
+    // Remove the old manifest first, so that if this run fails, `publish` cannot upload the previous run's packages.
     Manifest::remove(&out.path)?;
     let project = session.project;
     let sources = project.sources()?;
@@ -75,6 +78,7 @@ pub fn package<'a>(
     Ok(run)
 }
 
+/// Converts a successful outcome to the input of packaging. A stage without evidence counts as untested.
 fn ready_to_pack<'a>(outcome: &'a VariantOutcome<'_>) -> Result<Tested<'a>> {
     let built = outcome.built.as_ref().with_context(|| format!("{} has no stage", outcome.variant.name))?;
     let verdict = outcome.evidence.as_ref().map_or(Verdict::Untested, |evidence| evidence.verdict);
@@ -84,7 +88,7 @@ fn ready_to_pack<'a>(outcome: &'a VariantOutcome<'_>) -> Result<Tested<'a>> {
 /// What `release` is asked to do after packaging.
 #[derive(Debug)]
 pub struct ReleaseRequest<'a> {
-    /// Whether the packages are tried with real clients before they are published.
+    /// Whether the packages are installed and run with real clients before they are published.
     pub verify: bool,
     pub destinations: &'a [Destination<'a>],
     pub options: PublishOptions,

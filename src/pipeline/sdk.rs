@@ -1,4 +1,8 @@
 //! What the `sdk` commands do with the lock and the cache.
+//!
+//! An SDK is the set of libraries and tools that a variant is built against. A pin is one exact package or archive in
+//! the lock, `matrix.lock`. The Java loader, our generated Java package, has pins too: those of the JDK that compiles
+//! it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -24,7 +28,7 @@ pub struct SdkList {
     pub cache: PathBuf,
     /// The packages and archives, sorted by file name.
     pub packages: Vec<ListedPackage>,
-    /// Each installed toolkit's path as it was written, and who needs it. A variant comes once for each platform.
+    /// Each installed toolkit's path as it was written, and its users. A variant is listed once per platform.
     pub paths: BTreeMap<String, Vec<String>>,
 }
 
@@ -60,12 +64,14 @@ pub fn update_lock(project: &Project) -> Result<()> {
     if project.options.locked {
         return Err(ConfigError::new("--locked forbids --update").help("pass only one of them").into());
     }
+    // Opening a session rewrites the lock.
     Session::open_with(project, LockMode::Update)?;
     Ok(())
 }
 
-/// Adds the missing pins to `matrix.lock` and removes the unused ones, or under `--locked` checks that there are none.
+/// Adds missing pins to `matrix.lock` and removes unused ones. Under `--locked`, fails if that would change the file.
 pub fn complete_lock(project: &Project) -> Result<()> {
+    // Opening a session does all of that.
     Session::open(project)?;
     Ok(())
 }

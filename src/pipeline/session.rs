@@ -1,4 +1,7 @@
 //! A project with its SDKs pinned: what a command needs in order to fetch, build and package.
+//!
+//! An SDK is the set of libraries and tools that a variant is built against. A pin is one exact package or archive in
+//! the lock, `matrix.lock`. A stage is the directory with one variant's build output.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,7 +31,9 @@ pub struct OutDir {
     _lock: FileLock,
 }
 
-/// Creates the output directory if it is missing, waits for other runs to leave it, and removes what killed ones left.
+/// Locks the output directory, waiting for any other run that holds it, and removes the temporary files of killed runs.
+///
+/// A missing directory is created, with a `.gitignore` that ignores everything.
 pub fn lock_out_dir(out: &Path) -> Result<OutDir> {
     if !out.exists() {
         files::write(&out.join(".gitignore"), "*\n")?;
@@ -46,15 +51,16 @@ pub struct Session<'a> {
     pub project: &'a Project,
     pub cache: Cache,
     pub lock: LockFile,
-    /// What has been learnt about rustc, which the variants share.
+    /// Cached answers about how Cargo and rustc are set up, shared by the variants.
     pub(super) probes: Probes,
     origin: OnceLock<Origin>,
-    /// Held while an SDK is installed. Variants share packages, and would otherwise take each other for another run.
+    /// Held while an SDK is installed. Variants share packages, so without this a variant would block on a file lock
+    /// that this process holds, and report that it is waiting for another run.
     installing: Mutex<()>,
 }
 
 impl<'a> Session<'a> {
-    /// Opens the cache, and completes the lock, or under `--locked` checks it.
+    /// Opens the cache, and brings the lock in line with the matrix. Under `--locked`, fails if the lock would change.
     pub fn open(project: &'a Project) -> Result<Self> {
         Self::open_with(project, if project.options.locked { LockMode::Locked } else { LockMode::Complete })
     }
@@ -73,12 +79,12 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// The commit and the lock that this checkout builds from.
+    /// Returns the commit and the lock that this checkout builds from.
     pub fn origin(&self) -> &Origin {
         self.origin.get_or_init(|| Origin::of(&self.project.plan.settings.root, self.lock.digest()))
     }
 
-    /// The exact packages that a variant is built against.
+    /// Returns the exact packages that a variant is built against.
     pub fn pins(&self, variant: &Variant) -> Result<Pins> {
         Pins::of(&variant.values, variant.platform, self.project.plan.host, &self.lock)
     }
@@ -95,7 +101,8 @@ impl<'a> Session<'a> {
     /// Installs only what packaging a finished stage needs: no compilers, and no SDK unless a package bundles it.
     pub fn sdk_to_package(&self, variant: &Variant) -> Result<Sdk> {
         let names = &self.project.plan.names;
-        let is_bundled = Format::all().any(|format| names.holds(format, variant) && names.bundles(format));
+        let has_package = |format: Format| names.holds(format, variant);
+        let is_bundled = Format::all().any(|format| has_package(format) && names.bundles(format));
         let mut pins = self.pins(variant)?;
         pins.tools.clear();
         if variant.settings.runtime_libs.is_empty() || !is_bundled {
@@ -104,12 +111,12 @@ impl<'a> Session<'a> {
         Sdk::install(pins, variant.platform, &self.cache)
     }
 
-    /// The pins of each of the variants.
+    /// Returns the pins of each of the variants.
     pub(super) fn build_pins(&self, variants: &[&Variant]) -> Result<Vec<Pins>> {
         variants.iter().map(|variant| self.pins(variant)).collect()
     }
 
-    /// The pins of each of the variants, and those of the JDK that packaging needs.
+    /// Returns the pins of each of the variants, and those of the JDK that packaging needs.
     pub(super) fn release_pins(&self, variants: &[&Variant]) -> Result<Vec<Pins>> {
         let mut pins = self.build_pins(variants)?;
         pins.push(Pins::of_jdk(&self.project.plan, &self.lock)?);
@@ -125,6 +132,7 @@ impl<'a> Session<'a> {
             if let Some(reference) = plan.names.base_image(variant)
                 && let Some(digest) = self.lock.image(reference, variant.platform)
             {
+                // The base image that the variant's container image is built on.
                 base::fetch(reference, digest, variant.platform, &self.cache)?;
             }
         }
@@ -132,12 +140,13 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// The entries of the cache that a release of the variants reads, and that `sdk gc` therefore keeps.
+    /// Returns the entries of the cache that a release of the variants reads, and that `sdk gc` therefore keeps.
     pub fn cache_entries(&self, variants: &[&Variant]) -> Result<BTreeSet<PathBuf>> {
         let plan = &self.project.plan;
         let mut entries = BTreeSet::new();
         for pins in self.release_pins(variants)? {
             entries.extend(pins.all().map(|pin| self.cache.package_dir(pin)));
+            // Each group of packages is also merged into one directory, its prefix.
             for group in [&pins.sdk, &pins.sysroot, &pins.tools] {
                 entries.insert(self.cache.prefix_dir(group));
             }
@@ -149,7 +158,7 @@ impl<'a> Session<'a> {
                 entries.extend(base::cached_files(digest, &self.cache));
             }
         }
-        // This fails if an installed JDK has gone, and the loader that it compiled is then of no use.
+        // Keep the compiled Java loader. `dir` fails if a local JDK is gone, and the entry is then useless.
         if let Ok(dir) = javac::dir(plan, &self.cache, &self.lock, &javac::sources(plan)?) {
             entries.insert(dir);
         }

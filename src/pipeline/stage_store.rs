@@ -1,6 +1,7 @@
 //! `stage push` and `stage pull`: which store they use, which stages, and which commit.
 //!
-//! Pulling needs only the matrix, so that a frontend's repository can do it without the core's sources or Cargo.
+//! A stage is the directory with one variant's build output, and a store is a directory or bucket that holds stages.
+//! Pulling needs only `matrix.toml`, so it works in a repository that has neither the library's sources nor Cargo.
 
 use std::path::{Path, PathBuf};
 
@@ -28,7 +29,7 @@ const COMMIT_ID_LENGTHS: [usize; 2] = [40, 64];
 /// The stages that `--variant` and `--platform` select.
 #[derive(Clone, Copy, Debug)]
 pub struct StageSelection<'a> {
-    /// The patterns of `--variant`. None means all variants.
+    /// The patterns of `--variant`. An empty list means all variants.
     pub patterns: &'a [String],
     pub platforms: Platforms,
 }
@@ -48,7 +49,8 @@ pub struct StageTransfer {
 }
 
 impl StageTransfer {
-    /// Opens the store at the destination with this name, or without one at the only `dir` or `s3` destination.
+    /// Opens the store at the named destination, or by default at the only `dir` or `s3` destination, and locks the
+    /// output directory.
     pub fn open(matrix: &Matrix, name: Option<&str>, network: Network) -> Result<Self> {
         let destination = choose_destination(&matrix.settings, name)?;
         check_reachable(&destination, network)?;
@@ -64,7 +66,7 @@ impl StageTransfer {
         self.store.push(&stages, scratch.path())
     }
 
-    /// Unpacks the selected stages of those that `query` finds into the output directory.
+    /// Finds the stored stages that match `query`, and unpacks the selected ones into the output directory.
     pub fn pull(&self, query: &StageQuery, selection: StageSelection<'_>) -> Result<Vec<PulledStage>> {
         let mut pulled = Vec::new();
         for stored in select_stored(self.store.find(query)?, selection)? {
@@ -86,7 +88,7 @@ pub fn query(root: &Path, commit: Option<&str>, version: Option<&Version>) -> Re
     Ok(StageQuery::Commit { id, version: version.cloned() })
 }
 
-/// The full id of a commit. Git is not asked about a name that already is one, as it may be from another repository.
+/// Resolves a name to a full commit id. A full id is accepted without asking git, as it may be from another repository.
 fn resolve_commit(root: &Path, name: &str) -> Result<String, ConfigError> {
     if COMMIT_ID_LENGTHS.contains(&name.len()) && name.chars().all(|c| c.is_ascii_hexdigit()) {
         return Ok(name.to_lowercase());
@@ -98,6 +100,7 @@ fn resolve_commit(root: &Path, name: &str) -> Result<String, ConfigError> {
     Ok(id)
 }
 
+/// Returns the named destination. Without a name, there must be exactly one `dir` or `s3` destination.
 fn choose_destination(settings: &Settings, name: Option<&str>) -> Result<DestinationSettings, ConfigError> {
     if let Some(name) = name {
         return settings.destination(name);
@@ -120,6 +123,7 @@ fn built_stages(project: &Project, selection: StageSelection<'_>) -> Result<Vec<
     let stage_dir = |variant: &Variant| stage::dir(&project.out, &variant.id(), Profile::Release);
     let selected = project.plan.select(selection.patterns, selection.platforms)?;
     let built: Vec<&Variant> = selected.iter().copied().filter(|variant| Stage::is_at(&stage_dir(variant))).collect();
+    // If nothing is built, the loop fails on the first selected variant.
     let needs_every_variant = built.is_empty() || !selection.patterns.is_empty();
     if needs_every_variant {
         for variant in selected {

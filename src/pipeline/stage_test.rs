@@ -1,4 +1,6 @@
 //! Tests a stage that was copied to this machine, which needs no matrix, sources or compiler.
+//!
+//! A stage is the directory with one variant's libraries and compiled tests. Evidence is the record of a test run.
 
 use std::path::Path;
 
@@ -19,13 +21,16 @@ use crate::test::{self, TestMode};
 #[derive(Debug)]
 pub struct StageTestRun {
     pub stage: Stage,
-    /// What the tests showed, unless the run broke off before it had a result.
+    /// What the tests showed, unless the run stopped before it had a result.
     pub evidence: Option<Evidence>,
     /// Why the run failed, if it did.
     pub error: Option<Diagnostic>,
 }
 
-/// Fetches the run-time libraries that the stage in `dir` pins, and runs its tests.
+/// Installs the run-time libraries that the stage in `dir` needs, and runs its tests.
+///
+/// A failure of the test run is returned in the `error` field. `Err` means that the stage or its libraries could not be
+/// read or installed.
 pub fn run(dir: &Path, mode: TestMode, network: Network) -> Result<StageTestRun> {
     let stage = Stage::open(dir)?;
     let suite = Suite::open(&stage)?;

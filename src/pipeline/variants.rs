@@ -1,4 +1,8 @@
-//! Builds and tests the variants, side by side. One variant's failure does not stop the others.
+//! Builds and tests the variants in parallel. One variant's failure does not stop the others.
+//!
+//! The core is the native library, and a variant is one build configuration of it. A stage is the directory with a
+//! variant's build output, and its evidence is the record of its last test run. A token is a slot of the job server,
+//! which limits how many compilers and tests run at once.
 
 use std::time::{Duration, Instant};
 
@@ -29,13 +33,13 @@ pub enum Goal {
     /// Compiles the tests into the stage, and does not run them.
     StageTests,
     Test(TestMode),
-    /// Runs the tests, unless the stage's evidence still holds.
+    /// Runs the tests, unless the stage has evidence to which a run on this host could add nothing.
     Package,
     /// Works like `Package`, after checking the C API against its baseline, if there is one.
     Release,
 }
 
-/// What became of one variant.
+/// The result of building and testing one variant.
 #[derive(Debug)]
 pub struct VariantOutcome<'a> {
     pub variant: &'a Variant,
@@ -58,7 +62,9 @@ pub struct BuiltVariant {
     pub duration: Option<Duration>,
 }
 
-/// Takes each variant to the goal. The result is an error only if nothing could start; see [`check_all`].
+/// Takes each variant to the goal, and then checks that all of them export the same symbols.
+///
+/// A variant's failure is recorded in its outcome; see [`check_all`]. `Err` means that no variant could start.
 pub fn run<'a>(
     session: &Session<'a>,
     out: &OutDir,
@@ -73,7 +79,7 @@ pub fn run<'a>(
 
     let first_pass = Pass { session, out, goal, freshness: Freshness::AskCargo };
     let mut outcomes = first_pass.run(variants, at_once);
-    // If builds that ran side by side wrote a header, a variant may have staged another's, or half of one.
+    // If parallel builds wrote a header, a stage may hold another variant's header, or a partly written one.
     let rewritten = headers.iter().zip(header_stats).find(|(header, before)| Stat::of(&header.path) != *before);
     if at_once > 1
         && let Some((header, _)) = rewritten
@@ -89,7 +95,7 @@ pub fn run<'a>(
     Ok(outcomes)
 }
 
-/// Fails if any variant did. That counts as a configuration error only if every variant had one.
+/// Fails if any variant failed. The error is a configuration error only if every variant failed with one.
 pub fn check_all(outcomes: &[VariantOutcome<'_>]) -> Result<()> {
     let failed = outcomes.iter().filter(|outcome| outcome.error.is_some());
     let names = text::join(failed.map(|outcome| &outcome.variant.name), ", ");
@@ -101,7 +107,9 @@ pub fn check_all(outcomes: &[VariantOutcome<'_>]) -> Result<()> {
     Err(Diagnostic { is_config_error, ..Diagnostic::new(format!("failed: {names}")) }.into())
 }
 
-/// Downloads the SDKs and crates of all variants at once, which is faster than each variant fetching its own.
+/// Downloads the SDKs of all variants at once, which is faster than each variant fetching its own.
+///
+/// On a machine where Cargo has never unpacked a crate, this also fetches the core's dependencies.
 fn prefetch(session: &Session<'_>, variants: &[&Variant], goal: Goal) -> Result<()> {
     let pins = match goal {
         Goal::Package | Goal::Release => session.release_pins(variants)?,
@@ -115,18 +123,20 @@ fn prefetch(session: &Session<'_>, variants: &[&Variant], goal: Goal) -> Result<
     Ok(())
 }
 
-/// Starts the job server if the variants can share one, and returns how many of them may be under way at once.
+/// Starts the job server if the variants can share one, and returns how many of them may be in progress at once.
 fn start_job_server(session: &Session<'_>) -> Result<usize> {
     let project = session.project;
-    // A command may write among its sources, so it runs alone and has all the jobs.
+    // A custom build command may write to its source directory, so variants are built one at a time.
     let Builder::Cargo(krate) = &project.core()?.builder else { return Ok(1) };
+    // Without `-j`, leave the limit to the job server of the make or Cargo that started this process.
     if project.options.jobs.is_none() && jobs::is_inherited() {
         return Ok(1);
     }
     let cores = jobs::threads();
+    // `-j` takes precedence over Cargo's `build.jobs` setting.
     let count = project.options.jobs.or_else(|| cargo_home::jobs(krate, cores)).unwrap_or(cores);
     jobs::serve(count)?;
-    // There are twice as many variants as jobs, because one that waits for its turn to be tested uses no job.
+    // Allow twice as many variants as jobs, because a variant that is waiting to be tested holds no token.
     Ok(if count == 1 { 1 } else { count.saturating_mul(2) })
 }
 
@@ -158,7 +168,7 @@ impl Pass<'_> {
         let variant = outcome.variant;
         let sdk = self.session.sdk(variant)?;
         let job = self.job(variant, &sdk)?;
-        // The toolchain's lock comes before the token. Waiting for that lock with a token could deadlock two runs.
+        // `Toolchain::new` takes a file lock. Waiting for that lock while holding a token could deadlock two runs.
         let toolchain = timings::step("toolchain", &variant.name, || Toolchain::new(&job))?;
         let token = timings::step("wait for a job", &variant.name, jobs::token)?;
         if variant.platform == job.plan.host {
@@ -175,6 +185,7 @@ impl Pass<'_> {
         result
     }
 
+    /// Collects the inputs of one variant's build.
     fn job<'j>(&'j self, variant: &'j Variant, sdk: &'j Sdk) -> Result<Job<'j>> {
         let project = self.session.project;
         Ok(Job {
@@ -192,7 +203,8 @@ impl Pass<'_> {
         })
     }
 
-    /// Does the steps of the goal that follow the build. `token` is the job slot that the build held.
+    /// Runs the steps after the build, as far as the goal requires: reads or checks the C API, compiles the tests, and
+    /// runs them. `token` is the job slot that the build held.
     fn after_build(
         self,
         job: &Job<'_>,
@@ -210,6 +222,7 @@ impl Pass<'_> {
                 outcome.api = Some(read_api()?);
                 return Ok(());
             }
+            // Fails on a breaking change to the C API that the version number does not allow.
             Goal::Release if baseline.exists() => abi::compare::compare(&Api::read(baseline)?, &read_api()?).check()?,
             Goal::StageTests | Goal::Test(_) | Goal::Package | Goal::Release => {}
         }
@@ -228,15 +241,16 @@ impl Pass<'_> {
     }
 }
 
-/// The stage's evidence after a test run with this result.
+/// Returns the stage's evidence after a test run that ended with `result`.
 ///
-/// If the run broke off with no test failing, the evidence is from an earlier run, and is not shown as this one's.
+/// Returns `None` if the run failed but the evidence lists no failed test, as that evidence is from an earlier run.
 pub(super) fn evidence_to_show<T>(stage: &Stage, result: &Result<T>) -> Result<Option<Evidence>> {
     let evidence = Evidence::read(stage)?;
     Ok(evidence.filter(|evidence| result.is_ok() || !evidence.failed.is_empty()))
 }
 
-/// Fails each variant whose exports differ from the first one's, because a frontend is written once for all of them.
+/// Marks as failed each variant whose exported symbols differ from those of the first built variant, and discards its
+/// build and test results. Code that calls the library is written once, and must work with every variant.
 fn refuse_different_exports(outcomes: &mut [VariantOutcome<'_>]) {
     let Some(first) = outcomes.iter().position(|outcome| outcome.built.is_some()) else { return };
     let [VariantOutcome { variant: reference, built: Some(expected), .. }, others @ ..] = &mut outcomes[first..] else {

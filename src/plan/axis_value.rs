@@ -1,4 +1,6 @@
-//! An axis value as it holds for one variant, after all layers, `when` tables and components are applied.
+//! The final settings of one axis value, such as CUDA 12.9, for one variant.
+//!
+//! All overrides and conditional tables are already merged. The SDK is what the value adds to build against.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +13,7 @@ use crate::sys::text;
 /// The axis whose values are the platforms.
 pub const PLATFORM_AXIS: &str = "platform";
 
-/// The settings that stay with the value that gave them, because `{sdk}` and `{value}` in them mean that value's.
+/// The settings that are kept per value, because `{sdk}` and `{value}` in them refer to that value's SDK and name.
 ///
 /// The settings that add up across a variant's values are in `VariantSettings`.
 #[derive(Debug)]
@@ -89,7 +91,7 @@ impl AxisValue {
         title(&self.axis, &self.value)
     }
 
-    /// The header of the table in `matrix.toml` that changes it, such as `[variants.cuda."10.1"]`.
+    /// Returns the header of the table in `matrix.toml` that changes it, such as `[variants.cuda."10.1"]`.
     pub fn table(&self) -> String {
         let quote = if self.value.contains('.') { "\"" } else { "" };
         format!("[variants.{}.{quote}{}{quote}]", self.axis, self.value)
@@ -99,7 +101,7 @@ impl AxisValue {
         self.axis == PLATFORM_AXIS
     }
 
-    /// A few words on its SDK, for `list`. The platform, and a value without an SDK, give `None`.
+    /// Describes its SDK briefly, for `list`. Returns `None` for the platform, and for a value without an SDK.
     pub fn sdk_summary(&self) -> Option<String> {
         if self.is_platform() {
             return None;
@@ -119,7 +121,7 @@ impl AxisValue {
     }
 }
 
-/// The name of an axis value in messages, such as `CUDA 10.1` or `backend mkl`.
+/// Returns the name of an axis value in messages, such as `CUDA 10.1` or `backend mkl`.
 pub fn title(axis: &str, value: &str) -> String {
     match axis {
         "cuda" => format!("CUDA {value}"),

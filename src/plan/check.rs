@@ -1,4 +1,8 @@
-//! Refuses the parts of a definition that would be parsed and then have no effect.
+//! Rejects the parts of an axis value's definition that would be parsed and then have no effect.
+//!
+//! A definition has layers, one for each file or table that sets keys of the value. A `[when.FACT.PATTERN]` table in it
+//! applies only to variants whose fact (an axis, the host or glibc) matches the pattern. A component is an optional
+//! part of the value's SDK.
 
 use super::axis_value::PLATFORM_AXIS;
 use super::merge::{GLIBC_FACT, HOST_FACT};
@@ -11,7 +15,7 @@ use crate::sys::error::{ConfigError, Location};
 
 /// The directory of `variants/` that defines the programs that xtask-dist itself needs. It is not an axis.
 pub const TOOLS: &str = "tool";
-/// The only such program.
+/// The only tool: the JDK that compiles the generated Java code.
 pub const JDK: &str = "jdk";
 
 /// The keys that decide which variants exist and what they are called, and so cannot depend on a variant.
@@ -21,7 +25,7 @@ const SOURCE_KEYS: [&str; 4] = ["url", "sha256", "path", "component"];
 /// The keys that say where a program comes from, which are all that a tool can have.
 const TOOL_KEYS: [&str; 6] = ["tools", "packages", "url", "sha256", "path", "when"];
 
-/// Checks every layer of one value.
+/// Checks every layer of one value for keys, names and `when` patterns that could never take effect.
 pub fn value(catalog: &Catalog, axis: &Axis, value: &str) -> Result<(), ConfigError> {
     for layer in axis.layers(value) {
         let checker = Checker { catalog, origin: &layer.origin, is_tool: false };
@@ -44,7 +48,7 @@ pub fn tools(catalog: &Catalog, tools: &Axis) -> Result<(), ConfigError> {
     sha256_has_url(tools, JDK)
 }
 
-/// Refuses a `sha256` if no layer of the value has a `url` that it could belong to.
+/// Rejects a `sha256` if no layer of the value has a `url` that it could belong to.
 fn sha256_has_url(axis: &Axis, value: &str) -> Result<(), ConfigError> {
     if axis.layers(value).any(|layer| sets_anywhere(&layer.definition, "url")) {
         return Ok(());
@@ -57,7 +61,7 @@ fn sha256_has_url(axis: &Axis, value: &str) -> Result<(), ConfigError> {
     }
 }
 
-/// Whether a definition or any of its `when` tables sets `key`.
+/// Returns whether a definition or any of its `when` tables sets `key`.
 fn sets_anywhere(definition: &Definition, key: &str) -> bool {
     let mut cases = definition.when.values().flat_map(|cases| cases.values());
     definition.keys().contains(&key) || cases.any(|case| sets_anywhere(case, key))
@@ -86,7 +90,7 @@ impl Checker<'_> {
         self.origin.source.at(text.span.clone())
     }
 
-    /// Checks a definition, whose header is at `at`, and the tables inside it.
+    /// Checks a definition's keys, the axes and values that it names, and its nested tables. `at` is its header.
     fn definition(&self, definition: &Definition, scope: TableKind, at: &Location) -> Result<(), ConfigError> {
         for key in definition.keys() {
             self.key(key, scope).map_err(|error| error.at(at))?;
@@ -95,6 +99,7 @@ impl Checker<'_> {
             self.catalog.axis(&axis.value, &self.at(axis))?;
         }
         for (axis, value) in &definition.defaults {
+            // The lookups fail for an unknown axis or value.
             self.catalog.axis(&axis.value, &self.at(axis))?.value(&axis.value, &value.value, &self.at(value))?;
         }
         for (name, component) in &definition.component {
@@ -110,7 +115,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Refuses a key that cannot take effect in a table of this kind.
+    /// Rejects a key that cannot take effect in a table of this kind.
     fn key(&self, key: &str, scope: TableKind) -> Result<(), ConfigError> {
         let refused = |place: &str| ConfigError::new(format!("`{key}` has no effect in {place}"));
         if self.is_tool && !TOOL_KEYS.contains(&key) {
@@ -127,7 +132,7 @@ impl Checker<'_> {
         }
     }
 
-    /// Refuses a `[when.FACT.PATTERN]` that could never match.
+    /// Rejects a `[when.FACT.PATTERN]` that could never match.
     fn when_header(&self, fact: &Spanned<String>, pattern: &Spanned<String>) -> Result<(), ConfigError> {
         let name = fact.value.as_str();
         if name == HOST_FACT {
@@ -155,7 +160,8 @@ impl Checker<'_> {
     }
 }
 
-/// Refuses an overlay on a misspelt axis or value. It would define a new one that nothing uses, and change nothing.
+/// Rejects a project's definition whose axis or value looks like a typo. It would define a new value that nothing uses,
+/// instead of changing the intended one.
 ///
 /// A definition that is not listed is otherwise allowed, since a project may keep some for later.
 pub fn overlay_names(config: &Config) -> Result<(), ConfigError> {
@@ -163,12 +169,14 @@ pub fn overlay_names(config: &Config) -> Result<(), ConfigError> {
         let lists = config.file.matrix.axes.iter().filter(|list| list.axis.value == *name);
         let listed: Vec<&str> =
             lists.flat_map(|list| &list.values).filter_map(|typed| axis.find(&typed.value)).collect();
-        let (built_in, own): (Vec<&str>, Vec<&str>) = axis.values().iter().partition(|value| axis.is_built_in(value));
-        for value in own {
+        let (built_in, project_defined): (Vec<&str>, Vec<&str>) =
+            axis.values().iter().partition(|value| axis.is_built_in(value));
+        for value in project_defined {
             if listed.contains(&value) {
                 continue;
             }
             let Some(layer) = axis.layers(value).last() else { continue };
+            // An axis that is neither built in nor listed may itself be the typo.
             if built_in.is_empty() && listed.is_empty() {
                 misspelt_axis(&config.catalog, name, layer)?;
             }
@@ -198,6 +206,7 @@ fn misspelt_value(axis: &str, value: &str, built_in: &[&str], layer: &Layer) -> 
     Ok(())
 }
 
+/// Returns whether `typed` is within one edit of `known`, plus one more edit for every six characters of `known`.
 fn is_typo_of(typed: &str, known: &str) -> bool {
     strsim::damerau_levenshtein(&typed.to_lowercase(), known) <= 1 + known.len() / 6
 }

@@ -1,4 +1,6 @@
-//! The settings of `[core]`, checked as far as that is possible without the sources. `project` does the rest.
+//! The settings of `[core]`, which describes the native library that is released.
+//!
+//! They are checked as far as that is possible without the sources. `project` does the rest.
 
 use std::path::PathBuf;
 
@@ -14,7 +16,7 @@ use crate::sys::text;
 pub struct CoreSettings {
     /// Where the table starts.
     pub at: Location,
-    /// How the core is built. A matrix that only pulls stages or publishes does not have to say.
+    /// How the core is built. It may be `None` in a project that only downloads existing builds or publishes.
     pub builder: Option<BuilderSettings>,
     pub name: Option<String>,
     pub lib_name: Option<String>,
@@ -40,7 +42,7 @@ pub struct CoreSettings {
 pub enum BuilderSettings {
     /// By Cargo. The text is the crate's directory or manifest, or its name in the workspace.
     Crate(Located),
-    /// By this program, with these arguments.
+    /// By a custom command: a program and its arguments.
     Command(Vec<String>),
 }
 
@@ -118,7 +120,7 @@ impl CoreSettings {
         })
     }
 
-    /// A warning for a key that belongs to the other builder, and so changes nothing.
+    /// Returns a warning if a key has no effect: `inputs` with `crate`, or `features` with `command`.
     pub fn unused_key_warning(&self) -> Option<&'static str> {
         match self.builder.as_ref()? {
             BuilderSettings::Crate(_) if !self.files.inputs.is_empty() => {
@@ -132,7 +134,7 @@ impl CoreSettings {
     }
 }
 
-/// Attaches to a text of `matrix.toml` the place where it is written.
+/// Pairs a string from `matrix.toml` with its location, for later errors.
 pub(super) fn located(config: &Config, text: &Spanned<String>) -> Located {
     Located { text: text.value.clone(), at: config.at(text) }
 }
@@ -153,7 +155,7 @@ fn parse_glob(config: &Config, typed: &Spanned<String>) -> Result<glob::Pattern,
     })
 }
 
-/// Checks the syntax of some globs.
+/// Checks the syntax of the globs, and returns them with their locations. No file is read.
 fn file_globs(config: &Config, globs: &[Spanned<String>]) -> Result<Vec<Located>, ConfigError> {
     let mut checked = Vec::new();
     for typed in globs {

@@ -1,4 +1,4 @@
-//! The checked settings of a destination, with defaults filled in and addresses parsed.
+//! The checked settings of a destination, a place that releases are published to, with defaults filled in.
 
 use super::core::located;
 use super::selection::Located;
@@ -51,7 +51,7 @@ pub struct DestinationSettings {
 }
 
 impl DestinationSettings {
-    /// The built-in destination. It is a `dir` without an address, because that depends on `--out`.
+    /// Returns the built-in destination. It is a `dir` without an address, because that depends on `--out`.
     pub fn local() -> Self {
         Self { allow_untested: true, ..Self::with_defaults(LOCAL, DestinationKind::Dir, "") }
     }
@@ -85,11 +85,12 @@ impl DestinationSettings {
         table: &DestinationTable,
         at: &Location,
     ) -> Result<Self, ConfigError> {
-        // This comes first and has no location, because an error with one quotes the file.
+        // This check comes first, and its error has no location: a location would quote the line with the password.
         refuse_credentials(name, table)?;
         Self::read(config, name, table).map_err(|error| error.at(at))
     }
 
+    /// Applies the table's keys over the defaults, and validates the result.
     fn read(config: &Config, name: &str, table: &DestinationTable) -> Result<Self, ConfigError> {
         if name == LOCAL {
             return Err(ConfigError::new("`local` is the built-in destination").help("give this one another name"));
@@ -121,7 +122,7 @@ impl DestinationSettings {
         Ok(settings)
     }
 
-    /// Refuses formats, tags and addresses that cannot work.
+    /// Rejects formats, tags and addresses that cannot work.
     fn check(&self) -> Result<(), ConfigError> {
         let kind = self.kind;
         if let Some(format) = self.formats.iter().find(|format| !kind.formats().contains(format)) {
@@ -132,6 +133,7 @@ impl DestinationSettings {
             let error = ConfigError::new(format!("`{}` is not a valid start of an image tag", self.floating_tag));
             return Err(error.help(text::PLAIN_NAME_HELP));
         }
+        // Any address other than a directory or an `s3://` bucket must be an HTTP URL.
         if kind != DestinationKind::Dir && self.bucket_path().is_none() {
             self.url()?;
         }
@@ -143,7 +145,7 @@ impl DestinationSettings {
         self.name == LOCAL
     }
 
-    /// The bucket and prefix of an `s3` destination whose address is `s3://BUCKET/PREFIX`.
+    /// Returns the bucket and prefix of an `s3` destination whose address is `s3://BUCKET/PREFIX`.
     pub fn bucket_path(&self) -> Option<&str> {
         if self.kind == DestinationKind::S3 { self.address.strip_prefix("s3://") } else { None }
     }
@@ -153,7 +155,7 @@ impl DestinationSettings {
         self.parse_address(&self.address)
     }
 
-    /// The address at which users read it, if the matrix gives one. Unlike the others it may be a `file:` URL.
+    /// Returns the address at which users read it, if the matrix gives one. Unlike the others it may be a `file:` URL.
     pub fn parsed_public_url(&self) -> Result<Option<Url>, ConfigError> {
         let Some(text) = &self.public_url else { return Ok(None) };
         match text.trim().parse::<Url>() {
@@ -171,7 +173,7 @@ impl DestinationSettings {
         if http::is_loopback(&secure) { parse_http_url(&format!("http://{text}")) } else { Ok(secure) }
     }
 
-    /// What the names of the environment variables with its credentials start with, such as `XTASK_DIST_RELEASES`.
+    /// Returns the prefix of the environment variables that hold its credentials, such as `XTASK_DIST_RELEASES`.
     pub fn variable_prefix(&self) -> String {
         variable_prefix(&self.name)
     }
@@ -194,7 +196,7 @@ fn invalid_url(text: &str) -> ConfigError {
         .help("write it as https://repo.example.org/releases")
 }
 
-/// Refuses a `user:password@` in any URL, since `matrix.toml` is committed.
+/// Rejects a `user:password@` in any URL, since `matrix.toml` is committed.
 fn refuse_credentials(name: &str, table: &DestinationTable) -> Result<(), ConfigError> {
     for url in [&table.url, &table.public_url, &table.index_url, &table.endpoint].into_iter().flatten() {
         let without_scheme = url.rsplit("://").next().unwrap_or(url);
@@ -208,12 +210,12 @@ fn refuse_credentials(name: &str, table: &DestinationTable) -> Result<(), Config
     Ok(())
 }
 
-/// The key that says where a destination of this kind is.
+/// Returns the key that says where a destination of this kind is.
 fn address_key(kind: DestinationKind) -> &'static str {
     if kind == DestinationKind::Dir { "path" } else { "url" }
 }
 
-/// Refuses a key that belongs to another kind of destination.
+/// Rejects a key that belongs to another kind of destination.
 fn check_keys(table: &DestinationTable) -> Result<(), ConfigError> {
     use DestinationKind::{Central, Dir, Maven, Oci, Pypi, S3};
     let kind = table.kind;

@@ -1,4 +1,8 @@
-//! Multiplies the listed values into variants, and explains each value that ends up in none.
+//! Expands `[matrix]` into variants, and reports an error for a listed value that is not used by any variant.
+//!
+//! An axis, such as `cuda`, lists values, such as `12.9`. A combination picks one value from each axis that applies. It
+//! becomes a variant unless it breaks a value's `requires` or matches a rule of `exclude`. The catalog holds the
+//! definitions of all known values, whether or not they are listed.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -16,10 +20,11 @@ use crate::sys::text;
 
 /// The most variants that a matrix may have.
 const VARIANT_LIMIT: usize = 10_000;
-/// The most partial combinations that are tried. It bounds a matrix that `exclude` thins out only at its last axis.
+/// The most partial combinations that are tried. `VARIANT_LIMIT` alone would not stop a huge search in which `exclude`
+/// rejects almost every combination at the last axis.
 const STEP_LIMIT: usize = 100 * VARIANT_LIMIT;
 
-/// Every variant of the matrix, on every platform.
+/// Returns every variant of the matrix, on every platform. Fails if a listed value is not used by any variant.
 pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, ConfigError> {
     let axes = listed::axes(config, host)?;
     let mut excludes = Vec::new();
@@ -82,11 +87,12 @@ struct Search<'a> {
     axes: &'a [ListedAxis<'a>],
     excludes: &'a [ExcludeRule<'a>],
     catalog: &'a Catalog,
-    /// The axes that some definition names in `uses`. They multiply only the values that name them.
+    /// The axes that some definition names in `uses`. Such an axis applies only to combinations with a value that uses
+    /// it: `cuda` applies to the `gpu` backend, but not to `cpu`.
     dependent_axes: BTreeSet<&'a str>,
     /// The complete combinations so far.
     combinations: Vec<Vec<&'a ListedValue<'a>>>,
-    /// For each value, why the first refused combination with it was refused.
+    /// For each value, the reason for the first refusal of a combination that contained it. Used for error messages.
     refusals: HashMap<ListedKey<'a>, Refusal<'a>>,
     steps: usize,
 }
@@ -98,7 +104,8 @@ impl<'a> Search<'a> {
         Self { axes, excludes, catalog, dependent_axes, combinations: Vec::new(), refusals: HashMap::new(), steps: 0 }
     }
 
-    /// Finds the combinations that start with `chosen`, whose values are from the axes before `depth`.
+    /// Adds to `combinations` every valid combination that starts with `chosen`, the values picked from the axes before
+    /// `depth`. Records the reason for each refused branch in `refusals`.
     fn extend(&mut self, depth: usize, chosen: &mut Vec<&'a ListedValue<'a>>) -> Result<(), ConfigError> {
         self.steps += 1;
         if self.steps > STEP_LIMIT {
@@ -117,6 +124,7 @@ impl<'a> Search<'a> {
             self.combinations.push(chosen.clone());
             return Ok(());
         };
+        // Skip a dependent axis unless one of the chosen values uses it.
         let is_used = chosen.iter().any(|listed| listed.uses.contains(&axis.name));
         if self.dependent_axes.contains(axis.name) && !is_used {
             return self.extend(depth + 1, chosen);
@@ -129,13 +137,16 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Why no combination that starts with `chosen` can be a variant, if so. The `open` axes have no value yet.
+    /// Returns the reason why no combination that starts with `chosen` can be a variant, or `None` if one still might.
+    ///
+    /// The `open` axes have no value yet, so a requirement on one of them may still be met.
     fn refusal(&self, chosen: &[&'a ListedValue<'a>], open: &[ListedAxis<'_>]) -> Option<Refusal<'a>> {
         let value_on = |axis: &str| chosen.iter().copied().find(|listed| listed.axis == axis);
         for &by in chosen {
             for wanted in &by.requires {
                 let found = value_on(wanted.axis);
                 let can_be_met = match found {
+                    // `bases` is the value and all that it extends, so `gpu-mkl` meets a requirement for `gpu`.
                     Some(found) => found.bases.iter().any(|base| wanted.values.contains(base)),
                     None => open.iter().any(|axis| axis.name == wanted.axis),
                 };
@@ -144,30 +155,35 @@ impl<'a> Search<'a> {
                 }
             }
         }
-        let is_met = |rule: &Allowed<'_>| value_on(rule.axis).is_some_and(|listed| rule.values.contains(&listed.value));
+        // Unlike `requires`, `exclude` compares only the value itself, so excluding `gpu` does not exclude `gpu-mkl`.
+        let is_met = |condition: &Allowed<'_>| {
+            value_on(condition.axis).is_some_and(|listed| condition.values.contains(&listed.value))
+        };
         let rule = self.excludes.iter().find(|rule| rule.conditions.iter().all(is_met))?;
         Some(Refusal::Excluded(&rule.at))
     }
 
-    /// The listed value to blame, if any is in no combination.
+    /// Returns a listed value that is not used by any combination, if there is one.
     ///
-    /// One such value can leave others unused too. So a value that takes part in an unmet requirement is preferred,
-    /// and otherwise one on the last axis, as that is the most specific.
+    /// Only one value is reported, because one mistake can leave several unused. The likeliest cause is chosen: a value
+    /// that has an unmet requirement or fails another value's, or else the last unused value, whose axis is the most
+    /// specific.
     fn unused_value(&self) -> Option<&'a ListedValue<'a>> {
         let used: HashSet<ListedKey<'_>> = self.combinations.iter().flatten().map(|listed| key(listed)).collect();
         let mut unused: Vec<&ListedValue<'_>> = self.axes.iter().flat_map(|axis| &axis.values).collect();
         unused.retain(|listed| !used.contains(&key(listed)));
         for &listed in &unused {
-            if let Some(Refusal::Unmet(unmet)) = self.refusals.get(&key(listed))
-                && (key(unmet.by) == key(listed) || unmet.found.map(key) == Some(key(listed)))
-            {
+            let Some(Refusal::Unmet(unmet)) = self.refusals.get(&key(listed)) else { continue };
+            let has_the_requirement = key(unmet.by) == key(listed);
+            let fails_the_requirement = unmet.found.map(key) == Some(key(listed));
+            if has_the_requirement || fails_the_requirement {
                 return Some(listed);
             }
         }
         unused.pop()
     }
 
-    /// The error for a value that is in no combination.
+    /// Builds the error for a value that is not used by any combination, from the first refusal that involved it.
     fn explain(&self, unused: &ListedValue<'a>) -> ConfigError {
         match self.refusals.get(&key(unused)) {
             Some(Refusal::Excluded(at)) => ConfigError::new(format!("{} is in no variant", unused.title()))
@@ -175,9 +191,11 @@ impl<'a> Search<'a> {
                 .label("this excludes it")
                 .help(format!("narrow this rule, or remove \"{}\"", unused.value)),
             Some(Refusal::Unmet(unmet)) => self.explain_unmet(unused, unmet),
-            // It was never tried, so its axis is a dependent one that no listed value uses.
+            // The value was never tried, so its axis is a dependent one that no listed value uses. Among the built-in
+            // values only backends have `uses`, so the error suggests a backend.
             None => {
                 let mut backends = self.known_values("backend", unused, |backend| backend.uses.contains(&unused.axis));
+                // `needs_one_of` suggests the last value. Reversing makes that `gpu` rather than `gpu-mkl`.
                 backends.reverse();
                 let message =
                     format!("{} is in no variant, as no listed backend uses `{}`", unused.title(), unused.axis);
@@ -186,6 +204,10 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Builds the error for a value that is unused because of an unmet `requires`, and suggests a value to add.
+    ///
+    /// For example, cuDNN 7 requires a CUDA version below 11. If `unused` is cuDNN 7, the error suggests adding a CUDA
+    /// version that cuDNN 7 accepts. If `unused` is CUDA 12.9, it suggests a cuDNN version that accepts CUDA 12.9.
     fn explain_unmet(&self, unused: &ListedValue<'a>, unmet: &UnmetRequirement<'a>) -> ConfigError {
         let UnmetRequirement { by, wanted, found } = *unmet;
         let message = match found {
@@ -195,14 +217,16 @@ impl<'a> Search<'a> {
         if key(by) == key(unused) || wanted.axis != unused.axis {
             return needs_one_of(message, unused, wanted.axis, &wanted.values);
         }
-        // Another value refuses the unused one, so the fix is a different value on that other's axis.
-        let accepts_it = |other: &ListedValue<'_>| {
-            other.requires.iter().all(|rule| rule.axis != unused.axis || rule.values.contains(&unused.value))
+        // The requirement of `by` rejects `unused`, so the fix is an alternative to `by` on the same axis.
+        let accepts_unused = |other: &ListedValue<'_>| {
+            let mut on_its_axis = other.requires.iter().filter(|required| required.axis == unused.axis);
+            on_its_axis.all(|required| required.values.contains(&unused.value))
         };
-        needs_one_of(message, unused, by.axis, &self.known_values(by.axis, unused, accepts_it))
+        needs_one_of(message, unused, by.axis, &self.known_values(by.axis, unused, accepts_unused))
     }
 
-    /// The known values of `axis`, listed or not, that pass `test` and so could go with `unused`.
+    /// Returns the catalog's values of `axis` that pass `test`, whether listed or not. Values with an invalid
+    /// definition are skipped. `unused` only supplies the location that a `ListedValue` must have.
     fn known_values(
         &self,
         axis: &'a str,
@@ -222,7 +246,9 @@ fn too_many_variants() -> ConfigError {
         .help("list fewer values, or split it into several files")
 }
 
-/// An error at `unused`, which would be in a variant if `axis` listed one of `values`. The last of them is suggested.
+/// Builds an error that points at `unused`, and says that it needs one of `values` on `axis`.
+///
+/// The help suggests adding the last of `values`. If there are none, it suggests removing `unused`.
 fn needs_one_of(message: String, unused: &ListedValue<'_>, axis: &str, values: &[&str]) -> ConfigError {
     let error = ConfigError::new(message).at(&unused.at);
     match values.last() {
@@ -233,7 +259,7 @@ fn needs_one_of(message: String, unused: &ListedValue<'_>, axis: &str, values: &
     }
 }
 
-/// Refuses two variants of one platform whose names a package index would take for the same.
+/// Fails if two variants of one platform have names that a package index treats as identical, such as `a_b` and `A-b`.
 fn check_distinct_names(variants: &[Variant]) -> Result<(), ConfigError> {
     let mut seen = HashMap::new();
     for variant in variants {
@@ -250,7 +276,7 @@ fn check_distinct_names(variants: &[Variant]) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// A variant's values, such as `backend gpu, cuda 10.1`.
+/// Formats a variant's values, such as `backend gpu, cuda 10.1`.
 fn describe(variant: &Variant) -> String {
     text::join(variant.axes.iter().map(|(axis, value)| format!("{axis} {value}")), ", ")
 }

@@ -1,4 +1,7 @@
 //! Facts about axis values that hold whether or not the matrix lists them.
+//!
+//! An axis is something that differs between builds, such as `cuda`, or `sm` for the GPU architecture. A value's
+//! definition has layers (built-in, then the project's), and the last layer that sets a key wins.
 
 use std::sync::Arc;
 
@@ -26,35 +29,35 @@ impl KnownValues {
         Self(catalog)
     }
 
-    /// The built-in values alone, for when there is no matrix yet.
+    /// Loads only the built-in values, for when there is no matrix yet.
     pub fn built_in() -> Result<Self, ConfigError> {
         Ok(Self(Arc::new(Catalog::built_in()?)))
     }
 
-    /// The value of `axis` that a person means by `typed`, such as `12.9` for `12` or `cu129`.
+    /// Resolves what a user typed to a value of `axis`, such as `12` or `cu129` to `12.9`.
     pub fn find(&self, axis: &str, typed: &str) -> Option<&str> {
         self.0.axes.get(axis)?.find(typed)
     }
 
-    /// The highest version on `axis`.
+    /// Returns the highest version on `axis`.
     pub fn newest(&self, axis: &str) -> Option<&str> {
         self.0.axes.get(axis)?.values().pop()
     }
 
-    /// The day on which a version was released.
+    /// Returns the day on which a version was released.
     pub fn released(&self, axis: &str, version: &str) -> Option<Date> {
         let day = self.0.axes.get(axis)?.last(version, |definition| &definition.released)?;
         Some(day.0)
     }
 
-    /// The cuDNN version that usually goes with a CUDA version.
+    /// Returns the cuDNN version that usually goes with a CUDA version.
     pub fn default_cudnn(&self, cuda: &str) -> Option<&str> {
         let defaults = self.0.axes.get("cuda")?.layers(cuda).flat_map(|layer| &layer.definition.defaults);
         let (_, version) = defaults.filter(|(axis, _)| axis.value == "cudnn").last()?;
         Some(&version.value)
     }
 
-    /// The GPU architectures, the oldest first.
+    /// Returns the GPU architectures, the oldest first.
     pub fn gpus(&self) -> Vec<KnownGpu> {
         let Some(axis) = self.0.axes.get("sm") else { return Vec::new() };
         let mut gpus = Vec::new();

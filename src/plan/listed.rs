@@ -1,4 +1,8 @@
 //! The values that `[matrix]` lists, with what can be known about each before it is combined with others.
+//!
+//! An axis, such as `cuda`, lists values, such as `12.9`. The catalog defines each value in layers (built-in, then the
+//! project's), and the last layer that sets a key wins. A value may extend others, as `gpu-mkl` extends `gpu` and
+//! `mkl`.
 
 use std::collections::BTreeMap;
 
@@ -35,13 +39,13 @@ pub struct ListedValue<'a> {
     pub bases: Vec<&'a str>,
     /// The definition of each of `bases`.
     pub definitions: Vec<LayeredValue<'a>>,
-    /// The axes that multiply it, of those that multiply only some values.
+    /// The optional axes that apply to this value, as `cuda` and `cudnn` apply to the `gpu` backend.
     pub uses: Vec<&'a str>,
-    /// What it demands of other axes.
+    /// The values that it accepts on other axes, from its own `requires` and that of each base.
     pub requires: Vec<Allowed<'a>>,
 }
 
-/// Reads `[matrix]`, an axis at a time in the order of their labels, so the platform comes first.
+/// Reads the axes of `[matrix]`, sorted by [`AXIS_ORDER`], so the platform comes first.
 ///
 /// Without a `platform` line the matrix has the host's, and without a `backend` line it has `cpu`.
 pub fn axes(config: &Config, host: Platform) -> Result<Vec<ListedAxis<'_>>, ConfigError> {
@@ -55,6 +59,7 @@ pub fn axes(config: &Config, host: Platform) -> Result<Vec<ListedAxis<'_>>, Conf
             axes.push(ListedAxis { name, values: vec![value] });
         }
     }
+    // Catch a project's definition whose axis or value is misspelt.
     check::overlay_names(config)?;
     let rank = |name: &str| AXIS_ORDER.iter().position(|known| *known == name).unwrap_or(AXIS_ORDER.len());
     axes.sort_by_key(|axis| (rank(axis.name), axis.name));
@@ -72,6 +77,7 @@ fn read_list<'a>(config: &'a Config, list: &'a AxisList) -> Result<ListedAxis<'a
     let mut values: Vec<ListedValue<'_>> = Vec::new();
     for typed in &list.values {
         let at = config.at(typed);
+        // Report a reserved platform as not supported, rather than as an unknown value.
         if name == PLATFORM_AXIS
             && Platform::is_reserved(&typed.value)
             && let Err(message) = typed.value.parse::<Platform>()
@@ -102,7 +108,7 @@ impl<'a> ListedValue<'a> {
                 uses.push(used.value.as_str());
             }
             for requirement in requirements(catalog, axis, base)? {
-                // A value that goes with only some values of an axis is also multiplied by that axis.
+                // Requiring values of an axis implies using that axis.
                 uses.push(requirement.axis);
                 requires.push(requirement);
             }
@@ -116,7 +122,7 @@ impl<'a> ListedValue<'a> {
     }
 }
 
-/// The `requires` of one value. For each axis, the highest layer that names it decides.
+/// Returns the `requires` of one value. For each axis, the highest layer that names it decides.
 fn requirements<'a>(catalog: &'a Catalog, axis: &'a Axis, value: &str) -> Result<Vec<Allowed<'a>>, ConfigError> {
     let mut by_axis = BTreeMap::new();
     for layer in axis.layers(value) {

@@ -1,4 +1,8 @@
 //! Merges a value's layers, `when` tables and components into the one definition that holds for a variant.
+//!
+//! A value, such as CUDA 12.9, is defined in layers: built-in files, then the project's own. A `when` table in a layer
+//! applies only to variants that match its header. A component is an optional part of the value's SDK (the libraries
+//! and tools that it provides), which is added only on request.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -10,9 +14,9 @@ use super::pattern::Pattern;
 use crate::config::catalog::{Axis, Catalog};
 use crate::config::definition::Definition;
 
-/// What `when` can ask about besides the axes: the platform that the build runs on.
+/// The name by which `when` tests the platform that the build runs on.
 pub const HOST_FACT: &str = "host";
-/// What `when` can ask about besides the axes: the oldest glibc that the variant runs on.
+/// The name by which `when` tests the oldest glibc that the variant runs on.
 pub const GLIBC_FACT: &str = "glibc";
 
 /// Something that is true of a variant, and that `when` can ask about: an axis with its value, the host, or glibc.
@@ -34,7 +38,7 @@ impl MergedValue {
         Rc::new(Self { value: Arc::new(AxisValue::new(axis, value, &definition)), definition })
     }
 
-    /// This value with one of its components added, and that component's `when` tables applied.
+    /// Returns a copy of this value with `component` added, after applying the component's `when` tables for `facts`.
     pub fn with_component(&self, component: &Definition, facts: &[Fact<'_>], catalog: &Catalog) -> Rc<Self> {
         let mut overlays = Vec::new();
         flatten(component, &[], catalog, &mut overlays);
@@ -48,6 +52,7 @@ impl MergedValue {
         if self.definition.path.is_some() || self.definition.url.is_some() {
             merged_component.packages = None;
         }
+        // An installed toolkit also has its own programs. A platform's `path` is only a sysroot, and needs its tools.
         if self.definition.path.is_some() && !self.value.is_platform() {
             merged_component.tools = None;
         }
@@ -72,6 +77,7 @@ struct Overlay<'a> {
 }
 
 impl Overlay<'_> {
+    /// Returns whether every condition matches one of `facts`.
     fn applies(&self, facts: &[Fact<'_>]) -> bool {
         self.conditions.iter().all(|condition| {
             facts.iter().any(|fact| fact.name == condition.fact && condition.pattern.matches(fact.value))
@@ -105,7 +111,7 @@ fn flatten<'a>(
 pub struct LayeredValue<'a> {
     axis: &'a str,
     value: &'a str,
-    /// The lowest first.
+    /// The layers and their `when` tables, in the order in which they are applied. Later ones override earlier ones.
     overlays: Vec<Overlay<'a>>,
     /// Earlier results, by which of the overlays applied. Thousands of variants usually share a few.
     cache: RefCell<HashMap<Vec<bool>, Rc<MergedValue>>>,
@@ -120,7 +126,7 @@ impl<'a> LayeredValue<'a> {
         Self { axis: axis_name, value, overlays, cache: RefCell::default() }
     }
 
-    /// The value as it holds for a variant of which `facts` are true.
+    /// Merges the overlays that apply to a variant with these `facts`. The result is cached.
     pub fn merge(&self, facts: &[Fact<'_>]) -> Rc<MergedValue> {
         let applies: Vec<bool> = self.overlays.iter().map(|overlay| overlay.applies(facts)).collect();
         if let Some(merged) = self.cache.borrow().get(&applies) {
@@ -143,7 +149,7 @@ impl<'a> LayeredValue<'a> {
     }
 }
 
-/// Lays `over` on `base` key by key: a single value or a list replaces the old one, and a table is merged into it.
+/// Applies `over` to `base` key by key: a single value or a list replaces the old one, and a table is merged into it.
 fn lay_over(base: &mut Definition, over: &Definition) {
     // Every field is named, so that a new key does not compile until it is handled here.
     #[rustfmt::skip]
@@ -156,7 +162,7 @@ fn lay_over(base: &mut Definition, over: &Definition) {
         archs, newest_gpu, gpu_code, ptx_version, driver, native_driver, glibc, cpu_features,
     } = over.clone();
 
-    // A new source of the SDK takes the place of the old one, whichever kind that was.
+    // `packages`, `url` and `path` are alternative sources of the SDK, so setting any of them replaces all three.
     if packages.is_some() || url.is_some() || path.is_some() {
         base.packages = packages;
         base.url = url;
@@ -251,12 +257,13 @@ fn add_component(base: &mut Definition, component: Definition) {
     base.device = base.device.max(device);
     base.glibc = base.glibc.take().max(glibc);
     base.newest_gpu = base.newest_gpu.into_iter().chain(newest_gpu).min();
-    // On each side, `driver` also stands for a missing `native-driver`.
+    // In both the value and the component, a missing `native-driver` defaults to `driver`.
     let own_native_driver = base.native_driver.take().or(base.driver.clone());
     base.native_driver = own_native_driver.max(native_driver.or(driver.clone()));
     base.driver = base.driver.take().max(driver);
 }
 
+/// Overwrites `key`, unless `new` is `None`.
 fn replace<T>(key: &mut Option<T>, new: Option<T>) {
     if new.is_some() {
         *key = new;

@@ -1,6 +1,8 @@
 //! Turns the configuration as written into the typed plan of a release: its settings, variants, names and versions.
 //!
-//! Nothing here does I/O or reads the clock, and no later layer reads the configuration itself.
+//! Nothing here does I/O or reads the clock, and no later step reads the configuration itself.
+//!
+//! The core is the native library that is released, and a variant is one build of it, such as `gpu-cu129`.
 
 pub mod axis_value;
 mod check;
@@ -68,7 +70,7 @@ pub struct Identity {
 }
 
 impl Plan {
-    /// Works out the plan. `naming` gives each package format's rules for names.
+    /// Expands and validates the configuration. `naming` gives each package format's rules for names.
     pub fn new(config: &Config, identity: Identity, host: Platform, naming: Naming) -> Result<Self, ConfigError> {
         let settings = Settings::new(config)?;
         let mut variants = expand::variants(config, host)?;
@@ -98,12 +100,12 @@ impl Plan {
         Choices { variants: &self.variants, dropped: &self.dropped }
     }
 
-    /// The variants that `--variant` and `--platform` select. It is an error if that is none.
+    /// Returns the variants that `--variant` and `--platform` select. Fails if there are none.
     pub fn select(&self, patterns: &[String], platforms: Platforms) -> Result<Vec<&Variant>, ConfigError> {
         self.choices().select(patterns, platforms)
     }
 
-    /// The variant with this name on this platform.
+    /// Returns the variant with this name on this platform.
     pub fn variant(&self, name: &VariantName, platform: Platform) -> Option<&Variant> {
         self.variants.iter().find(|variant| variant.name == *name && variant.platform == platform)
     }

@@ -1,6 +1,8 @@
-//! What each package of the release is called, and which variants each format holds.
+//! The name of each package of the release, and which variants each format (archive, jar, wheel, image) holds.
 //!
-//! The patterns and placeholders are the same for all formats. Each format adds its own [`NamingRules`].
+//! Each format has one shared name, which its loader (the package that picks a variant at run time) uses if it has one,
+//! and a name for each variant. Both come from patterns such as `{name}-{variant}`. The placeholders are the same for
+//! all formats, and each format adds its own [`NamingRules`].
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -41,7 +43,7 @@ pub struct NamingRules {
     pub normalizes_name: bool,
     /// Whether each variant's own name goes through [`normalize`].
     pub normalizes_variant_name: bool,
-    /// Whether a variant's packages for different platforms may have one name, as the format tells them apart itself.
+    /// Whether a variant's packages for different platforms may share a name, as the format distinguishes them.
     pub is_shared_by_platforms: bool,
     /// The most bytes that a variant's own name may have.
     pub longest_variant_name: usize,
@@ -95,6 +97,7 @@ pub fn identifier(name: &str) -> String {
 }
 
 impl Names {
+    /// Reads the tables of all formats, and checks that every name in an enabled format is valid and unique.
     pub(super) fn new(
         config: &Config,
         identity: &Identity,
@@ -143,9 +146,10 @@ impl Names {
         if text::is_plain_name(name) { Ok(()) } else { Err(invalid_name(format, name)) }
     }
 
-    /// Refuses a name that the format cannot have, and two packages with one name.
+    /// Fails if a variant's name is invalid in this format, or collides with another variant's or with the shared name.
     fn check_variant_names(&self, format: Format, choices: Choices<'_>) -> Result<(), ConfigError> {
         let rules = self.formats[&format].rules;
+        // Maps each name to what uses it, starting with the shared name.
         let mut owners = HashMap::from([(self.name(format).to_owned(), "the loader".to_owned())]);
         for variant in choices.variants {
             if !self.holds(format, variant) {
@@ -166,7 +170,7 @@ impl Names {
         Ok(())
     }
 
-    /// Whether `variant` gets a package of this format.
+    /// Returns whether `variant` gets a package of this format.
     pub fn holds(&self, format: Format, variant: &Variant) -> bool {
         let settings = &self.formats[&format];
         match &settings.variants {
@@ -175,18 +179,19 @@ impl Names {
         }
     }
 
-    /// Whether the packages of this format contain the SDK's run-time libraries.
+    /// Returns whether the packages of this format contain the SDK's run-time libraries.
     pub fn bundles(&self, format: Format) -> bool {
         self.formats[&format].runtime == RuntimeMode::Bundled
     }
 
-    /// The name that a format's packages share: the loader's wheel, the Maven artifact, the image's repository, or the
-    /// start of the archives' names.
+    /// Returns the name that a format's packages share: the loader's wheel, the Maven artifact, the image's repository,
+    /// or the start of the archives' names.
     pub fn name(&self, format: Format) -> &str {
         &self.formats[&format].name
     }
 
-    /// A variant's own name in a format: its wheel, its classifier, its image tag, or its archive without `.tar.gz`.
+    /// Returns a variant's own name in a format: its wheel, its classifier, its image tag, or its archive without
+    /// `.tar.gz`.
     pub fn variant_name(&self, format: Format, variant: &Variant) -> String {
         self.variant_name_with_version(format, variant, &self.version)
     }
@@ -210,12 +215,12 @@ impl Names {
                 _ => return settings.variant_name_pattern.clone(),
             };
         }
-        // An empty label leaves a hyphen too many.
+        // An empty placeholder leaves a stray hyphen, which is removed.
         let name = text::join(name.split('-').filter(|word| !word.is_empty()), "-");
         if settings.rules.normalizes_variant_name { normalize(&name) } else { name }
     }
 
-    /// The base image of a variant that gets an image, if the matrix names one.
+    /// Returns the base image of a variant that gets an image, if the matrix names one.
     pub fn base_image(&self, variant: &Variant) -> Option<&str> {
         if !self.holds(Format::Image, variant) {
             return None;
@@ -250,8 +255,8 @@ impl FormatNames {
         })
     }
 
-    /// A format that holds no variant. It still has names, because `list` shows classifiers and SBOMs are named like
-    /// archives.
+    /// Returns the settings of a disabled format. It still has names, because `list` shows jar classifiers, and SBOMs
+    /// are named like archives.
     fn disabled(rules: NamingRules, core_name: &str) -> Self {
         Self {
             rules,
@@ -278,7 +283,8 @@ fn invalid_name(format: Format, name: &str) -> ConfigError {
     )
 }
 
-/// Checks a name such as `org.example`, whose words may have `punctuation` besides letters and digits.
+/// Validates a name such as `org.example`, whose words may contain letters, digits and `punctuation`. `what` names it
+/// in the error.
 fn dotted_name(config: &Config, typed: &Spanned<String>, what: &str, punctuation: &str) -> Result<String, ConfigError> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
     if typed.value.split('.').all(|word| text::is_plain_name(word) && word.chars().all(is_allowed)) {

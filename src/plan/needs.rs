@@ -1,4 +1,7 @@
 //! What a variant needs of a host, flat enough that a loader only has to compare.
+//!
+//! A loader is the generated package that picks a variant on the user's machine. Native GPU code runs only on the GPU
+//! generation that it was built for. PTX is compiled by the driver, and so also runs on all newer GPUs.
 
 use std::rc::Rc;
 
@@ -39,7 +42,7 @@ pub struct GpuNeeds {
 }
 
 impl Needs {
-    /// The strictest needs of any of a variant's values.
+    /// Combines the needs of a variant's axis values, keeping the strictest of each.
     pub(super) fn new(platform: Platform, values: &[Rc<MergedValue>]) -> Self {
         let features = values.iter().flat_map(|merged| merged.definition.cpu_features.iter().flatten());
         let needs_gpu = values.iter().any(|merged| merged.definition.device == Some(true));
@@ -53,8 +56,10 @@ impl Needs {
 }
 
 impl GpuNeeds {
+    /// Derives the supported GPUs and drivers from the architectures and the kinds of GPU code that are built.
     fn new(values: &[Rc<MergedValue>]) -> Self {
         let archs = archs(values);
+        // The last value that sets `gpu-code` wins.
         let kinds = values.iter().rev().find_map(|merged| merged.definition.gpu_code.as_deref());
         let kinds = kinds.unwrap_or(&[GpuCodeKind::Native, GpuCodeKind::Ptx]);
         let ptx_driver = highest(values, |definition| definition.driver.as_ref());
@@ -83,13 +88,14 @@ impl GpuNeeds {
     }
 }
 
-/// The highest version that any of the values gives for a key, or 0 if none does.
+/// Returns the highest version that any of the values gives for a key, or 0 if none does.
 fn highest(values: &[Rc<MergedValue>], key: fn(&Definition) -> Option<&NumericVersion>) -> NumericVersion {
     let highest = values.iter().filter_map(|merged| key(&merged.definition)).max();
     highest.cloned().unwrap_or_else(|| NumericVersion::new(&[0]))
 }
 
-/// The GPUs to build for, the oldest first: those of the `sm` value if there is one, and otherwise those of all values.
+/// Returns the GPU architectures to build for, oldest first. A value on the `sm` axis selects them. Without one, they
+/// are the union of all values' `archs`.
 pub(super) fn archs(values: &[Rc<MergedValue>]) -> Vec<ComputeCapability> {
     let has_sm = values.iter().any(|merged| merged.value.axis == "sm");
     let mut archs = Vec::new();
@@ -103,7 +109,7 @@ pub(super) fn archs(values: &[Rc<MergedValue>]) -> Vec<ComputeCapability> {
     archs
 }
 
-/// A CPU feature as `/proc/cpuinfo` spells it, given that spelling or rustc's.
+/// Converts a CPU feature from rustc's spelling to that of `/proc/cpuinfo`. A name already in that spelling is kept.
 pub fn cpuinfo_name(feature: &str) -> String {
     let name = feature.trim().to_lowercase().replace('.', "_");
     let renamed = match name.as_str() {

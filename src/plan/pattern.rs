@@ -1,4 +1,6 @@
 //! The patterns of `exclude`, `requires` and `when`: a value, one of its aliases, or a range of versions.
+//!
+//! These keys of `matrix.toml` select values of an axis, as `cuda = ">=12"` does. The catalog has all known values.
 
 use crate::config::catalog::{Axis, Catalog};
 use crate::config::definition::Conditions;
@@ -42,14 +44,14 @@ impl<'a> Pattern<'a> {
     }
 }
 
-/// One axis of a condition, with its patterns worked out to the known values that they match.
+/// One axis of a condition, with its patterns resolved to the known values that they match.
 #[derive(Debug)]
 pub struct Allowed<'a> {
     pub axis: &'a str,
     pub values: Vec<&'a str>,
 }
 
-/// Works out each axis of `conditions`. `origin` is any place in the file that holds them.
+/// Resolves the patterns of each axis in `conditions` to known values. `origin` only identifies the file, for errors.
 pub fn allowed<'a>(
     conditions: &'a Conditions,
     catalog: &'a Catalog,
@@ -67,9 +69,9 @@ pub fn allowed<'a>(
     Ok(all)
 }
 
-/// The values of `axis` that a pattern matches. `origin` is any place in the file that holds the pattern.
+/// Returns the values of `axis` that a pattern matches. `origin` only identifies the file, for errors.
 ///
-/// Matching none is an error, except for a range on an axis of versions, which a later version may fall into.
+/// Matching none is an error, except for a range on an axis of versions, which a future version may match.
 pub fn matching_values<'a>(
     axis: &'a Axis,
     axis_name: &str,

@@ -41,7 +41,7 @@ pub struct PlatformNames {
 const RESERVED: [&str; 4] = ["linux-armv7", "android-aarch64", "macos-aarch64", "windows-x86_64"];
 
 impl Platform {
-    /// Every supported platform.
+    /// Returns every supported platform.
     pub fn all() -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied()
     }
@@ -71,7 +71,7 @@ impl Platform {
         }
     }
 
-    /// Whether `name` is that of a platform that is not supported yet.
+    /// Returns whether `name` is reserved for a platform that is not supported yet.
     pub fn is_reserved(name: &str) -> bool {
         RESERVED.contains(&name)
     }

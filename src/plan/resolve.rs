@@ -1,4 +1,8 @@
 //! Turns one combination of listed values into a variant: applies `when` tables and components, and names it.
+//!
+//! A combination has one value from each axis that applies, such as `backend = gpu` and `cuda = 12.9`. A `when` table
+//! in a value's definition applies only if it matches the variant's facts: its values, the host and its glibc floor
+//! (the oldest glibc that it runs on). A component is an optional part of a value's SDK, added on request.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,7 +20,7 @@ use crate::sys::error::ConfigError;
 use crate::sys::text;
 use crate::sys::version::NumericVersion;
 
-/// The JDK that compiles the Java loader on this host.
+/// Checks and resolves the definition of the JDK that compiles the generated Java code on this host.
 pub fn jdk(catalog: &Catalog, host: Platform) -> Result<Arc<AxisValue>, ConfigError> {
     let tools = catalog.axes.get(TOOLS).ok_or_else(|| ConfigError::new("this binary defines no tools"))?;
     check::tools(catalog, tools)?;
@@ -24,7 +28,7 @@ pub fn jdk(catalog: &Catalog, host: Platform) -> Result<Arc<AxisValue>, ConfigEr
     Ok(Arc::clone(&LayeredValue::new(TOOLS, tools, JDK, catalog).merge(&facts).value))
 }
 
-/// Resolves a combination, whose first value is the platform.
+/// Builds the variant of a combination, which must start with the platform. Fails on a bad name or a missing component.
 pub fn variant(combination: &[&ListedValue<'_>], host: Platform, catalog: &Catalog) -> Result<Variant, ConfigError> {
     let listed_platform = combination[0];
     let platform =
@@ -59,12 +63,13 @@ struct MergedValues {
 /// Merges the values under the glibc floor that they themselves set.
 ///
 /// The floor is the highest `glibc` of any value or component, and a `when.glibc` table may raise it further.
-/// So merging is repeated until the floor stays. That ends, because the floor only ever rises.
+/// So merging is repeated until the floor stops changing. That terminates, because the floor only ever rises.
 fn merge_until_glibc_settles(combination: &[&ListedValue<'_>], host: Platform, catalog: &Catalog) -> MergedValues {
     let mut floor: Option<NumericVersion> = None;
     loop {
         let mut facts = vec![Fact { name: HOST_FACT, value: host.names().name }];
         for listed in combination {
+            // `bases` is the value and all that it extends, so `when.backend.gpu` also applies to `gpu-mkl`.
             facts.extend(listed.bases.iter().map(|base| Fact { name: listed.axis, value: base }));
         }
         let floor_text = floor.as_ref().map(NumericVersion::to_string);
@@ -96,7 +101,8 @@ impl MergedValues {
         Self { values, missing_components }
     }
 
-    /// Refuses a component that no value offers, unless a toolkit is a full install, which is taken to have it.
+    /// Fails if a requested component is not offered by any value. If any value has a `path` or `url`, its toolkit is
+    /// assumed to be a full install that includes the component.
     fn check_components(&self, variant: &VariantName) -> Result<(), ConfigError> {
         let Some(name) = self.missing_components.first() else { return Ok(()) };
         if self.values.iter().any(|merged| merged.definition.path.is_some() || merged.definition.url.is_some()) {
@@ -110,7 +116,7 @@ impl MergedValues {
     }
 }
 
-/// The first component that a value asks for, and that is not among the `handled` ones.
+/// Returns the first component that a value asks for, and that is not among the `handled` ones.
 fn next_component(values: &[Rc<MergedValue>], handled: &[String]) -> Option<String> {
     let mut wanted = values.iter().flat_map(|merged| merged.definition.components.iter().flatten());
     wanted.find(|name| !handled.contains(name)).cloned()
@@ -134,7 +140,8 @@ struct Label<'a> {
     text: &'a str,
 }
 
-/// The label of each axis. A value that another names in its `defaults` gets an empty one.
+/// Returns the label of each axis. A value gets an empty label if another value names it in `defaults`, so the usual
+/// cuDNN version of a CUDA version does not appear in the name.
 fn labels<'a>(combination: &[&'a ListedValue<'_>], values: &[Rc<MergedValue>], catalog: &Catalog) -> Vec<Label<'a>> {
     let mut labels: Vec<Label<'_>> =
         combination.iter().map(|listed| Label { axis: listed.axis, text: &listed.label }).collect();
@@ -149,12 +156,14 @@ fn labels<'a>(combination: &[&'a ListedValue<'_>], values: &[Rc<MergedValue>], c
     labels
 }
 
-/// Joins the labels with hyphens. A label may place another axis's inside itself, as `gpu-{cuda}-mkl` does.
+/// Joins the labels with hyphens. A label may embed another axis's label, as `gpu-{cuda}-mkl` does, and the embedded
+/// label is then not repeated.
 fn join_labels(labels: &[Label<'_>]) -> String {
-    let placed: Vec<&str> = labels.iter().flat_map(|label| label.text.split('-')).filter_map(placeholder).collect();
+    let embedded_axes: Vec<&str> =
+        labels.iter().flat_map(|label| label.text.split('-')).filter_map(placeholder).collect();
     let mut words = Vec::new();
     for label in labels {
-        if placed.contains(&label.axis) {
+        if embedded_axes.contains(&label.axis) {
             continue;
         }
         for word in label.text.split('-') {
@@ -168,7 +177,7 @@ fn join_labels(labels: &[Label<'_>]) -> String {
     words.join("-")
 }
 
-/// The axis that a word such as `{cuda}` stands for.
+/// Returns the axis that a word such as `{cuda}` stands for.
 fn placeholder(word: &str) -> Option<&str> {
     word.strip_prefix('{')?.strip_suffix('}')
 }

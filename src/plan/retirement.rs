@@ -1,4 +1,7 @@
-//! What the records of `[support]` mean for variants. Packages go by these records, and never by the clock.
+//! Reads the records of deprecated and dropped CUDA and cuDNN versions, and applies them to variants.
+//!
+//! `prune` writes these records to `[support]` in `matrix.toml`. A deprecated version is still built, with a notice,
+//! and a dropped one is not. Packages depend only on the records, and never on today's date.
 
 use std::cmp::Reverse;
 
@@ -57,7 +60,8 @@ impl Retirement {
 }
 
 impl Dropped {
-    /// A sentence that lacks only the variant's name at its start. The loaders say the same.
+    /// Returns the text that follows the variant's name in a message. The generated Python and Java loaders use the
+    /// same text.
     pub fn reason(&self) -> String {
         format!("was dropped, and the last release that has it is {}", self.last_release)
     }
@@ -77,6 +81,7 @@ pub(super) fn read_records(config: &Config, variants: &[Variant]) -> Result<Vec<
     Ok(retirements)
 }
 
+/// Converts the record under the header `typed`, and resolves that header, which may be an alias, to a version.
 fn read_record(
     config: &Config,
     axis: &'static str,
@@ -93,6 +98,7 @@ fn read_record(
     let mut variants = Vec::new();
     for variant in &record.variants {
         let needs = recorded_needs(variant).map_err(|message| ConfigError::new(message).at(&at))?;
+        // `check_against_matrix` rejects a dropped version without a `last-release`.
         if let Some(last_release) = &record.last_release {
             variants.push(Dropped { name: variant.name.clone(), needs, last_release: last_release.clone() });
         }
@@ -109,7 +115,7 @@ fn read_record(
     })
 }
 
-/// Refuses a record that is incomplete, or that contradicts `[matrix]`.
+/// Rejects a record that is incomplete, or that contradicts `[matrix]`.
 fn check_against_matrix(retirement: &Retirement, variants: &[Variant]) -> Result<(), ConfigError> {
     let refuse = |fault: &str, help: &str| Err(ConfigError::new(format!("{} {fault}", retirement.title())).help(help));
     let is_listed = variants.iter().any(|variant| variant.has(retirement.axis, &retirement.version));
@@ -130,7 +136,7 @@ fn check_against_matrix(retirement: &Retirement, variants: &[Variant]) -> Result
     Ok(())
 }
 
-/// All dropped variants: those of the latest release first, and within a release those of the newest driver.
+/// Returns all dropped variants: those of the latest release first, and within a release those of the newest driver.
 pub(super) fn dropped_variants(retirements: &[Retirement]) -> Vec<Dropped> {
     let mut dropped: Vec<Dropped> = retirements.iter().flat_map(|retirement| &retirement.variants).cloned().collect();
     dropped.sort_by_key(|variant| {
@@ -140,7 +146,7 @@ pub(super) fn dropped_variants(retirements: &[Retirement]) -> Vec<Dropped> {
     dropped
 }
 
-/// The needs that a record stores, which is the reverse of [`record_of`].
+/// Converts a record to the variant's host requirements. This is the inverse of [`record_of`].
 fn recorded_needs(record: &VariantRecord) -> Result<Needs, String> {
     let gpu = GpuNeeds {
         native: record.native.clone(),
@@ -157,7 +163,7 @@ fn recorded_needs(record: &VariantRecord) -> Result<Needs, String> {
     })
 }
 
-/// The entry for a record's `variants` list when `variant` is dropped. A variant without a GPU gets none.
+/// Returns the entry for a record's `variants` list when `variant` is dropped. A variant without a GPU gets none.
 pub fn record_of(variant: &Variant) -> Option<impl Serialize + use<>> {
     let needs = &variant.needs;
     let gpu = needs.gpu.as_ref()?;
@@ -174,9 +180,9 @@ pub fn record_of(variant: &Variant) -> Option<impl Serialize + use<>> {
     })
 }
 
-/// The GPU variant among `staying` that users of `variant` should move to.
+/// Returns the GPU variant among `staying` that users of `variant` should move to.
 ///
-/// Newer toolkits are preferred to older ones, then the fewest differences on other axes, then the smallest step.
+/// Prefers newer toolkits to older ones, then the fewest differences on other axes, then the lowest toolkit versions.
 pub fn successor<'a>(variant: &Variant, staying: impl IntoIterator<Item = &'a Variant>) -> Option<&'a Variant> {
     let toolkits = |variant: &Variant| SUPPORTED_AXES.map(|axis| variant.version_on(axis));
     let candidates =
@@ -187,7 +193,7 @@ pub fn successor<'a>(variant: &Variant, staying: impl IntoIterator<Item = &'a Va
     })
 }
 
-/// On how many of `variant`'s axes, apart from the toolkits, `other` has a different value.
+/// Counts the axes of `variant`, other than CUDA and cuDNN, on which `other` has a different value.
 fn other_differences(variant: &Variant, other: &Variant) -> usize {
     let other_axes = variant.axes.iter().filter(|(axis, _)| !SUPPORTED_AXES.contains(&axis.as_str()));
     other_axes.filter(|(axis, value)| !other.has(axis, value)).count()
@@ -203,13 +209,14 @@ pub(super) fn add_notices(variants: &mut [Variant], retirements: &[Retirement]) 
     }
 }
 
-/// Of a variant's deprecated toolkits, the one that will be removed first.
+/// Returns the variant's deprecated toolkit that will be removed first, if it has any.
 fn first_removal<'a>(variant: &Variant, retirements: &'a [Retirement]) -> Option<&'a Retirement> {
     let pending = retirements.iter().filter(|retirement| retirement.pending_removal().is_some());
     let own = pending.filter(|retirement| variant.has(retirement.axis, &retirement.version));
     own.min_by_key(|retirement| (retirement.removal, retirement.title()))
 }
 
+/// Returns the deprecation notice that follows the variant's name, with a successor from `staying` if there is one.
 fn notice(variant: &Variant, retirements: &[Retirement], staying: &[&Variant]) -> Option<String> {
     let retirement = first_removal(variant, retirements)?;
     let mut notice = format!("is deprecated: {} will be removed on {}", retirement.title(), retirement.removal?);

@@ -1,4 +1,6 @@
 //! Selects variants by the patterns that users type, and explains a pattern that selects none.
+//!
+//! A dropped variant is one that only earlier releases have, because `prune` removed its CUDA or cuDNN version.
 
 use super::platform::Platform;
 use super::retirement::Dropped;
@@ -31,7 +33,7 @@ pub struct Choices<'a> {
 }
 
 impl<'a> Choices<'a> {
-    /// The variants on `platforms` that any of the patterns matches, or with no patterns all of them.
+    /// Returns the variants on `platforms` that any of the patterns matches, or with no patterns all of them.
     ///
     /// Each pattern must match a variant there, and the result is never empty.
     pub fn select(self, patterns: &[String], platforms: Platforms) -> Result<Vec<&'a Variant>, ConfigError> {
@@ -82,7 +84,7 @@ impl<'a> Choices<'a> {
         patterns.iter().map(|typed| self.config_glob(&typed.text).map_err(|error| error.at(&typed.at))).collect()
     }
 
-    /// The error for a pattern that matches nothing. For the first word of some names, it suggests the glob of them all.
+    /// Builds the error for a pattern that matches nothing. For a prefix such as `gpu`, it suggests the glob `gpu-*`.
     fn no_match(self, typed: &str) -> ConfigError {
         let error = ConfigError::new(format!("no variant matches `{typed}`"));
         let family = format!("{}-*", typed.trim().trim_end_matches('-'));
@@ -93,7 +95,7 @@ impl<'a> Choices<'a> {
     }
 }
 
-/// The error for variants that exist, but not on the selected platform.
+/// Returns the error for variants that exist, but not on the selected platform.
 fn on_other_platforms<'a>(problem: &str, variants: impl Iterator<Item = &'a Variant>) -> ConfigError {
     let platforms = text::join(text::unique(variants.map(|variant| variant.platform)), " or ");
     ConfigError::new(format!("{problem} for this platform"))
@@ -121,7 +123,7 @@ impl<T> ByVariant<T> {
         Ok(Self(entries))
     }
 
-    /// The value of the most specific pattern that matches `variant`.
+    /// Returns the value of the most specific pattern that matches `variant`.
     pub fn get(&self, variant: &Variant) -> Option<&T> {
         let matching = self.0.iter().filter(|(glob, _)| variant.matches(glob));
         matching.max_by_key(|(glob, _)| glob.specificity()).map(|(_, value)| value)

@@ -1,4 +1,7 @@
 //! The settings that are the same for all variants, and that depend on neither the core's name nor its version.
+//!
+//! The core is the native library that is released. A destination is a place to publish to, and a loader is a generated
+//! package that picks a variant at run time.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -148,12 +151,12 @@ impl Settings {
         })
     }
 
-    /// The support policy of `axis`. That of an axis outside `[support]` has no rules.
+    /// Returns the support policy of `axis`. An axis other than `cuda` and `cudnn` gets a policy with no rules.
     pub fn policy(&self, axis: &str) -> SupportPolicy {
         self.policies.get(axis).copied().unwrap_or_default()
     }
 
-    /// The destination that `--to` or `--from` names, which may be `local`.
+    /// Returns the destination that `--to` or `--from` names, which may be `local`.
     pub fn destination(&self, name: &str) -> Result<DestinationSettings, ConfigError> {
         let local = DestinationSettings::local();
         let all = || self.destinations.iter().chain([&local]);
@@ -166,6 +169,7 @@ impl Settings {
 }
 
 impl ListSpans {
+    /// Records the spans of one line of `[matrix]`. Aliases are resolved, and an unknown value is kept as it was typed.
     fn new(config: &Config, list: &AxisList) -> Self {
         let axis = config.catalog.axes.get(&list.axis.value);
         let mut items = Vec::new();
@@ -198,7 +202,7 @@ impl CiSettings {
 }
 
 impl SupportPolicy {
-    /// An axis's own rules, and for the rest those that `[support]` gives all axes.
+    /// Takes each rule from the axis's own table, or else from the top level of `[support]`.
     fn new(axis: &AxisSupportTable, shared: &SupportTable) -> Self {
         Self {
             majors: axis.majors.or(shared.majors),

@@ -1,4 +1,7 @@
 //! One variant on one platform, with everything that its definitions say resolved into typed settings.
+//!
+//! A variant is one build of the core, the native library. It has a value on each axis, such as `cuda = 12.9`, and a
+//! value may bring an SDK to build against. A loader is the generated package that picks a variant at run time.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -28,11 +31,11 @@ pub struct Variant {
     pub values: Vec<Arc<AxisValue>>,
     pub settings: VariantSettings,
     pub needs: Needs,
-    /// If it is deprecated, a sentence that says so and lacks only the variant's name at its start.
+    /// The deprecation notice, if it is deprecated. In a message, the text follows the variant's name.
     pub notice: Option<String>,
 }
 
-/// Identifies one platform's build of a variant. It prints as `linux-x86_64-cpu`, which is the name of its stage.
+/// Identifies one platform's build of a variant. It prints as `linux-x86_64-cpu`, which also names its build directory.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VariantId {
     pub platform: Platform,
@@ -50,7 +53,7 @@ impl Variant {
         VariantId { platform: self.platform, name: self.name.clone() }
     }
 
-    /// Whether its value on `axis` is `value`.
+    /// Returns whether its value on `axis` is `value`.
     pub fn has(&self, axis: &str, value: &str) -> bool {
         if axis == PLATFORM_AXIS {
             self.platform.names().name == value
@@ -59,12 +62,12 @@ impl Variant {
         }
     }
 
-    /// Whether `glob` matches its name or one of its short forms.
+    /// Returns whether `glob` matches its name or a short form of it, such as `cu129` for `gpu-cu129`.
     pub fn matches(&self, glob: &VariantGlob) -> bool {
         glob.matches(&self.name, self.labels.get("cuda").map(String::as_str))
     }
 
-    /// Its value on `axis` as a version, if it has one there that is a version.
+    /// Returns its value on `axis` as a version, if it has one there that is a version.
     pub fn version_on(&self, axis: &str) -> Option<NumericVersion> {
         self.axes.get(axis)?.parse().ok()
     }
@@ -125,6 +128,7 @@ pub struct PtxLimit {
 }
 
 impl VariantSettings {
+    /// Combines the settings of a variant's values, in order.
     pub(super) fn new(values: &[Rc<MergedValue>]) -> Self {
         let mut settings = Self { default_features: true, archs: needs::archs(values), ..Self::default() };
         for merged in values {
@@ -137,6 +141,7 @@ impl VariantSettings {
         settings
     }
 
+    /// Applies one value's build settings, which override those of earlier values. Components accumulate.
     fn add_build_settings(&mut self, MergedValue { definition, value }: &MergedValue) {
         if let Some(default_features) = definition.default_features {
             self.default_features = default_features;
@@ -159,6 +164,7 @@ impl VariantSettings {
         self.components.extend(definition.components.iter().flatten().cloned());
     }
 
+    /// Adds one value's run-time settings to those of earlier values.
     fn add_runtime_settings(&mut self, MergedValue { definition, value }: &MergedValue) {
         self.runtime_libs.extend_from_slice(&value.runtime_libs);
         self.host_libs.extend(definition.host_libs.iter().flatten().map(|name| name.0.clone()));
@@ -180,7 +186,7 @@ impl VariantSettings {
     }
 }
 
-/// Sorts variants the best first: GPU before CPU, then by the newest CUDA, the highest priority and the newest cuDNN.
+/// Sorts variants, best first: GPU before CPU, then by the newest CUDA, the highest priority and the newest cuDNN.
 ///
 /// Native GPU code is better than PTX too, but that depends on the host's GPU, so `host::rule` adds it.
 pub fn by_preference<'a>(variants: impl IntoIterator<Item = &'a Variant>) -> Vec<&'a Variant> {

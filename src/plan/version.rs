@@ -15,7 +15,7 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// Derives the other spellings, and refuses a version that one of the ecosystems would sort wrongly.
+    /// Derives the other spellings, and rejects a version that one of the ecosystems would sort wrongly.
     pub fn new(semver: semver::Version) -> Result<Self, ConfigError> {
         let base = format!("{}.{}.{}", semver.major, semver.minor, semver.patch);
         let refused = |reason: &str| ConfigError::new(format!("the version {semver} cannot be published: {reason}"));
@@ -44,7 +44,7 @@ struct Suffixes {
 }
 
 impl Suffixes {
-    /// Translates a prerelease such as `rc.1`, `rc1` or `rc`. One that has no equivalent gives `None`.
+    /// Translates a prerelease such as `rc.1`, `rc1` or `rc`. Returns `None` if it has no equivalent.
     fn of(prerelease: &str) -> Option<Self> {
         if prerelease.is_empty() {
             return Some(Self::default());
@@ -74,7 +74,7 @@ pub fn parse(text: &str) -> Result<semver::Version, ConfigError> {
     })
 }
 
-/// The part of a version within which the ABI is stable: the major, or `0.MINOR` before 1.0.
+/// Returns the part of a version within which the ABI is stable: the major, or `0.MINOR` before 1.0.
 pub fn abi_series(version: &semver::Version) -> String {
     if version.major == 0 { format!("0.{}", version.minor) } else { version.major.to_string() }
 }

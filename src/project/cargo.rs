@@ -1,4 +1,6 @@
 //! Asks Cargo about a crate.
+//!
+//! The core is the native library that is released. The `crate` key of `[core]` in `matrix.toml` names its crate.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -32,7 +34,7 @@ pub struct Crate {
     pub package: Package,
 }
 
-/// A command that starts Cargo: the one that runs this tool if there is one, and otherwise the one on PATH.
+/// Returns a command that starts Cargo: the one that runs this tool if there is one, and otherwise the one on PATH.
 pub fn command() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
 }
@@ -45,13 +47,13 @@ pub fn metadata(dir: &Path) -> Result<Metadata> {
     Ok(serde_json::from_str(&process::run(&mut cargo)?)?)
 }
 
-/// A package's library target, of any crate type but `proc-macro`.
+/// Returns a package's library target, of any crate type but `proc-macro`.
 pub fn library(package: &Package) -> Option<&Target> {
     let kinds = [TargetKind::Lib, TargetKind::RLib, TargetKind::CDyLib, TargetKind::StaticLib, TargetKind::DyLib];
     package.targets.iter().find(|target| target.kind.iter().any(|kind| kinds.contains(kind)))
 }
 
-/// The `Cargo.toml` that `crate = "<given>"` names by its path or its directory, if there is such a file.
+/// Returns the `Cargo.toml` that `crate = "<given>"` names by its path or its directory, if there is such a file.
 pub fn manifest_path(root: &Path, given: &str) -> Option<PathBuf> {
     let path = root.join(given.trim_end_matches("Cargo.toml")).join("Cargo.toml");
     path.is_file().then_some(path)
@@ -94,7 +96,7 @@ impl Crate {
     }
 }
 
-/// The error at the `crate` key for a failure of `cargo metadata`, which is listed below it.
+/// Returns an error that points at the `crate` key, with the failure of `cargo metadata` listed below it.
 fn unreadable(given: &Located, cause: &anyhow::Error) -> Diagnostic {
     let error = ConfigError::new("Cargo cannot read this crate").at(&given.at);
     Diagnostic { items: vec![Diagnostic::of(cause)], ..error.into() }

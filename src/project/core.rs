@@ -1,4 +1,4 @@
-//! The core's description: `[core]`, with what it leaves out taken from Cargo.
+//! Describes the core, the native library that is released. What `[core]` leaves out is taken from Cargo.
 
 use anyhow::Result;
 
@@ -32,7 +32,8 @@ pub enum Builder {
 }
 
 impl Core {
-    /// Completes `[core]`. For a crate, this runs `cargo metadata`.
+    /// Reads `[core]`, and fills in its missing values from the crate or from defaults. For a crate, this runs
+    /// `cargo metadata`.
     pub fn read(plan: &Plan) -> Result<Self> {
         let settings = &plan.settings.core;
         let builder = match identity::builder(&plan.settings)? {

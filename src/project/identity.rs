@@ -1,6 +1,7 @@
-//! The core's name and version, which are all that `list`, `publish` and the stage store need of it.
+//! The name and version of the core, the native library. They are all that `list`, `publish` and `stage` need of it.
 //!
-//! They are read from `Cargo.toml` itself, so those commands work without Cargo and without the crate's sources.
+//! Where possible they are read from `[core]` or directly from `Cargo.toml`, so those commands work without Cargo and
+//! without the crate's sources.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use crate::plan::version;
 use crate::sys::error::ConfigError;
 use crate::sys::{files, text_file};
 
-/// The core's name: that of `[core]`, or else the crate's.
+/// Returns the core's name: that of `[core]`, or else the crate's.
 pub fn name(settings: &Settings) -> Result<String> {
     if let Some(name) = name_without_cargo(settings)? {
         return Ok(name);
@@ -22,7 +23,7 @@ pub fn name(settings: &Settings) -> Result<String> {
     Ok(Crate::read(&settings.root, required_crate(settings, "name")?)?.name)
 }
 
-/// The core's name, if `[core]` gives it or `crate` leads straight to a `Cargo.toml` that does.
+/// Returns the core's name if `[core]` has it, or if `crate` is the path of a `Cargo.toml` that has it.
 pub fn name_without_cargo(settings: &Settings) -> Result<Option<String>> {
     if let Some(name) = &settings.core.name {
         return Ok(Some(name.clone()));
@@ -31,7 +32,7 @@ pub fn name_without_cargo(settings: &Settings) -> Result<Option<String>> {
     Ok(manifest.get(&["package", "name"]).and_then(toml::Value::as_str).map(str::to_owned))
 }
 
-/// The core's version: that of `[core]`, or else the crate's.
+/// Returns the core's version: that of `[core]`, or else the crate's.
 pub fn version(settings: &Settings) -> Result<semver::Version> {
     if let Some(version) = &settings.core.version {
         return Ok(version.clone());
@@ -45,7 +46,7 @@ pub fn version(settings: &Settings) -> Result<semver::Version> {
     Ok(Crate::read(&settings.root, required_crate(settings, "version")?)?.package.version)
 }
 
-/// The `crate` key, from which `key` must be taken because `[core]` does not have it.
+/// Returns the `crate` key, as the fallback for a `key` that `[core]` lacks. Fails if the core is not a crate.
 fn required_crate<'a>(settings: &'a Settings, key: &str) -> Result<&'a Located, ConfigError> {
     match builder(settings)? {
         BuilderSettings::Crate(given) => Ok(given),
@@ -55,7 +56,7 @@ fn required_crate<'a>(settings: &'a Settings, key: &str) -> Result<&'a Located, 
     }
 }
 
-/// How the core is built, for a command that has to know.
+/// Returns how the core is built. Fails if `[core]` has neither `crate` nor `command`.
 pub(super) fn builder(settings: &Settings) -> Result<&BuilderSettings, ConfigError> {
     settings.core.builder.as_ref().ok_or_else(|| {
         let error = ConfigError::new("[core] needs either `crate` or `command`").at(&settings.core.at);
@@ -82,18 +83,18 @@ impl CargoManifest {
         Ok(Self { path: dir.join(files::name(path)), document: table.into() })
     }
 
-    /// The manifest that `crate` names by its path, if it does.
+    /// Reads the core's `Cargo.toml`. Returns `None` unless `crate` gives the path of an existing one.
     fn of_core(settings: &Settings) -> Result<Option<Self>> {
         let Some(BuilderSettings::Crate(given)) = &settings.core.builder else { return Ok(None) };
         cargo::manifest_path(&settings.root, &given.text).map(|path| Self::read(&path)).transpose()
     }
 
-    /// The value at a path of keys.
+    /// Returns the value at a path of keys.
     fn get(&self, keys: &[&str]) -> Option<&toml::Value> {
         keys.iter().try_fold(&self.document, |value, key| value.get(key))
     }
 
-    /// A text field of `[package]`, which with `<key>.workspace = true` is taken from `[workspace.package]`.
+    /// Returns a text field of `[package]`, which with `<key>.workspace = true` is taken from `[workspace.package]`.
     pub fn package_field(&self, key: &str) -> Result<Option<String>> {
         match self.get(&["package", key]) {
             Some(toml::Value::String(text)) => Ok(Some(text.clone())),
@@ -105,8 +106,8 @@ impl CargoManifest {
         }
     }
 
-    /// The manifest of this package's workspace: the one that `package.workspace` names, or else the nearest at or
-    /// above it that has a `[workspace]` and does not exclude it.
+    /// Returns the manifest of this package's workspace: the one that `package.workspace` names, or else the nearest at
+    /// or above it that has a `[workspace]` and does not exclude it.
     fn workspace(&self) -> Result<Option<Self>> {
         let dir = self.path.parent().unwrap_or(&self.path);
         if let Some(root) = self.get(&["package", "workspace"]).and_then(toml::Value::as_str) {
@@ -126,7 +127,7 @@ impl CargoManifest {
         Ok(None)
     }
 
-    /// Whether the list `key` of `[workspace]` names `dir` or a directory above it.
+    /// Returns whether the list `key` of `[workspace]` names `dir` or a directory above it.
     fn lists_parent_of(&self, key: &str, dir: &Path) -> bool {
         let Some(paths) = self.get(&["workspace", key]).and_then(toml::Value::as_array) else { return false };
         paths.iter().filter_map(toml::Value::as_str).any(|path| dir.starts_with(self.path.with_file_name(path)))

@@ -1,4 +1,4 @@
-//! The core as it is on disk. Each part is read only by the commands that need it:
+//! The core (the native library that is released) as it is on disk. Each part is read only by commands that need it:
 //!
 //! - `identity` reads the name and version from `Cargo.toml`;
 //! - `core` asks Cargo about the crate;

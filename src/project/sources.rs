@@ -1,4 +1,4 @@
-//! The files that the globs of `[core]` name.
+//! Finds the files that the globs of `[core]` name. The core is the native library that is released.
 
 use std::path::{Path, PathBuf};
 
@@ -35,7 +35,7 @@ pub struct Header {
 }
 
 impl Sources {
-    /// Expands every glob. One that matches no file is an error.
+    /// Expands every glob. A glob that matches no file is an error.
     pub fn find(settings: &Settings, core: &Core) -> Result<Self> {
         let root = &settings.root;
         let globs = &settings.core.files;
@@ -59,7 +59,7 @@ impl Sources {
     }
 }
 
-/// The crate's `license-file`, and the licence files nearest to the crate or else to `matrix.toml`.
+/// Returns the crate's `license-file`, and the licence files nearest to the crate or else to `matrix.toml`.
 fn default_license_files(root: &Path, builder: &Builder) -> Result<Vec<PathBuf>> {
     let Builder::Cargo(krate) = builder else { return license::nearest_files(&[root]) };
     let declared = krate.package.license_file().map(PathBuf::from).filter(|path| path.is_file());
@@ -67,7 +67,8 @@ fn default_license_files(root: &Path, builder: &Builder) -> Result<Vec<PathBuf>>
     Ok(text::unique(declared.into_iter().chain(nearest)))
 }
 
-/// The files that a glob matches below `root`. The name of a directory matches every file in it, at any depth.
+/// Returns the files that a glob matches below `root`, and fails if there are none. The name of a directory matches
+/// every file in it, at any depth.
 fn expand(root: &Path, glob: &Located) -> Result<Vec<PathBuf>> {
     let pattern = &glob.text;
     let found = if root.join(pattern).is_dir() || pattern.ends_with("**") {
@@ -90,7 +91,7 @@ fn expand_all(root: &Path, globs: &[Located]) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Finds the headers, and refuses two that would have one name in a package.
+/// Finds the headers, and fails if two different files would have the same name in a package.
 fn headers(root: &Path, globs: &[Located]) -> Result<Vec<Header>> {
     let mut headers: Vec<Header> = Vec::new();
     for glob in globs {
@@ -115,8 +116,10 @@ fn headers(root: &Path, globs: &[Located]) -> Result<Vec<Header>> {
     Ok(headers)
 }
 
-/// The directory below which a glob's headers keep their paths: the last one named `include` before the first
-/// wildcard, or else everything before that wildcard.
+/// Returns the directory that the names of a glob's headers are relative to: the last directory named `include` before
+/// the first wildcard, or else everything before that wildcard.
+///
+/// For `src/include/demo/*.h` it is `src/include`, so the headers are packaged as `demo/*.h`.
 fn header_base(glob: &str) -> PathBuf {
     let parts = Path::new(glob).iter();
     let fixed: PathBuf = parts.take_while(|part| !part.to_string_lossy().contains(['*', '?', '['])).collect();

@@ -97,7 +97,7 @@ impl<W> HashingWriter<W> {
         Self { inner, hasher: sha2::Sha256::new(), size: 0 }
     }
 
-    /// The digest and the length of everything that was written.
+    /// Returns the digest and the length of everything that was written.
     pub fn finish(self) -> Hashed {
         Hashed { sha256: Sha256(self.hasher.finalize().into()), size: self.size }
     }

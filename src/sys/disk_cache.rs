@@ -19,7 +19,7 @@ pub fn set_dir(dir: Option<PathBuf>) {
     *jobs::lock(&DIR) = dir;
 }
 
-/// The value that is stored under `key`, if there is one and it is intact.
+/// Returns the value that is stored under `key`, if there is one and it is intact.
 pub fn get<T: DeserializeOwned>(key: &impl Serialize) -> Option<T> {
     let path = entry_path(key)?;
     let text = fs_err::read_to_string(&path).ok()?;
@@ -37,7 +37,7 @@ pub fn put(key: &impl Serialize, value: &impl Serialize) {
     let _ = files::write(&path, format!("{} {json}", checksum(&path, &json)));
 }
 
-/// The value that is stored under `key`, or else the result of `compute`, which is then stored.
+/// Returns the value that is stored under `key`, or else the result of `compute`, which is then stored.
 pub fn get_or_compute<T: Serialize + DeserializeOwned>(
     key: &impl Serialize,
     compute: impl FnOnce() -> Result<T>,
@@ -50,14 +50,14 @@ pub fn get_or_compute<T: Serialize + DeserializeOwned>(
     Ok(value)
 }
 
-/// The file of an entry, which is named by the digest of its key.
+/// Returns the file of an entry, which is named by the digest of its key.
 fn entry_path(key: &impl Serialize) -> Option<PathBuf> {
     let dir = jobs::lock(&DIR).clone()?;
     let name = Sha256::of_value(key).ok()?;
     Some(dir.join(name.to_string()))
 }
 
-/// The checksum that starts an entry. It covers the file's name, so an entry copied from another key is not believed.
+/// Returns the checksum that starts an entry. It covers the file's name, so a copied entry is rejected.
 fn checksum(path: &Path, json: &str) -> String {
     Sha256::of(format!("{} {json}", files::name(path))).short()
 }

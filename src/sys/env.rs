@@ -2,12 +2,12 @@
 
 use super::error::ConfigError;
 
-/// The value of an environment variable. One that is empty counts as unset.
+/// Returns the value of an environment variable. An empty variable counts as unset.
 pub fn var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// The value of an environment variable that holds a credential, without the line break that secret stores often add.
+/// Reads a credential from an environment variable, without the line break that secret stores often add.
 pub fn credential(name: &str) -> Option<String> {
     let value = var(name)?;
     let trimmed = value.trim_end_matches(['\r', '\n']);
@@ -21,6 +21,7 @@ pub fn expand(text: &str) -> Result<String, ConfigError> {
     expand_with(text, var)
 }
 
+/// Works like [`expand`], with `lookup` in place of the environment. An unset variable is an error.
 fn expand_with(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, ConfigError> {
     let value_of = |name: &str| {
         lookup(name).ok_or_else(|| {

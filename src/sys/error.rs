@@ -29,7 +29,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// The location of a range of bytes in this file.
+    /// Returns the location of a range of bytes in this file.
     pub fn at(self: &Arc<Self>, span: Range<usize>) -> Location {
         Location { source: Arc::clone(self), span }
     }
@@ -70,13 +70,13 @@ impl ConfigError {
         self
     }
 
-    /// Sets the text that stands beside the marked place.
+    /// Sets the text that is shown next to the marked location.
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.label = Some(label.into());
         self
     }
 
-    /// Says what the user can do about it.
+    /// Sets the help, which says what the user can do about the error.
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
@@ -97,7 +97,7 @@ impl ConfigError {
     }
 }
 
-/// The name that is most like `typed`, unless more than a third of the characters would have to change.
+/// Returns the name that is most like `typed`, unless more than a third of the characters would have to change.
 fn nearest<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
     let fold = |text: &str| text.to_lowercase().replace('_', "-");
     let distance = |name: &str| strsim::damerau_levenshtein(&fold(typed), &fold(name));
@@ -121,7 +121,7 @@ impl fmt::Display for ConfigError {
 
 impl std::error::Error for ConfigError {}
 
-/// The last position at or before `offset` at which `text` can be cut.
+/// Returns the last position at or before `offset` at which `text` can be cut.
 fn char_boundary(text: &str, offset: usize) -> usize {
     (0..=offset.min(text.len())).rev().find(|&index| text.is_char_boundary(index)).unwrap_or(0)
 }
@@ -157,6 +157,7 @@ impl Diagnostic {
         let mut flat = Self::new("");
         let mut messages = Vec::new();
         for cause in error.chain() {
+            // An error that is already flattened brings its own items, help and `is_config_error`.
             if let Some(inner) = cause.downcast_ref::<Self>() {
                 messages.push(inner.message.clone());
                 flat = inner.clone();
@@ -190,7 +191,8 @@ impl Diagnostic {
         self
     }
 
-    /// The full text for the user. Items with the same help are listed together, and that help follows them once.
+    /// Returns the full text for the user. Items with the same help are listed together, and that help follows them
+    /// once. Duplicate items are listed once.
     pub fn render(&self) -> String {
         let mut rendered = self.message.clone();
         let mut listed = HashSet::new();
@@ -206,7 +208,7 @@ impl Diagnostic {
     }
 }
 
-/// One item of a list, on a new line.
+/// Formats one item of a list, on a new line.
 fn bullet(item: &Diagnostic) -> String {
     format!("\n- {}", indent(&item.to_string()))
 }

@@ -21,7 +21,7 @@ const TICK: Duration = Duration::from_millis(20);
 /// The smallest file whose digest is cached. A smaller one is read about as fast as the cache entry.
 pub const SMALLEST_CACHED: u64 = 64 << 10;
 
-/// The digest of the running program, which stands for its code, its templates and its compressor.
+/// The digest of the running program. In a cache key, it covers the tool's code, templates and compressor.
 ///
 /// Unlike the program's own path, `/proc/self/exe` still leads to the running file after an upgrade.
 pub static THIS_PROGRAM: LazyLock<Sha256> = LazyLock::new(|| of_program(Path::new("/proc/self/exe")));
@@ -56,14 +56,14 @@ impl Stat {
         ("file", self.device, self.inode)
     }
 
-    /// Whether both times are at least a tick old, so that any write from `now` on will change them.
+    /// Returns whether both times are at least a tick old, so that any write from `now` on will change them.
     fn is_settled(&self, now: SystemTime) -> bool {
         let Ok(past) = (now - TICK).duration_since(UNIX_EPOCH) else { return false };
         let past = FileTime { seconds: past.as_secs().cast_signed(), nanoseconds: past.subsec_nanos().into() };
         self.modified.max(self.changed) < past
     }
 
-    /// Whether `later` is the same file, which since then was at most renamed or linked.
+    /// Returns whether `later` differs at most in its change time, as it does after a rename or a new hard link.
     fn is_unwritten(&self, later: &Self) -> bool {
         *later == Self { changed: later.changed, ..*self }
     }
@@ -98,7 +98,8 @@ pub struct FileDigest {
 }
 
 impl FileDigest {
-    /// Takes the digest of a file from the disk cache, or else reads the file and caches it.
+    /// Returns the digest of a file from the disk cache, or else reads the file. The result is cached only if the file
+    /// was not written during, or just before, the read.
     pub fn read(path: &Path) -> Result<Self> {
         let now = SystemTime::now();
         // Opening the file, unlike `stat` alone, makes a network file system ask its server.
@@ -128,7 +129,8 @@ impl FileDigest {
         Ok(Self::just_written(path, content))
     }
 
-    /// Caches the digest of a file that this run wrote. The file is dated a tick back, so the next write shows at once.
+    /// Caches the digest of a file that this run wrote. Its modification time is set back by a tick, so that even an
+    /// immediate second write changes it.
     fn just_written(path: &Path, content: Hashed) -> Self {
         let backdated = fs_err::File::open(path).and_then(|file| file.file().set_modified(SystemTime::now() - TICK));
         match Stat::of(path) {
@@ -137,7 +139,8 @@ impl FileDigest {
         }
     }
 
-    /// Records in the disk cache that a file with this `stat` has this content.
+    /// Returns the digest of a file with this `stat` and content, and stores it in the disk cache unless the file is
+    /// small or its times are unreliable.
     fn cache(content: Hashed, stat: Stat) -> Self {
         // A file system that keeps whole seconds has a longer tick, or like squashfs no real times at all.
         if stat.changed.nanoseconds == 0 {
@@ -173,12 +176,12 @@ impl FileDigest {
     }
 }
 
-/// The digest of a file, from the disk cache if it is there.
+/// Returns the digest of a file, from the disk cache if it is there.
 pub fn sha256(path: &Path) -> Result<Sha256> {
     Ok(FileDigest::read(path)?.sha256)
 }
 
-/// A digest that changes when a program does. For one that may be run but not read, it is that of its `stat`.
+/// Returns a digest that changes when a program does. If the program cannot be read, its `stat` is hashed instead.
 pub fn of_program(path: &Path) -> Sha256 {
     sha256(path).unwrap_or_else(|_| Sha256::of(format!("{:?}", Stat::of(path))))
 }

@@ -20,7 +20,8 @@ pub struct TempPath(PathBuf);
 impl TempPath {
     /// Calls `create`, which makes the file or directory and returns its path, and takes ownership of it.
     pub fn new(create: impl FnOnce() -> io::Result<PathBuf>) -> io::Result<Self> {
-        // Held across `create`, so that an interruption cannot come between creating and registering.
+        // The guard is held across `create`, so that Ctrl-C cannot come between creating the path and registering it
+        // for clean-up.
         let mut registered = interrupt::hold();
         let path = create()?;
         registered.insert(path.clone());
@@ -63,7 +64,7 @@ pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>
 
 /// Creates an empty temporary file in `dir`.
 ///
-/// It is returned open, because ext4 takes a second, truncating open as a reason to flush the file when it is closed.
+/// It is returned open, because reopening it with truncation would make ext4 flush the file when it is closed.
 fn temp_file_in(dir: &Path) -> io::Result<(TempPath, File)> {
     let mut registered = interrupt::hold();
     let mut builder = tempfile::Builder::new();
@@ -73,7 +74,7 @@ fn temp_file_in(dir: &Path) -> io::Result<(TempPath, File)> {
     Ok((TempPath(path), file))
 }
 
-/// Creates or replaces `path`. A file that already has these bytes is left alone, and so keeps its time.
+/// Creates or replaces `path`. A file that already has these bytes is left alone, and so keeps its modification time.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     if fs_err::read(path).is_ok_and(|old| old == bytes.as_ref()) {
         return Ok(());
@@ -190,17 +191,17 @@ pub fn glob(root: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// The last component of a path, or an empty string if it has none.
+/// Returns the last component of a path, or an empty string if it has none.
 pub fn name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Whether `path` stays below the directory that it is joined to: it is relative, and has no `..`.
+/// Returns whether `path` stays below the directory that it is joined to: it is relative, and has no `..`.
 pub fn is_below(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
-/// Whether `path` is a file with any of its executable bits set.
+/// Returns whether `path` is a file with any of its executable bits set.
 pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }

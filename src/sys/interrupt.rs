@@ -13,7 +13,7 @@ pub(super) static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::de
 /// Every temporary file and directory that exists now.
 pub(super) static TEMP_PATHS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
-/// Delays the clean-up after an interruption for as long as the guard lives.
+/// Locks and returns the set of temporary paths. The clean-up after an interruption waits until the guard is dropped.
 ///
 /// If the run has already been interrupted, this blocks until the signal handler ends the process.
 pub fn hold() -> MutexGuard<'static, BTreeSet<PathBuf>> {
@@ -27,7 +27,7 @@ pub fn hold() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     }
 }
 
-/// Returns only if the run has not been interrupted.
+/// Returns immediately, unless the run was interrupted. It then blocks until the signal handler ends the process.
 pub fn checkpoint() {
     drop(hold());
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 /// The job server keeps its tokens in a pipe, which may have room for no more than this.
 const MOST_TOKENS: usize = 4096;
-/// Idle threads of a pool look for work in each other's queues, which for thousands of them takes minutes.
+/// The largest pool. Idle threads search each other's queues for work, which takes minutes with thousands of them.
 const MOST_THREADS: usize = 256;
 
 static POOL: Mutex<Option<Arc<rayon::ThreadPool>>> = Mutex::new(None);
@@ -33,7 +33,7 @@ pub fn in_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     }
 }
 
-/// The number of threads that the tool's own work may use.
+/// Returns the number of threads that the tool's own work may use.
 pub fn threads() -> usize {
     match lock(&POOL).as_ref() {
         Some(pool) => pool.current_num_threads(),
@@ -48,7 +48,7 @@ pub fn serve(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// Whether make or Cargo started this process under a job server of its own.
+/// Returns whether make or Cargo started this process under a job server of its own.
 pub fn is_inherited() -> bool {
     let names_a_server = |name: &str| std::env::var(name).is_ok_and(|flags| flags.contains("--jobserver"));
     names_a_server("CARGO_MAKEFLAGS") || names_a_server("MAKEFLAGS")
@@ -97,6 +97,7 @@ pub fn in_order<T, U: Send, R>(
     let backlog = Mutex::new(Some(Backlog { items, queue: queue_sender }));
     let worker = || {
         while let Some(task) = next_task(&backlog) {
+            // Sending fails once the consumer has returned.
             if task.result.send(work(task.item)).is_err() {
                 break;
             }
@@ -130,6 +131,7 @@ struct Task<T, U> {
 /// When the items run out or the consumer has gone, the backlog is dropped, which closes the queue.
 fn next_task<I: Iterator, U>(backlog: &Mutex<Option<Backlog<I, U>>>) -> Option<Task<I::Item, U>> {
     let mut slot = lock(backlog);
+    // The backlog is put back only on success, so either early return below drops it.
     let mut backlog = slot.take()?;
     let item = backlog.items.next()?;
     let (sender, receiver) = sync_channel(1);

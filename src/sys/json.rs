@@ -41,7 +41,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse(&fs_err::read(path)?, &files::display(path))
 }
 
-/// Parses a document, and refuses one from a later release. Errors call the document `name`.
+/// Parses a document, and fails if its schema is newer than this release reads. `name` is its name in errors.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<T> {
     let damaged = || format!("{name} is damaged");
     let SchemaField { schema } = serde_json::from_slice(bytes).with_context(damaged)?;

@@ -20,14 +20,14 @@ pub struct LicenseFile {
     pub path: PathBuf,
 }
 
-/// Whether the name of `path` is that of a licence file.
+/// Returns whether the name of `path` is that of a licence file.
 pub fn is_license_file(path: &Path) -> bool {
     let name = files::name(path).to_uppercase();
     let is_source = SOURCE_EXTENSIONS.iter().any(|extension| name.ends_with(extension));
     !is_source && PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// The licence files in the first of `dirs` that has any.
+/// Returns the licence files in the first of `dirs` that has any.
 pub fn nearest_files(dirs: &[&Path]) -> Result<Vec<PathBuf>> {
     for dir in dirs {
         let mut found = files::children(dir)?;
@@ -39,7 +39,7 @@ pub fn nearest_files(dirs: &[&Path]) -> Result<Vec<PathBuf>> {
     Ok(Vec::new())
 }
 
-/// A licence as an SPDX expression, if it is one or an old spelling of one, such as `MIT/Apache-2.0`.
+/// Returns a licence as an SPDX expression, if it is one or an old spelling of one, such as `MIT/Apache-2.0`.
 pub fn spdx_expression(license: &str) -> Option<String> {
     let written = text::one_line(license);
     // `canonicalize` gives `None` for an expression that needs no change.

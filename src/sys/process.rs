@@ -27,14 +27,14 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// The last lines of everything that the child printed.
+    /// Returns the last lines of everything that the child printed.
     pub fn output(&self) -> String {
         text::tail(&format!("{}{}", self.stdout, self.stderr), OUTPUT_LINES)
     }
 
     /// Makes the error that reports this child's failure with `message`, and adds help if the disk is full.
     pub fn failure(&self, message: String) -> anyhow::Error {
-        // A child has no way to pass on its errno but to print it.
+        // A child's errno is visible only in the message that it prints.
         let disk_full = "No space left on device";
         let error = Diagnostic::new(message);
         if self.stdout.contains(disk_full) || self.stderr.contains(disk_full) {
@@ -54,7 +54,7 @@ pub fn command<S: AsRef<OsStr>>(words: impl IntoIterator<Item = S>) -> Result<Co
     Ok(command)
 }
 
-/// Runs a command to its end and collects its output, whatever its exit status. It sees no credentials.
+/// Runs a command without credentials in its environment, and collects its output, whatever its exit status.
 pub fn capture(command: &mut Command) -> Result<Finished> {
     let program = command.get_program().to_string_lossy().into_owned();
     let arguments = text::join(command.get_args().map(OsStr::to_string_lossy), " ");
@@ -65,7 +65,8 @@ pub fn capture(command: &mut Command) -> Result<Finished> {
     let stderr = tempfile::tempfile()?;
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
 
-    // No child starts after an interruption, and none that an interruption ended is reported as failed.
+    // A checkpoint never returns after Ctrl-C. So no child starts afterwards, and a child that Ctrl-C killed is not
+    // reported as failed.
     interrupt::checkpoint();
     let status = command.status();
     interrupt::checkpoint();
@@ -108,7 +109,7 @@ pub fn find(program: &str) -> Option<PathBuf> {
     which::which(program).ok()
 }
 
-/// The value for a search path such as PATH: the directories of `first`, then what this process has in `variable`.
+/// Builds a search path such as PATH: the directories of `first`, then what this process has in `variable`.
 pub fn search_path(variable: &str, first: &[PathBuf]) -> String {
     let mut entries: Vec<String> = first.iter().map(|dir| dir.display().to_string()).collect();
     if let Ok(inherited) = std::env::var(variable)

@@ -37,7 +37,7 @@ pub fn withhold_from(command: &mut Command) {
 /// Replaces each remembered secret in `text` with `***`. It is needed because a server may quote a request.
 pub fn redact(text: &str) -> String {
     let mut redacted = text.to_owned();
-    // In reverse order, a secret comes before any other that is a prefix of it.
+    // Reverse order replaces `abcdef` before its prefix `abcde`, so no tail of the longer secret stays visible.
     for secret in lock(&VALUES).iter().rev() {
         redacted = redacted.replace(secret, "***");
     }

@@ -15,7 +15,7 @@ use super::{files, jobs};
 
 /// How long a child has to obey SIGTERM before it gets SIGKILL.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
-/// How long to wait for the children in all.
+/// The longest total wait for the children to exit.
 const DEADLINE: Duration = Duration::from_secs(5);
 
 /// Installs the signal handlers, once for the process. After the clean-up, `exit` is called with the signal.
@@ -37,6 +37,7 @@ pub fn watch(exit: fn(i32)) -> Result<()> {
     Ok(())
 }
 
+/// Stops all descendant processes, removes the temporary paths, and calls `exit`.
 fn clean_up_and_exit(signal: i32, exit: fn(i32)) {
     // The lock is held until the exit, so no new temporary path can appear.
     let temp_paths = jobs::lock(&TEMP_PATHS);
@@ -81,16 +82,19 @@ impl Process {
 fn stop_descendants() {
     let own_id = std::process::id() as i32;
     let start = Instant::now();
-    // This is kept from round to round, because a child that ends hands its own children to init.
+    // This process and its descendants. The set is kept between rounds, because when a child exits, init adopts its
+    // children, and they can no longer be found by their parent.
     let mut family = BTreeSet::from([own_id]);
     while start.elapsed() < DEADLINE {
         let running = Process::all();
+        // Add the children of known members, then their children, and so on.
         while let Some(child) =
             running.iter().find(|process| family.contains(&process.parent) && !family.contains(&process.id))
         {
             family.insert(child.id);
         }
         family.retain(|id| running.iter().any(|process| process.id == *id));
+        // Only this process is left.
         if family.len() <= 1 {
             return;
         }

@@ -29,7 +29,7 @@ pub fn render(name: &str, values: &impl Serialize) -> Result<String> {
     Ok(engine.render_named_str(name, source, Serde(values))?)
 }
 
-/// The file names of the templates in `templates/<dir>`, sorted.
+/// Returns the file names of the templates in `templates/<dir>`, sorted.
 pub fn names(dir: &str) -> Vec<String> {
     let Some(dir) = TEMPLATES.get_dir(dir) else { return Vec::new() };
     let mut names: Vec<String> = dir.files().map(|file| files::name(file.path())).collect();

@@ -28,7 +28,7 @@ pub fn one_line(text: &str) -> String {
     join(words, " ")
 }
 
-/// The last `count` lines of a text.
+/// Returns the last `count` lines of a text.
 pub fn tail(text: &str, count: usize) -> String {
     let lines: Vec<&str> = text.trim_end().lines().collect();
     lines[lines.len().saturating_sub(count)..].join("\n")
@@ -50,12 +50,12 @@ pub fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     kept
 }
 
-/// Whether `c` is an ASCII letter or digit, `.`, `_` or `-`: the characters that every package format allows in a name.
+/// Returns whether `c` is an ASCII letter or digit, `.`, `_` or `-`, which every package format allows in a name.
 pub fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-')
 }
 
-/// Whether `name` consists of name characters, and starts with neither `.` nor `-`.
+/// Returns whether `name` consists of name characters, and starts with neither `.` nor `-`.
 ///
 /// Such a name is safe as a file name, in a URL, and as a command's argument.
 pub fn is_plain_name(name: &str) -> bool {

@@ -11,7 +11,7 @@ use super::{files, text};
 /// The size of the largest configuration file that is read.
 const SIZE_LIMIT: u64 = 4 << 20;
 
-/// Reads a configuration file as UTF-8, or as its byte-order mark says. Every line of the result ends in `\n`.
+/// Reads a configuration file as UTF-8, or as its byte-order mark says. All line ends are converted to `\n`.
 pub fn read(path: &Path) -> Result<Arc<Source>> {
     let name = files::display(path);
     let bytes = read_bytes(path)?;
@@ -23,7 +23,7 @@ pub fn read(path: &Path) -> Result<Arc<Source>> {
     Ok(Arc::new(Source { name, text: unix_line_ends(&text) }))
 }
 
-/// Reads the bytes of a configuration file, and refuses one that is over the size limit.
+/// Reads the bytes of a configuration file, and rejects one that is over the size limit.
 pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     if fs_err::metadata(path)?.len() > SIZE_LIMIT {
         let message = format!("{} is larger than the limit of {}", files::display(path), text::size(SIZE_LIMIT));

@@ -27,7 +27,7 @@ pub struct Recording {
 
 static RECORDING: Mutex<Option<Recording>> = Mutex::new(None);
 
-/// Starts a new recording. Without one, steps only run.
+/// Starts a new recording. Without a recording, steps run but are not timed.
 pub fn start() {
     *jobs::lock(&RECORDING) = Some(Recording { began: Instant::now(), steps: Vec::new() });
 }
@@ -47,7 +47,7 @@ pub fn step<T>(step: impl ToString, subject: &str, work: impl FnOnce() -> T) -> 
     result
 }
 
-/// A copy of the recording, if one is under way, with its steps sorted by their start.
+/// Returns a copy of the recording, if one is under way, with its steps sorted by their start.
 pub fn so_far() -> Option<Recording> {
     let mut recording = jobs::lock(&RECORDING).clone()?;
     recording.steps.sort_by(|a, b| a.start.total_cmp(&b.start));

@@ -21,9 +21,10 @@ pub struct TomlFormat {
 }
 
 impl TomlFormat {
-    /// Reads a file of this format, and refuses one of another version.
+    /// Reads a file of this format, and fails if it declares another version.
     pub fn read<T: DeserializeOwned>(&self, path: &Path) -> Result<T> {
         let source = text_file::read(path)?;
+        // Check the version first, so that a newer file is not reported as damaged.
         let table: toml::Table = self.parse(&source)?;
         let key = self.version_key;
         if let Some(found) = table.get(key).and_then(toml::Value::as_integer)

@@ -24,17 +24,17 @@ impl NumericVersion {
         Self { parts: parts.to_vec(), text: text::join(parts, ".") }
     }
 
-    /// The part at `index`, where 0 is the major. A missing part is zero.
+    /// Returns the part at `index`, where 0 is the major. A missing part is zero.
     pub fn part(&self, index: usize) -> u64 {
         self.parts.get(index).copied().unwrap_or(0)
     }
 
-    /// Whether this is `other` or a more exact form of it, as 10.1.243 is of 10.1.
+    /// Returns whether this is `other` or a more exact form of it, as 10.1.243 is of 10.1.
     pub fn refines(&self, other: &Self) -> bool {
         (0..other.parts.len()).all(|index| self.part(index) == other.part(index))
     }
 
-    /// The first three parts as a semantic version, so that semver ranges can match it.
+    /// Returns the first three parts as a semantic version, so that semver ranges can match it.
     pub fn to_semver(&self) -> semver::Version {
         semver::Version::new(self.part(0), self.part(1), self.part(2))
     }

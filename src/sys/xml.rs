@@ -24,10 +24,10 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse(&xml, &name)
 }
 
-/// The text of a document, unless its encoding is unknown or its bytes are not valid in that encoding.
+/// Decodes a document. Returns `None` if its encoding is unknown, or its bytes are not valid in that encoding.
 fn decode(bytes: &[u8]) -> Option<String> {
     let encoding = match declared_encoding(bytes) {
-        // A declaration that could be read as ASCII is not in UTF-16, and `output_encoding` turns that into UTF-8.
+        // A declaration that was readable as ASCII cannot really be UTF-16, so `output_encoding` maps UTF-16 to UTF-8.
         Some(label) if !bytes.is_ascii() => Encoding::for_label(label.as_bytes())?.output_encoding(),
         _ => UTF_8,
     };
@@ -37,13 +37,13 @@ fn decode(bytes: &[u8]) -> Option<String> {
     if is_malformed || xml.contains('\0') { None } else { Some(xml.into_owned()) }
 }
 
-/// The `encoding` of the XML declaration at the start of a document.
+/// Returns the `encoding` of the XML declaration at the start of a document.
 fn declared_encoding(bytes: &[u8]) -> Option<String> {
     let Ok(Event::Decl(declaration)) = quick_xml::Reader::from_reader(bytes).read_event() else { return None };
     Some(declaration.encoding()?.ok()?.into_owned())
 }
 
-/// Parses a document. The parser's own messages quote it, so they are replaced.
+/// Parses a document. The parser's own error messages are replaced, because they could quote a password.
 fn parse<T: DeserializeOwned>(xml: &str, name: &str) -> Result<T> {
     let mut deserializer = Deserializer::from_str(xml);
     let error = match T::deserialize(&mut deserializer) {
