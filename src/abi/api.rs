@@ -1,4 +1,6 @@
 //! The C API of one version, which is also the format of the baseline file, `abi.toml`.
+//!
+//! The baseline records the API that later releases must stay compatible with.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -29,7 +31,7 @@ pub struct Api {
 }
 
 impl Api {
-    /// Describes an API in the current file format.
+    /// Creates an API description, marked with the current file format.
     pub(super) fn new(
         version: semver::Version,
         symbols: BTreeMap<String, SymbolType>,

@@ -1,4 +1,7 @@
 //! Decides which changes to a C API break the programs that were built against it, and which versions may do so.
+//!
+//! The baseline is the recorded API of an earlier version. The `binary_form` of a type or member is what a compiled
+//! program depends on: everything except `const` and the names of fields.
 
 use semver::Version;
 use serde::Serialize;
@@ -17,7 +20,7 @@ pub struct Comparison {
     pub version: Version,
     /// One line for each change that can break an existing program.
     pub breaks: Vec<String>,
-    /// One line for each new symbol, type or member that cannot.
+    /// One line for each new symbol, type or member that cannot break an existing program.
     pub additions: Vec<String>,
     /// Whether the step between the versions gives the library a new SONAME, and so allows breaks.
     pub breaks_allowed: bool,
@@ -25,12 +28,14 @@ pub struct Comparison {
 
 /// Lists the differences between the baseline `old` and the current API `new`.
 pub fn compare(old: &Api, new: &Api) -> Comparison {
+    // An ABI series is the major version, or `0.MINOR` before 1.0.
+    let starts_new_series = new.version > old.version && abi_series(&new.version) != abi_series(&old.version);
     let mut comparison = Comparison {
         baseline: old.version.clone(),
         version: new.version.clone(),
         breaks: Vec::new(),
         additions: Vec::new(),
-        breaks_allowed: new.version > old.version && abi_series(&new.version) != abi_series(&old.version),
+        breaks_allowed: starts_new_series,
     };
     comparison.compare_symbols(old, new);
     comparison.compare_types(old, new);
@@ -38,7 +43,7 @@ pub fn compare(old: &Api, new: &Api) -> Comparison {
 }
 
 impl Comparison {
-    /// Fails, and lists the breaks, if there are any and the version does not allow them.
+    /// Returns an error that lists the breaks, unless there are none or the new version allows them.
     pub fn check(&self) -> Result<(), Diagnostic> {
         if self.breaks.is_empty() || self.breaks_allowed {
             return Ok(());
@@ -52,6 +57,7 @@ impl Comparison {
         Err(Diagnostic::list(heading, self.breaks.iter().map(Diagnostic::new).collect()).help(help))
     }
 
+    /// Records removed and retyped symbols as breaks, and new symbols as additions.
     fn compare_symbols(&mut self, old: &Api, new: &Api) {
         for (name, old_type) in &old.symbols {
             match new.symbols.get(name) {
@@ -67,6 +73,7 @@ impl Comparison {
         }
     }
 
+    /// Records the structs, unions and enums that were removed, resized or added, and the changes to their members.
     fn compare_types(&mut self, old: &Api, new: &Api) {
         for (name, old_layout) in &old.types {
             let Some(new_layout) = new.types.get(name) else {
@@ -89,7 +96,7 @@ impl Comparison {
     /// Records the members of a type that moved, changed or went away. A field that was only renamed is fine.
     fn find_changed_members(&mut self, name: &TypeName, old: &Layout, new: &Layout) {
         for member in &old.members {
-            // Members are matched by name first, since two of one type that swap places leave the layout as it was.
+            // Match by name first: if two fields of the same type swap places, only their names show the change.
             if member.name() != UNNAMED
                 && let Some(successor) = find_by_name(new, member.name())
             {
@@ -102,7 +109,7 @@ impl Comparison {
         }
     }
 
-    /// Records the members that a type has gained.
+    /// Records the members that a type has gained: as breaks for a struct, and as additions for a union or enum.
     fn find_new_members(&mut self, name: &TypeName, old: &Layout, new: &Layout) {
         for member in &new.members {
             if find_by_name(old, member.name()).is_some() || has_equivalent(old, member) {
@@ -118,10 +125,10 @@ impl Comparison {
     }
 }
 
-/// Whether a program that was built for a symbol of the type `old` can use one of the type `new`.
+/// Returns whether a program that was built when a symbol had the type `old` still works with the type `new`.
 fn is_compatible(old: &SymbolType, new: &SymbolType) -> bool {
     match (old, new) {
-        // The baseline promised nothing about its type.
+        // No header declared the symbol in the baseline, so no type was promised.
         (SymbolType::Undeclared, _) => true,
         (SymbolType::Declared(_), SymbolType::Undeclared) => false,
         (SymbolType::Declared(old), SymbolType::Declared(new)) => old.binary_form() == new.binary_form(),
@@ -132,13 +139,13 @@ fn find_by_name<'a>(layout: &'a Layout, name: &str) -> Option<&'a TypeMember> {
     layout.members.iter().find(|member| member.name() == name)
 }
 
-/// Whether `layout` has a member that differs from `member` only in `const` and in the names of fields.
+/// Returns whether `layout` has a member that differs from `member` only in `const` and in the names of fields.
 fn has_equivalent(layout: &Layout, member: &TypeMember) -> bool {
     let wanted = member.binary_form();
     layout.members.iter().any(|candidate| candidate.binary_form() == wanted)
 }
 
-/// The first version after `version` that may break its API. Before 1.0, each minor version may.
+/// Returns the first version after `version` that may break its API. Before 1.0, each minor version may.
 fn next_breaking_version(version: &Version) -> Version {
     if version.major == 0 { Version::new(0, version.minor + 1, 0) } else { Version::new(version.major + 1, 0, 0) }
 }

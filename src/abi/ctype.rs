@@ -1,6 +1,7 @@
 //! C types, with their typedefs resolved, and the notation in which baselines and messages show them.
 //!
 //! The notation reads from left to right: `*const char`, `[4]float`, `fn(int, ...) -> void`.
+//! A baseline is the file `abi.toml`, which records the C API that later releases must stay compatible with.
 
 use std::fmt;
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::text;
 
-/// The name that stands for a field without one, such as an anonymous union inside a struct.
+/// The placeholder name of an unnamed field, such as an anonymous union inside a struct.
 pub const UNNAMED: &str = "_";
 /// The text that stands for [`SymbolType::Undeclared`].
 pub const UNDECLARED: &str = "undeclared";
@@ -94,7 +95,7 @@ pub enum FieldPosition {
 }
 
 impl CType {
-    /// What is left of the type in a compiled program: everything but `const` and the names of fields.
+    /// Returns the type without `const` and the names of fields, which a compiled program does not depend on.
     pub fn binary_form(&self) -> Self {
         match self {
             Self::Builtin(_) | Self::Named(_) => self.clone(),
@@ -115,14 +116,16 @@ impl CType {
 }
 
 impl TypeMember {
-    /// The member's name, which is [`UNNAMED`] if it has none.
+    /// Returns the member's name, which is [`UNNAMED`] if it has none.
     pub fn name(&self) -> &str {
         match self {
             Self::Field { name, .. } | Self::Constant { name, .. } => name,
         }
     }
 
-    /// The member without `const` and the names of fields. A constant keeps its name, which gives its value a meaning.
+    /// Returns the member without `const` and the names of fields.
+    ///
+    /// An enum constant keeps its name, because the name is what gives the value its meaning.
     pub fn binary_form(&self) -> Self {
         match self {
             Self::Field { position, ctype, .. } => {

@@ -17,16 +17,17 @@ pub struct DebugEntry {
     pub offset: UnitOffset,
     pub tag: DwTag,
     pub name: Option<String>,
-    /// The type that it has, points at or returns. `None` means `void`.
+    /// The type that the entry has, points at or returns. `None` means `void`.
     pub target: Option<UnitOffset>,
-    /// The directory of the file that declares it.
+    /// The directory of the source file that declares the entry.
     pub declared_in: Option<PathBuf>,
+    /// The attributes that have numeric values, such as sizes and offsets.
     numbers: HashMap<DwAt, i128>,
     children: Vec<UnitOffset>,
 }
 
 impl DebugEntry {
-    /// The value of a numeric attribute, such as the size.
+    /// Returns the value of a numeric attribute, such as the size.
     pub fn number(&self, attribute: DwAt) -> Option<i128> {
         self.numbers.get(&attribute).copied()
     }
@@ -51,23 +52,23 @@ impl DebugInfo {
         Ok(Self { entries, root })
     }
 
-    /// The entries at file scope, in order.
+    /// Returns the entries at file scope, in order.
     pub fn top_level(&self) -> impl Iterator<Item = &DebugEntry> {
         self.children(&self.entries[&self.root])
     }
 
-    /// The entries directly inside `parent`, in order.
+    /// Returns the entries directly inside `parent`, in order.
     pub fn children<'a>(&'a self, parent: &'a DebugEntry) -> impl Iterator<Item = &'a DebugEntry> {
         parent.children.iter().map(|offset| &self.entries[offset])
     }
 
-    /// The type that `entry` has, points at or returns. `None` means `void`.
+    /// Returns the type that `entry` has, points at or returns. `None` means `void`.
     pub fn target(&self, entry: &DebugEntry) -> Option<&DebugEntry> {
         self.entries.get(&entry.target?)
     }
 }
 
-/// A reader of one section. A section that is missing counts as empty.
+/// Returns a reader for the ELF section `name`. A missing section is treated as empty.
 fn section<'a>(file: &ElfFile64<'a>, name: &str) -> object::Result<DwarfReader<'a>> {
     let bytes = match file.section_by_name(name) {
         Some(section) => section.data()?,
@@ -76,7 +77,7 @@ fn section<'a>(file: &ElfFile64<'a>, name: &str) -> object::Result<DwarfReader<'
     Ok(DwarfReader::new(bytes, LittleEndian))
 }
 
-/// Adds the entry at `node` and all below it to `entries`, and returns its offset.
+/// Adds the entry at `node` and all its descendants to `entries`, and returns the entry's offset.
 fn read_tree<'a>(
     unit: UnitRef<'_, DwarfReader<'a>>,
     node: EntriesTreeNode<'_, '_, DwarfReader<'a>>,
@@ -121,7 +122,7 @@ fn read_entry<'a>(
     entry
 }
 
-/// The value of an attribute, if it is a signed or an unsigned number.
+/// Returns the value of an attribute, if it is a signed or an unsigned number.
 fn number(value: &AttributeValue<DwarfReader<'_>>) -> Option<i128> {
     match value {
         AttributeValue::Sdata(signed) => Some(i128::from(*signed)),
@@ -129,12 +130,12 @@ fn number(value: &AttributeValue<DwarfReader<'_>>) -> Option<i128> {
     }
 }
 
-/// The value of an attribute, if it is a string.
+/// Returns the value of an attribute, if it is a string.
 fn string<'a>(unit: UnitRef<'_, DwarfReader<'a>>, value: AttributeValue<DwarfReader<'a>>) -> Option<String> {
     Some(unit.attr_string(value).ok()?.to_string_lossy().into_owned())
 }
 
-/// The directory of the source file with this index. DWARF may give it relative to where the compiler ran.
+/// Returns the directory of the source file with this index. A relative one is resolved against where the compiler ran.
 fn directory_of(unit: UnitRef<'_, DwarfReader<'_>>, file_index: u64) -> Option<PathBuf> {
     let header = unit.line_program.as_ref()?.header();
     let directory = string(unit, header.file(file_index)?.directory(header)?)?;

@@ -1,4 +1,7 @@
-//! Turns debugging entries into C types and layouts, in a form that is the same for gcc and clang.
+//! Turns DWARF debugging entries into C types and layouts, in a form that is the same for gcc and clang.
+//!
+//! A layout is the size and members of a struct, union or enum. Layouts are stored in the baseline, the file that later
+//! versions of the API are compared with.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -18,7 +21,7 @@ pub struct TypeDescriber<'a> {
 }
 
 impl<'a> TypeDescriber<'a> {
-    /// Starts without any layouts.
+    /// Creates a describer with no layouts yet, and indexes the typedefs in `info`.
     pub fn new(info: &'a DebugInfo) -> Self {
         let mut typedef_names = HashMap::new();
         for entry in info.top_level() {
@@ -32,7 +35,7 @@ impl<'a> TypeDescriber<'a> {
         Self { info, typedef_names, layouts: BTreeMap::new() }
     }
 
-    /// The layouts that were collected.
+    /// Returns the layouts that were collected.
     pub fn into_layouts(self) -> BTreeMap<TypeName, Layout> {
         self.layouts
     }
@@ -54,6 +57,7 @@ impl<'a> TypeDescriber<'a> {
         }
     }
 
+    /// Describes the type `entry`, with its typedefs resolved. `const` is the only qualifier that is kept.
     fn describe(&mut self, entry: &DebugEntry) -> CType {
         if let Some(kind) = kind_of(entry.tag) {
             return self.describe_composite(entry, kind);
@@ -89,10 +93,11 @@ impl<'a> TypeDescriber<'a> {
     /// Describes a struct, union or enum. If it has a name and a definition, its layout is collected.
     fn describe_composite(&mut self, entry: &DebugEntry, kind: TypeKind) -> CType {
         let Some(name) = self.name_of(entry, kind) else {
-            // Every child counts here, even an inner type that clang lists, since existing baselines record those.
+            // Unlike `describe_members`, this keeps the inner types that clang lists, as existing baselines have them.
             let members = self.info.children(entry).map(|child| self.describe_member(child)).collect();
             return CType::Anonymous { kind, members };
         };
+        // A type that is only declared, and not defined, has no size.
         if let Some(size) = entry.number(gimli::DW_AT_byte_size)
             && !self.layouts.contains_key(&name)
         {
@@ -104,11 +109,11 @@ impl<'a> TypeDescriber<'a> {
         CType::Named(name)
     }
 
-    /// The name under which a struct, union or enum is recorded: its own, or else that of its typedef.
+    /// Returns the name under which a struct, union or enum is recorded: its own, or else that of its typedef.
     fn name_of(&self, entry: &DebugEntry, kind: TypeKind) -> Option<TypeName> {
         let mut name = entry.name.as_deref().or(self.typedef_names.get(&entry.offset).copied());
         if name.is_none() && kind == TypeKind::Enum {
-            // An enum without a name still gives constants to its users, so it is recorded under the first of them.
+            // The constants of an unnamed enum are still part of the API, so it is named after its first constant.
             name = self.info.children(entry).next()?.name.as_deref();
         }
         Some(TypeName { kind, name: name?.to_owned() })
@@ -126,6 +131,7 @@ impl<'a> TypeDescriber<'a> {
         members
     }
 
+    /// Describes an enum constant if `entry` has a value, and otherwise a field.
     fn describe_member(&mut self, entry: &DebugEntry) -> TypeMember {
         let name = entry.name.as_deref().unwrap_or(UNNAMED).to_owned();
         match entry.number(gimli::DW_AT_const_value) {
@@ -135,7 +141,7 @@ impl<'a> TypeDescriber<'a> {
     }
 }
 
-/// Whether a tag is that of a struct, a union or an enum.
+/// Returns the kind of a struct, union or enum tag, and `None` for any other tag.
 fn kind_of(tag: DwTag) -> Option<TypeKind> {
     match tag {
         gimli::DW_TAG_structure_type => Some(TypeKind::Struct),
@@ -145,13 +151,13 @@ fn kind_of(tag: DwTag) -> Option<TypeKind> {
     }
 }
 
-/// The length of one dimension of an array, which compilers give as a count or as the last index.
+/// Returns the length of one dimension of an array, which compilers give as a count or as the last index.
 fn dimension_length(dimension: &DebugEntry) -> Option<i128> {
     let from_last_index = dimension.number(gimli::DW_AT_upper_bound).map(|last| last + 1);
     dimension.number(gimli::DW_AT_count).or(from_last_index)
 }
 
-/// Where a field lies in its struct or union.
+/// Returns a field's byte offset in its struct or union or, for a bit field, its first bit and its width.
 fn position_of(field: &DebugEntry) -> FieldPosition {
     let byte = field.number(gimli::DW_AT_data_member_location).unwrap_or(0);
     let Some(width) = field.number(gimli::DW_AT_bit_size) else { return FieldPosition::Byte(byte) };

@@ -1,4 +1,6 @@
-//! The C API as the headers declare it, its baseline, and which changes to it break existing programs.
+//! Reads a library's C API from its headers, and finds the changes that would break existing programs.
+//!
+//! The API is compared with the baseline, `abi.toml`, which records the API of an earlier version.
 
 mod api;
 pub mod compare;

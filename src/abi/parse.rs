@@ -1,4 +1,4 @@
-//! Parses the notation in which a baseline records C types, once, as the file is read.
+//! Parses the notation for C types in the baseline, `abi.toml`, which records the API of an earlier version.
 //!
 //! ```text
 //! type     = "*" type | "const " type | "[" number? "]" type | "fn(" (type, ...) ") -> " type
@@ -14,8 +14,9 @@ use super::ctype::{CType, FieldPosition, SymbolType, TypeKind, TypeMember, TypeN
 use crate::sys::text::serde_as_text;
 
 /// Types may nest this deeply. The limit keeps a damaged file from overflowing the stack.
-const MOST_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 
+// Serde reads these types with the `FromStr` implementations below, and writes them with `Display`.
 serde_as_text!(SymbolType);
 serde_as_text!(TypeName);
 serde_as_text!(TypeMember);
@@ -47,7 +48,7 @@ impl FromStr for TypeMember {
     }
 }
 
-/// Applies one rule of the grammar, which must use up the text. `what` names the rule in the error.
+/// Parses all of `text` with one rule of the grammar. Leftover text is an error, in which `what` names the rule.
 fn parse_all<'a, T>(text: &'a str, what: &str, rule: fn(&mut NotationParser<'a>) -> Option<T>) -> Result<T, String> {
     let mut parser = NotationParser { rest: text, depth: 0 };
     match rule(&mut parser) {
@@ -56,7 +57,7 @@ fn parse_all<'a, T>(text: &'a str, what: &str, rule: fn(&mut NotationParser<'a>)
     }
 }
 
-/// A recursive descent parser. Each rule consumes what it recognizes, and gives `None` if the text does not fit it.
+/// A recursive descent parser. Each rule consumes what it recognizes, and returns `None` if the text does not match.
 #[derive(Debug)]
 struct NotationParser<'a> {
     /// The text that has not been consumed yet.
@@ -66,8 +67,9 @@ struct NotationParser<'a> {
 }
 
 impl<'a> NotationParser<'a> {
+    /// Parses the grammar's `type` rule. Fails if types are nested more than [`MAX_DEPTH`] deep.
     fn ctype(&mut self) -> Option<CType> {
-        if self.depth == MOST_DEPTH {
+        if self.depth == MAX_DEPTH {
             return None;
         }
         self.depth += 1;
@@ -99,6 +101,7 @@ impl<'a> NotationParser<'a> {
         }
     }
 
+    /// Parses a kind followed by a name, such as `struct view`.
     fn named_type(&mut self) -> Option<TypeName> {
         Some(TypeName { kind: self.kind()?, name: self.type_name()? })
     }
@@ -111,6 +114,7 @@ impl<'a> NotationParser<'a> {
         Some(kind)
     }
 
+    /// Parses an enum constant, such as `RED = 1`, or a field, such as `len @ 8: int`.
     fn member(&mut self) -> Option<TypeMember> {
         let name = self.text_before(" ")?.to_owned();
         if self.accept("= ") {
@@ -182,7 +186,7 @@ impl<'a> NotationParser<'a> {
         Some(text)
     }
 
-    /// Consumes `prefix` if the text starts with it, and says whether it did.
+    /// Consumes `prefix` if the text starts with it, and returns whether it did.
     fn accept(&mut self, prefix: &str) -> bool {
         let Some(rest) = self.rest.strip_prefix(prefix) else { return false };
         self.rest = rest;

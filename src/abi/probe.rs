@@ -23,7 +23,10 @@ const PREPROCESS_FLAGS: &[&str] = &["-E", "-P"];
 const LIBRARY_FLAGS: &[&str] = &["-gdwarf-4", "-fno-eliminate-unused-debug-types", "-fPIC", "-shared", "-nostdlib"];
 
 impl Api {
-    /// Reads the API of a stage from its headers and its list of exports.
+    /// Reads the API of a stage, the directory with one variant's built libraries and headers.
+    ///
+    /// The result has every exported symbol, as `Undeclared` if no header mentions it. It also has the layouts of the
+    /// types that those symbols use, and of any other types that the stage's headers define.
     pub fn of(stage: &Stage, toolchain: &Toolchain) -> Result<Self> {
         let scratch = files::temp_dir_beside(&toolchain.work.join("abi"))?;
         let include_dir = stage.dir.join("include");
@@ -37,6 +40,7 @@ impl Api {
         }
         let mut describer = TypeDescriber::new(&info);
         for entry in info.top_level() {
+            // An entry's target is its type, and a pointer type's target is what it points at: the symbol's type.
             if let Some(symbol) = entry.name.as_deref().and_then(|name| name.strip_prefix(POINTER_PREFIX))
                 && let Some(pointer_type) = info.target(entry)
             {
@@ -58,7 +62,7 @@ struct ApiProbe<'a> {
 }
 
 impl ApiProbe<'_> {
-    /// Compiles a probe for those of `exports` that the headers mention, and reads its debug information.
+    /// Compiles a probe for the `exports` that the headers mention, and returns its debug information.
     fn build<'a>(&self, exports: impl IntoIterator<Item = &'a String>) -> Result<DebugInfo> {
         let mut code = self.include_lines()?;
         let preprocessed = self.compile(&code, PREPROCESS_FLAGS)?;
@@ -77,7 +81,7 @@ impl ApiProbe<'_> {
         DebugInfo::parse(&files::map(&library)?)
     }
 
-    /// An `#include` line for every header.
+    /// Returns an `#include` line for every `.h` file below the include directory.
     fn include_lines(&self) -> Result<String> {
         let mut lines = String::new();
         for path in files::walk(self.include_dir)? {

@@ -1,4 +1,8 @@
-//! Turns a builder's output into a stage, unless the stage on disk is what that would give.
+//! Turns the output of Cargo or the build command into a stage, unless the existing stage is up to date.
+//!
+//! A stage is the directory with one variant's libraries, headers and licences, which `stage.json` describes. Its
+//! evidence is the record of its last test run. Sealing links a static library into one object in which only the API is
+//! global; both shipped libraries are made from that object.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -32,7 +36,7 @@ pub struct Built {
 struct StageInputs<'a> {
     files: Vec<InputFile<'a>>,
     static_library: Option<&'a Unsealed>,
-    /// The digest of this program, which covers its templates.
+    /// The digest of the xtask-dist executable, which includes its templates.
     tool: Sha256,
     name: &'a str,
     lib_name: &'a str,
@@ -40,6 +44,7 @@ struct StageInputs<'a> {
     repository: Option<&'a str>,
     versions: &'a Versions,
     ingredients: &'a [Ingredient],
+    /// The git commit and the lock file that the build is from.
     origin: &'a Origin,
     /// The digest of the complete configuration.
     config: Sha256,
@@ -57,6 +62,7 @@ pub fn update_stage(job: &Job<'_>, toolchain: &Toolchain, output: BuildOutput) -
     let dir = stage::dir(job.out, &job.variant.id(), job.options.profile);
     let stamp_path = toolchain.work.join("stage.fingerprint");
     let inputs = fingerprint(job, toolchain, &output)?;
+    // `Stage::open` checks every built file against its digest, so a damaged stage is written again too.
     if let Ok(current) = stamp(inputs, &dir)
         && fs_err::read_to_string(&stamp_path).is_ok_and(|recorded| recorded == current)
         && let Ok(stage) = Stage::open(&dir)
@@ -71,12 +77,12 @@ pub fn update_stage(job: &Job<'_>, toolchain: &Toolchain, output: BuildOutput) -
     Ok(Built { stage: Stage::open(&dir)?, fresh: false })
 }
 
-/// The text that ties a build's inputs to the stage in `dir`, so that a change in either is noticed.
+/// Returns the digests of the `inputs` and of the `stage.json` in `dir` as one text, which changes if either does.
 fn stamp(inputs: Sha256, dir: &Path) -> Result<String> {
     Ok(format!("{inputs} {}", file_digest::sha256(&dir.join(INFO))?))
 }
 
-/// The digest of everything that [`fill_stage`] reads.
+/// Returns the digest of everything that [`fill_stage`] reads.
 fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput) -> Result<Sha256> {
     let mut paths: Vec<&PathBuf> = output.headers.iter().map(|header| &header.path).collect();
     paths.extend(output.licenses.iter().map(|license| &license.path));
@@ -109,7 +115,7 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput) -> Re
     })
 }
 
-/// Copies the old stage's test results. They name the libraries' digests, so they count only if those are unchanged.
+/// Copies the old stage's test results. They record the libraries' digests, so they are ignored if those changed.
 fn carry_over_evidence(old_dir: &Path, new_dir: &Path) -> Result<()> {
     for name in [EVIDENCE, JUNIT] {
         if old_dir.join(name).is_file() {
@@ -126,6 +132,7 @@ fn fill_stage(job: &Job<'_>, toolchain: &Toolchain, mut output: BuildOutput, dir
         BuiltLibrary::Shared(path) => stage_libraries(job, toolchain, path, None, &output.ingredients, dir)?,
         BuiltLibrary::Static(unsealed) => {
             let sealed = seal::seal(job, toolchain, unsealed, scratch.path())?;
+            // Code from these static libraries may have been linked in, so their licences ship too.
             for archive in &sealed.sdk_archives {
                 output.licenses.extend(job.sdk.licenses_of(archive)?);
             }
@@ -139,16 +146,19 @@ fn fill_stage(job: &Job<'_>, toolchain: &Toolchain, mut output: BuildOutput, dir
     for license in &output.licenses {
         files::write(&dir.join("licenses").join(&license.name), fs_err::read(&license.path)?)?;
     }
+    // These are the pkg-config file and the CMake package.
     install::build_system_files(job.core, &info, dir)?;
+    // The JNI probe is a small C library through which the generated Java package examines the host.
     if install::needs_jni_probe(job.plan, job.variant, &info.runtime) {
         install::jni_probe(toolchain, &job.plan.names.java_package, scratch.path(), dir)?;
     }
     Stage::write_info(dir, info)
 }
 
-/// Puts the libraries into the stage in `dir`, audits them, and describes the stage except for its list of files.
+/// Puts the libraries into the stage in `dir`, and audits them: checks their exports, dependencies and GPU code.
 ///
-/// `sealed` is what `shared_library` was linked from, unless the builder left only a shared library.
+/// Returns the contents of `stage.json`, with the list of files still empty. `sealed` is what `shared_library` was
+/// linked from, and is `None` if the build produced only a shared library.
 fn stage_libraries(
     job: &Job<'_>,
     toolchain: &Toolchain,

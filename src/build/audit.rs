@@ -1,6 +1,7 @@
-//! Judges a build by its bytes: would it load, as promised, on a stranger's machine?
+//! Audits a variant's built libraries: checks that they would load on every machine that the variant claims to support.
 //!
-//! This file reads the libraries and gathers the results. The checks themselves are in `faults`.
+//! This file reads the libraries and gathers the results. The checks are in `faults`, and each returns the problems
+//! that it finds. Run-time libraries are the SDK's shared libraries that are loaded together with the built one.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -24,9 +25,11 @@ use crate::sys::{files, progress};
 /// The symbols that linkers and start files define in a library that has no version script.
 const LINKER_SYMBOLS: [&str; 5] = ["_init", "_fini", "_end", "_edata", "__bss_start"];
 
-/// Checks a stage's libraries, and reports all their faults in one error.
+/// Checks the built libraries, and returns the facts about them that `stage.json` records.
 ///
-/// `sealed_exports` are the exports that sealing chose, unless the builder left only a shared library.
+/// All faults are reported in one error, except that a flag such as `-march=native` or an `exports` pattern that
+/// matches nothing fails at once. `sealed_exports` are the symbols that were kept global when the static library was
+/// linked into one object. It is `None` if the build produced only a shared library.
 pub fn audit(
     job: &Job<'_>,
     toolchain: &Toolchain,
@@ -65,11 +68,12 @@ pub fn audit(
     }
 
     let loaded: Vec<&Dynamic> = runtime_files.iter().map(|file| &file.dynamic).chain([library]).collect();
+    // This is the glibc of the oldest manylinux policy that they all satisfy, and at most the variant's own.
     let manylinux = policy::floor(&loaded, &variant.needs.glibc);
     Ok(Audit { soname, exports: expected, needed: library.needed.clone(), manylinux, gpu_code })
 }
 
-/// All the flags that the C and C++ compilers were given, by their commands or by environment variables.
+/// Returns the C and C++ flags from the compiler commands and the environment. One item may hold several flags.
 fn c_flags(toolchain: &Toolchain) -> Vec<&String> {
     let mut flags: Vec<&String> = toolchain.cc.flags.iter().chain(&toolchain.cxx.flags).collect();
     for (name, value) in &toolchain.env {
@@ -80,14 +84,15 @@ fn c_flags(toolchain: &Toolchain) -> Vec<&String> {
     flags
 }
 
-/// The names of the global symbols that a static library defines.
+/// Returns the names of the global symbols that a static library defines.
 fn global_symbols(archive: &Path) -> Result<BTreeSet<String>> {
     let bytes = files::map(archive)?;
     let members = objects::members(&bytes)?;
     Ok(members.iter().flat_map(ObjectFile::globals).map(|symbol| symbol.name).collect())
 }
 
-/// Checks that the library, and each run-time library that is loaded with it, asks no more of a host than is promised.
+/// Checks that the library and its run-time libraries need no undeclared library, and no symbol version that is too new
+/// for the variant's oldest supported glibc.
 fn portability_faults(
     job: &Job<'_>,
     soname: &str,
@@ -104,7 +109,9 @@ fn portability_faults(
     found
 }
 
-/// Warns about debug information that would differ in another build. It changes the library too, through its build id.
+/// Warns if the debug information contains a path of this machine, or the name of a temporary file of nvcc.
+///
+/// Either makes the library itself differ between builds, because its build id covers the debug information.
 fn warn_if_not_reproducible(variant_name: &str, debug_info: &[u8], remaps: &[Remap]) {
     if let Some(path) = faults::find_build_path(debug_info, remaps) {
         progress::warn(format!(

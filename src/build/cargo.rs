@@ -1,4 +1,7 @@
 //! Builds a crate's library and tests with Cargo, set up for one variant.
+//!
+//! The core is the crate that is shipped as a native library. A variant is one combination of axis values, such as
+//! `backend = gpu` and `cuda = 12.9`, and each value may add features and rustflags.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -26,13 +29,14 @@ pub struct Cargo<'a> {
     job: &'a Job<'a>,
     toolchain: &'a Toolchain,
     krate: &'a Crate,
+    /// The version and sysroot of rustc, and the project's own rustflags.
     rust: Arc<RustSetup>,
     features: Vec<String>,
     /// All the flags for rustc, the project's own included.
     rustflags: Vec<String>,
 }
 
-/// The features that `value` turns on. It is an error if the crate does not have one of them.
+/// Returns the Cargo features that `value` turns on. Fails if the crate lacks any of them.
 pub fn features<'a>(value: &'a AxisValue, krate: &Crate) -> Result<&'a [String], ConfigError> {
     // A name with a slash is a dependency's feature, which only Cargo can check.
     let unknown = value.features.iter().find(|feature| !feature.contains('/') && !krate.features.contains(*feature));
@@ -48,7 +52,7 @@ pub fn features<'a>(value: &'a AxisValue, krate: &Crate) -> Result<&'a [String],
 }
 
 impl<'a> Cargo<'a> {
-    /// Works out the variant's features and rustflags.
+    /// Works out the variant's features and rustflags. Fails on an unknown feature, or on `target-cpu=native`.
     pub fn new(job: &'a Job<'a>, toolchain: &'a Toolchain, krate: &'a Crate) -> Result<Self> {
         let mut all_features = job.plan.settings.core.features.clone();
         for value in &job.variant.values {
@@ -57,17 +61,18 @@ impl<'a> Cargo<'a> {
         let rust = job.probes.rust_setup(krate, job.variant.platform, &toolchain.env, &toolchain.work)?;
         let mut rustflags = codegen_flags(job, &rust.flags)?;
         faults::refuse_native_cpu(&rustflags)?;
+        // These `--remap-path-prefix` flags keep this machine's directories out of the library.
         rustflags.extend(toolchain.remaps.iter().map(Remap::rust_flag));
         rustflags.extend(link_flags(job, toolchain));
         Ok(Self { job, toolchain, krate, rust, features: all_features, rustflags })
     }
 
-    /// The variant's own target directory.
+    /// Returns the variant's own target directory.
     fn target_dir(&self) -> PathBuf {
         self.toolchain.work.join("cargo")
     }
 
-    /// `cargo <subcommand>` for the variant's platform and profile, with no package or features chosen.
+    /// Returns `cargo <subcommand>` for the variant's platform and profile, with no package or features chosen.
     fn base_command(&self, subcommand: &str) -> Command {
         let options = self.job.options;
         let mut command = cargo::command();
@@ -89,15 +94,17 @@ impl<'a> Cargo<'a> {
                 command.env("CARGO_PROFILE_DEV_STRIP", "none");
             }
         }
-        command.args(cargo_home::flags(self.krate, options));
+        let offline_and_locked = cargo_home::flags(self.krate, options);
+        command.args(offline_and_locked);
         if let Some(count) = options.jobs {
             command.env("CARGO_BUILD_JOBS", count.to_string());
         }
+        // Cargo joins this run's job server, so that parallel builds share one limit on jobs.
         jobs::share_with(&mut command);
         command
     }
 
-    /// `cargo <subcommand>` for the core's crate, with the variant's features.
+    /// Returns `cargo <subcommand>` for the core's crate, with the variant's features.
     fn crate_command(&self, subcommand: &str) -> Command {
         let mut command = self.base_command(subcommand);
         command.args(["--package", &self.krate.id]);
@@ -110,7 +117,7 @@ impl<'a> Cargo<'a> {
         command
     }
 
-    /// `cargo test` for the core's crate. Documentation tests get rustc's flags too, except for the path remapping.
+    /// Returns `cargo test` for the core's crate. Doctests get rustc's flags too, except for the path remapping.
     pub fn test_command(&self) -> Command {
         let rustdoc_flags = self.rustflags.iter().filter(|flag| !flag.starts_with("--remap"));
         let mut command = self.crate_command("test");
@@ -125,6 +132,9 @@ impl<'a> Cargo<'a> {
     }
 
     /// Compiles the crate as a static library, whatever crate types it declares.
+    ///
+    /// The output also lists the native libraries to link with, and the crates and licences that went in (the
+    /// ingredients, for the SBOM). It has no headers: the caller adds those.
     pub(super) fn build_library(&self) -> Result<BuildOutput> {
         self.clean_if_stale()?;
         let mut command = self.crate_command("rustc");
@@ -157,14 +167,14 @@ impl<'a> Cargo<'a> {
         artifact.package_id.repr == self.krate.id
     }
 
-    /// The path of the core's static library.
+    /// Returns the path of the core's static library.
     fn find_archive(&self, messages: &[Message]) -> Result<PathBuf> {
         let artifacts = cargo_messages::artifacts(messages).filter(|artifact| self.is_core(artifact));
         let archive = artifacts.flat_map(|artifact| &artifact.filenames).find(|path| path.extension() == Some("a"));
         Ok(archive.context("Cargo reported no static library")?.into())
     }
 
-    /// Removes the last build of the core's crate if the job asks for that, or if the version has changed.
+    /// Runs `cargo clean` on the core's crate if the job asks for a rebuild, or if the version has changed.
     ///
     /// A build script may read the version from the environment without telling Cargo.
     fn clean_if_stale(&self) -> Result<()> {
@@ -178,6 +188,8 @@ impl<'a> Cargo<'a> {
     }
 
     /// Records a crate that is linked into the library, with its licence files.
+    ///
+    /// Warns if the crate is a path dependency outside the workspace, which makes the build depend on its location.
     fn add_dependency(&self, artifact: &Artifact, output: &mut BuildOutput) -> Result<()> {
         let id = &artifact.package_id.repr;
         let manifest: &Path = artifact.manifest_path.as_std_path();
@@ -195,7 +207,7 @@ impl<'a> Cargo<'a> {
     }
 }
 
-/// The flags that shape the code: ours, then the project's, then the variant's. A later one overrides an earlier one.
+/// Returns the code generation flags: xtask-dist's, then the project's, then the variant's. Later flags win.
 fn codegen_flags(job: &Job<'_>, project_flags: &[String]) -> Result<Vec<String>> {
     let mut flags = Vec::new();
     if job.options.profile == Profile::Release {
@@ -212,9 +224,10 @@ fn codegen_flags(job: &Job<'_>, project_flags: &[String]) -> Result<Vec<String>>
     Ok(flags)
 }
 
-/// The flags that make rustc link against the SDK and the sysroot, with the variant's compiler if it names one.
+/// Returns the flags that make rustc link against the SDK and the sysroot, with the variant's `cc` if it sets one.
 fn link_flags(job: &Job<'_>, toolchain: &Toolchain) -> Vec<String> {
     let mut flags = Vec::new();
+    // Stubs are the SDK's link-time stand-ins for the GPU driver's libraries.
     for dir in job.sdk.lib_dirs().into_iter().chain(job.sdk.stub_dirs()) {
         flags.push(format!("-Lnative={}", dir.display()));
     }

@@ -1,4 +1,4 @@
-//! What a build needs to know of Cargo's home directory and settings.
+//! Finds Cargo's home directory and registries, and handles its `--offline`, `--locked` and `build.jobs` settings.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use crate::project::cargo::{self, Crate};
 use crate::sdk::Network;
 use crate::sys::{files, process, timings};
 
-/// Cargo's home directory, as an absolute path.
+/// Returns Cargo's home directory as an absolute path, or `None` if it cannot be determined.
 pub fn dir() -> Option<PathBuf> {
     let home = match std::env::var_os("CARGO_HOME") {
         Some(home) => PathBuf::from(home),
@@ -19,7 +19,7 @@ pub fn dir() -> Option<PathBuf> {
     std::path::absolute(home).ok()
 }
 
-/// The directories into which Cargo unpacks crates, one for each registry.
+/// Returns the directories into which Cargo unpacks crates, one for each registry.
 pub fn registries() -> Result<Vec<PathBuf>> {
     match dir() {
         Some(home) => files::children(&home.join("registry/src")),
@@ -29,7 +29,8 @@ pub fn registries() -> Result<Vec<PathBuf>> {
 
 /// Fetches the crate's dependencies if Cargo has never unpacked any crate on this machine.
 ///
-/// A registry's directory can be kept out of the output only if it exists before the build starts.
+/// The build remaps each registry's path to keep it out of the library, and can only do so for directories that exist
+/// before it starts. A failed fetch is ignored.
 pub fn fill(krate: &Crate, platforms: &[Platform], options: BuildOptions) -> Result<()> {
     if !registries()?.is_empty() {
         return Ok(());
@@ -44,7 +45,7 @@ pub fn fill(krate: &Crate, platforms: &[Platform], options: BuildOptions) -> Res
     Ok(())
 }
 
-/// Our `--offline` and `--locked` as flags for Cargo. The second applies only if there is a `Cargo.lock`.
+/// Returns the `--offline` and `--locked` flags to pass on to Cargo. `--locked` is left out without a `Cargo.lock`.
 pub fn flags(krate: &Crate, options: BuildOptions) -> Vec<&'static str> {
     let mut flags = Vec::new();
     if options.network == Network::Offline {
@@ -56,7 +57,9 @@ pub fn flags(krate: &Crate, options: BuildOptions) -> Vec<&'static str> {
     flags
 }
 
-/// The user's `build.jobs` setting on a machine with `cores` cores. Cargo itself ignores it under a job server.
+/// Returns the number of jobs that the user's `build.jobs` asks for, or `None` if it is unset or not an integer.
+///
+/// xtask-dist has to apply the setting, because Cargo ignores it when it runs under a job server.
 pub fn jobs(krate: &Crate, cores: usize) -> Option<usize> {
     let setting = match std::env::var("CARGO_BUILD_JOBS") {
         Ok(text) => text.trim().parse().ok()?,
@@ -65,19 +68,20 @@ pub fn jobs(krate: &Crate, cores: usize) -> Option<usize> {
     Some(job_count(setting, cores))
 }
 
-/// The value of `build.jobs` in the first of Cargo's config files that has one, for a crate in `crate_dir`.
+/// Returns the first `build.jobs` in Cargo's config files, searching upwards from `crate_dir` and then Cargo's home.
 fn configured_jobs(crate_dir: &Path) -> Option<toml::Value> {
     let config_dirs = crate_dir.ancestors().map(|ancestor| ancestor.join(".cargo")).chain(dir());
     let mut paths = config_dirs.flat_map(|config_dir| [config_dir.join("config"), config_dir.join("config.toml")]);
     paths.find_map(|path| jobs_in_file(&path))
 }
 
+/// Returns `build.jobs` from one config file. A missing or invalid file is treated as not setting it.
 fn jobs_in_file(path: &Path) -> Option<toml::Value> {
     let config: toml::Table = toml::from_str(&fs_err::read_to_string(path).ok()?).ok()?;
     config.get("build")?.get("jobs").cloned()
 }
 
-/// The number of jobs that a setting stands for. A negative one counts down from `cores`.
+/// Converts a `build.jobs` value to a count of at least 1. A negative value means that many fewer than `cores`.
 fn job_count(setting: i64, cores: usize) -> usize {
     let count = match usize::try_from(setting) {
         Ok(count) => count,

@@ -11,17 +11,17 @@ use super::unsealed::NativeLibraries;
 use crate::sys::{process, progress, text};
 
 /// How many of the compiler's errors a failure shows.
-const MOST_ERRORS: usize = 10;
+const MAX_ERRORS: usize = 10;
 /// How many lines of Cargo's own output a failure shows.
-const MOST_CARGO_LINES: usize = 80;
+const MAX_CARGO_LINES: usize = 80;
 
-/// Runs a Cargo command that prints JSON messages. A failure shows the compiler's errors, and then Cargo's own.
+/// Runs a Cargo command and returns its JSON messages. On failure, the error has rustc's errors and then Cargo's.
 pub fn run(command: &mut Command) -> Result<Vec<Message>> {
     let finished = process::capture(command.env("CARGO_TERM_COLOR", "never"))?;
     let messages: Vec<Message> = Message::parse_stream(finished.stdout.as_bytes()).collect::<Result<_, _>>()?;
     if !finished.status.success() {
         let mut errors = rendered(&messages, &[DiagnosticLevel::Error, DiagnosticLevel::Ice]);
-        errors.truncate(MOST_ERRORS);
+        errors.truncate(MAX_ERRORS);
         let details = errors.concat() + &without_progress(&finished.stderr);
         return Err(finished.failure(format!("Cargo failed ({}):\n{details}", finished.status)));
     }
@@ -31,7 +31,7 @@ pub fn run(command: &mut Command) -> Result<Vec<Message>> {
     Ok(messages)
 }
 
-/// The compiler's messages of the given levels, as it would print them.
+/// Returns the compiler's messages of the given levels, as it would print them.
 fn rendered<'a>(messages: &'a [Message], levels: &[DiagnosticLevel]) -> Vec<&'a str> {
     let mut texts = Vec::new();
     for message in messages {
@@ -44,13 +44,13 @@ fn rendered<'a>(messages: &'a [Message], levels: &[DiagnosticLevel]) -> Vec<&'a 
     texts
 }
 
-/// The end of Cargo's standard error, without the progress lines before its first error or warning.
+/// Returns the end of Cargo's standard error, without the progress lines before its first error or warning.
 fn without_progress(stderr: &str) -> String {
     let lines = stderr.lines().skip_while(|line| !line.starts_with("error") && !line.starts_with("warning"));
-    text::tail(&text::join(lines, "\n"), MOST_CARGO_LINES)
+    text::tail(&text::join(lines, "\n"), MAX_CARGO_LINES)
 }
 
-/// Everything that Cargo compiled, or found to be up to date.
+/// Returns everything that Cargo compiled or found to be up to date.
 pub fn artifacts(messages: &[Message]) -> impl Iterator<Item = &Artifact> {
     messages.iter().filter_map(|message| match message {
         Message::CompilerArtifact(artifact) => Some(artifact),
@@ -58,10 +58,10 @@ pub fn artifacts(messages: &[Message]) -> impl Iterator<Item = &Artifact> {
     })
 }
 
-/// The native libraries that a static library needs, according to rustc, the build scripts and `rustflags`.
+/// Returns the native libraries that a static library needs, according to rustc, the build scripts and `rustflags`.
 ///
-/// Only the scripts that ran for the target count, which are those with their output below `platform_dir`.
-/// Their relative paths start at `workspace`.
+/// Build scripts of host dependencies are skipped: only those whose output is below `platform_dir` are used. A relative
+/// path from a build script is resolved against `workspace`.
 pub fn native_libraries(
     messages: &[Message],
     platform_dir: &Path,
@@ -82,10 +82,10 @@ pub fn native_libraries(
             _ => {}
         }
     }
-    // Build scripts finish in no fixed order.
+    // Build scripts finish in no fixed order, so sort to keep the result reproducible.
     native.search_dirs.sort();
     for flag in rustflags {
-        // The second form follows a separate `-L`.
+        // A bare `native=DIR` is the second word of `-L native=DIR`.
         if let Some(dir) = flag.strip_prefix("-Lnative=").or(flag.strip_prefix("native=")) {
             native.search_dirs.push(PathBuf::from(dir));
         }
@@ -94,6 +94,7 @@ pub fn native_libraries(
     native
 }
 
+/// Adds a build script's library search paths to `native`, and the names of the libraries that it links statically.
 fn add_build_script(native: &mut NativeLibraries, script: &BuildScript, workspace: &Path) {
     for path in &script.linked_paths {
         native.search_dirs.push(workspace.join(without_kind(path.as_str())));

@@ -1,4 +1,4 @@
-//! Builds a non-Cargo core with the project's own command.
+//! Builds the core, the native library that is shipped, with the project's own `command` instead of Cargo.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
 use crate::sys::{file_digest, files, jobs, process};
 
-/// The system libraries that a static library may need. The linker keeps only those that it does.
+/// The system libraries that a static library may need. The linker drops any that are unused.
 const SYSTEM_LIBRARIES: [&str; 5] = ["-lstdc++", "-lm", "-lrt", "-lpthread", "-ldl"];
 
 /// Runs the command `words`, unless its inputs are unchanged, and collects what it left in `$XTASK_DIST_OUT`.
@@ -39,7 +39,7 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, words: &[String]) -> Result<B
     Ok(BuildOutput { library, headers, licenses: Vec::new(), ingredients: Vec::new() })
 }
 
-/// A digest of the command, the files that it reads and the version.
+/// Returns a digest of the command, the files that it reads and the version.
 fn fingerprint(job: &Job<'_>, words: &[String]) -> Result<Sha256> {
     let mut inputs = Vec::new();
     for path in &job.sources.inputs {
@@ -65,6 +65,8 @@ fn run(job: &Job<'_>, toolchain: &Toolchain, words: &[String], out_dir: &Path) -
 }
 
 /// Finds the library `name` in `lib_dir`: the static one if there is one, and otherwise the shared one.
+///
+/// A static library is assumed to need the same libraries as the shared one or, without a shared one, `runtime_libs`.
 fn find_library(lib_dir: &Path, name: &str, runtime_libs: &[String]) -> Result<BuiltLibrary> {
     let shared = files::glob(lib_dir, &format!("lib{name}.so*"))?.into_iter().next();
     let archive = lib_dir.join(format!("lib{name}.a"));
@@ -75,6 +77,7 @@ fn find_library(lib_dir: &Path, name: &str, runtime_libs: &[String]) -> Result<B
             None => runtime_libs.to_vec(),
         };
         let native = NativeLibraries { flags: link_flags(&needed), ..NativeLibraries::default() };
+        // `Unsealed` is a static library whose internal symbols have not been hidden yet.
         return Ok(BuiltLibrary::Static(Unsealed::new(archive, None, native)));
     }
     let Some(shared) = shared else {
@@ -84,7 +87,7 @@ fn find_library(lib_dir: &Path, name: &str, runtime_libs: &[String]) -> Result<B
     Ok(BuiltLibrary::Shared(shared))
 }
 
-/// The flags that link the libraries whose SONAMEs are `needed`, and then the system's.
+/// Returns a `-l:` flag for each SONAME in `needed` that is not part of glibc, followed by [`SYSTEM_LIBRARIES`].
 fn link_flags(needed: &[String]) -> Vec<String> {
     let outside_glibc = needed.iter().filter(|soname| !policy::is_glibc(soname));
     outside_glibc.map(|soname| format!("-l:{soname}")).chain(SYSTEM_LIBRARIES.map(str::to_owned)).collect()

@@ -37,13 +37,14 @@ impl CompilerCommand {
         Self::parse_template(text, |word| Ok(word.to_owned()))
     }
 
-    /// Like [`Self::parse`], for a text with placeholders, which `expand` fills.
+    /// Parses `text` like [`Self::parse`], and calls `expand` to fill in placeholders such as `{sdk}`.
     ///
     /// The text is split first, because a placeholder may stand for a directory with spaces in its path.
     pub fn parse_template(text: &str, expand: impl Fn(&str) -> Result<String>) -> Result<Self> {
         Self::split(text, expand, |word| process::find(word).is_some())
     }
 
+    /// Implements [`Self::parse_template`]. `is_program` tells whether a word names an installed program.
     fn split(text: &str, expand: impl Fn(&str) -> Result<String>, is_program: impl Fn(&str) -> bool) -> Result<Self> {
         let unsplit = Self { wrapper: Vec::new(), program: expand(text)?, flags: Vec::new() };
         if is_program(&unsplit.program) {
@@ -61,32 +62,34 @@ impl CompilerCommand {
         Ok(Self { wrapper: words[..index].to_vec(), program: words[index].clone(), flags: words[index + 1..].to_vec() })
     }
 
-    /// The programs that must be installed: the wrapper if there is one, and the compiler.
+    /// Returns the programs that must be installed: the wrapper if there is one, and the compiler.
     pub fn programs(&self) -> Vec<&str> {
         self.wrapper.first().into_iter().chain([&self.program]).map(String::as_str).collect()
     }
 
-    /// All the words of the command, in order.
+    /// Returns all the words of the command, in order.
     pub fn words(&self) -> Vec<&str> {
         self.wrapper.iter().chain([&self.program]).chain(&self.flags).map(String::as_str).collect()
     }
 
-    /// Whether the command is the compiler alone, with no wrapper and no flags.
+    /// Returns whether the command is the compiler alone, with no wrapper and no flags.
     pub fn is_bare(&self) -> bool {
         self.wrapper.is_empty() && self.flags.is_empty()
     }
 
-    /// The command as the value of `$CC`: the compiler's path as it is, or else words that are quoted for a shell.
+    /// Returns the value for `$CC`: the unquoted program if the command is bare, and otherwise shell-quoted words.
     pub fn to_env_value(&self) -> String {
         if self.is_bare() { self.program.clone() } else { process::quote(self.words()) }
     }
 
-    /// Whether [`Self::to_env_value`] has quotes in it. The `cc` crate splits at every space, and would misread those.
+    /// Returns whether [`Self::to_env_value`] has quotes, which the `cc` crate misreads: it splits at every space.
     pub fn needs_quotes(&self) -> bool {
         self.to_env_value() != self.words().join(" ")
     }
 
-    /// Where [`Self::write_script`] puts its script. It has the compiler's name, by which tools tell gcc from clang.
+    /// Returns the path that [`Self::write_script`] writes to.
+    ///
+    /// The script is named after the compiler, because tools tell gcc from clang by the file name.
     pub fn script_path(&self, dir: &Path) -> PathBuf {
         dir.join(files::name(Path::new(&self.program)))
     }
@@ -100,7 +103,7 @@ impl CompilerCommand {
     }
 }
 
-/// Finds the compiler among `words`, which must not be empty. As a rule it is the last word before the first flag.
+/// Returns the index of the compiler in `words`, which must not be empty: usually the last word before the first flag.
 fn compiler_index(words: &[String], is_program: impl Fn(&str) -> bool) -> usize {
     let first_flag = words.iter().position(|word| is_flag(word)).unwrap_or(words.len());
     // A program after a flag shows that the flag was the wrapper's, as in `nice -n 5 gcc`.

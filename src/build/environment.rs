@@ -1,4 +1,6 @@
-//! The environment variables that a core's build sees.
+//! Sets up the environment variables for compiling one variant of the core, the native library that is shipped.
+//!
+//! A variant is one combination of axis values, such as `cuda = 12.9`. Its SDK is what it is built against.
 
 use anyhow::Result;
 
@@ -9,10 +11,10 @@ use crate::stage::Profile;
 use crate::sys::process::{self, Env};
 use crate::sys::text;
 
-/// The environment variables whose change does not call for rebuilding every dependency.
+/// The variables left out of the toolchain's fingerprint, so that changing one does not rebuild every dependency.
 pub const NOT_FINGERPRINTED: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
 
-/// The C tools and flags that a build is told about.
+/// The C tools and flags that are passed to a build.
 #[derive(Debug)]
 pub struct CTools<'a> {
     /// The value of `CC`.
@@ -25,12 +27,12 @@ pub struct CTools<'a> {
     pub link_flags: &'a [String],
 }
 
-/// The environment variables to set for a build, on top of those of this process.
+/// Returns the environment variables to set for a build, on top of those of this process.
 pub fn variables(job: &Job<'_>, tools: CTools<'_>) -> Result<Env> {
     let mut env = Env::new();
     add_variant_facts(&mut env, job)?;
     add_search_paths(&mut env, job);
-    // What the variant's definitions set replaces the above, and also takes precedence over the C tools below.
+    // The `env` of the variant's axis values overrides the variables above, and also `CC`, `CXX` and `AR` below.
     for value in &job.variant.values {
         for (name, text) in &value.env {
             env.insert(name.clone(), job.expand(value, text)?);
@@ -41,7 +43,7 @@ pub fn variables(job: &Job<'_>, tools: CTools<'_>) -> Result<Env> {
     Ok(env)
 }
 
-/// Tells the build what it is building.
+/// Sets the variables that tell the build what it is building: `XTASK_DIST_*`, `CUDAARCHS` and `SOURCE_DATE_EPOCH`.
 fn add_variant_facts(env: &mut Env, job: &Job<'_>) -> Result<()> {
     let variant = job.variant;
     env.insert("XTASK_DIST_VARIANT".into(), variant.name.to_string());
@@ -57,12 +59,14 @@ fn add_variant_facts(env: &mut Env, job: &Job<'_>) -> Result<()> {
     if !variant.settings.archs.is_empty() {
         env.insert("CUDAARCHS".into(), text::join(variant.settings.archs.iter().map(|arch| arch.0), ";"));
     }
-    // `__DATE__` and `__TIME__` follow this, and would otherwise follow the clock.
+    // Compilers use this instead of the clock for `__DATE__` and `__TIME__`. It has a fixed default.
     env.insert("SOURCE_DATE_EPOCH".into(), Time::from_environment()?.0.as_second().to_string());
     Ok(())
 }
 
-/// Lets the build find the SDK's programs and, unless they are for another platform, load its libraries.
+/// Prepends the SDK's directories to `PATH` and, except in a cross build, to `LD_LIBRARY_PATH`.
+///
+/// The fetched build tools are added to `PATH` too, except in a cross build.
 fn add_search_paths(env: &mut Env, job: &Job<'_>) {
     let mut bin_dirs = job.sdk.bin_dirs();
     let tools_dir = job.sdk.tools.root.join("bin");
@@ -77,10 +81,10 @@ fn add_search_paths(env: &mut Env, job: &Job<'_>) {
     }
 }
 
-/// Sets `CC`, `CFLAGS` and their relatives.
+/// Sets `CC`, `CXX` and `AR` unless `env` has them, and prepends to `CFLAGS`, `CXXFLAGS` and, without Cargo, `LDFLAGS`.
 fn add_c_tools(env: &mut Env, job: &Job<'_>, tools: CTools<'_>) {
     let is_cargo = matches!(job.core.builder, Builder::Cargo(_));
-    // A cross build with Cargo also compiles for the host, so there the `cc` crate is told for the one target only.
+    // A cross build with Cargo also compiles for the host. The `cc` crate applies `CC_<target>` to that target only.
     let suffix =
         if job.is_cross() && is_cargo { format!("_{}", job.triple().replace('-', "_")) } else { String::new() };
     env.entry(format!("CC{suffix}")).or_insert(tools.cc);

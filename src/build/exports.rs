@@ -1,4 +1,6 @@
-//! Decides which symbols are the core's API.
+//! Decides which symbols the shipped library exports.
+//!
+//! `patterns` are the globs of `exports` in `[core]`. A C name is a symbol name that no compiler mangled or generated.
 
 use std::collections::BTreeSet;
 
@@ -8,13 +10,14 @@ use glob::Pattern;
 use crate::elf::objects::ObjectFile;
 use crate::sys::error::Help;
 
-/// How the names start that C++ and Rust compilers make up, by mangling or for their runtimes.
+/// The prefixes of the symbols that C++ and Rust compilers generate, by mangling or for their runtimes.
 const GENERATED_PREFIXES: [&str; 8] =
     ["_ZN", "_R", "__rust", "rust_eh_", "rust_begin_unwind", "rust_panic", "__rdl_", "__rg_"];
 
 /// Chooses the exports among the symbols that the `members` of a static library define.
 ///
-/// Without `patterns`, they are the C names that the crate `core_crate` defines or, without a crate, all C names.
+/// With `patterns`, the exports are the matching symbols of any member. Without, they are the C names that the crate
+/// `core_crate` defines or, if there is no crate, all C names. Hidden symbols are never exported.
 pub fn of_archive(
     members: &[&ObjectFile<'_>],
     patterns: Option<&[Pattern]>,
@@ -29,12 +32,12 @@ pub fn of_archive(
     choose(visible, patterns)
 }
 
-/// Whether an archive member is one that rustc compiled from the crate, such as `demo-1f2e.demo.3a-cgu.0.rcgu.o`.
+/// Returns whether rustc compiled an archive member, such as `demo-1f2e.demo.3a-cgu.0.rcgu.o`, from the crate.
 fn is_object_of_crate(member_name: &str, crate_name: &str) -> bool {
     member_name.ends_with(".rcgu.o") && member_name.split(['-', '.']).next() == Some(crate_name)
 }
 
-/// Chooses the exports among `symbols`. It is an error if there are none.
+/// Returns the `symbols` that match `patterns` or, without patterns, all the C names. Fails if there are none.
 fn choose(mut symbols: BTreeSet<String>, patterns: Option<&[Pattern]>) -> Result<BTreeSet<String>> {
     symbols.retain(|name| is_c_name(name) || is_named_explicitly(name, patterns.unwrap_or_default()));
     match patterns {
@@ -47,18 +50,18 @@ fn choose(mut symbols: BTreeSet<String>, patterns: Option<&[Pattern]>) -> Result
     }
 }
 
-/// Whether a person, rather than a compiler, chose the name.
+/// Returns whether `name` is a plain C identifier without any of the [`GENERATED_PREFIXES`].
 fn is_c_name(name: &str) -> bool {
     let is_generated = GENERATED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     !is_generated && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-/// Whether a pattern matches `name` and spells out its start. Only such a pattern exports a C++ or Rust name.
+/// Returns whether a pattern that does not start with `*` matches `name`. Only such a pattern exports a mangled name.
 fn is_named_explicitly(name: &str, patterns: &[Pattern]) -> bool {
     patterns.iter().any(|pattern| !pattern.as_str().starts_with('*') && pattern.matches(name))
 }
 
-/// The symbols among `defined` that match any of `patterns`. It is an error if a pattern matches none.
+/// Returns the `defined` symbols that match any of `patterns`. Fails if a pattern matches nothing.
 pub fn matching(patterns: &[Pattern], defined: &BTreeSet<String>) -> Result<BTreeSet<String>> {
     let mut chosen = BTreeSet::new();
     let mut unmatched = Vec::new();

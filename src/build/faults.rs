@@ -1,6 +1,7 @@
-//! The audit's checks. Each looks at facts that were read from a library, and says what is wrong and how to fix it.
+//! The checks that every built library must pass, known as the audit. Each returns what is wrong and how to fix it.
 //!
-//! Throughout, `name` is the file name by which a message calls the library.
+//! Throughout, `name` is the library's file name, for messages. A variant is one build configuration, such as
+//! `gpu-cu129`. Native GPU code is compiled for one architecture; PTX is compiled by the driver at run time.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -21,11 +22,11 @@ use crate::sys::version::NumericVersion;
 /// The flags of rustc, gcc and clang that target the build machine's own processor.
 const NATIVE_CPU_FLAGS: [&str; 3] = ["target-cpu=native", "-march=native", "-mcpu=native"];
 /// How many symbols or libraries a message lists.
-const MOST_LISTED: usize = 12;
+const MAX_LISTED: usize = 12;
 /// How many bytes of an embedded path a message shows.
-const MOST_PATH_BYTES: usize = 160;
+const MAX_PATH_BYTES: usize = 160;
 
-/// Refuses flags that build for this machine's processor only. The library's bytes cannot show that, but its flags do.
+/// Fails if a flag builds for this machine's processor only, which cannot be detected in the library itself.
 ///
 /// Each item may hold several flags, as `CFLAGS` does.
 pub fn refuse_native_cpu<'a>(flags: impl IntoIterator<Item = &'a String>) -> Result<()> {
@@ -40,7 +41,7 @@ pub fn refuse_native_cpu<'a>(flags: impl IntoIterator<Item = &'a String>) -> Res
     Ok(())
 }
 
-/// Checks that a library exports exactly the `expected` symbols.
+/// Checks that a library exports exactly the `expected` symbols. Extra ones are reported only if none is missing.
 pub fn wrong_exports(name: &str, found: &BTreeSet<String>, expected: &BTreeSet<String>) -> Option<Diagnostic> {
     if !expected.is_subset(found) {
         let message = format!("{name} does not export {}", short_list(expected.difference(found)));
@@ -54,7 +55,7 @@ pub fn wrong_exports(name: &str, found: &BTreeSet<String>, expected: &BTreeSet<S
     None
 }
 
-/// Checks a shared library's processor, its stack and its search paths.
+/// Checks that a shared library is built for `platform`, needs no executable stack, and has only `$ORIGIN` RPATHs.
 pub fn of_elf_headers(name: &str, library: &Dynamic, platform: Platform) -> Vec<Diagnostic> {
     let mut faults = Vec::new();
     if library.machine != platform.names().elf_machine {
@@ -76,7 +77,7 @@ pub fn of_elf_headers(name: &str, library: &Dynamic, platform: Platform) -> Vec<
     faults
 }
 
-/// Whether a search path is relative to the library's own directory.
+/// Returns whether a search path is relative to the library's own directory.
 fn starts_at_origin(search_path: &str) -> bool {
     search_path.starts_with("$ORIGIN") || search_path.starts_with("${ORIGIN}")
 }
@@ -87,7 +88,7 @@ pub struct Portability<'a> {
     pub platform: Platform,
     /// The oldest glibc on which the variant promises to run.
     pub glibc: &'a NumericVersion,
-    /// The SONAMEs in `runtime-libs` and `host-libs`, which are there although not every Linux has them.
+    /// The SONAMEs in `runtime-libs` and `host-libs`, which may be assumed present although not every Linux has them.
     pub declared: Vec<&'a str>,
 }
 
@@ -101,6 +102,7 @@ impl Portability<'_> {
         self.declared.contains(&soname)
     }
 
+    /// Reports the dependencies of `library` that are neither declared nor allowed by the manylinux policies.
     fn undeclared_libraries(&self, name: &str, library: &Dynamic) -> Option<Diagnostic> {
         let undeclared: Vec<&String> = library
             .needed
@@ -117,6 +119,9 @@ impl Portability<'_> {
         ))
     }
 
+    /// Reports the symbols that `library` needs from system libraries, and that a host with `self.glibc` may lack.
+    ///
+    /// Symbols of a declared library are exempt.
     fn too_new_symbols(&self, name: &str, library: &Dynamic) -> Option<Diagnostic> {
         let mut symbols = Vec::new();
         for need in policy::too_new(library, self.glibc) {
@@ -136,7 +141,7 @@ impl Portability<'_> {
     }
 }
 
-/// The symbols that ask for a version, such as `getrandom@GLIBC_2.25`, or the version alone if none does.
+/// Formats each symbol of `need` like `getrandom@GLIBC_2.25`. With no symbols, returns just the version's name.
 fn versioned_symbols(need: &VersionNeed) -> Vec<String> {
     if need.symbols.is_empty() {
         return vec![need.name.clone()];
@@ -150,16 +155,16 @@ pub fn embedded_path(name: &str, bytes: &[u8], remaps: &[Remap]) -> Option<Diagn
     Some(Diagnostic::new(message).help("do not embed an absolute path, such as env!(\"OUT_DIR\")"))
 }
 
-/// Finds a text in `bytes` that starts with one of the directories of `remaps`.
+/// Returns one path in `bytes` that starts with a directory of `remaps`, cut at a control character or a length limit.
 pub fn find_build_path(bytes: &[u8], remaps: &[Remap]) -> Option<String> {
-    // A directory right below the root, such as /src or /app, is part of too many innocent texts.
+    // Skip a directory right below the root, such as /src or /app: it occurs in too many unrelated strings.
     let mut dirs = remaps.iter().map(|remap| &remap.dir).filter(|dir| dir.components().count() > 2);
     let start = dirs.find_map(|dir| memchr::memmem::find(bytes, dir.as_os_str().as_encoded_bytes()))?;
-    let text: Vec<u8> = bytes[start..].iter().copied().take(MOST_PATH_BYTES).take_while(|byte| *byte >= b' ').collect();
+    let text: Vec<u8> = bytes[start..].iter().copied().take(MAX_PATH_BYTES).take_while(|byte| *byte >= b' ').collect();
     Some(String::from_utf8_lossy(&text).into_owned())
 }
 
-/// Checks that a library's GPU code serves every GPU and driver that its variant claims to run on.
+/// Checks that a library has code for every GPU that its variant claims, and no PTX too new for the variant's driver.
 pub fn of_gpu_code(name: &str, code: &EmbeddedGpuCode, variant: &Variant) -> Vec<Diagnostic> {
     let Some(claim) = &variant.needs.gpu else { return Vec::new() };
     // A library with no GPU code of its own only calls the SDK's.
@@ -190,11 +195,12 @@ pub fn of_gpu_code(name: &str, code: &EmbeddedGpuCode, variant: &Variant) -> Vec
 fn missing_gpu_code(code: &EmbeddedGpuCode, claim: &GpuNeeds) -> Vec<String> {
     let mut missing = Vec::new();
     for &gpu in &claim.native {
+        // Native code for compute capability X.y runs on X.z if z is at least y.
         if !code.native.iter().any(|&arch| ComputeCapability(arch).runs_on(gpu)) {
             missing.push(format!("native code for sm_{}", gpu.0));
         }
     }
-    // PTX serves its own architecture and every newer one.
+    // PTX runs on its own architecture and on every newer one.
     if let Some(gpu) = claim.ptx
         && !code.ptx.iter().any(|&arch| arch <= gpu.0)
     {
@@ -203,6 +209,7 @@ fn missing_gpu_code(code: &EmbeddedGpuCode, claim: &GpuNeeds) -> Vec<String> {
     missing
 }
 
+/// Formats architectures like `sm_75, sm_80`, or as `none`.
 fn arch_list(archs: &BTreeSet<u32>) -> String {
     if archs.is_empty() {
         return "none".to_owned();
@@ -213,8 +220,8 @@ fn arch_list(archs: &BTreeSet<u32>) -> String {
 /// Joins the first few items with commas, and says how many more there are.
 fn short_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<T> = items.into_iter().collect();
-    let listed = text::join(items.iter().take(MOST_LISTED), ", ");
-    if items.len() > MOST_LISTED { format!("{listed} and {} more", items.len() - MOST_LISTED) } else { listed }
+    let listed = text::join(items.iter().take(MAX_LISTED), ", ");
+    if items.len() > MAX_LISTED { format!("{listed} and {} more", items.len() - MAX_LISTED) } else { listed }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Describes the crates and compilers that a library is made from, for its SBOM and its `licenses/` directory.
+//! Describes a library's ingredients, the crates and compilers that it is made from, for its SBOM and `licenses/`.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,9 @@ pub struct LinkedCrate {
     pub licenses: Vec<LicenseFile>,
 }
 
-/// Reads a dependency's name, version and licence. `target_name` stands in for a name that the manifest lacks.
+/// Reads a dependency's name, version and licence, and finds its licence files.
+///
+/// `target_name` is used if the manifest has no package name.
 pub fn dependency(manifest_path: &Path, package_id: &str, target_name: &str) -> Result<LinkedCrate> {
     let manifest = CargoManifest::read(manifest_path)?;
     let name = manifest.package_field("name")?.unwrap_or_else(|| target_name.to_owned());
@@ -42,20 +44,20 @@ pub fn dependency(manifest_path: &Path, package_id: &str, target_name: &str) -> 
     Ok(LinkedCrate { ingredient: Ingredient { kind: IngredientKind::Crate, name, version, license }, licenses })
 }
 
-/// The file that `license-file` names in the manifest of the crate in `dir`, if it exists.
+/// Returns the file that `license-file` names in the manifest of the crate in `dir`, if it exists.
 fn declared_license_file(manifest: &CargoManifest, dir: &Path) -> Result<Option<PathBuf>> {
     let Some(relative) = manifest.package_field("license-file")? else { return Ok(None) };
-    // An inherited path starts at the workspace's root, which is a directory above with a manifest of its own.
+    // A path inherited from the workspace is relative to its root, so also try each ancestor that has a Cargo.toml.
     let manifest_dirs = dir.ancestors().filter(|ancestor| ancestor.join("Cargo.toml").is_file());
     Ok(manifest_dirs.map(|base| base.join(&relative)).find(|path| path.is_file()))
 }
 
-/// The Rust compiler, whose standard library is linked in.
+/// Returns the ingredient for the Rust compiler, whose standard library is linked in.
 pub fn rustc(version: &str) -> Ingredient {
     compiler("rustc", version, "MIT OR Apache-2.0")
 }
 
-/// The licence files of the standard library of the Rust toolchain in `sysroot`.
+/// Returns the licence files of the standard library of the Rust toolchain in `sysroot`.
 pub fn rust_std_licenses(sysroot: &Path) -> Vec<LicenseFile> {
     let mut licenses = Vec::new();
     for name in RUST_LICENSE_FILES {
@@ -67,7 +69,7 @@ pub fn rust_std_licenses(sysroot: &Path) -> Vec<LicenseFile> {
     licenses
 }
 
-/// The C compiler that prints `banner` for `--version`, if it is gcc or clang.
+/// Returns the ingredient for the C compiler whose `--version` output is `banner`, or `None` if it is not gcc or clang.
 pub fn c_compiler(banner: &str, version: &str) -> Option<Ingredient> {
     if banner.contains("clang") {
         Some(compiler("clang", version, "Apache-2.0 WITH LLVM-exception"))

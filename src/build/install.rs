@@ -1,4 +1,7 @@
 //! Writes a stage's libraries, and the files through which build systems and Java use them.
+//!
+//! A stage is the directory with one variant's built files, from which every package is made. The Java loader is the
+//! generated class that picks the best variant for a machine and loads it.
 
 use std::path::{Path, PathBuf};
 
@@ -21,11 +24,11 @@ use crate::sys::{files, process, template};
 #[derive(Debug)]
 pub struct StagedLibraries {
     pub shared: PathBuf,
-    /// The static library, unless the builder left only a shared one.
+    /// The static library, unless the build produced only a shared one.
     pub archive: Option<PathBuf>,
     /// The shared library's debug information, if it was split off.
     pub debug: Option<PathBuf>,
-    /// What the shared library's headers say.
+    /// The shared library's SONAME, dependencies and exports, read from its ELF headers.
     pub dynamic: Dynamic,
 }
 
@@ -55,9 +58,10 @@ struct JniProbeValues {
     class: String,
 }
 
-/// Puts the shared library `linked` into the stage in `dir` and, if there is a sealed `object`, a static one of that.
+/// Copies the shared library `linked` into the stage in `dir`, and makes a static library from `object` if given.
 ///
-/// A release build's libraries are stripped, and the debug information goes where gdb looks for it by build id.
+/// `object` is the whole library as one object file, with only its exports global. A release build's libraries are
+/// stripped, and the debug information goes where gdb looks for it by build id. Fails if the SONAME is unsuitable.
 pub fn libraries(
     job: &Job<'_>,
     toolchain: &Toolchain,
@@ -105,7 +109,9 @@ fn checked_soname<'a>(soname: Option<&'a str>, link_name: &str) -> Result<&'a st
     Err(anyhow!("the audit failed: {link_name} has {found}").help("link it with -Wl,-soname,$XTASK_DIST_SONAME"))
 }
 
-/// Writes a library's debug information into the stage in `dir`, if it has a build id by which gdb can find that.
+/// Writes a library's debug information into the stage in `dir`, and returns the file's path.
+///
+/// Does nothing if the library has no build id, because gdb finds the file by that id.
 fn split_debug_info(
     toolchain: &Toolchain,
     library: &Path,
@@ -154,12 +160,15 @@ pub fn build_system_files(core: &Core, info: &Info, dir: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Whether the variant goes into a jar whose loader has to call C: to ask about GPUs or an SDK, or to set variables.
+/// Returns whether the variant is packaged as a jar, and the Java loader has to call C for it.
+///
+/// The loader calls C to detect GPUs, to check the versions of SDK libraries, and to set environment variables.
 pub fn needs_jni_probe(plan: &Plan, variant: &Variant, runtime: &Runtime) -> bool {
     let platform_has_gpu_variants =
         plan.variants.iter().any(|other| other.platform == variant.platform && other.needs.gpu.is_some());
     let loader_calls_c = platform_has_gpu_variants || !runtime.checks.is_empty() || !runtime.env.is_empty();
-    loader_calls_c && plan.names.holds(Format::Jar, variant)
+    let is_packaged_as_jar = plan.names.holds(Format::Jar, variant);
+    loader_calls_c && is_packaged_as_jar
 }
 
 /// Compiles the small library through which the Java loader calls C, which Java 8 cannot do by itself.
@@ -173,7 +182,7 @@ pub fn jni_probe(toolchain: &Toolchain, java_package: &str, scratch_dir: &Path, 
     Ok(())
 }
 
-/// A Java class as the names of JNI functions spell it.
+/// Mangles a Java class name as JNI function names do, so that `a_b.Probe` becomes `a_1b_Probe`.
 fn jni_name(class: &str) -> String {
     class.replace('_', "_1").replace('.', "_")
 }

@@ -1,4 +1,7 @@
 //! The inputs of one variant's build.
+//!
+//! The core is the native library that is shipped. A variant is one combination of axis values, such as `cuda = 12.9`,
+//! and its SDK is the libraries, headers and tools that it is built against.
 
 use std::path::{Path, PathBuf};
 
@@ -29,7 +32,9 @@ pub struct Job<'a> {
     pub cache: &'a Path,
     /// The output directory, such as `dist`.
     pub out: &'a Path,
+    /// The git commit and the lock file that the build is from.
     pub origin: &'a Origin,
+    /// The cached rustc version and project rustflags, which the variants of a run share.
     pub probes: &'a Probes,
     pub options: BuildOptions,
     pub freshness: Freshness,
@@ -40,7 +45,7 @@ pub struct Job<'a> {
 pub enum Freshness {
     /// Cargo decides what has changed.
     AskCargo,
-    /// The core's own crate is compiled again, whatever Cargo thinks.
+    /// The core's own crate is compiled again, even if Cargo considers it up to date.
     Rebuild,
 }
 
@@ -56,27 +61,27 @@ pub struct BuildOptions {
 }
 
 impl<'a> Job<'a> {
-    /// Whether the variant is built for another platform than this host's.
+    /// Returns whether the variant is built for another platform than this host's.
     pub(super) fn is_cross(&self) -> bool {
         self.variant.platform != self.plan.host
     }
 
-    /// Rust's target triple for the variant's platform.
+    /// Returns Rust's target triple for the variant's platform.
     pub(super) fn triple(&self) -> &'static str {
         self.variant.platform.names().triple
     }
 
-    /// The directory of the platform's C library, unless the host's own is used.
+    /// Returns the sysroot that has the platform's C library, or `None` if the host's own C library is used.
     pub(super) fn sysroot(&self) -> Option<PathBuf> {
         self.sdk.sysroot(self.variant.settings.sysroot.as_deref())
     }
 
-    /// The SONAMEs of the libraries that come with the host, and that no package may contain.
+    /// Returns the SONAMEs of the libraries that come with the host, and that no package may contain.
     pub(super) fn host_libraries(&self) -> Vec<&'a str> {
         self.variant.settings.host_libs.iter().chain(&self.plan.settings.core.host_libs).map(String::as_str).collect()
     }
 
-    /// Fills the `${VARIABLE}`s and then the placeholders of a text that comes from the definition of `value`.
+    /// Expands `${VARIABLE}`s and then placeholders such as `{sdk}` in `text`, a setting of the axis value `value`.
     pub(super) fn expand(&self, value: &AxisValue, text: &str) -> Result<String> {
         let sysroot = self.sysroot().unwrap_or("/".into());
         Ok(env::expand(text)?

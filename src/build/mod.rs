@@ -1,4 +1,7 @@
-//! Builds one variant: from the core's sources to an audited stage.
+//! Builds one variant, such as `gpu-cu129`, of the core, the native library that is shipped.
+//!
+//! The result is a stage: a directory with the variant's libraries, headers and licences. On the way, a static library
+//! is sealed (everything but its API is hidden), and the libraries are audited (checked for portability).
 
 mod assemble;
 mod audit;
@@ -34,7 +37,7 @@ use crate::sys::{files, timings};
 
 /// Compiles the core for one variant, and brings that variant's stage up to date.
 pub fn build(job: &Job<'_>, toolchain: &Toolchain) -> Result<Built> {
-    // A missing run-time library is reported now, and not after a compile that may take long.
+    // This call only checks that the SDK has each of the `runtime-libs`, to fail before a long compile.
     runtime::find_libraries(job)?;
 
     let mut output = timings::step("compile", &job.variant.name, || compile(job, toolchain))?;
@@ -45,6 +48,7 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain) -> Result<Built> {
     timings::step("seal and audit", &job.variant.name, || assemble::update_stage(job, toolchain, output))
 }
 
+/// Compiles the core with Cargo or with the project's own command.
 fn compile(job: &Job<'_>, toolchain: &Toolchain) -> Result<BuildOutput> {
     match &job.core.builder {
         Builder::Cargo(krate) => Cargo::new(job, toolchain, krate)?.build_library(),

@@ -1,4 +1,4 @@
-//! What a builder leaves, whether it is Cargo or the project's own command.
+//! The output of a builder, which is either Cargo or the project's own build command.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use crate::project::sources::Header;
 use crate::stage::Ingredient;
 use crate::sys::license::LicenseFile;
 
-/// A compiled core, and the files and facts that go into its stage with it.
+/// A compiled library, with the headers, licences and SBOM entries that ship with it.
 #[derive(Debug)]
 pub struct BuildOutput {
     pub library: BuiltLibrary,
@@ -17,10 +17,10 @@ pub struct BuildOutput {
     pub ingredients: Vec<Ingredient>,
 }
 
-/// The library as its builder left it.
+/// The library that the builder produced.
 #[derive(Debug)]
 pub enum BuiltLibrary {
-    /// A static library, from which both of the shipped libraries are linked.
+    /// A static library with its internal symbols still global. Both shipped libraries are made from it.
     Static(Unsealed),
     /// A shared library, which is shipped as it is, except for its debug information.
     Shared(PathBuf),

@@ -1,7 +1,8 @@
 //! Asks Cargo for the project's own rustflags, and rustc for its version and sysroot.
 //!
-//! Cargo takes rustflags from one source only, so any way of adding ours would drop some of the project's. Instead,
-//! an empty crate is checked from the project's directory, and its build script reports the flags that it was given.
+//! Cargo takes rustflags from one source only, so setting xtask-dist's flags would drop the project's. To combine them,
+//! `cargo check` runs on an empty "probe" crate from the project's directory, and the probe's build script reports the
+//! flags that Cargo chose.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use crate::sys::digest::Sha256;
 use crate::sys::process::{self, Env};
 use crate::sys::{files, jobs, template, text};
 
-/// What stands between the flags in `CARGO_ENCODED_RUSTFLAGS`.
+/// The separator between the flags in `CARGO_ENCODED_RUSTFLAGS`.
 pub const RUSTFLAGS_SEPARATOR: &str = "\x1f";
 /// How many lines of Cargo's output a failure shows.
 const ERROR_LINES: usize = 30;
@@ -33,14 +34,14 @@ pub struct RustSetup {
     pub sysroot: PathBuf,
 }
 
-/// Remembers the answers of one run, so that variants that set Rust up alike share one probe.
+/// Caches probe results during a run. Variants with the same platform and `RUST*` and `CARGO*` variables share one.
 #[derive(Debug, Default)]
 pub struct Probes {
     answers: Mutex<HashMap<Sha256, Arc<RustSetup>>>,
 }
 
 impl Probes {
-    /// Finds out how `krate` is built for `platform` with the environment variables `env`.
+    /// Returns the rustc and the rustflags that Cargo would use for `krate` on `platform`, given the variables `env`.
     ///
     /// The probe's crate is written to a directory next to `work_dir`.
     pub(super) fn rust_setup(
@@ -65,9 +66,10 @@ impl Probes {
     }
 }
 
-/// Asks Cargo and rustc at the same time.
+/// Gets the rustflags from Cargo, and the version and sysroot from rustc, in parallel.
 fn probe(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> Result<RustSetup> {
-    // This uses a thread of its own, since those of the pool may all be tests that wait for this variant's job token.
+    // The shared thread pool could deadlock here: all its threads may be tests waiting for a job slot, while this build
+    // holds one. So a dedicated thread is used.
     std::thread::scope(|scope| {
         let rustc = scope.spawn(|| ask_rustc(crate_dir, env));
         let flags = ask_cargo(crate_dir, platform, env, probe_dir);
@@ -76,7 +78,9 @@ fn probe(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> R
     })
 }
 
-/// Fills in everything but the flags. rustc runs in `crate_dir`, where rustup finds the project's toolchain.
+/// Returns rustc's version and sysroot, with `flags` left empty.
+///
+/// rustc runs in `crate_dir`, so that rustup selects the project's toolchain.
 fn ask_rustc(crate_dir: &Path, env: &Env) -> Result<RustSetup> {
     let program = env.get("RUSTC").cloned().or_else(|| std::env::var("RUSTC").ok()).unwrap_or("rustc".to_owned());
     let banner = process::run(Command::new(&program).current_dir(crate_dir).arg("--version"))?;
@@ -85,7 +89,10 @@ fn ask_rustc(crate_dir: &Path, env: &Env) -> Result<RustSetup> {
     Ok(RustSetup { flags: Vec::new(), version, sysroot: sysroot.trim_end().into() })
 }
 
-/// Checks the probe's crate from `crate_dir`, where Cargo finds the project's config, and returns the rustflags.
+/// Returns the project's rustflags, by running `cargo check` on the probe crate.
+///
+/// Cargo runs in `crate_dir`, so that it reads the project's config. The probe's build script prints the flags as
+/// `cargo:rustc-env=FLAGS=...`, which Cargo repeats in its JSON message about that script.
 fn ask_cargo(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> Result<Vec<String>> {
     write_probe_crate(probe_dir)?;
     let target_dir = probe_dir.join("target");
@@ -95,8 +102,10 @@ fn ask_cargo(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) 
     command.args(["--target", platform.names().triple, "--target-dir"]).arg(&target_dir);
     command.arg("--manifest-path").arg(probe_dir.join("Cargo.toml"));
     let finished = process::capture(&mut command)?;
-    // The exit status is ignored: the check may fail on a lint that the project denies, but only after the script ran.
+    // The exit status is ignored: the project's flags may deny a lint that the probe crate triggers, but by then the
+    // build script has already reported.
     for message in Message::parse_stream(finished.stdout.as_bytes()) {
+        // The script sets only one variable, so `last` is `FLAGS`.
         if let Ok(Message::BuildScriptExecuted(script)) = message
             && let Some((_, reported)) = script.env.last()
         {
@@ -106,14 +115,17 @@ fn ask_cargo(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) 
     Err(finished.failure(format!("Cargo cannot build here:\n{}", text::tail(&finished.stderr, ERROR_LINES))))
 }
 
+/// Writes the probe crate into `dir`: an empty library, and the build script that reports the rustflags.
 fn write_probe_crate(dir: &Path) -> Result<()> {
-    // The template has another name, because `cargo package` leaves out any directory that has a Cargo.toml.
+    // The template is not named Cargo.toml, because `cargo package` would then omit its directory from xtask-dist.
     files::write(&dir.join("Cargo.toml"), template::render("rustflags-probe/manifest.toml", &())?)?;
     files::write(&dir.join("build.rs"), template::render("rustflags-probe/build.rs", &())?)?;
     files::write(&dir.join("lib.rs"), template::render("rustflags-probe/lib.rs", &())?)
 }
 
 /// Splits what the probe's build script reported, which is `CARGO_ENCODED_RUSTFLAGS` followed by a dot.
+///
+/// The script appends the dot because Cargo trims the line, which would lose any white space that ends the last flag.
 fn decode_flags(reported: &str) -> Vec<String> {
     let encoded = reported.strip_suffix('.').unwrap_or(reported);
     encoded.split(RUSTFLAGS_SEPARATOR).filter(|flag| !flag.is_empty()).map(str::to_owned).collect()

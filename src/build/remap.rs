@@ -11,7 +11,7 @@ use super::job::Job;
 use crate::project::core::Builder;
 use crate::stage::Profile;
 
-/// A directory that the compilers call by another name in their output.
+/// A directory `dir` that the compilers replace with `name` in the paths that they embed.
 #[derive(Debug)]
 pub struct Remap {
     pub dir: PathBuf,
@@ -23,20 +23,21 @@ impl Remap {
         Self { dir: dir.into(), name }
     }
 
-    /// The flag for gcc and clang.
+    /// Returns the flag for gcc and clang.
     pub fn c_flag(&self) -> String {
         format!("-ffile-prefix-map={}={}", self.dir.display(), self.name)
     }
 
-    /// The flag for rustc.
+    /// Returns the flag for rustc.
     pub fn rust_flag(&self) -> String {
         format!("--remap-path-prefix={}={}", self.dir.display(), self.name)
     }
 }
 
-/// The remaps of a build in the directory `work`. The most specific come last, because the last match wins.
+/// Returns the remaps for a build whose work directory is `work`.
 ///
-/// A debug build has none, so that a debugger finds the sources.
+/// The deepest directories come last, because compilers apply the last match. A debug build has no remaps, so that a
+/// debugger finds the sources.
 pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<Remap>> {
     if job.options.profile == Profile::Debug {
         return Ok(Vec::new());
@@ -52,7 +53,7 @@ pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<Remap>> {
         if !krate.workspace.starts_with(root) {
             remaps.push(Remap::new(&krate.workspace, "/workspace"));
         }
-        // A registry's directory is named after its address, which a mirror changes.
+        // Each registry gets a remap, because its directory is named after its address, which differs for a mirror.
         for registry in cargo_home::registries()? {
             remaps.push(Remap::new(registry, "/crates"));
         }

@@ -1,4 +1,7 @@
-//! Works out what a built library needs of its SDK when it is loaded.
+//! Works out what a built library needs from its SDK, such as CUDA, when it is loaded.
+//!
+//! Run-time libraries are the SDK's shared libraries that `runtime-libs` lists. Host libraries, such as the GPU
+//! driver's, come with the user's machine and are never shipped.
 
 use std::path::PathBuf;
 
@@ -21,7 +24,7 @@ pub struct LocatedLibrary {
     pub path: PathBuf,
 }
 
-/// One of the variant's `runtime-libs`, and what its file says about itself.
+/// One of the variant's `runtime-libs`, with its version and its ELF dependencies.
 #[derive(Debug)]
 pub struct RuntimeFile {
     pub soname: String,
@@ -30,7 +33,9 @@ pub struct RuntimeFile {
     pub dynamic: Dynamic,
 }
 
-/// Finds the variant's run-time libraries in its SDK, in load order. Any that come with the host are left out.
+/// Finds the variant's run-time libraries in its SDK, in load order, and fails if one is missing.
+///
+/// A listed library that is also a host library is skipped with a warning.
 pub fn find_libraries(job: &Job<'_>) -> Result<Vec<LocatedLibrary>> {
     let host_libraries = job.host_libraries();
     let mut found = Vec::new();
@@ -81,7 +86,7 @@ pub fn describe(
     }
 }
 
-/// The SONAMEs that the dynamic loader needs for `library`: directly, or through any of `files`.
+/// Returns the SONAMEs that `library` depends on, directly or through any of `files`.
 fn linked_libraries(library: &Dynamic, files: &[RuntimeFile]) -> Vec<String> {
     let mut linked = library.needed.clone();
     // Each round follows one more step, and no chain has more steps than there are files.
@@ -97,7 +102,9 @@ fn linked_libraries(library: &Dynamic, files: &[RuntimeFile]) -> Vec<String> {
     linked
 }
 
-/// The version that a loader must find for `file`, if one of `checks` is about it and its version is known.
+/// Pairs the version of `file` with the entry of `checks` for that library. Returns `None` if either is missing.
+///
+/// The generated Python and Java packages use the pair to check the version that is installed on a user's machine.
 fn built_against(file: &RuntimeFile, checks: &[VersionCheck]) -> Option<BuiltAgainst> {
     let stem = file.soname.split(".so").next()?;
     let check = checks.iter().find(|check| check.library == stem)?;

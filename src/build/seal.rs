@@ -1,5 +1,8 @@
 //! Seals a static library: links it into one object in which only the API is global, so that nothing else in it can
 //! clash with a user's symbols. The shared library is linked from that same object.
+//!
+//! The core is the project's own code, as opposed to the SDK, such as CUDA, that it is built against. A constructor is
+//! a function that runs when the library is loaded.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -19,7 +22,7 @@ const PARTIAL_OBJECT: &str = "partial.o";
 const SEALED_OBJECT: &str = "sealed.o";
 const SHARED_LIBRARY: &str = "shared.so";
 
-/// The results of sealing, which lie in a scratch directory.
+/// The results of sealing. `object` and `shared` are in the scratch directory.
 #[derive(Debug)]
 pub struct Sealed {
     /// The object from which the shipped static library is made.
@@ -33,9 +36,9 @@ pub struct Sealed {
     pub sdk_archives: Vec<PathBuf>,
 }
 
-/// The members of a static library, told apart by where they came from.
+/// The members of a static library, split by where they came from.
 #[derive(Debug)]
-struct SortedMembers<'a> {
+struct MembersByOrigin<'a> {
     /// The members that are not copies of the SDK's.
     core_members: Vec<&'a ObjectFile<'a>>,
     /// The SDK's static libraries that the other members were copied from.
@@ -60,7 +63,8 @@ pub fn seal(job: &Job<'_>, toolchain: &Toolchain, unsealed: &Unsealed, dir: &Pat
     let bytes = files::map(&unsealed.archive)?;
     let members =
         objects::members(&bytes).with_context(|| format!("cannot read {}", files::display(&unsealed.archive)))?;
-    let SortedMembers { core_members, mut sdk_archives } = sort_members(&members, &job.sdk.lib_dirs())?;
+    let MembersByOrigin { core_members, mut sdk_archives } = split_by_origin(&members, &job.sdk.lib_dirs())?;
+    // Companions are the other static libraries that the archive needs, which are linked in with it.
     sdk_archives.extend_from_slice(&unsealed.companions);
     let patterns = job.plan.settings.core.exports.as_deref();
     let exports = exports::of_archive(&core_members, patterns, unsealed.core_crate.as_deref())?;
@@ -79,8 +83,9 @@ pub fn seal(job: &Job<'_>, toolchain: &Toolchain, unsealed: &Unsealed, dir: &Pat
 
 /// Separates the core's members from those that Cargo copied out of the static libraries in `sdk_lib_dirs`.
 ///
-/// An SDK's constructors are wanted only with the code that they serve, and its symbols are not part of the API.
-fn sort_members<'a>(members: &'a [ObjectFile<'a>], sdk_lib_dirs: &[PathBuf]) -> Result<SortedMembers<'a>> {
+/// A member counts as a copy if an SDK library has one of the same name and size. Copies are set apart so that their
+/// symbols are not exported, and their constructors are linked only if their code is used.
+fn split_by_origin<'a>(members: &'a [ObjectFile<'a>], sdk_lib_dirs: &[PathBuf]) -> Result<MembersByOrigin<'a>> {
     let mut core_keys: HashSet<MemberKey> = members.iter().map(MemberKey::of).collect();
     let mut sdk_archives = Vec::new();
     for dir in sdk_lib_dirs {
@@ -97,7 +102,7 @@ fn sort_members<'a>(members: &'a [ObjectFile<'a>], sdk_lib_dirs: &[PathBuf]) -> 
         }
     }
     let core_members = members.iter().filter(|member| core_keys.contains(&MemberKey::of(member))).collect();
-    Ok(SortedMembers { core_members, sdk_archives })
+    Ok(MembersByOrigin { core_members, sdk_archives })
 }
 
 /// Links the exports, the constructors and everything that they use into `PARTIAL_OBJECT`.
@@ -113,7 +118,7 @@ fn link_partially(
     let mut ld = toolchain.tool("ld");
     ld.current_dir(dir).args(["-r", "-d", "--gc-sections", "--force-group-allocation"]);
     ld.args(["@undefined", "-o", PARTIAL_OBJECT]);
-    // Nothing refers to an object that only registers itself, so the linker must be handed it as a file.
+    // The linker skips archive members that nothing refers to, so each one with a constructor is passed as a file.
     for (index, member) in core_members.iter().filter(|member| member.has_constructors()).enumerate() {
         let name = format!("constructor-{index}.o");
         files::write(&dir.join(&name), member.bytes)?;
@@ -124,7 +129,7 @@ fn link_partially(
     Ok(())
 }
 
-/// Makes `SEALED_OBJECT` from `PARTIAL_OBJECT`: every symbol but the exports becomes local, and LLVM's bitcode goes.
+/// Makes `SEALED_OBJECT` from `PARTIAL_OBJECT`: makes every symbol but the exports local, and removes LLVM bitcode.
 fn hide_other_symbols(toolchain: &Toolchain, exports: &BTreeSet<String>, dir: &Path) -> Result<()> {
     files::write(&dir.join("exports"), text::join(exports, "\n") + "\n")?;
     let mut objcopy = toolchain.tool("objcopy");
@@ -163,12 +168,13 @@ fn link_shared(
     )))
 }
 
-/// The linker script that makes a shared library export `exports` and nothing else.
+/// Returns the linker script that makes a shared library export `exports` and nothing else.
 fn version_script(exports: &BTreeSet<String>) -> String {
     let globals: String = exports.iter().map(|name| format!("\"{name}\"; ")).collect();
     format!("{{ global: {globals} local: *; }};\n")
 }
 
+/// Returns the compiler arguments that link `SHARED_LIBRARY`. They make any undefined symbol an error.
 fn shared_link_flags(soname: &str, unsealed: &Unsealed) -> Vec<String> {
     let soname_flag = format!("-Wl,-soname,{soname}");
     let fixed = [
@@ -180,7 +186,7 @@ fn shared_link_flags(soname: &str, unsealed: &Unsealed) -> Vec<String> {
         "-Wl,--version-script=exports.map,--no-undefined-version",
         "-Wl,--build-id=sha1,--gc-sections,--as-needed",
         "-Wl,-z,defs,-z,relro,-z,now",
-        // DT_RPATH, unlike DT_RUNPATH, also serves the needs of bundled libraries, and comes before LD_LIBRARY_PATH.
+        // Unlike DT_RUNPATH, DT_RPATH also covers what bundled libraries need, and overrides LD_LIBRARY_PATH.
         "-Wl,--disable-new-dtags,-rpath,$ORIGIN",
     ];
     let mut flags = Vec::from(fixed.map(str::to_owned));
@@ -211,7 +217,7 @@ mod tests {
         let library = archive(&["a.o", "core.o", "b.o"]);
         let members = objects::members(library.as_bytes()).unwrap();
 
-        let sorted = sort_members(&members, &[sdk.path().to_owned()]).unwrap();
+        let sorted = split_by_origin(&members, &[sdk.path().to_owned()]).unwrap();
         let names: Vec<&str> = sorted.core_members.iter().map(|member| member.name.as_str()).collect();
         assert_eq!(names, ["core.o"]);
         assert_eq!(sorted.sdk_archives, [sdk.path().join("libused.a")]);

@@ -1,4 +1,8 @@
 //! The compilers, flags and work directory of one variant's build.
+//!
+//! A variant is one build configuration of the core, the native library that is shipped. Its SDK is what it is built
+//! against, such as CUDA, and its sysroot has the oldest glibc that it supports. A fetched gcc is one that xtask-dist
+//! downloaded. A compiler command is bare if it has no wrapper, such as `ccache`, and no flags.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,7 +26,7 @@ use crate::sys::{file_digest, files, progress};
 
 /// The file in the work directory that corrects a fetched gcc's specs.
 const SPECS_FILE: &str = "gcc.specs";
-/// The directories in the work directory for the scripts that stand for a compiler with a wrapper or flags.
+/// The subdirectories of the work directory for the scripts that run a compiler command that is not bare.
 const CC_SCRIPT_DIR: &str = "cc";
 const CXX_SCRIPT_DIR: &str = "cxx";
 
@@ -39,6 +43,7 @@ pub struct Toolchain {
     pub cflags: Vec<String>,
     /// The flags that make the compiler link against the sysroot, and find the SDK.
     pub link: Vec<String>,
+    /// The directories of this machine that the compilers replace with fixed names in their output.
     pub remaps: Vec<Remap>,
     /// A digest of the SDK, the compilers, the binutils, the flags and the environment variables.
     pub fingerprint: Sha256,
@@ -55,7 +60,9 @@ struct WorkDir {
 }
 
 impl Toolchain {
-    /// Chooses the tools for a job and prepares its work directory. It waits while another run builds the variant.
+    /// Chooses the tools for a job, and prepares its work directory, which is emptied if the fingerprint has changed.
+    ///
+    /// Blocks while another run is building the same variant.
     pub fn new(job: &Job<'_>) -> Result<Self> {
         let WorkDir { path: work, lock } = lock_work_dir(job)?;
         let cc = choose_compiler(job, job.variant.settings.cc.as_ref(), "CC", "cc")?;
@@ -67,7 +74,8 @@ impl Toolchain {
         let remaps = remap::remaps(job, &work)?;
         let cflags = compile_flags(job, &remaps);
         let mut link = link_flags(job);
-        let specs = if cc_path.starts_with(&job.sdk.tools.root) { corrected_specs(&cc_path)? } else { None };
+        let is_fetched_compiler = cc_path.starts_with(&job.sdk.tools.root);
+        let specs = if is_fetched_compiler { corrected_specs(&cc_path)? } else { None };
         if specs.is_some() {
             link.push(format!("-specs={}", work.join(SPECS_FILE).display()));
         }
@@ -88,7 +96,7 @@ impl Toolchain {
         Ok(toolchain)
     }
 
-    /// Empties the work directory if another toolchain filled it, and writes the files that this one needs there.
+    /// Empties the work directory if its recorded fingerprint differs, and writes the specs file and compiler scripts.
     fn prepare_work_dir(&self, variant_name: &str, specs: Option<&str>) -> Result<()> {
         let stamp = self.work.join("toolchain.fingerprint");
         let fingerprint = self.fingerprint.to_string();
@@ -109,20 +117,21 @@ impl Toolchain {
         if !self.cxx.is_bare() {
             self.cxx.write_script(&self.work.join(CXX_SCRIPT_DIR))?;
         }
+        // This removes the temporary files of runs that were killed.
         files::remove_leftovers(&self.work)
     }
 
-    /// Whether it builds for another platform than this host's.
+    /// Returns whether the toolchain builds for a platform other than the host's.
     pub fn is_cross(&self) -> bool {
         self.host != self.target
     }
 
-    /// A command that starts the `ld`, `ar` or `objcopy` that goes with the C compiler.
+    /// Returns a command that starts the `ld`, `ar` or `objcopy` that goes with the C compiler.
     pub fn tool(&self, name: &str) -> Command {
         Command::new(binutil(&self.cc.program, name))
     }
 
-    /// A command that starts the C compiler with the flags that the `cc` crate gives it, and those for the sysroot.
+    /// Returns a C compiler command with the `cc` crate's flags, which include the user's CFLAGS, and `self.cflags`.
     pub fn compile(&self) -> Result<Command> {
         let mut build = cc::Build::new();
         build.host(self.host.names().triple).target(self.target.names().triple).out_dir(&self.work);
@@ -141,14 +150,14 @@ impl Toolchain {
         Ok(command)
     }
 
-    /// A command that starts the C compiler only to link, which the user's CFLAGS do not reach.
+    /// Returns a C compiler command for linking. It has the flags in `self.link`, but not the user's CFLAGS.
     pub fn linker(&self) -> Result<Command> {
         let mut command = process::command(self.cc.words())?;
         command.args(&self.link);
         Ok(command)
     }
 
-    /// The C compiler as one program without arguments, which is all that rustc's `-Clinker` takes.
+    /// Returns the C compiler as one program without arguments, which is all that rustc's `-Clinker` takes.
     pub(super) fn linker_program(&self) -> String {
         if self.cc.is_bare() {
             self.cc.program.clone()
@@ -157,13 +166,13 @@ impl Toolchain {
         }
     }
 
-    /// Copies `from` to `to` without what objcopy's `option` strips.
+    /// Copies `from` to `to` with objcopy, which strips what `option`, such as `--strip-debug`, selects.
     pub fn strip(&self, option: &str, from: &Path, to: &Path) -> Result<()> {
         process::run(self.tool("objcopy").arg(option).args([from, to]))?;
         Ok(())
     }
 
-    /// The C compiler as an entry of the SBOM, if it is gcc or clang.
+    /// Returns the C compiler as an entry of the SBOM, if it is gcc or clang.
     pub(super) fn compiler_ingredient(&self) -> Result<Option<Ingredient>> {
         let banner = process::run(process::command(self.cc.words())?.arg("--version"))?;
         let version = process::run(process::command(self.cc.words())?.args(["-dumpfullversion", "-dumpversion"]))?;
@@ -171,6 +180,7 @@ impl Toolchain {
     }
 }
 
+/// Locks the work directory of the job's variant and profile, and waits if another run holds the lock.
 fn lock_work_dir(job: &Job<'_>) -> Result<WorkDir> {
     let parent = match &job.core.builder {
         Builder::Cargo(krate) => krate.target_dir.join("xtask-dist"),
@@ -185,7 +195,9 @@ fn lock_work_dir(job: &Job<'_>) -> Result<WorkDir> {
     Ok(WorkDir { path: fs_err::canonicalize(&parent)?.join(name), lock })
 }
 
-/// The compiler that the variant names, or else the one in the environment variable `variable`, or else `default`.
+/// Returns the `configured` compiler, or else the one in the environment variable `variable`, or else `default`.
+///
+/// A cross build fails without a configured compiler.
 fn choose_compiler(
     job: &Job<'_>,
     configured: Option<&Compiler>,
@@ -203,7 +215,9 @@ fn choose_compiler(
     CompilerCommand::from_env(variable, default)
 }
 
-/// The value of `CC` or `CXX`. Where the `cc` crate could not split the command, it gets the script in `script_dir`.
+/// Returns the value for `CC` or `CXX`.
+///
+/// The `cc` crate cannot parse quotes, so a Cargo build whose command needs them gets the script in `script_dir`.
 fn env_value(compiler: &CompilerCommand, builder: &Builder, script_dir: &Path) -> String {
     if compiler.needs_quotes() && matches!(builder, Builder::Cargo(_)) {
         compiler.script_path(script_dir).display().to_string()
@@ -212,6 +226,7 @@ fn env_value(compiler: &CompilerCommand, builder: &Builder, script_dir: &Path) -
     }
 }
 
+/// Returns the C flags that remap this machine's paths and select the sysroot.
 fn compile_flags(job: &Job<'_>, remaps: &[Remap]) -> Vec<String> {
     let mut flags: Vec<String> = remaps.iter().map(Remap::c_flag).collect();
     if let Some(sysroot) = job.sysroot() {
@@ -220,6 +235,7 @@ fn compile_flags(job: &Job<'_>, remaps: &[Remap]) -> Vec<String> {
     flags
 }
 
+/// Returns the C compiler flags for linking against the sysroot, the SDK, and the SDK's stubs of driver libraries.
 fn link_flags(job: &Job<'_>) -> Vec<String> {
     let mut flags = Vec::new();
     if let Some(sysroot) = job.sysroot() {
@@ -234,12 +250,12 @@ fn link_flags(job: &Job<'_>) -> Vec<String> {
     for dir in job.sdk.lib_dirs().into_iter().chain(job.sdk.stub_dirs()) {
         flags.push(format!("-L{}", dir.display()));
     }
-    // What the SDK's libraries need is found where they run, and may be newer than the sysroot.
+    // The SDK's own dependencies are resolved at run time, and may be newer than what the sysroot has.
     flags.push("-Wl,--allow-shlib-undefined".to_owned());
     flags
 }
 
-/// The program to run for the binutil `name`: the one with the path and prefix of `compiler`, if that exists.
+/// Returns the program for the binutil `name`: the one with the path and prefix of `compiler`, or else plain `name`.
 fn binutil(compiler: &str, name: &str) -> String {
     match with_compiler_prefix(compiler, name) {
         Some(program) if process::find(&program).is_some() => program,
@@ -253,7 +269,7 @@ fn with_compiler_prefix(compiler: &str, name: &str) -> Option<String> {
     Some(format!("{}{name}", &compiler[..prefix_end]))
 }
 
-/// The digests of the programs that compile and link, and of any arguments that belong to the compilers.
+/// Returns the digests of the compilers and binutils, and of the compiler commands if they have flags or need quotes.
 fn tool_digests(cc: &CompilerCommand, cc_path: &Path, cxx: &CompilerCommand) -> Result<Vec<Sha256>> {
     let mut paths = Vec::from_iter(process::find(&cxx.program));
     for name in ["as", "ld", "ar", "objcopy"] {
@@ -268,15 +284,17 @@ fn tool_digests(cc: &CompilerCommand, cc_path: &Path, cxx: &CompilerCommand) -> 
     Ok(digests)
 }
 
-/// A digest of what Cargo cannot notice a change in, since build scripts rarely declare what they read of an SDK.
+/// Returns a digest of the SDK, the environment variables, the link flags and the tools.
+///
+/// Cargo would miss changes to these, because build scripts rarely declare which of an SDK's files they read.
 fn fingerprint(job: &Job<'_>, env: &Env, link_flags: &[String], tool_digests: Vec<Sha256>) -> Result<Sha256> {
     let variables: Vec<_> = env.iter().filter(|(name, _)| !NOT_FINGERPRINTED.contains(&name.as_str())).collect();
     Sha256::of_value(&(job.sdk.fingerprint()?, variables, link_flags, tool_digests))
 }
 
-/// The text of a specs file that stops a fetched gcc from adding its packager's build directory to every RPATH.
+/// Returns a specs file that stops a fetched gcc from adding its packager's build directory to every RPATH.
 ///
-/// It is `None` for a compiler that needs no such correction.
+/// Returns `None` if the compiler has no specs file, or one without such an RPATH.
 fn corrected_specs(gcc: &Path) -> Result<Option<String>> {
     let path = process::run(Command::new(gcc).arg("-print-file-name=specs"))?;
     let Ok(specs) = fs_err::read_to_string(path.trim()) else { return Ok(None) };
@@ -284,15 +302,16 @@ fn corrected_specs(gcc: &Path) -> Result<Option<String>> {
     Ok(if corrected.is_empty() { None } else { Some(corrected) })
 }
 
-/// Those of gcc's `specs` that have an `-rpath` with an absolute path, each without it.
+/// Returns only the entries of gcc's `specs` that have an absolute `-rpath`, each with that option removed.
 ///
-/// The others are left out, because gcc has added to some by the time it reads the file, such as the sysroot to `link`.
+/// Repeating the others would undo what gcc adds to them before it reads the file, such as the sysroot in `link`.
 fn specs_without_rpath(specs: &str) -> String {
     const RPATH: &str = "-rpath /";
     let mut corrected = String::new();
     for spec in specs.split("\n\n").filter(|spec| spec.contains(RPATH)) {
         let mut pieces = spec.trim().split(RPATH);
         corrected += pieces.next().unwrap_or_default();
+        // Each remaining piece starts with the rest of an RPATH's directory, which is dropped.
         for piece in pieces {
             let path_end = piece.find(['}', ' ', '\n']).unwrap_or(0);
             corrected += &piece[path_end..];

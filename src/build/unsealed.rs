@@ -1,4 +1,6 @@
-//! A static library as its builder left it, and the libraries that it must be linked with.
+//! A static library as Cargo or the build command produced it, and the libraries that it must be linked with.
+//!
+//! It is not sealed yet. Sealing links it into one object file in which only the exported symbols are global.
 
 use std::path::PathBuf;
 
@@ -10,7 +12,7 @@ use crate::sys::text;
 #[derive(Debug, Serialize)]
 pub struct Unsealed {
     pub archive: PathBuf,
-    /// The crate whose symbols are exported if `exports` is not set. A core that a command builds has none.
+    /// The crate whose symbols are exported if `exports` is not set. It is `None` if Cargo did not build the library.
     pub core_crate: Option<String>,
     /// The static libraries that it needs, which are sealed in with it.
     pub companions: Vec<PathBuf>,
@@ -31,7 +33,7 @@ pub struct NativeLibraries {
 }
 
 impl Unsealed {
-    /// Sorts the `native` libraries into static and shared ones, as a linker would.
+    /// Splits the `native` libraries into static ones (`companions`) and shared ones (`link_flags`), as a linker would.
     pub fn new(archive: PathBuf, core_crate: Option<String>, native: NativeLibraries) -> Self {
         let mut companions = Vec::new();
         let mut link_flags = Vec::new();
@@ -46,7 +48,9 @@ impl Unsealed {
 }
 
 impl NativeLibraries {
-    /// The static library that `flag` stands for, if it is one in the search directories.
+    /// Returns the static library in the search directories that `flag` links, if there is one.
+    ///
+    /// For `-lNAME`, a shared library of that name takes precedence, unless a build script asked for the static one.
     fn static_library(&self, flag: &str) -> Option<PathBuf> {
         let name = flag.strip_prefix("-l")?;
         if let Some(file_name) = name.strip_prefix(':') {

@@ -77,7 +77,7 @@ impl Dynamic {
         Ok(())
     }
 
-    /// Fills in the exports, and lists each import under the version that it needs.
+    /// Fills in the exports, and adds each imported symbol to its existing entry in `self.versions`.
     fn read_symbols(&mut self, file: &ElfFile64<'_>) -> Result<()> {
         let endian = file.endian();
         let versions = file.elf_section_table().versions(endian, file.data())?.unwrap_or_default();
@@ -91,7 +91,7 @@ impl Dynamic {
                     need.symbols.push(name);
                 }
             } else if !symbol.elf_symbol().is_absolute(endian) {
-                // An absolute symbol would only name a version.
+                // Absolute symbols are skipped: they are the names of symbol versions, not real exports.
                 self.exports.insert(name);
             }
         }
@@ -99,7 +99,7 @@ impl Dynamic {
     }
 }
 
-/// Whether loading the file makes the stack executable.
+/// Returns whether loading the file makes the stack executable.
 fn has_executable_stack(file: &ElfFile64<'_>) -> bool {
     let endian = file.endian();
     match file.elf_program_headers().iter().find(|header| header.p_type(endian) == elf::PT_GNU_STACK) {
@@ -109,7 +109,7 @@ fn has_executable_stack(file: &ElfFile64<'_>) -> bool {
     }
 }
 
-/// Lists the symbol versions that the file needs, as yet without their symbols.
+/// Lists the symbol versions that the file needs, each with its `symbols` still empty.
 fn version_needs(file: &ElfFile64<'_>) -> Result<Vec<VersionNeed>> {
     let endian = file.endian();
     let sections = file.elf_section_table();

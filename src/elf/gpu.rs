@@ -1,7 +1,8 @@
 //! Finds CUDA code in a library's bytes: PTX text, cubins, and the entries of nvcc's fat binaries.
 //!
-//! Any of the three can be embedded anywhere, so each is found by its first bytes. A match that then does not parse
-//! was only a coincidence, and is ignored.
+//! PTX is GPU assembly that the driver compiles at run time, a cubin is machine code for one GPU architecture, and a
+//! fat binary bundles several of either. Each can be embedded anywhere, so each is found by its first bytes. A match
+//! that then does not parse was a coincidence, and is ignored.
 
 use std::collections::BTreeSet;
 
@@ -47,7 +48,7 @@ struct HeaderField {
 }
 
 impl HeaderField {
-    /// Reads the number, or gives `None` if `header` ends before it does.
+    /// Reads the number, or returns `None` if `header` is too short.
     fn read(self, header: &[u8]) -> Option<u64> {
         let mut bytes = [0; 8];
         bytes[..self.size].copy_from_slice(header.get(self.offset..self.offset + self.size)?);
@@ -93,11 +94,12 @@ impl EmbeddedGpuCode {
         code
     }
 
-    /// Whether the library has no GPU code at all.
+    /// Returns whether the library has no GPU code at all.
     pub fn is_empty(&self) -> bool {
         self.native.is_empty() && self.ptx.is_empty()
     }
 
+    /// Records the architecture of `object`, and keeps the highest PTX version seen.
     fn add(&mut self, object: CodeObject) {
         match object {
             CodeObject::Native { arch } => {
@@ -120,7 +122,7 @@ fn parse_ptx(bytes: &[u8]) -> Option<CodeObject> {
     Some(CodeObject::Ptx { arch: digits.parse().ok()?, version: version.parse().ok()? })
 }
 
-/// Parses an ELF header, and gives `None` unless it is that of a cubin.
+/// Parses an ELF header, and returns `None` unless the file is a cubin.
 fn parse_cubin(header: &[u8]) -> Option<CodeObject> {
     if ELF_CLASS.read(header)? != CLASS_64_BIT || ELF_MACHINE.read(header)? != MACHINE_CUDA {
         return None;
@@ -142,13 +144,13 @@ fn parse_fat_binary(bytes: &[u8]) -> Vec<CodeObject> {
     objects
 }
 
-/// The bytes of all entries of the fat binary at the start of `bytes`, or `None` if it is truncated.
+/// Returns the bytes of all entries of the fat binary at the start of `bytes`, or `None` if it is truncated.
 fn fat_binary_entries(bytes: &[u8]) -> Option<&[u8]> {
     let size = usize::try_from(FAT_BINARY_ENTRIES_SIZE.read(bytes)?).ok()?;
     bytes.get(FAT_BINARY_HEADER_SIZE..)?.get(..size)
 }
 
-/// Parses the header of a fat binary's entry. Kinds other than PTX and cubin give `None`.
+/// Parses the header of a fat binary's entry. Returns `None` for kinds other than PTX and cubin.
 fn parse_entry(entry: &[u8]) -> Option<CodeObject> {
     let arch = ENTRY_ARCH.read(entry)? as u32;
     match ENTRY_KIND.read(entry)? {
@@ -161,7 +163,7 @@ fn parse_entry(entry: &[u8]) -> Option<CodeObject> {
     }
 }
 
-/// The bytes after the first entry, or `None` if that entry claims more bytes than there are.
+/// Returns the bytes after the first entry, or `None` if that entry claims more bytes than there are.
 fn skip_entry(entries: &[u8]) -> Option<&[u8]> {
     let size = ENTRY_HEADER_SIZE.read(entries)?.checked_add(ENTRY_PAYLOAD_SIZE.read(entries)?)?;
     entries.get(usize::try_from(size).ok()?..)

@@ -1,4 +1,4 @@
-//! Reads ELF files: what they export, what they need, and which GPU code they hold. Nothing here knows a matrix.
+//! Reads ELF files: what they export, what they need, and which GPU code they hold. Nothing here uses `matrix.toml`.
 
 mod dynamic;
 pub mod gpu;

@@ -36,13 +36,13 @@ pub fn members(archive: &[u8]) -> Result<Vec<ObjectFile<'_>>> {
 }
 
 impl ObjectFile<'_> {
-    /// Whether it has code that runs at load or at exit. No symbol refers to such code, so a linker could drop it.
+    /// Returns whether the file has code that runs at load or at exit, which a linker could drop as unreferenced.
     pub fn has_constructors(&self) -> bool {
         let Some(file) = self.as_elf() else { return false };
         file.sections().any(|section| section.name().is_ok_and(is_constructor_section))
     }
 
-    /// Lists the symbols that it defines for other object files. A member that is not 64-bit ELF has none.
+    /// Lists the symbols that the file defines for other object files. A member that is not 64-bit ELF has none.
     ///
     /// C++'s unique symbols are left out: they exist once per process by design, and cannot be made local.
     pub fn globals(&self) -> Vec<GlobalSymbol> {

@@ -1,4 +1,6 @@
 //! What every Linux with a given glibc can be assumed to have, as the manylinux policies define it.
+//!
+//! A symbol version, such as `GLIBCXX_3.4.21`, consists of a family (`GLIBCXX`) and usually a number.
 
 use super::dynamic::{Dynamic, VersionNeed};
 use crate::sys::version::NumericVersion;
@@ -6,9 +8,9 @@ use crate::sys::version::NumericVersion;
 /// ELF's number for 64-bit Arm.
 const MACHINE_AARCH64: u16 = 183;
 /// The glibc that introduced symbol versions without a number, the first of which is `GLIBC_ABI_DT_RELR`.
-const GLIBC_WITH_MARKERS: &[u64] = &[2, 36];
+const GLIBC_WITH_UNNUMBERED_VERSIONS: &[u64] = &[2, 36];
 
-/// The libraries of glibc itself that others link to.
+/// The libraries that are part of glibc, except for the dynamic loader.
 pub const GLIBC: [&str; 9] = [
     "libc.so.6",
     "libm.so.6",
@@ -75,12 +77,12 @@ static POLICIES: [Manylinux; 2] = [
     },
 ];
 
-/// Whether a library is part of glibc, which includes the dynamic loader.
+/// Returns whether a library is part of glibc, which includes the dynamic loader.
 pub fn is_glibc(library: &str) -> bool {
     GLIBC.contains(&library) || library.starts_with("ld-linux")
 }
 
-/// Whether every Linux can be assumed to have a library, so that no package needs to ship it.
+/// Returns whether every Linux can be assumed to have a library, so that no package needs to ship it.
 pub fn is_everywhere(library: &str) -> bool {
     is_glibc(library) || OTHER_SYSTEM_LIBRARIES.contains(&library)
 }
@@ -91,7 +93,7 @@ pub fn too_new<'a>(file: &'a Dynamic, glibc: &NumericVersion) -> Vec<&'a Version
     system_needs.filter(|need| is_too_new(&need.name, file.machine, glibc)).collect()
 }
 
-/// The glibc of the oldest policy that all of `files` satisfy, or `promised` if no older policy fits.
+/// Returns the oldest policy's glibc whose symbol versions suffice for all `files`, but at most `promised`.
 pub fn floor(files: &[&Dynamic], promised: &NumericVersion) -> NumericVersion {
     for policy in &POLICIES {
         let glibc = NumericVersion::new(policy.glibc);
@@ -102,17 +104,20 @@ pub fn floor(files: &[&Dynamic], promised: &NumericVersion) -> NumericVersion {
     promised.clone()
 }
 
-/// Whether a system with `glibc` may lack a symbol version such as `GLIBCXX_3.4.21`.
+/// Returns whether a system with `glibc` may lack a symbol version such as `GLIBCXX_3.4.21`.
 fn is_too_new(symbol_version: &str, machine: u16, glibc: &NumericVersion) -> bool {
     let Some((family, suffix)) = symbol_version.split_once('_') else { return false };
     match suffix.parse::<NumericVersion>() {
         Ok(version) => newest_allowed(family, machine, glibc).is_some_and(|limit| version > limit),
-        Err(_) if family == "GLIBC" => suffix == "PRIVATE" || *glibc < NumericVersion::new(GLIBC_WITH_MARKERS),
+        // `GLIBC_PRIVATE` is never portable. Any other version without a number needs `GLIBC_WITH_UNNUMBERED_VERSIONS`.
+        Err(_) if family == "GLIBC" => {
+            suffix == "PRIVATE" || *glibc < NumericVersion::new(GLIBC_WITH_UNNUMBERED_VERSIONS)
+        }
         Err(_) => false,
     }
 }
 
-/// The newest version of a family of symbols that a system with `glibc` is sure to have. `None` means no limit.
+/// Returns the newest version of `family` that a system with `glibc` is sure to have, or `None` for no limit.
 fn newest_allowed(family: &str, machine: u16, glibc: &NumericVersion) -> Option<NumericVersion> {
     let policy = policy_for(glibc);
     let is_arm = machine == MACHINE_AARCH64;
@@ -128,7 +133,7 @@ fn newest_allowed(family: &str, machine: u16, glibc: &NumericVersion) -> Option<
     }
 }
 
-/// The newest policy whose glibc is not newer than `glibc`, or else the oldest policy.
+/// Returns the newest policy whose glibc is not newer than `glibc`, or else the oldest policy.
 fn policy_for(glibc: &NumericVersion) -> &'static Manylinux {
     POLICIES.iter().rfind(|policy| NumericVersion::new(policy.glibc) <= *glibc).unwrap_or(&POLICIES[0])
 }

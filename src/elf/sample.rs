@@ -1,4 +1,4 @@
-//! A small library, compiled from `sample.c`, for the tests of the readers.
+//! A small library, compiled from `sample.c`, for the unit tests of the code that reads ELF files.
 
 use std::process::Command;
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use crate::sys::{files, process};
 const BUILD: &str = "cc -fPIC -c sample.c && ar rcsD sample.a sample.o && cc -shared sample.o -o sample.so \
     -Wl,-soname,libsample.so.1,-rpath,/first:/second,--build-id=0x0123abcd,-z,noexecstack";
 
-/// The bytes of the library in both of its forms.
+/// The bytes of the library, built as a shared and as a static library.
 #[derive(Debug)]
 pub struct SampleLibrary {
     pub shared: Vec<u8>,

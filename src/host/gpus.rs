@@ -20,16 +20,17 @@ pub struct Gpu {
     pub uuid: String,
 }
 
-/// The compute capability of each of the `gpus` that `CUDA_VISIBLE_DEVICES` lets CUDA use.
+/// Returns the compute capability of each of the `gpus` that `CUDA_VISIBLE_DEVICES` lets CUDA use.
 pub fn visible(gpus: &[Gpu]) -> Vec<Option<ComputeCapability>> {
-    // `env::var` would not do here: an empty value hides every GPU, and an unset one hides none.
+    // The project's `sys::env::var` treats empty as unset, but here empty hides every GPU and unset hides none.
     let setting = std::env::var("CUDA_VISIBLE_DEVICES").ok();
     select_visible(gpus, setting.as_deref()).into_iter().map(|gpu| gpu.capability).collect()
 }
 
-/// Applies a value of `CUDA_VISIBLE_DEVICES` as CUDA does: its list counts up to the first entry that names no GPU.
+/// Returns the GPUs that a value of `CUDA_VISIBLE_DEVICES` selects. As in CUDA, the first invalid entry ends the list.
 ///
-/// A MIG instance is a slice of a GPU that its name does not identify, so with one of those all GPUs count.
+/// All GPUs are returned if the variable is unset. The same goes for a MIG instance, which is a slice of a GPU: its
+/// name does not say which GPU it belongs to.
 fn select_visible<'a>(gpus: &'a [Gpu], setting: Option<&str>) -> Vec<&'a Gpu> {
     match setting {
         Some(list) if !list.starts_with("MIG-") => {
@@ -39,7 +40,7 @@ fn select_visible<'a>(gpus: &'a [Gpu], setting: Option<&str>) -> Vec<&'a Gpu> {
     }
 }
 
-/// The GPU that `entry` names, by its index or by the start of its UUID.
+/// Returns the GPU that `entry` names, by its index or by the start of its UUID.
 fn find_gpu<'a>(gpus: &'a [Gpu], entry: &str) -> Option<&'a Gpu> {
     if let Ok(index) = entry.parse::<usize>() {
         gpus.get(index)

@@ -1,4 +1,4 @@
-//! What this machine has, and which variant fits it.
+//! Detects this machine's platform, glibc, CPU features and GPUs, which decide the variants (builds) that it can run.
 
 mod gpus;
 mod nvidia_smi;
@@ -31,7 +31,7 @@ pub struct Host {
     pub gpus: Vec<Option<ComputeCapability>>,
 }
 
-/// The platform that this program runs on. It is an error if that is not supported.
+/// Returns the platform that this program runs on. Fails if that platform is not supported.
 pub fn platform() -> Result<Platform> {
     format!("{OS}-{ARCH}").parse().map_err(|message: String| anyhow!(message))
 }
@@ -42,6 +42,7 @@ impl Host {
         let mut host = Self::without_gpus()?;
         if let Some(driver) = nvml::query().or_else(nvidia_smi::query) {
             host.driver = Some(driver.version);
+            // Only the GPUs that `CUDA_VISIBLE_DEVICES` allows are kept.
             host.gpus = visible(&driver.gpus);
         }
         Ok(host)
@@ -60,7 +61,7 @@ impl Host {
     }
 }
 
-/// The features of the first CPU in the text of `/proc/cpuinfo`. x86 calls them `flags`, and ARM `Features`.
+/// Returns the first CPU's features from the text of `/proc/cpuinfo`. x86 calls them `flags`, and ARM `Features`.
 fn parse_cpu_features(cpuinfo: &str) -> Vec<String> {
     let line = cpuinfo.lines().find(|line| line.starts_with("flags") || line.starts_with("Features"));
     match line.and_then(|line| line.split_once(':')) {
@@ -69,7 +70,7 @@ fn parse_cpu_features(cpuinfo: &str) -> Vec<String> {
     }
 }
 
-/// The version of the glibc that this program runs with.
+/// Returns the version of the glibc that this program runs with.
 #[cfg(target_env = "gnu")]
 fn glibc_version() -> Option<NumericVersion> {
     unsafe extern "C" {
@@ -80,7 +81,7 @@ fn glibc_version() -> Option<NumericVersion> {
     version.to_str().ok()?.parse().ok()
 }
 
-/// The version of the host's glibc, from `getconf`. A statically linked program's own C library says nothing of that.
+/// Returns the host's glibc version from `getconf`, because this build of the program does not use glibc itself.
 #[cfg(not(target_env = "gnu"))]
 fn glibc_version() -> Option<NumericVersion> {
     let answer = process::run(std::process::Command::new("getconf").arg("GNU_LIBC_VERSION")).ok()?;

@@ -1,18 +1,18 @@
-//! Asks `nvidia-smi` for the driver's version and the GPUs, on a machine where NVML cannot be loaded.
+//! Asks `nvidia-smi` for the driver's version and the GPUs. This is the fallback if the driver's NVML library fails.
 
 use std::process::Command;
 
 use super::gpus::{DriverReport, Gpu};
 use crate::sys::process;
 
-/// Runs `nvidia-smi`. This gives `None` if the program is missing, fails or lists no GPU.
+/// Returns the driver's version and the GPUs, or `None` if `nvidia-smi` is missing, fails or lists no GPU.
 pub(super) fn query() -> Option<DriverReport> {
     // Drivers before 510 refuse `compute_cap`. The GPU's name then fills that column, so the capability is unknown.
     let table = run("driver_version,compute_cap,uuid").or_else(|| run("driver_version,name,uuid"))?;
     parse_table(&table)
 }
 
-/// Returns a CSV table with these `columns`, and with a row for each GPU.
+/// Runs `nvidia-smi`, and returns a CSV table with these `columns` and a row for each GPU.
 fn run(columns: &str) -> Option<String> {
     let mut command = Command::new("nvidia-smi");
     command.arg(format!("--query-gpu={columns}")).arg("--format=csv,noheader");
@@ -27,7 +27,7 @@ fn parse_table(table: &str) -> Option<DriverReport> {
     Some(DriverReport { version, gpus: gpus.collect() })
 }
 
-/// The text in one column of a row. It is empty if the row is too short.
+/// Returns the text in one column of a row. It is empty if the row is too short.
 fn cell(row: &str, column: usize) -> &str {
     row.split(',').nth(column).unwrap_or_default().trim()
 }

@@ -26,7 +26,7 @@ type GetHandleByIndex = unsafe extern "C" fn(index: c_uint, device: *mut Device)
 type GetCapability = unsafe extern "C" fn(device: Device, major: *mut c_uint, minor: *mut c_uint) -> c_int;
 type GetUuid = unsafe extern "C" fn(device: Device, buffer: *mut u8, size: c_uint) -> c_int;
 
-/// Asks the driver. This gives `None` if there is none, or if it does not answer. A GPU that fails is left out.
+/// Returns the driver's version and the GPUs, or `None` if NVML is missing or fails. An unreadable GPU is left out.
 pub(super) fn query() -> Option<DriverReport> {
     let nvml = Nvml::load()?;
     let version = nvml.driver_version()?;
@@ -34,7 +34,7 @@ pub(super) fn query() -> Option<DriverReport> {
     Some(DriverReport { version, gpus })
 }
 
-/// The library, loaded and initialised. Each method gives `None` if its function is missing or fails.
+/// The library, loaded and initialised. Each method returns `None` if its NVML function is missing or fails.
 #[derive(Debug)]
 struct Nvml {
     library: Library,
@@ -66,6 +66,7 @@ impl Nvml {
         if status == SUCCESS { Some(count) } else { None }
     }
 
+    /// Describes the GPU with this index. A capability or UUID that cannot be read is left unknown.
     fn gpu(&self, index: c_uint) -> Option<Gpu> {
         let mut device = std::ptr::null_mut();
         // SAFETY: the signature is that of the header.
@@ -113,7 +114,7 @@ impl Drop for Nvml {
     }
 }
 
-/// The NUL-terminated text that a function wrote into `buffer`.
+/// Returns the NUL-terminated text that a function wrote into `buffer`.
 fn text_in(buffer: &[u8]) -> Option<&str> {
     CStr::from_bytes_until_nul(buffer).ok()?.to_str().ok()
 }

@@ -1,7 +1,8 @@
-//! Decides which variant a host gets.
+//! Decides which variant, or build of the library, suits a host best.
 //!
-//! The Python and Java loaders have the same rule, and give the same reasons word for word. Each reason is a sentence
-//! that lacks only the variant's name at its start.
+//! The loaders, the generated Python and Java packages that pick a variant at run time, apply the same rule and give
+//! the same reasons word for word. A reason reads as a sentence after the variant's name: "needs a CPU with avx2".
+//! Native GPU code is compiled ahead of time; PTX is compiled by the driver at run time.
 
 use std::collections::HashSet;
 
@@ -15,7 +16,7 @@ use crate::plan::needs::{GpuNeeds, Needs};
 use crate::plan::variant::{Variant, by_preference};
 use crate::sys::version::NumericVersion;
 
-/// How a variant runs on a host that it fits. An earlier one is better, and sorts first.
+/// How a variant runs on a host that it fits. The cases are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     /// It has native code for every GPU.
@@ -26,14 +27,14 @@ pub enum Fit {
     NoGpu,
 }
 
-/// A variant that a host does not get, and why. `select --json` shows it in this form.
+/// A variant that is rejected for a host, and why. `select --json` shows it in this form.
 #[derive(Debug, Serialize)]
 pub struct Rejection {
     pub name: VariantName,
     pub reason: String,
 }
 
-/// The verdict on each variant for one host.
+/// The variants, split by whether they run on one host.
 #[derive(Debug)]
 pub struct Choice<'a> {
     /// The variants that run on the host, the best first.
@@ -48,9 +49,10 @@ struct FittingVariant<'a> {
     fit: Fit,
 }
 
-/// Sorts `variants` into those that fit `host` and those that do not.
+/// Splits `variants` into those that fit `host` and those that do not. Each name appears once, whatever its platforms.
 ///
-/// The best is the one with the best [`Fit`], and among equals the one that [`by_preference`] puts first.
+/// The fitting variants are ordered by [`Fit`], and then by [`by_preference`]: the newest CUDA, the highest `priority`,
+/// the newest cuDNN.
 pub fn choose<'a>(variants: impl IntoIterator<Item = &'a Variant>, host: &Host) -> Choice<'a> {
     let mut fitting = Vec::new();
     let mut rejected = Vec::new();
@@ -65,7 +67,7 @@ pub fn choose<'a>(variants: impl IntoIterator<Item = &'a Variant>, host: &Host) 
     Choice { fitting: fitting.into_iter().map(|candidate| candidate.variant).collect(), rejected }
 }
 
-/// Keeps one variant of each name, which is its build for the host's platform if it has one. Those builds come first.
+/// Keeps one variant of each name, preferring the build for the host's platform. Those builds move to the front.
 fn one_build_of_each<'a>(mut variants: Vec<&'a Variant>, host: &Host) -> Vec<&'a Variant> {
     variants.sort_by_key(|variant| variant.platform != host.platform);
     let mut seen_names = HashSet::new();
@@ -73,7 +75,9 @@ fn one_build_of_each<'a>(mut variants: Vec<&'a Variant>, host: &Host) -> Vec<&'a
     variants
 }
 
-/// If no GPU variant of the matrix fits `host` and a dropped one would, says which release last had that one.
+/// Finds a dropped variant, one that only earlier releases have, that fits `host`. The reason names its last release.
+///
+/// Returns `None` if a current GPU variant fits, or if no dropped variant does.
 pub fn only_dropped(plan: &Plan, host: &Host) -> Option<Rejection> {
     if plan.variants.iter().any(|variant| variant.needs.gpu.is_some() && fit(&variant.needs, host).is_ok()) {
         return None;
@@ -82,7 +86,7 @@ pub fn only_dropped(plan: &Plan, host: &Host) -> Option<Rejection> {
     Some(Rejection { name: dropped.name.clone(), reason: format!("fits this host, but {}", dropped.reason()) })
 }
 
-/// How a variant with these `needs` runs on `host`, or the first reason why it does not.
+/// Returns how a variant with these `needs` runs on `host`, or the first reason why it does not.
 pub fn fit(needs: &Needs, host: &Host) -> Result<Fit, String> {
     fit_without_gpu(needs, host)?;
     match &needs.gpu {
@@ -108,7 +112,7 @@ pub fn fit_without_gpu(needs: &Needs, host: &Host) -> Result<(), String> {
     }
 }
 
-/// Checks the driver and every visible GPU, since a program may use any of them. The worst fit counts.
+/// Checks the driver and every visible GPU, since a program may use any of them, and returns the worst fit.
 fn fit_all_gpus(needs: &GpuNeeds, host: &Host) -> Result<Fit, String> {
     let Some(driver) = &host.driver else { return Err("needs an NVIDIA GPU, and no driver was found".to_owned()) };
     if host.gpus.is_empty() {
@@ -131,7 +135,7 @@ fn fit_all_gpus(needs: &GpuNeeds, host: &Host) -> Result<Fit, String> {
     Ok(worst)
 }
 
-/// Finds code for one GPU: native code, or else PTX that this driver can compile.
+/// Checks that the variant has code for `gpu`: native code, or else PTX that this driver can compile.
 fn fit_one_gpu(needs: &GpuNeeds, gpu: ComputeCapability, driver: &NumericVersion) -> Result<Fit, String> {
     if let Some(newest) = needs.newest
         && gpu > newest

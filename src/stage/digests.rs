@@ -1,4 +1,4 @@
-//! Lists of file digests, by which a stage and its tests are checked after they have been copied.
+//! Lists of file digests, used to check that a stage (one variant's built files and tests) is intact after a copy.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::sys::{file_digest, files};
 /// The digests of files, by their relative paths.
 pub type Digests = BTreeMap<String, Sha256>;
 
-/// The digests of the files below the given subdirectories of `dir`. A symlink counts as the file that it points to.
+/// Returns the digests of the files below the `subdirs` of `dir`. A symlink gets the digest of its target.
 pub fn of_files(dir: &Path, subdirs: &[&str]) -> Result<Digests> {
     let mut digests = Digests::new();
     for subdir in subdirs {
@@ -23,7 +23,7 @@ pub fn of_files(dir: &Path, subdirs: &[&str]) -> Result<Digests> {
     Ok(digests)
 }
 
-/// The first file that is missing or has different contents, or else the first that is not expected.
+/// Returns the name of the first missing or changed file, or else of the first unexpected one.
 pub fn first_difference<'a>(expected: &'a Digests, found: &'a Digests) -> Option<&'a String> {
     expected.keys().chain(found.keys()).find(|name| expected.get(*name) != found.get(*name))
 }

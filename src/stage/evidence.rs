@@ -1,4 +1,7 @@
-//! Evidence: the record of what the tests showed about exactly the libraries in a stage.
+//! Evidence: the record of a test run, tied by digests to the exact libraries that were tested.
+//!
+//! It is stored in the stage, the directory with one variant's built libraries and tests. A device test is a test that
+//! needs a GPU, and the core is the project's native library.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,7 +23,7 @@ pub const JUNIT: &str = "junit.xml";
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// No test failed and at least one passed, which for a GPU variant was a device test.
+    /// No test failed and at least one passed. For a GPU variant, at least one device test passed.
     Passed,
     /// No test failed, but none that ran shows that the variant works.
     Untested,
@@ -47,21 +50,21 @@ pub struct Evidence {
     pub suite: Sha256,
     /// How many tests passed with the staged libraries loaded or linked.
     pub passed_on_shipped: usize,
-    /// How many tests passed on a build of their own from the same source.
+    /// How many tests passed without the staged libraries, such as Cargo tests that link their own copy of the code.
     pub passed_on_source: usize,
     /// The names of the tests that failed.
     pub failed: Vec<String>,
     pub ignored: usize,
     /// How many device tests did not run because there was no suitable GPU.
     pub not_run: usize,
-    /// What kept the host from running some or all of the tests, as a sentence that lacks its subject.
+    /// Why the host could not run some or all of the tests, worded to follow "it": "needs a CPU with avx2".
     pub obstacle: Option<String>,
     /// The driver and the GPUs on which device tests ran.
     pub device: Option<String>,
 }
 
 impl Evidence {
-    /// Reads a stage's evidence. It is `None` if there is none, or if it is about other libraries than the stage's.
+    /// Reads a stage's evidence. Returns `None` if there is none, or if its digests differ from the stage's libraries.
     pub fn read(stage: &Stage) -> Result<Option<Self>> {
         let path = stage.dir.join(EVIDENCE);
         if !path.is_file() {
@@ -71,12 +74,12 @@ impl Evidence {
         Ok(if evidence.libraries == stage.libraries() { Some(evidence) } else { None })
     }
 
-    /// How many tests passed in all.
+    /// Returns how many tests passed in all.
     pub fn passed(&self) -> usize {
         self.passed_on_shipped + self.passed_on_source
     }
 
-    /// The result in a few words, such as `21 passed` or `untested: 14 passed, 7 need a GPU`.
+    /// Returns the result in a few words, such as `21 passed` or `untested: 14 passed, 7 need a GPU`.
     pub fn summary(&self) -> String {
         match self.verdict {
             Verdict::Passed => format!("{} passed", self.passed()),
@@ -85,6 +88,7 @@ impl Evidence {
         }
     }
 
+    /// Explains an `Untested` verdict, for [`Self::summary`].
     fn why_untested(&self) -> String {
         let passed = self.passed();
         if self.not_run > 0 {
@@ -100,7 +104,7 @@ impl Evidence {
     }
 }
 
-/// Says how to replace unreadable evidence, unless the error has better help, as for a file from a later release.
+/// Adds help on replacing unreadable evidence, unless the error already has help, as for a file from a later release.
 fn with_repair_help(error: anyhow::Error) -> anyhow::Error {
     if Diagnostic::of(&error).help.is_empty() {
         error.help("copy it again from where the tests ran, or delete it to run the tests again")

@@ -1,4 +1,7 @@
 //! The contents of `stage.json`. This is a stored format, which later releases must still read.
+//!
+//! A stage is the directory with one variant's build of the core, the native library that is shipped. The SDK is what
+//! the variant was built against, such as CUDA. A loader is a generated Python or Java package that loads a variant.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,10 +40,11 @@ pub struct Info {
     /// The variant's value on each axis other than `platform`.
     pub axes: BTreeMap<String, String>,
     pub profile: Profile,
+    /// The git commit and the lock file that the stage was built from.
     pub origin: Origin,
     /// What a host must have to run the library.
     pub needs: Needs,
-    /// The SDKs, the sysroot and the tools that it was built with.
+    /// The exact SDKs, sysroot and tools that the library was built with.
     pub pins: Pins,
     pub audit: Audit,
     pub runtime: Runtime,
@@ -52,7 +56,7 @@ pub struct Info {
     pub files: BTreeMap<String, Sha256>,
 }
 
-/// What the audit read from the shared library.
+/// The facts that the build's checks (the audit) read from the shared library.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Audit {
     pub soname: String,
@@ -86,7 +90,7 @@ pub struct RuntimeLibrary {
     pub linked: bool,
 }
 
-/// The version of a run-time library that the core was built against, and how to ask an installed one for its own.
+/// The version of a run-time library that the core was built against, and how to query an installed copy's version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuiltAgainst {
     pub check: VersionCheck,

@@ -1,4 +1,7 @@
-//! A stage: a directory with one variant's libraries, and all that a later step or another machine must know of them.
+//! A stage: the directory with one variant's built libraries, headers and tests, which `stage.json` describes.
+//!
+//! Packages are made from a stage, and it can be copied to another machine for testing. Its pins identify the exact
+//! SDKs, platform packages (the sysroot) and tools that it was built with. Its evidence is the record of its test run.
 
 mod digests;
 pub mod evidence;
@@ -21,7 +24,7 @@ use crate::sys::{files, json};
 
 /// The file that describes a stage.
 pub const INFO: &str = "stage.json";
-/// The library through which the Java loader asks the driver and the SDK.
+/// The JNI library through which the generated Java package queries the GPU driver and the SDK's libraries.
 pub const JNI_PROBE: &str = "jni/libprobe.so";
 /// The directories that a build writes. `stage.json` has the digest of each file in them.
 const BUILT_DIRS: [&str; 5] = ["lib", "include", "licenses", "debug", "jni"];
@@ -34,7 +37,7 @@ pub struct Stage {
     pub info: Info,
 }
 
-/// The directory of a variant's stage below the output directory `out`. Debug builds have a tree of their own.
+/// Returns the directory of a variant's stage below the output directory `out`. Debug builds have a separate tree.
 pub fn dir(out: &Path, id: &VariantId, profile: Profile) -> PathBuf {
     let tree = match profile {
         Profile::Release => "stage",
@@ -49,12 +52,14 @@ impl Stage {
         json::write(&dir.join(INFO), &Info { files: digests::of_files(dir, &BUILT_DIRS)?, ..info })
     }
 
-    /// Whether `dir` has a `stage.json`.
+    /// Returns whether `dir` has a `stage.json`.
     pub fn is_at(dir: &Path) -> bool {
         dir.join(INFO).is_file()
     }
 
-    /// Opens the stage in `dir`, and checks that it has exactly the files that its build left.
+    /// Opens the stage in `dir`, and checks that the files in [`BUILT_DIRS`] are exactly those that the build wrote.
+    ///
+    /// This may write to the stage: it recreates the `lib<name>.so` symlink if that is missing.
     pub fn open(dir: &Path) -> Result<Self> {
         if !Self::is_at(dir) {
             let error = ConfigError::new(format!("{} is not a stage: it has no {INFO}", files::display(dir)));
@@ -82,18 +87,20 @@ impl Stage {
         VariantId { platform: self.info.platform, name: self.info.variant.clone() }
     }
 
-    /// The path of the shared library, under its SONAME.
+    /// Returns the path of the shared library, under its SONAME.
     pub fn shared_library(&self) -> PathBuf {
         self.dir.join("lib").join(&self.info.audit.soname)
     }
 
-    /// The path of the static library. A core that a command builds may have none.
+    /// Returns the path of the static library, or `None` if the project's build command produced only a shared one.
     pub fn static_library(&self) -> Option<PathBuf> {
         let path = self.dir.join(format!("lib/lib{}.a", self.info.lib_name));
         path.is_file().then_some(path)
     }
 
-    /// The pins that `host` must install to run the library: no build tools, and no SDK that is linked in statically.
+    /// Returns the pins that `host` must install to run the library.
+    ///
+    /// Build tools are always left out, and so are the SDKs if the library loads no SDK or driver library.
     pub fn pins_to_run(&self, host: Platform) -> Pins {
         let runtime = &self.info.runtime;
         let mut pins = Pins { tools: Vec::new(), ..self.info.pins.clone() };
@@ -107,7 +114,9 @@ impl Stage {
         pins
     }
 
-    /// The digests of the shared and the static library, by their paths in the stage. Evidence must name exactly these.
+    /// Returns the digests of the shared and the static library, by their paths in the stage.
+    ///
+    /// Evidence is valid only if it records exactly these digests.
     pub fn libraries(&self) -> BTreeMap<String, Sha256> {
         let mut libraries = BTreeMap::new();
         for name in [format!("lib/{}", self.info.audit.soname), format!("lib/lib{}.a", self.info.lib_name)] {

@@ -1,4 +1,6 @@
 //! Identifies the sources that a stage was built from, so that stages of different sources are not released together.
+//!
+//! A stage is the directory with one variant's built libraries.
 
 use std::path::Path;
 use std::process::Command;
@@ -15,12 +17,12 @@ pub struct Origin {
     pub commit: Option<String>,
     /// Whether a tracked file differs from the commit.
     pub dirty: bool,
-    /// The digest of the pins in `matrix.lock`.
+    /// The digest of the SDK packages that `matrix.lock` pins.
     pub lock: Sha256,
 }
 
 impl Origin {
-    /// Asks git about the checkout that `root` is in.
+    /// Asks git for the state of the checkout that contains `root`. If git fails, there is no commit and no change.
     pub fn of(root: &Path, lock: Sha256) -> Self {
         let status = git(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]);
         Self::from_git_status(&status.unwrap_or_default(), lock)
@@ -34,7 +36,7 @@ impl Origin {
         Self { commit, dirty: status.lines().any(|line| !line.starts_with('#')), lock }
     }
 
-    /// Describes it for a message, such as `commit 0123456789ab with changes`.
+    /// Describes the checkout for a message, such as `commit 0123456789ab with changes`.
     pub fn describe(&self) -> String {
         let commit = match &self.commit {
             Some(id) => format!("commit {id:.12}"),
@@ -44,13 +46,13 @@ impl Origin {
     }
 }
 
-/// The full id of the commit that the repository at `root` knows as `name`, which may be a tag, a branch or a short id.
+/// Resolves a tag, a branch or a short id to a full commit id in the repository at `root`. Returns `None` on failure.
 pub fn resolve(root: &Path, name: &str) -> Option<String> {
     let id = git(root, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])?;
     Some(id.trim().to_owned())
 }
 
-/// What git prints when it is run in `root`, or `None` if it fails or is not installed.
+/// Runs git in `root` and returns its output, or `None` if it fails or is not installed.
 fn git(root: &Path, arguments: &[&str]) -> Option<String> {
     process::run(Command::new("git").arg("--no-optional-locks").args(arguments).current_dir(root)).ok()
 }

@@ -1,4 +1,7 @@
 //! The tests that a stage carries in `tests/`, so that they can run without sources or a compiler.
+//!
+//! A stage is the directory with one variant's built libraries. The smoke program is a C program of the project that is
+//! linked to each shipped library and run.
 
 use std::path::{Path, PathBuf};
 
@@ -58,7 +61,7 @@ impl Suite {
         json::write(&tests_dir.join(SUITE), &Self { files: test_digests(tests_dir)?, ..self })
     }
 
-    /// Reads a stage's suite, and checks that its files are as they were staged.
+    /// Reads a stage's suite, and checks that none of its files is missing or changed. Extra files are allowed.
     pub fn open(stage: &Stage) -> Result<Self> {
         let tests_dir = stage.dir.join(TESTS);
         let stage_name = files::display(&stage.dir);
@@ -78,14 +81,14 @@ impl Suite {
     }
 }
 
-/// The digests of all the files in `tests_dir` but `suite.json`. Each name starts with `./`.
+/// Returns the digests of all the files in `tests_dir` but `suite.json`. Each name starts with `./`.
 fn test_digests(tests_dir: &Path) -> Result<Digests> {
     let mut found = digests::of_files(tests_dir, &["."])?;
     found.remove(&format!("./{SUITE}"));
     Ok(found)
 }
 
-/// The path of the stage's [`SMOKE_SHARED`] or [`SMOKE_STATIC`] program, if it has that one.
+/// Returns the path of the smoke program `name`, [`SMOKE_SHARED`] or [`SMOKE_STATIC`], if the stage has it.
 pub fn smoke(stage: &Stage, name: &str) -> Option<PathBuf> {
     let path = stage.dir.join(TESTS).join(name);
     path.is_file().then_some(path)

@@ -8,9 +8,9 @@ use serde::Serialize;
 pub enum CaseOutcome {
     Passed,
     Failed,
-    /// It is marked `#[ignore]`, or is a device test of a variant that uses no GPU.
+    /// The test is marked `#[ignore]`, or it needs a GPU and the variant under test uses none.
     Ignored,
-    /// It did not run, because this host has no GPU that suits the variant.
+    /// The test counts as not run, because this host has no GPU that suits the variant.
     NoDevice,
 }
 
@@ -21,8 +21,9 @@ pub struct Case {
     pub group: String,
     pub name: String,
     pub outcome: CaseOutcome,
+    /// Whether the test needs a GPU.
     pub needs_device: bool,
-    /// Whether it ran the staged library, rather than a build of its own.
+    /// Whether the test used the library file that is shipped, rather than its own build of the same source.
     pub shipped: bool,
     pub seconds: f64,
     /// The end of what it printed.
@@ -30,7 +31,7 @@ pub struct Case {
 }
 
 impl Case {
-    /// A case that needs no GPU, took no time and printed nothing.
+    /// Creates a case that needs no GPU, took no time and printed nothing.
     pub fn new(group: &str, name: &str, outcome: CaseOutcome) -> Self {
         Self {
             group: group.to_owned(),
@@ -44,7 +45,7 @@ impl Case {
     }
 }
 
-/// How many of `cases` have this outcome.
+/// Counts the `cases` that have this outcome.
 pub fn count(cases: &[Case], outcome: CaseOutcome) -> usize {
     cases.iter().filter(|case| case.outcome == outcome).count()
 }

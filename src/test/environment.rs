@@ -1,4 +1,7 @@
 //! Finds out which of a stage's tests this host can run, and sets up the directories and variables that they run with.
+//!
+//! A stage is the directory with one variant's built libraries and compiled tests (its suite). A device test needs a
+//! GPU. A stub is the SDK's stand-in for a library of the GPU driver: it can be loaded, but cannot use a GPU.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,7 +17,7 @@ use crate::sys::files::{self, TempPath};
 use crate::sys::process::{self, Env};
 use crate::sys::text;
 
-/// What the project adds to a test run, when the tests run beside their sources.
+/// The extra inputs of a test run in the project's checkout. A stage that was copied elsewhere runs without them.
 #[derive(Debug)]
 pub struct SourceTests<'a> {
     /// The directory of `matrix.toml`.
@@ -36,7 +39,7 @@ pub struct TestEnvironment {
     pub env: Env,
     /// The command that starts a program of another platform. It is empty if none is needed or none is configured.
     pub emulator: Vec<String>,
-    /// Why no test at all can run here, as a sentence that lacks its subject.
+    /// Why no test at all can run here, worded to follow "it": "needs a CPU with avx2".
     pub cannot_run: Option<String>,
     /// Why a GPU variant's device tests cannot run here, in the same form.
     pub no_device: Option<String>,
@@ -49,7 +52,9 @@ pub struct TestEnvironment {
 }
 
 impl TestEnvironment {
-    /// Examines this host, and prepares it for the tests of `stage`.
+    /// Examines this host, and sets up the directories and variables for the tests of `stage`.
+    ///
+    /// A host that cannot run the tests is not an error: the reason goes into `cannot_run` or `no_device`.
     pub fn new(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<&SourceTests<'_>>) -> Result<Self> {
         let info = &stage.info;
         let scratch = files::private_temp_dir()?;
@@ -80,18 +85,21 @@ impl TestEnvironment {
         env.insert("XTASK_DIST_RUNNER".into(), process::quote(&emulator));
 
         let cannot_run = why_no_test_can_run(&info.needs, &host, &emulator);
+        // `rule::fit` fails with the first need, GPU and driver included, that the host does not meet.
         let no_device = if info.needs.gpu.is_some() { rule::fit(&info.needs, &host).err() } else { None };
         let device = describe_device(&host);
         Ok(Self { root, working_dir, env, emulator, cannot_run, no_device, device, uses_driver_stub, scratch })
     }
 }
 
-/// The platform's `runner` command, with `{sysroot}` filled in.
+/// Returns the platform's `runner` command, with `{sysroot}` filled in.
 fn emulator(suite: &Suite, sdk: &Sdk) -> Vec<String> {
     let sysroot = sdk.sysroot(suite.sysroot.as_deref()).unwrap_or("/".into());
     suite.runner.iter().map(|word| word.replace("{sysroot}", &sysroot.to_string_lossy())).collect()
 }
 
+/// Returns why this host cannot run any test: the emulator is not installed or, if none is used, the host's platform,
+/// glibc or CPU does not meet `needs`.
 fn why_no_test_can_run(needs: &Needs, host: &Host, emulator: &[String]) -> Option<String> {
     match emulator.first() {
         Some(program) if process::find(program).is_some() => None,
@@ -100,14 +108,15 @@ fn why_no_test_can_run(needs: &Needs, host: &Host, emulator: &[String]) -> Optio
     }
 }
 
+/// Describes the host's driver and GPUs, or returns `None` if it has no driver.
 fn describe_device(host: &Host) -> Option<String> {
     let driver = host.driver.as_ref()?;
     Some(format!("driver {driver}, compute capability {}", text::join(host.gpus.iter().flatten(), ", ")))
 }
 
-/// Creates a symlink in `dir` for each of `sonames` that the SDK has a stub of, and returns how many that were.
+/// Creates a symlink in `dir` for each of `sonames` that the SDK has a stub for, and returns how many it created.
 ///
-/// With them, a library that links to the driver can at least be loaded on a host that has none.
+/// The stubs let a library that links to the driver at least be loaded on a host without a driver.
 fn link_stubs(sonames: &[String], stub_dirs: &[PathBuf], dir: &Path) -> Result<usize> {
     let mut linked = 0;
     for soname in sonames {

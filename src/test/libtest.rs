@@ -8,17 +8,19 @@ const HELP_LINE: &[u8] = b"List all tests and benchmarks";
 /// The group of the documentation tests.
 const DOCTESTS: &str = "doctests";
 
-/// Whether an executable takes libtest's arguments, judged by its bytes so that it need not run on this host.
+/// Returns whether an executable takes libtest's arguments. It searches the bytes, so it works for any platform.
 pub fn is_harness_of(executable: &[u8]) -> bool {
     memchr::memmem::find(executable, HELP_LINE).is_some()
 }
 
-/// The names of the tests in the output of `--list --format terse`. Benchmarks are left out.
+/// Returns the names of the tests in the output of `--list --format terse`. Benchmarks are left out.
 pub fn listed_tests(stdout: &str) -> Vec<String> {
     stdout.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect()
 }
 
-/// The outcome of a single test whose process succeeded. A test that calls `exit(0)` prints no summary, and fails.
+/// Returns the outcome of a single test whose process exited successfully, from libtest's summary line.
+///
+/// A test that calls `exit(0)` prints no summary, and counts as failed.
 pub fn outcome_of_single_test(stdout: &str) -> CaseOutcome {
     if stdout.contains(" 1 passed;") {
         CaseOutcome::Passed
@@ -29,7 +31,9 @@ pub fn outcome_of_single_test(stdout: &str) -> CaseOutcome {
     }
 }
 
-/// The results of `cargo test --doc`. If it failed and no test did, the run itself counts as a failed test.
+/// Parses the output of `cargo test --doc` into one case for each test. Each failed case gets the whole run's output.
+///
+/// If Cargo failed but no test did, a failed case is added for the run itself.
 pub fn doctest_cases(finished: &Finished) -> Vec<Case> {
     let mut cases: Vec<Case> = finished.stdout.lines().filter_map(parse_doctest_line).collect();
     if !finished.status.success() && cases.iter().all(|case| case.outcome != CaseOutcome::Failed) {

@@ -1,4 +1,7 @@
-//! Runs a stage's tests, and records what they show.
+//! Runs a stage's tests, and records the result as its evidence.
+//!
+//! A stage is the directory with one variant's built libraries and compiled tests (its suite). Its evidence is
+//! `evidence.json`, which has a verdict and the digests of the tested libraries. A device test is one that needs a GPU.
 
 mod case;
 mod environment;
@@ -29,22 +32,28 @@ const FAILURES_SHOWN: usize = 3;
 /// How many lines of each one's output it shows.
 const LINES_SHOWN: usize = 25;
 
-/// Lets one variant be tested at a time. All have the same tests, which may use a GPU, a port or a file of the project.
+/// Held while a variant's tests run. Variants share the same tests, so in parallel they could compete for a GPU, a port
+/// or a file of the project.
 static ONE_VARIANT_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-/// When tests run, and how much they must show.
+/// Whether earlier evidence may be reused, and whether the run must include the device tests.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TestMode {
-    /// The tests run unless the stage has evidence to which a run on this host could add nothing.
+    /// The tests are skipped if the same suite already passed on these libraries, or was left untested for the same
+    /// reason as applies to this host.
     IfNeeded,
+    /// The tests run, whatever evidence the stage has.
     Always,
     /// The tests run, and it is an error if this host cannot run them all or a GPU variant has no device test.
     RequireDevice,
 }
 
-/// Tests a stage, and returns the evidence that it has afterwards.
+/// Tests a stage, writes its `evidence.json` and `junit.xml`, and returns the evidence that it has afterwards.
 ///
-/// `sources` is given if the project is at hand. Failed tests are recorded first, and then returned as an error.
+/// Nothing is written, and the earlier evidence is returned, in two cases: `mode` allows reusing it, or it is a pass
+/// and this run ended as untested because the host could not run every test. The new result is then discarded.
+///
+/// Failed tests are recorded, and then returned as an error. `sources` is `Some` if the checkout is available.
 pub fn run(
     stage: &Stage,
     suite: &Suite,
@@ -56,6 +65,7 @@ pub fn run(
     let runner = Runner::new(stage, suite, sdk, sources.as_ref())?;
     let earlier = Evidence::read(stage)?;
     let context = RunContext::new(stage, suite, &runner.environment);
+    // An obstacle is any reason why this host cannot run every test, even if it only lacks a suitable GPU.
     if mode == TestMode::RequireDevice
         && let Some(obstacle) = &context.obstacle
     {
@@ -88,11 +98,15 @@ pub fn run(
     }
 }
 
-/// Runs every test that this host can run, once no other variant is being tested.
+/// Waits until no other variant is being tested, and runs every test that this host can run.
+///
+/// On a host without a GPU driver, the SDK's stub may stand in for the driver's library, such as `libcuda.so`. If the
+/// project also does not say which tests need a GPU, every failure is then reported as not run.
 fn run_cases(runner: &Runner<'_>, sources: Option<SourceTests<'_>>) -> Result<Vec<Case>> {
     let name = &runner.stage.info.variant;
     let _turn = jobs::lock(&ONE_VARIANT_AT_A_TIME);
     progress::status("Testing", name);
+    // Unlike a missing GPU, this rules out every test: the platform, glibc or CPU is wrong, or an emulator is missing.
     if runner.environment.cannot_run.is_some() {
         return Ok(Vec::new());
     }
@@ -104,7 +118,7 @@ fn run_cases(runner: &Runner<'_>, sources: Option<SourceTests<'_>>) -> Result<Ve
     Ok(cases)
 }
 
-/// Treats each failed test as one that needs a GPU, and warns about it.
+/// Changes each failed test to "not run for lack of a GPU", with a warning for each.
 fn count_failures_as_not_run(cases: &mut [Case]) {
     for case in cases {
         if case.outcome == CaseOutcome::Failed {
@@ -118,7 +132,7 @@ fn count_failures_as_not_run(cases: &mut [Case]) {
     }
 }
 
-/// The error that names the failed tests, and shows how the output of the first few ends.
+/// Returns an error that names the failed tests, and shows the last lines of output of the first few.
 fn failure(stage: &Stage, cases: &[Case]) -> anyhow::Error {
     let failed: Vec<&Case> = cases.iter().filter(|case| case.outcome == CaseOutcome::Failed).collect();
     let mut message = format!("tests failed: {}", text::join(failed.iter().map(|case| &case.name), ", "));

@@ -1,4 +1,8 @@
 //! Runs single tests of a stage on this host, each in a process of its own.
+//!
+//! A stage is the directory with one variant's built libraries and compiled tests (its suite). A device test needs a
+//! GPU. A smoke program is a C program linked to a shipped library. The driver's stub is the SDK's stand-in for a
+//! library such as `libcuda.so`, used on a host without a GPU driver.
 
 use std::path::Path;
 use std::process::Command;
@@ -35,35 +39,38 @@ pub struct CaseRun {
     pub stdout: String,
 }
 
-/// What a test program says when it is asked for its tests.
+/// The result of asking a test program for the names of its tests.
 #[derive(Debug)]
 pub enum Listing {
     Tests(Vec<String>),
-    /// It could not even list them, which counts as this failed test.
+    /// The program failed to list its tests, which is reported as this failed case.
     Failed(Case),
 }
 
 impl<'a> Runner<'a> {
+    /// Examines this host, and sets up the directories and environment variables for the tests.
     pub fn new(stage: &'a Stage, suite: &'a Suite, sdk: &Sdk, sources: Option<&SourceTests<'_>>) -> Result<Self> {
         Ok(Self { stage, suite, environment: TestEnvironment::new(stage, suite, sdk, sources)? })
     }
 
-    /// Whether the variant is one for GPUs.
+    /// Returns whether the variant needs a GPU.
     pub fn is_gpu_variant(&self) -> bool {
         self.stage.info.needs.gpu.is_some()
     }
 
-    /// Whether the core marks the test `name` as one that needs a GPU.
+    /// Returns whether the test `name` needs a GPU, that is, whether it contains the project's `device-tests` text.
     pub fn is_device_test(&self, name: &str) -> bool {
         self.suite.device_filter.as_ref().is_some_and(|filter| name.contains(filter))
     }
 
-    /// Whether any failure may be due to the driver's stub, because the core does not say which tests need a real one.
+    /// Returns whether the driver's stub is in use, and the project does not say which tests need a real driver.
+    ///
+    /// Any failure may then be caused by the stub.
     pub fn stub_may_cause_failures(&self) -> bool {
         self.environment.uses_driver_stub && self.suite.device_filter.is_none() && self.suite.device_command.is_none()
     }
 
-    /// Whether device tests can run. For a variant that uses no GPU they never can, whatever the host has.
+    /// Returns whether device tests can run: the variant needs a GPU, and this host has a suitable one.
     fn has_device(&self) -> bool {
         self.is_gpu_variant() && self.environment.no_device.is_none()
     }
@@ -82,6 +89,8 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs the test `name` of a program, unless it needs a GPU and there is none.
+    ///
+    /// A device test that is skipped counts as `NoDevice` for a GPU variant, and as `Ignored` for any other.
     pub fn test(&self, program: &Program, name: &str) -> Result<Case> {
         let needs_device = self.is_device_test(name);
         if needs_device && !self.has_device() {
@@ -95,6 +104,7 @@ impl<'a> Runner<'a> {
         let CaseRun { mut case, stdout } = self.run(&program.name, name, &mut command)?;
         case.needs_device = needs_device;
         if program.libtest && case.outcome == CaseOutcome::Passed {
+            // The process also succeeds if the test is ignored or calls `exit(0)`, so libtest's summary decides.
             case.outcome = libtest::outcome_of_single_test(&stdout);
             if case.outcome != CaseOutcome::Passed {
                 case.output += "\nthe process ended before the test passed";
@@ -131,20 +141,23 @@ impl<'a> Runner<'a> {
         Ok(Case { needs_device: true, ..case })
     }
 
+    /// Runs the command `words` as the test `name`, in the project's directory or the stage's copy of its test files.
     fn run_project_command(&self, name: &str, words: &[String]) -> Result<Case> {
         let mut command = process::command(words)?;
         command.current_dir(&self.environment.root);
         Ok(self.run(COMMANDS, name, &mut command)?.case)
     }
 
-    /// Runs a smoke program. It always tests a shipped library, even a static one that the loader's log cannot show.
+    /// Runs a smoke program, and marks it as a test of a shipped library.
+    ///
+    /// `run` cannot detect that for the static library, which the dynamic loader never loads.
     pub fn smoke(&self, path: &Path) -> Result<CaseRun> {
         let mut run = self.run("smoke", &files::name(path), &mut self.command_for(path)?)?;
         run.case.shipped = true;
         Ok(run)
     }
 
-    /// The command that starts one of the stage's executables, in the emulator if one is needed.
+    /// Returns the command that starts one of the stage's executables, in the emulator if one is needed.
     fn command_for(&self, executable: &Path) -> Result<Command> {
         // Some ways of moving a stage drop permissions.
         files::make_executable(executable)?;
@@ -157,6 +170,7 @@ impl<'a> Runner<'a> {
     fn run(&self, group: &str, name: &str, command: &mut Command) -> Result<CaseRun> {
         let _token = jobs::token()?;
         let log_dir = tempfile::tempdir_in(self.environment.scratch.path())?;
+        // `LD_DEBUG` makes the dynamic loader log each library that it loads, which shows if the staged one was used.
         command.envs(&self.environment.env).env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", log_dir.path().join("log"));
         let start = Instant::now();
         let finished = process::capture(command)?;
@@ -172,7 +186,7 @@ impl<'a> Runner<'a> {
         Ok(CaseRun { case, stdout: finished.stdout })
     }
 
-    /// Whether the dynamic loader's logs in `log_dir`, one for each process, show that the staged library was loaded.
+    /// Returns whether the staged library appears in the dynamic loader's logs in `log_dir`, one for each process.
     fn loaded_staged_library(&self, log_dir: &Path) -> Result<bool> {
         let line = format!("calling init: {}", self.stage.dir.join("lib").display());
         for log in files::children(log_dir)? {

@@ -1,4 +1,7 @@
 //! Runs all of a stage's tests: the test programs, the documentation tests, the commands and the smoke programs.
+//!
+//! A stage is the directory with one variant's built libraries and compiled tests. A device test needs a GPU. The smoke
+//! program is a C program of the project, linked once to the shared and once to the static library.
 
 use std::process::Command;
 
@@ -32,6 +35,8 @@ pub fn run_all(runner: &Runner<'_>, doctests: Option<Command>) -> Result<Vec<Cas
 }
 
 /// Runs each test of a program in its own process, so that a crash is the failure of that test alone.
+///
+/// Tests run in parallel unless `RUST_TEST_THREADS` is 1. Device tests come last, and always run one at a time.
 fn run_program(runner: &Runner<'_>, program: &Program) -> Result<Vec<Case>> {
     let names = match runner.list(program)? {
         Listing::Tests(names) => names,
@@ -40,16 +45,16 @@ fn run_program(runner: &Runner<'_>, program: &Program) -> Result<Vec<Case>> {
     let (device_tests, other_tests): (Vec<String>, Vec<String>) =
         names.into_iter().partition(|name| runner.is_device_test(name));
     let mut cases = if env::var("RUST_TEST_THREADS").is_some_and(|threads| threads.trim() == "1") {
-        run_in_turn(runner, program, &other_tests)?
+        run_sequentially(runner, program, &other_tests)?
     } else {
         jobs::in_pool(|| other_tests.par_iter().map(|name| runner.test(program, name)).collect::<Result<_>>())?
     };
-    // Tests do not share a GPU.
-    cases.extend(run_in_turn(runner, program, &device_tests)?);
+    // Running these one at a time gives each test the GPU to itself.
+    cases.extend(run_sequentially(runner, program, &device_tests)?);
     Ok(cases)
 }
 
-fn run_in_turn(runner: &Runner<'_>, program: &Program, names: &[String]) -> Result<Vec<Case>> {
+fn run_sequentially(runner: &Runner<'_>, program: &Program, names: &[String]) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for name in names {
         cases.push(runner.test(program, name)?);
@@ -57,7 +62,7 @@ fn run_in_turn(runner: &Runner<'_>, program: &Program, names: &[String]) -> Resu
     Ok(cases)
 }
 
-/// Runs the smoke program with each library that the stage has.
+/// Runs the smoke program with each library that the stage has. If there are two, they must print the same output.
 fn run_smoke_programs(runner: &Runner<'_>) -> Result<Vec<Case>> {
     let mut runs = Vec::new();
     for name in [SMOKE_SHARED, SMOKE_STATIC] {

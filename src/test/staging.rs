@@ -1,4 +1,8 @@
 //! Compiles a variant's tests, and puts them into its stage.
+//!
+//! A stage is the directory with one variant's build of the core, the native library that is shipped. The suite is the
+//! stage's `tests/` directory, which can run without the sources. The smoke program is a C program of the project that
+//! is linked to each shipped library.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,7 +29,7 @@ use crate::sys::{file_digest, files, process};
 struct CargoTests {
     /// The test executables, by the names that they get in the stage.
     programs: BTreeMap<String, PathBuf>,
-    /// The crate's rlib, if it has documentation tests. Its metadata has the documentation, so it changes with them.
+    /// The crate's rlib, if it has documentation tests. It contains the doc comments, so its digest tracks those tests.
     documented_libraries: Vec<PathBuf>,
     /// The command that runs the documentation tests, which cannot be staged.
     doctests: Option<Command>,
@@ -33,7 +37,9 @@ struct CargoTests {
     working_dir: PathBuf,
 }
 
-/// Brings the stage's tests up to date. It returns them, and what the project adds when they run beside their sources.
+/// Builds the tests, and rewrites the stage's suite if it is missing, damaged or out of date.
+///
+/// Returns the suite, and what a run in the project's checkout adds: its root, the build's variables and the doctests.
 pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> Result<(Suite, SourceTests<'a>)> {
     let root = &job.plan.settings.root;
     let settings = &job.plan.settings.core.tests;
@@ -53,6 +59,7 @@ pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> R
     Ok((suite, SourceTests { root, env: &toolchain.env, doctests: cargo_tests.doctests }))
 }
 
+/// Compiles the crate's test executables, and prepares the command for its doctests unless this is a cross build.
 fn build_cargo_tests(job: &Job<'_>, toolchain: &Toolchain, krate: &Crate) -> Result<CargoTests> {
     let cargo = Cargo::new(job, toolchain, krate)?;
     let mut tests = CargoTests::default();
@@ -77,7 +84,7 @@ fn build_cargo_tests(job: &Job<'_>, toolchain: &Toolchain, krate: &Crate) -> Res
     Ok(tests)
 }
 
-/// The file name of a test executable: `api.test` for `tests/api.rs`, and `lib.demo.test` for a library's unit tests.
+/// Names a test executable: `api.test` for `tests/api.rs`, and `lib.demo.test` for a library's unit tests.
 fn program_name(target: &Target) -> String {
     match target.kind.first() {
         Some(kind) if !target.is_test() => format!("{kind}.{}.test", target.name),
@@ -85,13 +92,15 @@ fn program_name(target: &Target) -> String {
     }
 }
 
-/// The files of the project that the test commands name, such as `check.sh` in `sh check.sh`.
+/// Returns the files of the project that the test commands name, such as `check.sh` in `sh check.sh`.
 fn command_scripts(settings: &TestSettings, root: &Path) -> Vec<PathBuf> {
     let words = settings.command.iter().chain(&settings.device_command).flatten();
     words.map(|word| root.join(word)).filter(|path| path.starts_with(root) && path.is_file()).collect()
 }
 
-/// A digest of the tests and of everything that they run with. Evidence is reused only while it stays the same.
+/// Returns a digest of the tests and of everything that they run with.
+///
+/// An earlier test result is reused only while this digest stays the same.
 fn fingerprint(job: &Job<'_>, stage: &Stage, cargo_tests: &CargoTests) -> Result<Sha256> {
     let settings = &job.plan.settings;
     let mut inputs = cargo_tests.documented_libraries.clone();
@@ -111,7 +120,7 @@ fn fingerprint(job: &Job<'_>, stage: &Stage, cargo_tests: &CargoTests) -> Result
     Sha256::of_value(&(digests, &stage.info.files, settings.fingerprint))
 }
 
-/// Fills `dir`, which becomes the stage's `tests/`.
+/// Writes the test executables, test files, smoke programs and `suite.json` into `dir`, the stage's new `tests/`.
 fn write_tests(
     job: &Job<'_>,
     toolchain: &Toolchain,
@@ -150,7 +159,7 @@ fn write_tests(
     suite.write(dir)
 }
 
-/// The path of a test file relative to the project's `root`, below which it must be.
+/// Returns the path of a test file relative to the project's `root`. Fails if the file is outside `root`.
 fn path_in_project<'a>(path: &'a Path, root: &Path) -> Result<&'a Path> {
     match path.strip_prefix(root) {
         Ok(relative) if files::is_below(relative) => Ok(relative),

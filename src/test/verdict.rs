@@ -1,4 +1,7 @@
 //! Decides what evidence a stage has after a test run, and whether a run is needed at all.
+//!
+//! A stage is the directory with one variant's built libraries and compiled tests, and its evidence is the stored
+//! record of a test run. A device test is one that needs a GPU.
 
 use std::collections::BTreeMap;
 
@@ -16,9 +19,9 @@ pub struct RunContext {
     pub libraries: BTreeMap<String, Sha256>,
     /// The fingerprint of the stage's tests.
     pub suite: Sha256,
-    /// Whether the variant is one for GPUs, which only a device test can show to work.
+    /// Whether the variant needs a GPU. Such a variant passes only if a device test does.
     pub needs_gpu: bool,
-    /// What keeps this host from running some or all of the tests.
+    /// Why this host cannot run any test or, failing that, why it cannot run the device tests.
     pub obstacle: Option<String>,
     /// This host's driver and GPUs.
     pub device: Option<String>,
@@ -36,7 +39,7 @@ impl RunContext {
     }
 }
 
-/// What becomes of a run's results.
+/// What to do with a run's results.
 #[derive(Debug, PartialEq)]
 pub enum Decision {
     /// They replace any earlier evidence.
@@ -45,7 +48,9 @@ pub enum Decision {
     KeepEarlier { earlier: Evidence, discarded: Evidence },
 }
 
-/// Whether running the tests could add nothing to `earlier`, which is about the same libraries.
+/// Returns whether the run can be skipped, given the `earlier` evidence about the same libraries.
+///
+/// That is so if the same tests passed, or were left untested with the same obstacle as this host has (or with none).
 pub fn is_reusable(earlier: &Evidence, context: &RunContext) -> bool {
     if earlier.suite != context.suite {
         return false;
@@ -57,7 +62,10 @@ pub fn is_reusable(earlier: &Evidence, context: &RunContext) -> bool {
     }
 }
 
-/// Weighs the results of a run against the `earlier` evidence about the same libraries.
+/// Decides whether the results in `cases` replace the `earlier` evidence about the same libraries.
+///
+/// They do, unless the earlier verdict is a pass, and this run is untested because the host could not run every test.
+/// That pass is kept even if the tests have changed since.
 pub fn decide(earlier: Option<Evidence>, cases: &[Case], context: &RunContext) -> Decision {
     let new = summarize(cases, context);
     let host_was_unfit = new.verdict == Verdict::Untested && new.obstacle.is_some();
@@ -69,7 +77,7 @@ pub fn decide(earlier: Option<Evidence>, cases: &[Case], context: &RunContext) -
     }
 }
 
-/// The evidence that `cases` give by themselves.
+/// Builds the evidence for `cases` alone, ignoring any earlier run.
 fn summarize(cases: &[Case], context: &RunContext) -> Evidence {
     let passed: Vec<&Case> = cases.iter().filter(|case| case.outcome == CaseOutcome::Passed).collect();
     let failed: Vec<&Case> = cases.iter().filter(|case| case.outcome == CaseOutcome::Failed).collect();
