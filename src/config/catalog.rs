@@ -62,9 +62,9 @@ impl Catalog {
     pub fn load(root: &Path, overlays: Overlays, matrix: &Arc<Source>) -> Result<Self> {
         let mut catalog = Self::built_in()?;
         for axis_dir in files::children(&root.join("variants"))? {
+            catalog.refuse_misplaced_file(&axis_dir)?;
             for path in files::children(&axis_dir)? {
-                let is_hidden = files::name(&path).starts_with('.');
-                if is_hidden || path.extension().is_none_or(|extension| extension != "toml") {
+                if !is_visible_toml(&path) {
                     continue;
                 }
                 let source = text_file::read(&path)?;
@@ -79,6 +79,23 @@ impl Catalog {
             }
         }
         Ok(catalog)
+    }
+
+    /// Fails if `path`, an entry of `variants/` itself, is a definition that belongs in the directory of an axis.
+    fn refuse_misplaced_file(&self, path: &Path) -> Result<(), ConfigError> {
+        let name = files::name(path);
+        // A project may have a crate that is called `variants`.
+        if !path.is_file() || !is_visible_toml(path) || name == "Cargo.toml" {
+            return Ok(());
+        }
+        let value = path.file_stem().unwrap_or_default().to_string_lossy();
+        let axes: Vec<&String> =
+            self.axes.keys().filter(|axis| self.axes[*axis].values.contains_key(&*value)).collect();
+        let help = match axes[..] {
+            [axis] => format!("move it to variants/{axis}/{name}"),
+            _ => "move it to variants/AXIS/VALUE.toml, for example variants/backend/cpu.toml".to_owned(),
+        };
+        Err(ConfigError::new(format!("{} is not in the directory of an axis", files::display(path))).help(help))
     }
 
     /// Adds the layer of a file at `<axis>/<value>.toml`.
@@ -200,10 +217,35 @@ impl Axis {
     }
 }
 
+/// Returns whether `path` ends in `.toml` and is not hidden, as an editor's lock file is.
+fn is_visible_toml(path: &Path) -> bool {
+    !files::name(path).starts_with('.') && path.extension().is_some_and(|extension| extension == "toml")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::config::Config;
+    use crate::sys::error::Diagnostic;
+
+    /// Loads a project whose `variants/` directory has one empty file.
+    fn load_with_file(name: &str) -> Result<Config> {
+        let root = files::private_temp_dir().unwrap();
+        let matrix = root.path().join("matrix.toml");
+        files::write(&matrix, "[core]").unwrap();
+        files::write(&root.path().join("variants").join(name), "").unwrap();
+        Config::load(Some(&matrix))
+    }
+
+    #[test]
+    fn a_definition_outside_an_axis_directory_is_refused() {
+        let help = |name| Diagnostic::of(&load_with_file(name).unwrap_err()).help.concat();
+        assert_eq!(help("cpu.toml"), "move it to variants/backend/cpu.toml");
+        assert!(help("mine.toml").starts_with("move it to variants/AXIS/VALUE.toml"));
+        for name in ["backend/cpu.toml", "README.md", ".cpu.toml", "Cargo.toml"] {
+            assert!(load_with_file(name).is_ok(), "{name}");
+        }
+    }
 
     #[test]
     fn a_value_is_found_by_any_of_its_spellings() {

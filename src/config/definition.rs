@@ -18,7 +18,7 @@ use crate::sys::version::NumericVersion;
 /// The value of `requires`, or one rule of `exclude`: for each axis, the values or version ranges that are meant.
 pub type Conditions = BTreeMap<Spanned<String>, OneOrMany<Spanned<String>>>;
 
-/// The definition of an axis value, or a change to one. A key that is left out keeps what a lower layer says.
+/// The definition of an axis value, or a change to one. A key that is left out keeps its earlier value.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 // A header such as `[variants.cuda.10.1]` is, to an editor, a table `1` inside a table `10`.
@@ -32,7 +32,7 @@ pub struct Definition {
     pub released: Option<Day>,
     /// The name of an `sm` value's GPU generation.
     pub generation: Option<String>,
-    /// What its packages lack of a full install.
+    /// What its packages lack compared with a full install.
     pub lacks: Option<String>,
     /// Formulas for the preprocessor macros that tell its version.
     pub macros: Option<Macros>,

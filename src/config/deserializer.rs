@@ -1,6 +1,7 @@
-//! A serde deserializer over parsed TOML. It differs from the `toml` crate's own in two ways:
+//! A serde deserializer over parsed TOML. It differs from the `toml` crate's own in three ways:
 //!
 //! - a number or a date is passed on as the text that was typed, so that `10.10` is never read as 10.1;
+//! - a struct is read only from a table, and never from a list of its fields' values;
 //! - its errors are data, such as "unknown key, and these are the known ones", from which suggestions can be made.
 
 use std::fmt;
@@ -65,6 +66,8 @@ pub struct Mismatch {
     pub kind: MismatchKind,
     /// The innermost key or value that was being read. It is filled in as the error travels outwards.
     pub span: Option<Range<usize>>,
+    /// The keys that lead from the top of the file to the value. They are filled in the same way.
+    pub path: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -73,17 +76,26 @@ pub enum MismatchKind {
     UnknownValue { typed: String, expected: &'static [&'static str] },
     MissingKey(&'static str),
     NotAList,
+    TableInsteadOfList,
+    NotATable,
+    QuotedBoolean,
     Other(String),
 }
 
 impl Mismatch {
     fn new(kind: MismatchKind) -> Self {
-        Self { kind, span: None }
+        Self { kind, span: None, path: Vec::new() }
     }
 
     /// Sets the span, unless a more exact one is known already.
     fn or_at(mut self, span: &Range<usize>) -> Self {
         self.span.get_or_insert_with(|| span.clone());
+        self
+    }
+
+    /// Records that the error is in the value of `key`.
+    fn under(mut self, key: &str) -> Self {
+        self.path.insert(0, key.to_owned());
         self
     }
 }
@@ -95,6 +107,9 @@ impl fmt::Display for Mismatch {
             MismatchKind::UnknownValue { typed, .. } => write!(f, "unknown value `{typed}`"),
             MismatchKind::MissingKey(key) => write!(f, "`{key}` is missing"),
             MismatchKind::NotAList => f.write_str("expected a list"),
+            MismatchKind::TableInsteadOfList => f.write_str("expected a list, not a table"),
+            MismatchKind::NotATable => f.write_str("expected a table"),
+            MismatchKind::QuotedBoolean => f.write_str("expected true or false, not a string"),
             MismatchKind::Other(message) => f.write_str(message),
         }
     }
@@ -132,6 +147,16 @@ impl<'de> Deserializer<'de> for Node {
         }
     }
 
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        match self.content {
+            NodeContent::Boolean(value) => visitor.visit_bool(value),
+            NodeContent::Text(text) if text == "true" || text == "false" => {
+                Err(Mismatch::new(MismatchKind::QuotedBoolean))
+            }
+            _ => Err(serde::de::Error::custom("expected true or false")),
+        }
+    }
+
     /// Numbers are kept as text, so they are parsed here.
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         let NodeContent::Text(text) = &self.content else { return self.deserialize_any(visitor) };
@@ -149,7 +174,15 @@ impl<'de> Deserializer<'de> for Node {
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         match self.content {
             NodeContent::List(_) => self.deserialize_any(visitor),
+            NodeContent::Table(_) => Err(Mismatch::new(MismatchKind::TableInsteadOfList)),
             _ => Err(Mismatch::new(MismatchKind::NotAList)),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        match self.content {
+            NodeContent::Table(entries) => TableReader::visit(entries, visitor),
+            _ => Err(Mismatch::new(MismatchKind::NotATable)),
         }
     }
 
@@ -173,7 +206,7 @@ impl<'de> Deserializer<'de> for Node {
             let span = self.span.clone();
             return visitor.visit_map(SpannedDeserializer::new(self, span));
         }
-        self.deserialize_any(visitor)
+        self.deserialize_map(visitor)
     }
 
     /// Reads an enum from a string, as no enum of the configuration has fields.
@@ -190,8 +223,8 @@ impl<'de> Deserializer<'de> for Node {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u64 f32 f64 char str string bytes byte_buf
-        unit unit_struct tuple tuple_struct map identifier ignored_any
+        i8 i16 i32 i64 u8 u16 u64 f32 f64 char str string bytes byte_buf
+        unit unit_struct tuple tuple_struct identifier ignored_any
     }
 }
 
@@ -225,7 +258,8 @@ impl<'de> SeqAccess<'de> for ListReader {
 #[derive(Debug)]
 struct TableReader {
     entries: std::vec::IntoIter<TableEntry>,
-    /// The span of the key that was read last.
+    /// The key that was read last.
+    key: String,
     key_span: Range<usize>,
     /// That key's value, until it is read too.
     value: Option<Node>,
@@ -233,7 +267,7 @@ struct TableReader {
 
 impl TableReader {
     fn visit<'de, V: Visitor<'de>>(entries: Vec<TableEntry>, visitor: V) -> Result<V::Value, Mismatch> {
-        let mut reader = Self { entries: entries.into_iter(), key_span: 0..0, value: None };
+        let mut reader = Self { entries: entries.into_iter(), key: String::new(), key_span: 0..0, value: None };
         visitor.visit_map(&mut reader).map_err(|error| match error.kind {
             // A hand-written visitor rejects a key after `read` has returned it, so the error has no span yet.
             MismatchKind::UnknownKey { .. } => error.or_at(&reader.key_span),
@@ -247,6 +281,9 @@ impl<'de> MapAccess<'de> for TableReader {
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
         let Some(entry) = self.entries.next() else { return Ok(None) };
+        if let NodeContent::Text(key) = &entry.key.content {
+            self.key.clone_from(key);
+        }
         self.key_span = entry.key.span.clone();
         self.value = Some(entry.value);
         read(seed, entry.key).map(Some)
@@ -254,7 +291,7 @@ impl<'de> MapAccess<'de> for TableReader {
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mismatch> {
         match self.value.take() {
-            Some(value) => read(seed, value),
+            Some(value) => read(seed, value).map_err(|error| error.under(&self.key)),
             None => Err(serde::de::Error::custom("a value was read before its key")),
         }
     }

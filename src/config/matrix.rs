@@ -66,7 +66,12 @@ impl MatrixFile {
         match &self.format {
             Some(format) if format.value != FORMAT => {
                 let error = ConfigError::new(format!("this xtask-dist reads format {FORMAT} of matrix.toml"));
-                Err(error.at(&source.at(format.span.clone())).help("upgrade xtask-dist"))
+                let help = if format.value > FORMAT {
+                    "upgrade xtask-dist".to_owned()
+                } else {
+                    format!("write `format = {FORMAT}`, or remove the line")
+                };
+                Err(error.at(&source.at(format.span.clone())).help(help))
             }
             _ => Ok(()),
         }
@@ -161,7 +166,7 @@ pub struct CiTable {
     pub runner: Option<Vec<String>>,
     /// The labels of the GPU runners, or a table of them by variant glob.
     pub gpu_runner: Option<RunnerLabels>,
-    /// The destinations that a tag is published to. Default: all.
+    /// The destinations that a tag is published to. Default: all, or `local` if there are none.
     pub to: Option<Vec<String>>,
 }
 

@@ -95,6 +95,11 @@ impl Config {
 /// Returns the absolute path of the file that `--matrix` names, or of the nearest `matrix.toml`.
 fn locate(given: Option<&Path>) -> Result<PathBuf> {
     if let Some(path) = given {
+        if path.is_dir() {
+            let error = ConfigError::new(format!("`{}` is a directory, not a file", path.display()));
+            let help = format!("give --matrix the path of the file, such as {}", path.join(FILE_NAME).display());
+            return Err(error.help(help).into());
+        }
         if !path.is_file() {
             let error = ConfigError::new(format!("there is no file {}", files::display(path)));
             return Err(error.help("give --matrix the path of a matrix.toml").into());

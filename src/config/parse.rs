@@ -10,10 +10,12 @@ use toml::de::{DeString, DeTable, DeValue};
 use super::deserializer::{Mismatch, MismatchKind, Node};
 use crate::sys::error::{ConfigError, Source};
 
+/// The help for a value's keys that are written directly under `[variants]` or `[variants.NAME]`.
+const VALUE_TABLE_HELP: &str = "write [variants.AXIS.VALUE], for example [variants.backend.cpu]";
+
 /// Parses a whole file into `T`.
 pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T, ConfigError> {
-    let mut table = DeTable::parse(&source.text)
-        .map_err(|error| with_typing_help(error.message().trim(), source, error.span().unwrap_or(0..0)))?;
+    let mut table = DeTable::parse(&source.text).map_err(|error| explain_syntax(&error, source))?;
     join_dotted_versions(table.get_mut(), source)?;
     let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
     T::deserialize(Node::new(document, &source.text)).map_err(|mismatch| explain(mismatch, source))
@@ -65,18 +67,65 @@ fn lift_minors<'i>(
     Ok(())
 }
 
+/// Turns a TOML syntax error into an error at its position, with help if its line shows a common mistake.
+fn explain_syntax(error: &toml::de::Error, source: &Arc<Source>) -> ConfigError {
+    let span = error.span().unwrap_or(0..0);
+    let line = line_at(&source.text, span.start);
+    let error = with_typing_help(error.message().trim(), source, span);
+    if typing_help(line).is_none() && has_backslash_in_double_quotes(line) {
+        return error.help("a backslash in double quotes starts an escape; write a path with `/`, or in single quotes");
+    }
+    error
+}
+
+fn has_backslash_in_double_quotes(line: &str) -> bool {
+    // Every second piece is between an opening and a closing quote.
+    line.split('"').skip(1).step_by(2).any(|quoted| quoted.contains('\\'))
+}
+
 /// Turns a value that does not fit its type into an error at that value, with help.
 fn explain(mismatch: Mismatch, source: &Arc<Source>) -> ConfigError {
     let message = mismatch.to_string();
     let span = mismatch.span.unwrap_or(0..0);
-    let error = ConfigError::new(&message).at(&source.at(span.clone()));
+    let location = source.at(span.clone());
+    let error = ConfigError::new(&message).at(&location);
+    let key = mismatch.path.last().map_or("", String::as_str);
     match mismatch.kind {
         MismatchKind::UnknownKey { typed, expected } | MismatchKind::UnknownValue { typed, expected } => {
             error.suggest(&typed, expected)
         }
+        MismatchKind::MissingKey("core") => ConfigError::new("there is no [core] table")
+            .at(&location)
+            .help("add a [core] table, or run `xtask-dist init`"),
         MismatchKind::MissingKey(_) => error.help("add it"),
-        MismatchKind::NotAList => error.help("put it in [brackets]"),
+        MismatchKind::TableInsteadOfList if key == "components" => {
+            error.help("to define a component, write `component` without the s; `components` lists the ones to use")
+        }
+        MismatchKind::NotAList if key.ends_with("command") => {
+            error.help(r#"write a list with one string for each word, such as ["sh", "run.sh"]"#)
+        }
+        MismatchKind::NotAList | MismatchKind::TableInsteadOfList => {
+            error.help(r#"write it as a list, such as ["a", "b"]"#)
+        }
+        MismatchKind::NotATable => explain_not_a_table(&mismatch.path).at(&location),
+        MismatchKind::QuotedBoolean => error.help("write it without quotes"),
         MismatchKind::Other(_) => with_typing_help(&message, source, span),
+    }
+}
+
+/// Makes the error for a value at `path` that is not a table. In `[variants]`, the header usually lacks a name.
+fn explain_not_a_table(path: &[String]) -> ConfigError {
+    let path: Vec<&str> = path.iter().map(String::as_str).collect();
+    match path[..] {
+        ["variants", axis] => {
+            ConfigError::new(format!("`{axis}` is read as the name of an axis, so it must be a table"))
+                .help(VALUE_TABLE_HELP)
+        }
+        ["variants", axis, value] => {
+            let message = format!("`{value}` is read as a value of the axis `{axis}`, so it must be a table");
+            ConfigError::new(message).help(VALUE_TABLE_HELP)
+        }
+        _ => ConfigError::new("expected a table").help("write its keys below a [header], or as { key = value }"),
     }
 }
 
@@ -147,7 +196,10 @@ mod tests {
     fn each_mistake_is_reported_at_its_line_with_help() {
         let cases = [
             ("smoek = 'x'", "help: did you mean `smoke`?"),
-            ("headers = 'a.h'", "help: put it in [brackets]"),
+            ("headers = 'a.h'", r#"help: write it as a list, such as ["a", "b"]"#),
+            ("test-command = 'sh t.sh'", "one string for each word"),
+            ("[variants.backend.cpu.components.fast]", "write `component` without the s"),
+            (r#"crate = "C:\Users\x""#, "write a path with `/`, or in single quotes"),
             ("name = “demo”", "help: type straight quotes"),
             ("name =\u{a0}'demo'", "invisible space"),
             ("version = 1.2.3", "help: put a version of three parts in quotes"),
@@ -158,6 +210,40 @@ mod tests {
             let error = error_of(&format!("[core]\n{line}"));
             assert!(error.contains("matrix.toml:2:") && error.contains(expected), "{error}");
         }
+    }
+
+    #[test]
+    fn keys_of_a_value_are_refused_if_the_header_lacks_the_axis_or_the_value() {
+        let cases = [
+            ("[variants.cpu]\ncpu-features = ['avx2']", "`cpu-features` is read as a value of the axis `cpu`"),
+            ("[variants.backend]\nrustflags = []", "`rustflags` is read as a value of the axis `backend`"),
+            ("[variants.cpu]\npriority = 1", "`priority` is read as a value of the axis `cpu`"),
+            ("[variants]\nfeatures = ['a']", "`features` is read as the name of an axis"),
+        ];
+        for (table, expected) in cases {
+            let error = error_of(&format!("[core]\n{table}"));
+            assert!(error.contains("matrix.toml:3:") && error.contains(expected), "{error}");
+            assert!(error.contains("help: write [variants.AXIS.VALUE]"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_list_is_never_read_as_a_table() {
+        for text in ["core = []", "sdk = ['a']\n[core]", "[core]\n[variants.backend.gpu.when.cuda]\nfeatures = ['a']"] {
+            assert!(error_of(text).contains("expected a table"), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_empty_file_and_a_quoted_boolean_get_their_own_help() {
+        assert!(error_of("").contains("help: add a [core] table, or run `xtask-dist init`"));
+        assert!(error_of("[core]\n[wheel]\nenabled = 'false'").contains("help: write it without quotes"));
+    }
+
+    #[test]
+    fn only_a_newer_format_asks_for_an_upgrade() {
+        assert!(error_of("format = 2\n[core]").contains("help: upgrade xtask-dist"));
+        assert!(error_of("format = 0\n[core]").contains("help: write `format = 1`"));
     }
 
     #[test]

@@ -133,15 +133,19 @@ impl Manifest {
     /// Returns the path and digest of an artifact's file. Fails if it is outside `out` or has changed since packaging.
     pub fn checked(out: &Path, artifact: &Artifact) -> Result<(PathBuf, FileDigest)> {
         let path = out.join(&artifact.path);
-        if files::is_below(&artifact.path) {
-            let digest = FileDigest::read(&path)?;
-            if digest.sha256 == artifact.sha256 {
-                return Ok((path, digest));
-            }
+        let help = "run `xtask-dist package` again";
+        if !files::is_below(&artifact.path) {
+            let error =
+                anyhow!("the manifest lists {}, which is outside the output directory", artifact.path.display());
+            return Err(error.help(help));
         }
-        let name = files::display(&path);
-        let error = anyhow!("{name} has changed since it was packaged: its sha256 does not match the manifest");
-        Err(error.help("run `xtask-dist package` again"))
+        let digest = FileDigest::read(&path)?;
+        if digest.sha256 != artifact.sha256 {
+            let name = files::display(&path);
+            let error = anyhow!("{name} has changed since it was packaged: its sha256 does not match the manifest");
+            return Err(error.help(help));
+        }
+        Ok((path, digest))
     }
 }
 
@@ -172,7 +176,8 @@ mod tests {
         files::write(&out.join("changed"), "b\n").unwrap();
         files::write(&root.path().join("outside"), "a\n").unwrap();
         assert_eq!(Manifest::checked(&out, &artifact("same")).unwrap().0, out.join("same"));
-        assert!(Manifest::checked(&out, &artifact("changed")).is_err());
-        assert!(Manifest::checked(&out, &artifact("../outside")).is_err());
+        let error = |path| Manifest::checked(&out, &artifact(path)).unwrap_err().to_string();
+        assert!(error("changed").contains("has changed since it was packaged"));
+        assert!(error("../outside").contains("is outside the output directory"));
     }
 }

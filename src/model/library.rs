@@ -41,8 +41,8 @@ pub struct VersionCheck {
     /// The function's signature.
     #[serde(default)]
     pub call: VersionCall,
-    /// What one major, minor and patch step count in the function's result. The first list that gives a major above 0
-    /// is used, and versions are compared in as many parts as it has.
+    /// The weights of the major, minor and patch numbers in the function's result. The first list that gives a major
+    /// above 0 is used, and versions are compared in as many parts as it has.
     pub units: Vec<Vec<VersionUnit>>,
 }
 

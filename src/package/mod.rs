@@ -137,7 +137,10 @@ fn write_variant(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifac
     let formats = formats::formats_of(packer.plan, tested.variant);
     // The bundled libraries are large, so they are compressed up front, in parallel. All formats reuse the result.
     let sdk_libraries = bundled_files(packer, tested, &formats);
-    packer.streams.prepare(&sdk_libraries).with_context(|| format!("cannot compress the SDK of {name}"))?;
+    packer
+        .streams
+        .prepare(&sdk_libraries)
+        .with_context(|| format!("cannot compress the SDK libraries that are bundled with {name}"))?;
     let mut artifacts = write_in_parallel(&formats, |format| write_package(packer, tested, *format))?;
     artifacts.push(sbom::write(packer, tested)?);
     Ok(artifacts)
@@ -158,5 +161,5 @@ fn bundled_files(packer: &Packer<'_>, tested: &Tested<'_>, formats: &[Format]) -
 fn write_package(packer: &Packer<'_>, tested: &Tested<'_>, format: Format) -> Result<Vec<Artifact>> {
     let name = &tested.variant.name;
     let artifacts = timings::step(format, name, || formats::of(format).pack(packer, tested));
-    artifacts.with_context(|| format!("cannot make the {format} of {name}"))
+    artifacts.with_context(|| format!("cannot create the {format} package of the variant {name}"))
 }

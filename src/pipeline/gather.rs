@@ -112,23 +112,27 @@ fn mismatch_of_origin(session: &Session<'_>, stage: &Stage, first: &Stage) -> Op
         return Some("is a debug build".to_owned());
     }
     if info.name != plan.name || info.version != plan.versions.semver {
-        let release = &plan.versions.semver;
-        return Some(format!("is of version {} of {}, and the release is of {release}", info.version, info.name));
+        let release = format!("version {} of {}", plan.versions.semver, plan.name);
+        return Some(format!("was built as version {} of {}, but this release is {release}", info.version, info.name));
     }
     let origin = &info.origin;
     if origin.commit != first.info.origin.commit || origin.dirty != first.info.origin.dirty {
         let other = files::display(&first.dir);
-        return Some(format!("is of {}, and {other} of {}", origin.describe(), first.info.origin.describe()));
+        return Some(format!(
+            "was built from {}, but {other} from {}",
+            origin.describe(),
+            first.info.origin.describe()
+        ));
     }
     let checkout = session.origin();
     if origin.commit.is_some() && checkout.commit.is_some() && origin.commit != checkout.commit {
-        return Some(format!("is of {}, and this checkout of {}", origin.describe(), checkout.describe()));
+        return Some(format!("was built from {}, but this checkout is at {}", origin.describe(), checkout.describe()));
     }
     if origin.lock != checkout.lock {
         return Some("was built with a different matrix.lock".to_owned());
     }
     if plan.variant(&info.variant, info.platform).is_some_and(|variant| variant.needs != info.needs) {
-        return Some("was built for other hosts than the matrix now says".to_owned());
+        return Some("was built with different glibc, CPU or GPU requirements than the matrix now has".to_owned());
     }
     None
 }
@@ -146,7 +150,7 @@ fn mismatch_of_content(candidate: &FoundStage, all: &[FoundStage]) -> Option<Str
     }
     let first_copy = &all.iter().find(|other| other.stage.id() == stage.id())?.stage;
     if stage.libraries() != first_copy.libraries() {
-        return Some(format!("and {} are two builds of one variant", files::display(&first_copy.dir)));
+        return Some(format!("and {} are different builds of the same variant", files::display(&first_copy.dir)));
     }
     let evidence = candidate.evidence.as_ref()?;
     if evidence.verdict == Verdict::Failed {

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow};
 use semver::Version;
 
 use super::packaged::check_reachable;
@@ -21,7 +21,7 @@ use crate::publish::stages::{PushedStage, StageQuery, StageStore, StoredStage};
 use crate::sdk::Network;
 use crate::stage::{self, Profile, Stage, origin};
 use crate::sys::error::{ConfigError, Help};
-use crate::sys::files;
+use crate::sys::{files, text};
 
 /// The number of hexadecimal digits in a full commit id, with git's SHA-1 and with its SHA-256.
 const COMMIT_ID_LENGTHS: [usize; 2] = [40, 64];
@@ -109,9 +109,14 @@ fn choose_destination(settings: &Settings, name: Option<&str>) -> Result<Destina
         settings.destinations.iter().filter(|destination| destination.kind.holds_plain_files()).collect();
     match stores[..] {
         [only] => Ok(only.clone()),
+        [] => {
+            let error = ConfigError::new("the matrix has no destination that can store stages");
+            Err(error.help("add a [publish.NAME] table whose `kind` is `dir` or `s3`"))
+        }
         _ => {
-            Err(ConfigError::new("no stage store is named")
-                .help("name a `dir` or `s3` destination with --to or --from"))
+            let names = text::join(stores.iter().map(|store| &store.name), ", ");
+            let error = ConfigError::new(format!("several destinations can store stages: {names}"));
+            Err(error.help("choose one with `stage push --to NAME` or `stage pull --from NAME`"))
         }
     }
 }
@@ -139,6 +144,8 @@ fn built_stages(project: &Project, selection: StageSelection<'_>) -> Result<Vec<
 ///
 /// Patterns are matched against the stored names, because the matrix may have changed since, or list no variants.
 fn select_stored(mut stages: Vec<StoredStage>, selection: StageSelection<'_>) -> Result<Vec<StoredStage>> {
+    let available = text::join(stages.iter().map(|stored| format!("{} ({})", stored.variant, stored.platform)), ", ");
+    let help = format!("the stored variants are: {available}");
     if let Platforms::One(platform) = selection.platforms {
         stages.retain(|stored| stored.platform == platform);
     }
@@ -148,13 +155,15 @@ fn select_stored(mut stages: Vec<StoredStage>, selection: StageSelection<'_>) ->
     }
     for glob in &globs {
         if !stages.iter().any(|stored| glob.matches_name(&stored.variant)) {
-            bail!("the store has no stage of `{glob}` for this commit and platform");
+            return Err(anyhow!("the store has no stage of `{glob}` for this commit and platform").help(help));
         }
     }
     if !globs.is_empty() {
         stages.retain(|stored| globs.iter().any(|glob| glob.matches_name(&stored.variant)));
     }
-    ensure!(!stages.is_empty(), "the store has no stage for this commit and platform");
+    if stages.is_empty() {
+        return Err(anyhow!("the store has no stage for this commit and platform").help(help));
+    }
     Ok(stages)
 }
 
@@ -166,6 +175,7 @@ mod tests {
     use crate::plan::platform::Platform;
     use crate::plan::test_util::plan;
     use crate::sys::digest::Sha256;
+    use crate::sys::error::Diagnostic;
 
     fn stored(platform: &str, variant: &str) -> StoredStage {
         let fields = json!({
@@ -192,11 +202,19 @@ mod tests {
     }
 
     #[test]
+    fn a_variant_that_is_not_stored_is_reported_with_those_that_are() {
+        let help = Diagnostic::of(&selected(&["mkl"], Platforms::All).unwrap_err()).help.concat();
+        assert_eq!(help, "the stored variants are: cpu (linux-x86_64), gpu-cu101 (linux-x86_64), cpu (linux-aarch64)");
+    }
+
+    #[test]
     fn the_default_store_is_the_only_destination_that_can_be_one() {
         let one = "[publish.a]\nkind = 'pypi'\nurl = 'https://example.org'\n[publish.b]\nkind = 'dir'\npath = 'b'";
         assert_eq!(choose_destination(&plan(one).settings, None).unwrap().name, "b");
         let two = plan(&format!("{one}\n[publish.c]\nkind = 'dir'\npath = 'c'"));
-        assert!(choose_destination(&two.settings, None).is_err());
+        let error = |settings: &Settings| choose_destination(settings, None).unwrap_err().to_string();
+        assert_eq!(error(&two.settings), "several destinations can store stages: b, c");
+        assert_eq!(error(&plan("").settings), "the matrix has no destination that can store stages");
         assert_eq!(choose_destination(&two.settings, Some("c")).unwrap().name, "c");
     }
 
@@ -215,6 +233,10 @@ mod tests {
         let transfer = StageTransfer::open(&matrix, None, Network::Offline).unwrap();
         let query = query(root.path(), None, Some(&Version::new(1, 0, 0))).unwrap();
         let error = transfer.pull(&query, StageSelection { patterns: &[], platforms: Platforms::All }).unwrap_err();
-        assert_eq!(error.to_string(), "the store has no stage of version 1.0.0");
+        let share = files::display(&matrix.settings.root.join("share"));
+        assert_eq!(
+            error.to_string(),
+            format!("the store at {share} has no stage of version 1.0.0 for the core `demo`")
+        );
     }
 }

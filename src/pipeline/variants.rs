@@ -98,13 +98,15 @@ pub fn run<'a>(
 /// Fails if any variant failed. The error is a configuration error only if every variant failed with one.
 pub fn check_all(outcomes: &[VariantOutcome<'_>]) -> Result<()> {
     let failed = outcomes.iter().filter(|outcome| outcome.error.is_some());
-    let names = text::join(failed.map(|outcome| &outcome.variant.name), ", ");
-    if names.is_empty() {
-        return Ok(());
-    }
+    let names: Vec<_> = failed.map(|outcome| &outcome.variant.name).collect();
+    let message = match names[..] {
+        [] => return Ok(()),
+        [name] => format!("the variant {name} failed"),
+        _ => format!("these variants failed: {}", text::join(&names, ", ")),
+    };
     let is_config_error =
         outcomes.iter().all(|outcome| outcome.error.as_ref().is_some_and(|error| error.is_config_error));
-    Err(Diagnostic { is_config_error, ..Diagnostic::new(format!("failed: {names}")) }.into())
+    Err(Diagnostic { is_config_error, ..Diagnostic::new(message) }.into())
 }
 
 /// Downloads the SDKs of all variants at once, which is faster than each variant fetching its own.

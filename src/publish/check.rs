@@ -16,11 +16,20 @@ pub fn problems(
     options: PublishOptions,
 ) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
+    let mut failed = Vec::new();
     let mut untested = Vec::new();
     for variant in variants {
         if has_artifact(variant, artifacts) && !accepts(destination, variant.tests, options) {
-            untested.push(variant);
+            if variant.tests == Verdict::Failed {
+                failed.push(variant);
+            } else {
+                untested.push(variant);
+            }
         }
+    }
+    if !failed.is_empty() {
+        let problem = Diagnostic::new(format!("these variants failed their tests: {}", names_with_platforms(&failed)));
+        problems.push(problem.help("fix the failures, and run `xtask-dist package` again"));
     }
     if !untested.is_empty() {
         problems.push(untested_problem(destination.plan, &untested));
@@ -54,9 +63,13 @@ fn accepts(destination: &Destination<'_>, tests: Verdict, options: PublishOption
     }
 }
 
-/// Reports the variants that have not passed their tests, with advice on how to test them.
+fn names_with_platforms(variants: &[&Packaged]) -> String {
+    text::join(variants.iter().map(|variant| format!("{} ({})", variant.name, variant.platform)), ", ")
+}
+
+/// Reports the variants that are untested, with advice on how to test them.
 fn untested_problem(plan: &Plan, untested: &[&Packaged]) -> Diagnostic {
-    let names = text::join(untested.iter().map(|variant| format!("{} ({})", variant.name, variant.platform)), ", ");
+    let names = names_with_platforms(untested);
     // If this machine could have tested them all, they can only be untested because the library has no tests.
     let advice = if untested.iter().all(|variant| runs_on_host(plan, variant)) {
         "give the core a test or a `smoke` program"
@@ -121,6 +134,12 @@ mod tests {
         assert_eq!(problems_at("strict", "cpu", "untested", allowed).len(), 0);
         assert_eq!(problems_at("lenient", "cpu", "untested", plain).len(), 0);
         assert_eq!(problems_at("lenient", "cpu", "failed", allowed).len(), 1);
+    }
+
+    #[test]
+    fn a_failed_variant_is_not_reported_as_untested() {
+        let problem = problems_at("strict", "cpu", "failed", PublishOptions::default()).concat();
+        assert!(problem.contains("failed their tests: cpu") && !problem.contains("untested"), "{problem}");
     }
 
     #[test]

@@ -16,7 +16,7 @@ pub struct TomlFormat {
     pub version_key: &'static str,
     /// The version that this release reads and writes.
     pub version: u32,
-    /// The help for a file that cannot be parsed.
+    /// The help for a file that cannot be parsed, or whose version is too low.
     pub repair_help: &'static str,
 }
 
@@ -31,7 +31,8 @@ impl TomlFormat {
             && found != i64::from(self.version)
         {
             let message = format!("{} has {key} {found}, and this xtask-dist reads {}", source.name, self.version);
-            return Err(ConfigError::new(message).help("upgrade xtask-dist").into());
+            let help = if found > i64::from(self.version) { "upgrade xtask-dist" } else { self.repair_help };
+            return Err(ConfigError::new(message).help(help).into());
         }
         Ok(self.parse(&source)?)
     }

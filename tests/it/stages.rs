@@ -36,12 +36,12 @@ fn stages_that_are_not_one_release_are_refused() {
     project.tool("test --variant cpu --out dist/a").ok();
     project.tool("package --stages dist/a").fails(1).says("there is no stage of linux-x86_64-gpu-cu101");
     project.tool("test --variant cu101 --out dist/b --set-version 1.0.1").ok();
-    refused("is of version 1.0.1");
+    refused("was built as version 1.0.1");
     project.write("LICENSE", "Changed.").tool("test --variant cu101 --out dist/b").ok();
-    refused("with changes, and dist/a/stage/linux-x86_64-cpu of commit");
+    refused("with changes, but dist/a/stage/linux-x86_64-cpu from commit");
     let second = project.lock_and_commit();
     project.tool("test --variant cu101 --out dist/b").ok();
-    refused(&format!("is of commit {}", &second[..12]));
+    refused(&format!("was built from commit {}", &second[..12]));
     project.tool("test --variant cpu --out dist/a").ok();
     project.tool("package --stages dist/a dist/b").ok();
     let info = "dist/b/stage/linux-x86_64-gpu-cu101/stage.json";
@@ -56,7 +56,7 @@ fn check_stage_store(table: &str) {
     let stage =
         |project: &Project, arguments: &str| logged_in(project.tool(&format!("stage {arguments}")), &["it"]).ran();
     project.write("LICENSE", "Changed.").tool("test").ok();
-    stage(&project, "push --to it").exits(1).says("only a clean commit's stages are stored");
+    stage(&project, "push --to it").exits(1).says("only stages of a clean commit can be pushed");
     let id = project.lock_and_commit();
     project.tool("test").ok();
     stage(&project, "push --to it").exits(0).says("untested   pushed");

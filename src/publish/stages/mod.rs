@@ -17,6 +17,7 @@ use super::open;
 use crate::archive::streams::Streams;
 use crate::archive::tar::Tar;
 use crate::archive::{Blob, Entry, Time, unpack};
+use crate::net::http;
 use crate::plan::destination::DestinationSettings;
 use crate::plan::settings::Settings;
 use crate::stage::evidence::{Evidence, Verdict};
@@ -59,6 +60,15 @@ impl StageStore {
     pub fn open(settings: &Settings, destination: &DestinationSettings, out: &Path, core_name: String) -> Result<Self> {
         let store = open::file_store(settings, destination, out)?;
         Ok(Self { dir: StoreDir { store, prefix: "stages/", signer: None, can_replace: false }, core_name })
+    }
+
+    /// Returns the store's directory or URL, as messages show it.
+    fn location(&self) -> Result<String> {
+        let url = self.dir.store.url()?;
+        Ok(match url.to_file_path() {
+            Ok(path) if url.scheme() == "file" => files::display(&path),
+            _ => http::display_url(&url),
+        })
     }
 
     fn commit_index_path(&self, commit: &str) -> String {
@@ -104,8 +114,9 @@ impl StageStore {
         let stages_of_commit = self.read_index(&self.commit_index_path(&new.commit))?;
         match stages_of_commit.into_iter().find(|stored| stored.is_same_build(&new)) {
             Some(stored) if stored.libraries != new.libraries => {
-                let error = anyhow!("the store has different libraries for {} of this commit", new.id());
-                Err(error.help("pull those, so that all frontends start from the same bytes"))
+                let error =
+                    anyhow!("the store has different libraries for {} from the same commit and version", new.id());
+                Err(error.help("a stored build is never replaced; run `xtask-dist stage pull` to use it, or push from a new commit"))
             }
             Some(stored) if !new.improves_on(&stored) => Ok(PushedStage { stored, is_new: false }),
             _ => Ok(PushedStage { stored: new, is_new: true }),
@@ -134,11 +145,14 @@ impl StageStore {
         };
         // A version may have been pushed from several commits. An index is in push order, so the last commit wins.
         let Some(last_commit) = stages.last().map(|stored| stored.commit.clone()) else {
-            let error = match query {
-                StageQuery::Commit { id, .. } => anyhow!("the store has no stage of commit {id}"),
-                StageQuery::Version(version) => anyhow!("the store has no stage of version {version}"),
+            let wanted = match query {
+                StageQuery::Commit { id, version: None } => format!("commit {id}"),
+                StageQuery::Commit { id, version: Some(version) } => format!("commit {id} and version {version}"),
+                StageQuery::Version(version) => format!("version {version}"),
             };
-            return Err(error.help("run `xtask-dist stage push` where it is built"));
+            let location = self.location()?;
+            let error = anyhow!("the store at {location} has no stage of {wanted} for the core `{}`", self.core_name);
+            return Err(error.help("run `xtask-dist stage push` where the core is built, or check `name` in [core]"));
         };
         stages.retain(|stored| stored.commit == last_commit);
         Ok(stages)
@@ -152,7 +166,7 @@ impl StageStore {
         }
         let versions = text::unique(stages.iter().map(|stored| &stored.version));
         if versions.len() > 1 {
-            let error = anyhow!("the store has commit {commit} in the versions {}", text::join(versions, ", "));
+            let error = anyhow!("commit {commit} was pushed with several versions: {}", text::join(versions, ", "));
             return Err(error.help("name one with --version"));
         }
         Ok(stages)
@@ -185,14 +199,14 @@ fn check_and_describe(stage: &Stage) -> Result<StoredStage> {
         Some(commit) if !info.origin.dirty => commit.clone(),
         _ => {
             let origin = info.origin.describe();
-            let error = anyhow!("{shown_dir} was built from {origin}, and only a clean commit's stages are stored");
-            return Err(error.help("commit, and run `xtask-dist test` again"));
+            let error = anyhow!("{shown_dir} was built from {origin}, but only stages of a clean commit can be pushed");
+            return Err(error.help("commit your changes, and run `xtask-dist test` again"));
         }
     };
     // Opening the tests checks that they have not changed since they were staged.
     Suite::open(stage)?;
     let tests = Evidence::read(stage)?.map_or(Verdict::Untested, |evidence| evidence.verdict);
-    ensure!(tests != Verdict::Failed, "{shown_dir} failed its tests");
+    ensure!(tests != Verdict::Failed, "{shown_dir} failed its tests, so it cannot be pushed");
     let libraries = Sha256::of_value(&stage.libraries())?;
     Ok(StoredStage {
         variant: info.variant.clone(),
@@ -227,7 +241,7 @@ fn unpack_and_verify(archive: &Path, stored: &StoredStage, dir: &Path) -> Result
     let stage = Stage::open(dir)?;
     let is_same_commit = stage.info.origin.commit.as_ref() == Some(&stored.commit);
     let matches_index = stage.id() == id && is_same_commit && stage.info.version == stored.version;
-    ensure!(matches_index, "the stored stage of {id} does not match the index");
+    ensure!(matches_index, "the stored stage of {id} has a different variant, commit or version than the index lists");
     Suite::open(&stage)?;
     Ok(())
 }
