@@ -64,7 +64,7 @@ pub fn package(shared: &Shared, arguments: &PackageArguments) -> Result<()> {
         StageSource::Gather(_) => project.plan.select(&shared.variant, shared.platforms_or_all())?,
     };
     let out = lock_out_dir(&project.out)?;
-    let session = Session::open(&project)?;
+    let session = Session::open_to_build(&project)?;
     let run = release::package(&session, &out, &selected, source, &|milestone| show(shared, milestone))?;
     if shared.json {
         return output::json(&run.manifest);
@@ -83,7 +83,7 @@ pub fn release(shared: &Shared, arguments: &ReleaseArguments) -> Result<()> {
     let options = arguments.publish.options();
     let request = ReleaseRequest { verify: arguments.verify, destinations: &destinations, options };
     let out = lock_out_dir(&project.out)?;
-    let session = Session::open(&project)?;
+    let session = Session::open_to_build(&project)?;
     let run = release::release(&session, &out, &selected, &request, &|milestone| show(shared, milestone))?;
     let manifest = &run.packaged.manifest;
     if !shared.json {

@@ -19,9 +19,12 @@ impl VariantName {
         &self.0
     }
 
-    /// Returns the word of the name that looks like a CUDA version's label, such as `cu101`.
+    /// Returns the word of the name that looks like a CUDA version's label, such as `cu101`. A project may have
+    /// its own labels, so without such a word it is the first that follows the backend's and ends in a digit.
     fn cuda_word(&self) -> Option<&str> {
-        self.0.split('-').find(|word| word.starts_with("cu") && word.ends_with(|c: char| c.is_ascii_digit()))
+        let is_numbered = |word: &&str| word.ends_with(|c: char| c.is_ascii_digit());
+        let built_in = self.0.split('-').filter(is_numbered).find(|word| word.starts_with("cu"));
+        built_in.or_else(|| self.0.split('-').skip(1).find(is_numbered))
     }
 }
 
@@ -117,13 +120,14 @@ mod tests {
             assert!(selects(pattern, "gpu-cu101-mkl"), "{pattern}");
         }
         assert!(!selects("cu101", "gpu-cu101-mkl"));
+        assert!(selects("nv92", "gpu-nv92"));
     }
 
     #[test]
     fn a_variant_without_a_toolkit_has_none() {
         assert!(!selects("mkl", "gpu-mkl"));
         assert!(!selects("dynamic", "mkl-dynamic"));
-        assert!(!selects("avx2", "cpu-avx2"));
+        assert!(!VariantGlob::new("avx2").unwrap().matches(&"cpu-avx2".parse().unwrap(), None));
     }
 
     #[test]

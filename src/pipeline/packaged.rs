@@ -37,7 +37,7 @@ impl PackagedProject {
     pub fn open(matrix: Matrix, options: BuildOptions, set_version: Option<&semver::Version>) -> Result<Self> {
         let manifest = Manifest::read(&matrix.out)?;
         let packaged = Identity { name: manifest.name.clone(), version: manifest.version.clone() };
-        let name = identity::name_without_cargo(&matrix.settings)?.unwrap_or(packaged.name.clone());
+        let name = identity::expected_name(&matrix.settings)?.unwrap_or(packaged.name.clone());
         let version = set_version.unwrap_or(&packaged.version);
         if name != packaged.name || *version != packaged.version {
             let message = format!("the manifest is for {} {}, not {name} {version}", packaged.name, packaged.version);
@@ -45,7 +45,10 @@ impl PackagedProject {
         }
         let project = matrix.into_project(packaged, options)?;
         if let Some(artifact) = manifest.artifacts.iter().find(|artifact| is_outdated(artifact, &project.plan)) {
-            let message = format!("the manifest has {}, which the matrix no longer gives", artifact.coordinates);
+            let message = format!(
+                "the manifest has {}, but the matrix no longer makes a package of that name",
+                artifact.coordinates
+            );
             return Err(ConfigError::new(message).help("run `xtask-dist package` again").into());
         }
         Ok(Self { project, manifest })

@@ -57,10 +57,13 @@ impl Matrix {
         Ok(Identity { name, version })
     }
 
-    /// Plans the release of `identity`.
+    /// Plans the release of `identity`, and prints the plan's warnings.
     pub fn into_project(self, identity: Identity, options: BuildOptions) -> Result<Project> {
         let host = host::platform()?;
         let plan = timings::step("plan", "", || Plan::new(&self.config, identity, host, formats::naming))?;
+        for warning in &plan.warnings {
+            progress::warn(warning);
+        }
         Ok(Project {
             config: self.config,
             plan,

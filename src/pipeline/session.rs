@@ -65,6 +65,12 @@ impl<'a> Session<'a> {
         Self::open_with(project, if project.options.locked { LockMode::Locked } else { LockMode::Complete })
     }
 
+    /// Works like [`Self::open`], but finds the core's sources first, so that a mistake in `[core]` changes no file.
+    pub fn open_to_build(project: &'a Project) -> Result<Self> {
+        project.sources()?;
+        Self::open(project)
+    }
+
     /// Opens the cache, and treats the lock as `mode` says.
     pub fn open_with(project: &'a Project, mode: LockMode) -> Result<Self> {
         let cache = project.cache()?;

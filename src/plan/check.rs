@@ -207,7 +207,7 @@ fn misspelt_value(axis: &str, value: &str, built_in: &[&str], layer: &Layer) -> 
 }
 
 /// Returns whether `typed` is within one edit of `known`, plus one more edit for every six characters of `known`.
-fn is_typo_of(typed: &str, known: &str) -> bool {
+pub fn is_typo_of(typed: &str, known: &str) -> bool {
     strsim::damerau_levenshtein(&typed.to_lowercase(), known) <= 1 + known.len() / 6
 }
 

@@ -98,7 +98,7 @@ impl DestinationSettings {
         check_keys(table)?;
         let Some(address) = table.path.as_ref().or(table.url.as_ref()) else {
             let error = ConfigError::new(format!("the destination `{name}` has no `{}`", address_key(table.kind)));
-            return Err(error.help("say where it is"));
+            return Err(error.help(format!("add `{} = \"...\"` to say where it is", address_key(table.kind))));
         };
         let defaults = Self::with_defaults(name, table.kind, address);
         let settings = Self {
@@ -137,7 +137,10 @@ impl DestinationSettings {
         if kind != DestinationKind::Dir && self.bucket_path().is_none() {
             self.url()?;
         }
-        self.parsed_public_url()?;
+        // These are the destinations that link to it, or read from it.
+        if kind == DestinationKind::Central || self.formats.contains(&Format::Archive) {
+            self.parsed_public_url()?;
+        }
         Ok(())
     }
 

@@ -30,6 +30,10 @@ pub fn variants(config: &Config, host: Platform) -> Result<Vec<Variant>, ConfigE
     let mut excludes = Vec::new();
     for rule in &config.file.matrix.exclude.0 {
         let at = config.at(rule);
+        if rule.value.is_empty() {
+            let error = ConfigError::new("this rule of `exclude` is empty, so it would exclude every variant").at(&at);
+            return Err(error.help("name an axis and a value, as in { backend = \"mkl\" }, or remove the rule"));
+        }
         excludes.push(ExcludeRule { conditions: allowed(&rule.value, &config.catalog, &at)?, at });
     }
     let mut search = Search::new(&axes, &excludes, &config.catalog);
@@ -109,7 +113,7 @@ impl<'a> Search<'a> {
     fn extend(&mut self, depth: usize, chosen: &mut Vec<&'a ListedValue<'a>>) -> Result<(), ConfigError> {
         self.steps += 1;
         if self.steps > STEP_LIMIT {
-            return Err(too_many_variants());
+            return Err(too_large(&format!("the limit of {STEP_LIMIT} combinations to try")));
         }
         if let Some(refusal) = self.refusal(chosen, &self.axes[depth..]) {
             for listed in chosen.iter() {
@@ -119,7 +123,7 @@ impl<'a> Search<'a> {
         }
         let Some(axis) = self.axes.get(depth) else {
             if self.combinations.len() == VARIANT_LIMIT {
-                return Err(too_many_variants());
+                return Err(too_large(&format!("the limit of {VARIANT_LIMIT} variants")));
             }
             self.combinations.push(chosen.clone());
             return Ok(());
@@ -241,8 +245,9 @@ impl<'a> Search<'a> {
     }
 }
 
-fn too_many_variants() -> ConfigError {
-    ConfigError::new(format!("the matrix has more than the limit of {VARIANT_LIMIT} variants"))
+/// Builds the error for a matrix that has more than `limit`.
+fn too_large(limit: &str) -> ConfigError {
+    ConfigError::new(format!("the matrix has more than {limit}"))
         .help("list fewer values, or split it into several files")
 }
 

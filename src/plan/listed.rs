@@ -69,6 +69,12 @@ pub fn axes(config: &Config, host: Platform) -> Result<Vec<ListedAxis<'_>>, Conf
 /// Reads one line of `[matrix]`. A value that it lists twice, under any spelling, counts once.
 fn read_list<'a>(config: &'a Config, list: &'a AxisList) -> Result<ListedAxis<'a>, ConfigError> {
     let name = list.axis.value.as_str();
+    let is_known_or_typo = config.catalog.axes.keys().any(|known| check::is_typo_of(name, known));
+    if !is_known_or_typo && !config.catalog.axes.contains_key(name) {
+        let built_in = AXIS_ORDER.join(", ");
+        let error = ConfigError::new(format!("unknown axis `{name}`")).at(&config.at(&list.axis));
+        return Err(error.help(format!("define each value in [variants.{name}.VALUE], or use one of: {built_in}")));
+    }
     let axis = config.catalog.axis(name, &config.at(&list.axis))?;
     if list.values.is_empty() || name == TOOLS {
         let error = ConfigError::new(format!("`{name}` lists nothing to build")).at(&config.at(&list.axis));

@@ -133,15 +133,20 @@ impl<'a> LayeredValue<'a> {
             return Rc::clone(merged);
         }
         let mut definition = Definition::default();
+        let mut tools_since_path = None;
         for (overlay, applies) in self.overlays.iter().zip(&applies) {
             if !applies {
                 continue;
             }
-            // An installed toolkit has its own programs. A platform's `path` is only a sysroot, and needs its tools.
-            if overlay.definition.path.is_some() && self.axis != PLATFORM_AXIS {
-                definition.tools = None;
+            if overlay.definition.path.is_some() || overlay.definition.tools.is_some() {
+                tools_since_path.clone_from(&overlay.definition.tools);
             }
             lay_over(&mut definition, overlay.definition);
+        }
+        // An installed toolkit has its own programs, so it keeps only the `tools` that were set with or after its
+        // `path`. A platform's `path` is only a sysroot, and needs all of its tools.
+        if definition.path.is_some() && self.axis != PLATFORM_AXIS {
+            definition.tools = tools_since_path;
         }
         let merged = MergedValue::new(self.axis, self.value, definition);
         self.cache.borrow_mut().insert(applies, Rc::clone(&merged));

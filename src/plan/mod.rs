@@ -24,6 +24,7 @@ pub mod settings;
 pub mod test_util;
 pub mod variant;
 pub mod version;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -60,6 +61,8 @@ pub struct Plan {
     /// The variants that only earlier releases have, those of the latest release first.
     pub dropped: Vec<Dropped>,
     pub known_values: KnownValues,
+    /// What the user should be told about settings that have no effect, or a surprising one.
+    pub warnings: Vec<String>,
 }
 
 /// What is being released. It may come from `[core]`, the crate, `--set-version` or a manifest.
@@ -81,6 +84,7 @@ impl Plan {
         let names = Names::new(config, &identity, Choices { variants: &variants, dropped: &dropped }, naming)?;
         let jdk = resolve::jdk(&config.catalog, host)?;
         let has_jars = variants.iter().any(|variant| names.holds(Format::Jar, variant));
+        let warnings = warnings::all(&config.catalog, &settings, &variants, host);
         Ok(Self {
             name: identity.name,
             versions,
@@ -92,6 +96,7 @@ impl Plan {
             retirements,
             dropped,
             known_values: KnownValues::new(Arc::clone(&config.catalog)),
+            warnings,
         })
     }
 

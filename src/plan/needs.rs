@@ -111,7 +111,7 @@ pub(super) fn archs(values: &[Rc<MergedValue>]) -> Vec<ComputeCapability> {
 
 /// Converts a CPU feature from rustc's spelling to that of `/proc/cpuinfo`. A name already in that spelling is kept.
 pub fn cpuinfo_name(feature: &str) -> String {
-    let name = feature.trim().to_lowercase().replace('.', "_");
+    let name = feature.trim().trim_start_matches('+').to_lowercase().replace(['.', '-'], "_");
     let renamed = match name.as_str() {
         "sse3" => "pni",
         "neon" => "asimd",
@@ -120,6 +120,18 @@ pub fn cpuinfo_name(feature: &str) -> String {
         "cmpxchg16b" => "cx16",
         "avx512vnni" => "avx512_vnni",
         "avx512bf16" => "avx512_bf16",
+        "avx512fp16" => "avx512_fp16",
+        "avx512bitalg" => "avx512_bitalg",
+        "avx512vbmi2" => "avx512_vbmi2",
+        "avx512vpopcntdq" => "avx512_vpopcntdq",
+        "avx512vp2intersect" => "avx512_vp2intersect",
+        "avxvnni" => "avx_vnni",
+        "sha" => "sha_ni",
+        "crc" => "crc32",
+        "lse" => "atomics",
+        "rdm" => "asimdrdm",
+        "fhm" => "asimdfhm",
+        "fp16" => "asimdhp",
         same => same,
     };
     renamed.to_owned()

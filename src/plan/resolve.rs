@@ -33,8 +33,8 @@ pub fn variant(combination: &[&ListedValue<'_>], host: Platform, catalog: &Catal
     let listed_platform = combination[0];
     let platform =
         listed_platform.value.parse().map_err(|message| ConfigError::new(message).at(&listed_platform.at))?;
-    let merged = merge_until_glibc_settles(combination, host, catalog);
-    let labels = labels(combination, &merged.values, catalog);
+    let merged = merge_until_glibc_settles(combination, host, catalog)?;
+    let labels = labels(combination, &merged.values);
     let name: VariantName = join_labels(&labels).parse().map_err(|message| {
         let error = ConfigError::new(message).at(&combination[combination.len() - 1].at);
         error.help("give its values a `label` of letters, digits, `.`, `_` and `-`")
@@ -64,7 +64,12 @@ struct MergedValues {
 ///
 /// The floor is the highest `glibc` of any value or component, and a `when.glibc` table may raise it further.
 /// So merging is repeated until the floor stops changing. That terminates, because the floor only ever rises.
-fn merge_until_glibc_settles(combination: &[&ListedValue<'_>], host: Platform, catalog: &Catalog) -> MergedValues {
+/// Fails if raising the floor turns off the `when` table that raised it.
+fn merge_until_glibc_settles(
+    combination: &[&ListedValue<'_>],
+    host: Platform,
+    catalog: &Catalog,
+) -> Result<MergedValues, ConfigError> {
     let mut floor: Option<NumericVersion> = None;
     loop {
         let mut facts = vec![Fact { name: HOST_FACT, value: host.names().name }];
@@ -77,8 +82,15 @@ fn merge_until_glibc_settles(combination: &[&ListedValue<'_>], host: Platform, c
 
         let merged = MergedValues::new(combination, &facts, catalog);
         let highest = merged.values.iter().filter_map(|merged| merged.definition.glibc.as_ref()).max();
-        if highest <= floor.as_ref() {
-            return merged;
+        if highest == floor.as_ref() {
+            return Ok(merged);
+        }
+        if let Some(floor) = &floor
+            && highest < Some(floor)
+        {
+            let message = format!("a `when.glibc` table raises the glibc floor to {floor}, and then no longer applies");
+            let error = ConfigError::new(message).at(&combination[combination.len() - 1].at);
+            return Err(error.help("set `glibc`, or ask for the component that has it, outside that table"));
         }
         floor = highest.cloned();
     }
@@ -102,14 +114,21 @@ impl MergedValues {
     }
 
     /// Fails if a requested component is not offered by any value. If any value has a `path` or `url`, its toolkit is
-    /// assumed to be a full install that includes the component.
+    /// assumed to be a full install that includes the component, unless the name looks like a typo of an offered one.
     fn check_components(&self, variant: &VariantName) -> Result<(), ConfigError> {
         let Some(name) = self.missing_components.first() else { return Ok(()) };
+        let offered = self.values.iter().flat_map(|merged| merged.definition.component.keys());
+        let offered: Vec<&String> = offered.map(|name| &name.value).collect();
+        for name in &self.missing_components {
+            if offered.iter().any(|known| check::is_typo_of(name, known)) {
+                let error = ConfigError::new(format!("the SDK of {variant} has no component `{name}`"));
+                return Err(error.suggest(name, offered));
+            }
+        }
         if self.values.iter().any(|merged| merged.definition.path.is_some() || merged.definition.url.is_some()) {
             return Ok(());
         }
-        let offered = self.values.iter().flat_map(|merged| merged.definition.component.keys());
-        let offered = text::join(offered.map(|name| &name.value), ", ");
+        let offered = text::join(offered, ", ");
         let offered = if offered.is_empty() { "none" } else { &offered };
         Err(ConfigError::new(format!("the SDK of {variant} has no component `{name}` (it has: {offered})"))
             .help("ask for it only on the values that have it, or give this toolkit the `path` of a full install"))
@@ -142,13 +161,12 @@ struct Label<'a> {
 
 /// Returns the label of each axis. A value gets an empty label if another value names it in `defaults`, so the usual
 /// cuDNN version of a CUDA version does not appear in the name.
-fn labels<'a>(combination: &[&'a ListedValue<'_>], values: &[Rc<MergedValue>], catalog: &Catalog) -> Vec<Label<'a>> {
+fn labels<'a>(combination: &[&'a ListedValue<'_>], values: &[Rc<MergedValue>]) -> Vec<Label<'a>> {
     let mut labels: Vec<Label<'_>> =
         combination.iter().map(|listed| Label { axis: listed.axis, text: &listed.label }).collect();
     for (axis, typed) in values.iter().flat_map(|merged| &merged.definition.defaults) {
-        let default = catalog.axes.get(&axis.value).and_then(|axis| axis.find(&typed.value));
         for (label, listed) in labels.iter_mut().zip(combination) {
-            if listed.axis == axis.value && Some(listed.value) == default {
+            if listed.axis == axis.value && listed.value == typed.value {
                 label.text = "";
             }
         }
@@ -250,6 +268,8 @@ mod tests {
         let asking = "[variants.backend.cpu]\ncomponents = ['nvcc']\n";
         assert!(plan_error(asking).contains("has no component `nvcc` (it has: gcc, openmp)"));
         plan(&format!("{asking}path = '/opt/sdk'"));
+        let typo = "[variants.backend.cpu]\ncomponents = ['opnmp']\npath = '/opt/sdk'";
+        assert!(plan_error(typo).contains("did you mean `openmp`?"));
     }
 
     #[test]
@@ -296,10 +316,25 @@ mod tests {
     }
 
     #[test]
-    fn a_default_value_adds_no_label_under_any_spelling() {
+    fn packages_that_replace_a_path_bring_the_tools_back() {
         let plan = plan(
-            "[matrix]\nbackend = 'mkl'\nlinkage = 'dynamic'\n[variants.backend.mkl]\ndefaults = { linkage = 'shared' }",
+            "[variants.backend.cpu]
+            tools = ['cmake']
+            when.backend.cpu.path = '/opt/sdk'
+            when.host.linux-x86_64.packages = ['zlib']",
         );
-        assert_eq!(names(&plan.variants), ["mkl"]);
+        assert_eq!(plan.variants[0].values[1].sdk.tools[0].name(), "cmake");
+    }
+
+    #[test]
+    fn a_when_table_cannot_raise_the_floor_out_of_its_own_range() {
+        let error = plan_error("[variants.backend.cpu.when.glibc.'<2.28']\nglibc = '2.28'");
+        assert!(error.contains("raises the glibc floor to 2.28, and then no longer applies"), "{error}");
+    }
+
+    #[test]
+    fn cpu_features_may_be_spelt_as_for_rustc() {
+        let plan = plan("[variants.backend.cpu]\ncpu-features = ['+avx2', 'sha', 'amx-tile', 'avx512fp16', 'sse4_2']");
+        assert_eq!(plan.variants[0].needs.cpu_features, ["avx2", "sha_ni", "amx_tile", "avx512_fp16", "sse4_2"]);
     }
 }

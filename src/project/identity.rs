@@ -13,7 +13,7 @@ use crate::plan::selection::Located;
 use crate::plan::settings::Settings;
 use crate::plan::version;
 use crate::sys::error::ConfigError;
-use crate::sys::{files, text_file};
+use crate::sys::{files, text, text_file};
 
 /// Returns the core's name: that of `[core]`, or else the crate's.
 pub fn name(settings: &Settings) -> Result<String> {
@@ -24,12 +24,23 @@ pub fn name(settings: &Settings) -> Result<String> {
 }
 
 /// Returns the core's name if `[core]` has it, or if `crate` is the path of a `Cargo.toml` that has it.
-pub fn name_without_cargo(settings: &Settings) -> Result<Option<String>> {
+fn name_without_cargo(settings: &Settings) -> Result<Option<String>> {
     if let Some(name) = &settings.core.name {
         return Ok(Some(name.clone()));
     }
     let Some(manifest) = CargoManifest::of_core(settings)? else { return Ok(None) };
     Ok(manifest.get(&["package", "name"]).and_then(toml::Value::as_str).map(str::to_owned))
+}
+
+/// Returns the name that the project's packages must have, if that can be told without Cargo.
+pub fn expected_name(settings: &Settings) -> Result<Option<String>> {
+    if let Some(name) = name_without_cargo(settings)? {
+        return Ok(Some(name));
+    }
+    // A `crate` that is not a path names a member of the workspace beside the matrix.
+    let Some(BuilderSettings::Crate(given)) = &settings.core.builder else { return Ok(None) };
+    let is_member = text::is_plain_name(&given.text) && settings.root.join("Cargo.toml").is_file();
+    Ok(if is_member { Some(given.text.clone()) } else { None })
 }
 
 /// Returns the core's version: that of `[core]`, or else the crate's.

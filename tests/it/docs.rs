@@ -64,7 +64,10 @@ fn every_toml_example_is_a_valid_matrix_and_every_link_leads_somewhere() {
         let text = read(&page);
         for example in code_blocks(&text, "toml") {
             let core = if example.contains("[core]") { "" } else { "core.crate = '.'\n" };
-            project.write("matrix.toml", format!("{core}{example}")).tool("list").ok();
+            // A frontend's matrix only names the core, so it has no version of its own.
+            let is_frontend = core.is_empty() && !example.contains("crate =") && !example.contains("command =");
+            let command = if is_frontend { "list --set-version 1.0.0" } else { "list" };
+            project.write("matrix.toml", format!("{core}{example}")).tool(command).ok();
             examples += 1;
         }
         for link in text.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap()) {

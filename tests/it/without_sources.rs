@@ -30,8 +30,9 @@ fn a_command_that_needs_the_sources_says_what_is_missing_and_where_it_is_named()
     for command in ["doctor", "build", "release"] {
         project.tool(command).fails(2).says("no file matches `demo.h`").says("matrix.toml:");
     }
+    assert!(!project.dir.join("matrix.lock").exists());
     project.sh("rm -r src").ok();
-    project.tool("build").fails(2).says("Cargo cannot read this crate").says("no targets specified");
+    project.tool("build").fails(2).says("Cargo cannot read this crate").says("can't find library `demo`");
 }
 
 #[test]

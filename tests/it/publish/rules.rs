@@ -59,7 +59,7 @@ fn packages_whose_names_the_matrix_has_changed_since_are_refused() {
     let project = with_two_folders("", "");
     project.tool("package").ok();
     project.append("matrix.toml", fixture!("publish/renamed-wheel.toml"));
-    project.tool("publish --to first").fails(2).says("demo-native-cpu==1.0.0, which the matrix no longer gives");
+    project.tool("publish --to first").fails(2).says("demo-native-cpu==1.0.0, but the matrix no longer makes");
     assert!(!project.path("first").exists());
 }
 
