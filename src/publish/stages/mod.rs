@@ -116,7 +116,7 @@ impl StageStore {
             Some(stored) if stored.libraries != new.libraries => {
                 let error =
                     anyhow!("the store has different libraries for {} from the same commit and version", new.id());
-                Err(error.help("a stored build is never replaced; run `xtask-dist stage pull` to use it, or push from a new commit"))
+                Err(error.help("run `xtask-dist stage pull` to use the stored ones, or push from a new commit"))
             }
             Some(stored) if !new.improves_on(&stored) => Ok(PushedStage { stored, is_new: false }),
             _ => Ok(PushedStage { stored: new, is_new: true }),
