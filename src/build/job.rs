@@ -17,7 +17,7 @@ use crate::sdk::Network;
 use crate::sdk::installed::Sdk;
 use crate::stage::Profile;
 use crate::stage::origin::Origin;
-use crate::sys::env;
+use crate::sys::env::{self, Placeholder};
 
 /// Everything that the build of one variant starts from.
 #[derive(Debug)]
@@ -81,13 +81,15 @@ impl<'a> Job<'a> {
         self.variant.settings.host_libs.iter().chain(&self.plan.settings.core.host_libs).map(String::as_str).collect()
     }
 
-    /// Expands `${VARIABLE}`s and then placeholders such as `{sdk}` in `text`, a setting of the axis value `value`.
+    /// Expands `${VARIABLE}`s and placeholders such as `{sdk}` in `text`, a setting of the axis value `value`.
     pub(super) fn expand(&self, value: &AxisValue, text: &str) -> Result<String> {
         let sysroot = self.sysroot().unwrap_or("/".into());
-        Ok(env::expand(text)?
-            .replace("{sdk}", &self.sdk.root_of(value).to_string_lossy())
-            .replace("{tools}", &self.sdk.tools.root.to_string_lossy())
-            .replace("{sysroot}", &sysroot.to_string_lossy())
-            .replace("{value}", &value.value))
+        let placeholders = [
+            Placeholder { name: "{sdk}", value: &self.sdk.root_of(value).to_string_lossy() },
+            Placeholder { name: "{tools}", value: &self.sdk.tools.root.to_string_lossy() },
+            Placeholder { name: "{sysroot}", value: &sysroot.to_string_lossy() },
+            Placeholder { name: "{value}", value: &value.value },
+        ];
+        Ok(env::expand_with_placeholders(text, &placeholders)?)
     }
 }

@@ -18,17 +18,31 @@ pub fn credential(name: &str) -> Option<String> {
 ///
 /// `$${` stands for a literal `${`.
 pub fn expand(text: &str) -> Result<String, ConfigError> {
-    expand_with(text, var)
+    expand_with(text, &[], var)
 }
 
-/// Works like [`expand`], with `lookup` in place of the environment. An unset variable is an error.
-fn expand_with(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, ConfigError> {
-    let value_of = |name: &str| {
-        lookup(name).ok_or_else(|| {
-            ConfigError::new(format!("`{text}` needs the environment variable {name}"))
-                .help(format!("set {name}, or write `$${{{name}}}` to keep that text as it is"))
-        })
-    };
+/// A name in braces that configured text may contain, and what it stands for.
+#[derive(Clone, Copy, Debug)]
+pub struct Placeholder<'a> {
+    /// The name with its braces, such as `{sdk}`.
+    pub name: &'a str,
+    pub value: &'a str,
+}
+
+/// Works like [`expand`], and also fills in the `placeholders`.
+///
+/// Both happen in one pass, so that neither an inserted value nor an escaped `$${sdk}` is expanded again.
+pub fn expand_with_placeholders(text: &str, placeholders: &[Placeholder<'_>]) -> Result<String, ConfigError> {
+    expand_with(text, placeholders, var)
+}
+
+/// Works like [`expand_with_placeholders`], with `lookup` in place of the environment. An unset variable is an error.
+fn expand_with(
+    text: &str,
+    placeholders: &[Placeholder<'_>],
+    lookup: impl Fn(&str) -> Option<String>,
+) -> Result<String, ConfigError> {
+    let value_of = |name: &str| lookup(name).ok_or_else(|| unset_variable(text, name));
     let mut expanded = String::new();
     let mut rest = text;
     if text.starts_with("~/") {
@@ -37,7 +51,7 @@ fn expand_with(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<St
     }
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(literal) = before.strip_suffix('$') {
-            expanded += literal;
+            expanded += &fill_in(literal, placeholders);
             expanded += "${";
             rest = after;
             continue;
@@ -46,11 +60,45 @@ fn expand_with(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<St
             let error = ConfigError::new(format!("`{text}` has a `${{` without a `}}`"));
             return Err(error.help("close it, or write `$${` for a literal `${`"));
         };
-        expanded += before;
+        expanded += &fill_in(before, placeholders);
         expanded += &value_of(name)?;
         rest = after_name;
     }
-    Ok(expanded + rest)
+    Ok(expanded + &fill_in(rest, placeholders))
+}
+
+/// Replaces the `placeholders` in `text`. Any other braces stay as they are.
+fn fill_in(text: &str, placeholders: &[Placeholder<'_>]) -> String {
+    let mut filled = String::new();
+    let mut rest = text;
+    while let Some(start) = rest.find('{') {
+        filled += &rest[..start];
+        rest = &rest[start..];
+        match placeholders.iter().find(|placeholder| rest.starts_with(placeholder.name)) {
+            Some(placeholder) => {
+                filled += placeholder.value;
+                rest = &rest[placeholder.name.len()..];
+            }
+            None => {
+                filled.push('{');
+                rest = &rest[1..];
+            }
+        }
+    }
+    filled + rest
+}
+
+/// Returns the error for a `${name}` in `text` that has no value. `name` may be a shell's `NAME:-default`.
+fn unset_variable(text: &str, name: &str) -> ConfigError {
+    let escape = format!("write `$${{{name}}}` to keep that text as it is");
+    match name.split_once(":-").or_else(|| name.split_once(":=")) {
+        Some((variable, _)) => {
+            ConfigError::new(format!("`{text}` gives {variable} a default, and defaults are not supported"))
+                .help(format!("write `${{{variable}}}` and set {variable}, or {escape}"))
+        }
+        None => ConfigError::new(format!("`{text}` needs the environment variable {name}"))
+            .help(format!("set {name}, or {escape}")),
+    }
 }
 
 #[cfg(test)]
@@ -58,7 +106,10 @@ mod tests {
     use super::*;
 
     fn expanded(text: &str) -> Result<String, ConfigError> {
-        expand_with(text, |name| match name {
+        let placeholders =
+            [Placeholder { name: "{sdk}", value: "/{value}" }, Placeholder { name: "{value}", value: "cpu" }];
+        expand_with(text, &placeholders, |name| match name {
+            "TRICK" => Some("{value}".to_owned()),
             "HOME" => Some("/home/me".to_owned()),
             "NESTED" => Some("${HOME}".to_owned()),
             _ => None,
@@ -80,5 +131,21 @@ mod tests {
     fn an_unset_or_unclosed_variable_is_an_error() {
         assert!(expanded("${ORIGIN}").is_err());
         assert!(expanded("${HOME").is_err());
+    }
+
+    #[test]
+    fn a_doubled_dollar_keeps_the_name_of_a_placeholder() {
+        assert_eq!(expanded("{value} $${value} $${sdk} $${A:-{value}}").unwrap(), "cpu ${value} ${sdk} ${A:-cpu}");
+    }
+
+    #[test]
+    fn inserted_text_is_not_searched_for_placeholders() {
+        assert_eq!(expanded("{sdk} ${TRICK} {{value}} {other}").unwrap(), "/{value} {value} {cpu} {other}");
+    }
+
+    #[test]
+    fn a_default_is_reported_as_unsupported() {
+        let message = expanded("${HOME:-x}").unwrap_err().to_string();
+        assert!(message.contains("gives HOME a default, and defaults are not supported"), "{message}");
     }
 }
