@@ -17,6 +17,9 @@ pub struct CompilerCommand {
     pub program: String,
     /// The words after the compiler, which come before any other argument. For `zig cc`, the first is `cc`.
     pub flags: Vec<String>,
+    /// The user's own text, if the command is from the environment. Quoting its words again would change what a shell
+    /// or make does with `$HOME` or `-DX="a"`.
+    pub env_text: Option<String>,
 }
 
 /// The values of the template `c/compiler.sh`.
@@ -27,27 +30,44 @@ struct ScriptValues {
 
 impl CompilerCommand {
     /// Reads the command from an environment variable such as `CC`, or takes `default` if that is unset or blank.
+    ///
+    /// A relative path in it starts from the current directory.
     pub fn from_env(variable: &str, default: &str) -> Result<Self> {
         let value = env::var(variable).filter(|value| !value.trim().is_empty());
-        Self::parse(value.as_deref().unwrap_or(default))
+        Self::from_env_text(value.as_deref().unwrap_or(default), Path::new("."))
     }
 
-    /// Splits `text` as a shell would, unless all of it is the path of a program.
-    pub fn parse(text: &str) -> Result<Self> {
-        Self::parse_template(text, |word| Ok(word.to_owned()))
+    /// Implements [`Self::from_env`] for the value `text`, and the current directory `dir`.
+    fn from_env_text(text: &str, dir: &Path) -> Result<Self> {
+        let is_program = |word: &str| is_installed(word, dir);
+        let mut command = if shlex::split(text).is_some() || is_program(text) {
+            Self::split(text, |word| Ok(word.to_owned()), is_program)?
+        } else {
+            // An unclosed quote is allowed: the variable may be unused, or its reader may only split at spaces.
+            Self::from_words(&text.split_whitespace().map(str::to_owned).collect::<Vec<_>>(), is_program)
+        };
+        command.env_text = Some(text.to_owned());
+        Ok(command.with_absolute_paths(dir))
+    }
+
+    /// Splits `text` as a shell would, unless it has no white space or all of it is the path of a program.
+    ///
+    /// A relative path in it starts from `dir`.
+    pub fn parse(text: &str, dir: &Path) -> Result<Self> {
+        Self::parse_template(text, dir, |word| Ok(word.to_owned()))
     }
 
     /// Parses `text` like [`Self::parse`], and calls `expand` to fill in placeholders such as `{sdk}`.
     ///
     /// The text is split first, because a placeholder may stand for a directory with spaces in its path.
-    pub fn parse_template(text: &str, expand: impl Fn(&str) -> Result<String>) -> Result<Self> {
-        Self::split(text, expand, |word| process::find(word).is_some())
+    pub fn parse_template(text: &str, dir: &Path, expand: impl Fn(&str) -> Result<String>) -> Result<Self> {
+        Ok(Self::split(text, expand, |word| is_installed(word, dir))?.with_absolute_paths(dir))
     }
 
     /// Implements [`Self::parse_template`]. `is_program` tells whether a word names an installed program.
     fn split(text: &str, expand: impl Fn(&str) -> Result<String>, is_program: impl Fn(&str) -> bool) -> Result<Self> {
-        let unsplit = Self { wrapper: Vec::new(), program: expand(text)?, flags: Vec::new() };
-        if is_program(&unsplit.program) {
+        let unsplit = Self { wrapper: Vec::new(), program: expand(text)?, flags: Vec::new(), env_text: None };
+        if !text.contains(char::is_whitespace) || is_program(&unsplit.program) {
             return Ok(unsplit);
         }
         let Some(raw_words) = shlex::split(text) else {
@@ -58,8 +78,25 @@ impl CompilerCommand {
             return Ok(unsplit);
         }
         let words: Vec<String> = raw_words.iter().map(|word| expand(word)).collect::<Result<_>>()?;
-        let index = compiler_index(&words, is_program);
-        Ok(Self { wrapper: words[..index].to_vec(), program: words[index].clone(), flags: words[index + 1..].to_vec() })
+        Ok(Self::from_words(&words, is_program))
+    }
+
+    /// Divides `words`, which must not be empty, at the compiler.
+    fn from_words(words: &[String], is_program: impl Fn(&str) -> bool) -> Self {
+        let index = compiler_index(words, is_program);
+        let wrapper = words[..index].to_vec();
+        Self { wrapper, program: words[index].clone(), flags: words[index + 1..].to_vec(), env_text: None }
+    }
+
+    /// Makes the paths of the wrapper and the compiler absolute, because a build runs them from several directories.
+    fn with_absolute_paths(mut self, dir: &Path) -> Self {
+        for word in self.wrapper.first_mut().into_iter().chain([&mut self.program]) {
+            if let Some(absolute) = resolve_relative(word, dir) {
+                self.env_text = self.env_text.and_then(|text| replace_word(&text, word, &absolute));
+                *word = absolute;
+            }
+        }
+        self
     }
 
     /// Returns the programs that must be installed: the wrapper if there is one, and the compiler.
@@ -77,13 +114,22 @@ impl CompilerCommand {
         self.wrapper.is_empty() && self.flags.is_empty()
     }
 
-    /// Returns the value for `$CC`: the unquoted program if the command is bare, and otherwise shell-quoted words.
+    /// Returns the value for `$CC`: the user's own text, or the unquoted program of a bare command, or quoted words.
     pub fn to_env_value(&self) -> String {
-        if self.is_bare() { self.program.clone() } else { process::quote(self.words()) }
+        match &self.env_text {
+            Some(text) => text.clone(),
+            None if self.is_bare() => self.program.clone(),
+            None => process::quote(self.words()),
+        }
     }
 
-    /// Returns whether [`Self::to_env_value`] has quotes, which the `cc` crate misreads: it splits at every space.
+    /// Returns whether [`Self::to_env_value`] needs quotes, which the `cc` crate misreads: it splits at every space.
+    ///
+    /// In the user's own text, only quotes around a space count. The others may be meant for the compiler.
     pub fn needs_quotes(&self) -> bool {
+        if self.env_text.is_some() {
+            return !self.is_bare() && self.words().iter().any(|word| word.contains(char::is_whitespace));
+        }
         self.to_env_value() != self.words().join(" ")
     }
 
@@ -111,6 +157,31 @@ fn compiler_index(words: &[String], is_program: impl Fn(&str) -> bool) -> usize 
     let index = after_flag.unwrap_or(first_flag.saturating_sub(1));
     // In `zig cc`, `cc` is a subcommand, and not the system's compiler.
     if index > 0 && Path::new(&words[index - 1]).ends_with("zig") { index - 1 } else { index }
+}
+
+/// Returns whether `word` names a program: on PATH, by an absolute path, or by a path from `dir`.
+fn is_installed(word: &str, dir: &Path) -> bool {
+    resolve_relative(word, dir).is_some() || process::find(word).is_some()
+}
+
+/// Returns the absolute path of the program that the relative path `word` names from `dir`, if there is one.
+fn resolve_relative(word: &str, dir: &Path) -> Option<String> {
+    if !word.contains('/') || Path::new(word).is_absolute() {
+        return None;
+    }
+    let absolute = std::path::absolute(dir.join(word)).ok()?.display().to_string();
+    process::find(&absolute).is_some().then_some(absolute)
+}
+
+/// Replaces the first word `old` of `text` with `new`. Returns `None` if `old` is quoted there, or if `new` must be.
+fn replace_word(text: &str, old: &str, new: &str) -> Option<String> {
+    if process::quote([new]) != new {
+        return None;
+    }
+    let mut words: Vec<&str> = text.split(' ').collect();
+    let index = words.iter().position(|word| *word == old)?;
+    words[index] = new;
+    Some(words.join(" "))
 }
 
 fn is_flag(word: &str) -> bool {
@@ -203,9 +274,40 @@ mod tests {
     fn the_script_passes_the_flags_before_its_own_arguments() {
         let dir = tempfile::tempdir().unwrap();
         let flags = vec!["%s|".to_owned(), "-DA=b c".to_owned()];
-        let command = CompilerCommand { wrapper: vec!["env".to_owned()], program: "printf".to_owned(), flags };
+        let command =
+            CompilerCommand { wrapper: vec!["env".to_owned()], program: "printf".to_owned(), flags, env_text: None };
         command.write_script(dir.path()).unwrap();
         let printed = process::run(Command::new("sh").arg(dir.path().join("printf")).arg("my file.c")).unwrap();
         assert_eq!(printed, "-DA=b c|my file.c|");
+    }
+
+    #[test]
+    fn text_without_white_space_is_one_word() {
+        assert_eq!(parts("/opt/bob's/g++"), "|/opt/bob's/g++|");
+    }
+
+    #[test]
+    fn text_from_the_environment_is_passed_on_unchanged() {
+        for text in ["g++ -I$HOME/inc -DX=\"a\"", "/opt/bob's/g++", "ccache /opt/bob's/g++", "$HOME/bin/g++  -m64"] {
+            let command = CompilerCommand::from_env_text(text, Path::new("/")).unwrap();
+            assert_eq!(command.to_env_value(), text);
+            assert!(!command.needs_quotes(), "{text}");
+        }
+        assert!(CompilerCommand::from_env_text("'/my tools/gcc' -m64", Path::new("/")).unwrap().needs_quotes());
+    }
+
+    #[test]
+    fn a_relative_path_becomes_absolute_and_a_bare_name_does_not() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("mycc");
+        files::write(&path, "").unwrap();
+        files::make_executable(&path).unwrap();
+        let mycc = path.to_str().unwrap();
+
+        assert_eq!(CompilerCommand::parse("./mycc", dir.path()).unwrap().words(), [mycc]);
+        assert_eq!(CompilerCommand::parse("./mycc gcc -I./a", dir.path()).unwrap().words(), [mycc, "gcc", "-I./a"]);
+        assert_eq!(CompilerCommand::parse("mycc", dir.path()).unwrap().words(), ["mycc"]);
+        let from_env = CompilerCommand::from_env_text("env ./mycc -DX=\"a\"", dir.path()).unwrap();
+        assert_eq!(from_env.to_env_value(), format!("env {mycc} -DX=\"a\""));
     }
 }

@@ -205,7 +205,8 @@ fn choose_compiler(
     default: &str,
 ) -> Result<CompilerCommand> {
     if let Some(compiler) = configured {
-        return CompilerCommand::parse_template(&compiler.command, |text| job.expand(&compiler.set_by, text));
+        let root = &job.plan.settings.root;
+        return CompilerCommand::parse_template(&compiler.command, root, |text| job.expand(&compiler.set_by, text));
     }
     if job.is_cross() {
         let platform = job.variant.platform;
@@ -344,7 +345,8 @@ mod tests {
     #[test]
     fn a_build_command_gets_a_quoted_compiler() {
         let flags = vec!["-m64".to_owned()];
-        let compiler = CompilerCommand { wrapper: Vec::new(), program: "/my tools/gcc".to_owned(), flags };
+        let compiler =
+            CompilerCommand { wrapper: Vec::new(), program: "/my tools/gcc".to_owned(), flags, env_text: None };
         assert_eq!(env_value(&compiler, &Builder::Command(Vec::new()), Path::new("/work")), "'/my tools/gcc' -m64");
     }
 }

@@ -15,31 +15,38 @@ use crate::build::cargo::features;
 use crate::host::{Host, rule};
 use crate::pipeline::project::Project;
 use crate::plan::variant::Variant;
+use crate::project::cargo;
 use crate::project::core::{Builder, Core};
 use crate::sys::error::Diagnostic;
 
 /// Runs every check, and returns the findings with those that would fail a release first.
 ///
 /// A mistake in `[core]`, such as a crate that Cargo cannot read or a glob that matches nothing, is not a finding but
-/// an error, as it is for a build.
+/// an error, as it is for a build. If Cargo itself is missing, that is a finding, and the crate is not examined.
 pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>> {
     let host = Host::detect()?;
-    let core = project.core()?;
-    // This is called only for its errors: it expands the globs of `[core]`.
-    project.sources()?;
-
+    let settings = &project.plan.settings;
     let mut findings = Findings::default();
+    let mut core = None;
+    if findings.check(Scope::All, programs::find_cargo(settings, &cargo::command())).is_some() {
+        core = Some(project.core()?);
+        // This is called only for its errors: it expands the globs of `[core]`.
+        project.sources()?;
+    }
+
     let cache = findings.check(Scope::All, project.cache());
     for variant in variants {
-        check_features(core, variant, &mut findings);
-        programs::check_build_tools(variant, &mut findings);
+        if let Some(core) = core {
+            check_features(core, variant, &mut findings);
+        }
+        programs::check_build_tools(variant, &settings.root, &mut findings);
         sdks::check(variant, cache.as_ref(), &mut findings);
         check_testable(variant, &host, &mut findings);
     }
     if let Some(cache) = &cache {
         downloads::check(project, variants, cache, &mut findings);
     }
-    programs::check_configured_commands(core, &project.plan.settings, &mut findings);
+    programs::check_configured_commands(settings, &mut findings);
     Ok(findings.into_sorted())
 }
 

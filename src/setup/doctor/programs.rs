@@ -1,12 +1,15 @@
 //! Checks that the programs which a release runs are installed.
 
+use std::path::Path;
+use std::process::Command;
+
 use anyhow::Result;
 
 use super::findings::{Findings, Scope};
 use crate::build::compiler::CompilerCommand;
+use crate::plan::core::BuilderSettings;
 use crate::plan::settings::Settings;
 use crate::plan::variant::Variant;
-use crate::project::core::{Builder, Core};
 use crate::sys::error::Diagnostic;
 use crate::sys::process;
 
@@ -35,13 +38,25 @@ pub(super) fn find(program: &str, purpose: &str, fix: &str) -> Result<(), Diagno
     }
 }
 
-/// Checks the compilers and the binutils that build a variant.
-pub(super) fn check_build_tools(variant: &Variant, findings: &mut Findings) {
+/// Fails if the core is a crate, and the program of the command `cargo` is not installed.
+pub(super) fn find_cargo(settings: &Settings, cargo: &Command) -> Result<(), Diagnostic> {
+    let Some(BuilderSettings::Crate(_)) = &settings.core.builder else { return Ok(()) };
+    find(
+        &cargo.get_program().to_string_lossy(),
+        "it builds the crate",
+        "install Rust, for example from https://rustup.rs",
+    )
+}
+
+/// Checks the compilers and the binutils that build a variant. `root` is the directory of `matrix.toml`.
+pub(super) fn check_build_tools(variant: &Variant, root: &Path, findings: &mut Findings) {
     let settings = &variant.settings;
     match &settings.cc {
         // A placeholder such as `{tools}` means that the compiler is fetched, and comes with its own binutils.
         Some(cc) if cc.command.contains('{') => return,
-        Some(cc) => VARIANT_C_COMPILER.check(CompilerCommand::parse(&cc.command), Scope::Variant(variant), findings),
+        Some(cc) => {
+            VARIANT_C_COMPILER.check(CompilerCommand::parse(&cc.command, root), Scope::Variant(variant), findings)
+        }
         None => HOST_C_COMPILER.check(CompilerCommand::from_env("CC", "cc"), Scope::All, findings),
     }
     for program in ["ld", "objcopy", "ar"] {
@@ -69,9 +84,9 @@ impl CompilerRole {
 
 /// Checks the programs that `matrix.toml` runs to build the library, to test it, and to build the frontends (the user's
 /// own packages on top of it). Also checks gpg if `[sign]` is set.
-pub(super) fn check_configured_commands(core: &Core, settings: &Settings, findings: &mut Findings) {
+pub(super) fn check_configured_commands(settings: &Settings, findings: &mut Findings) {
     let mut commands = Vec::new();
-    if let Builder::Command(command) = &core.builder {
+    if let Some(BuilderSettings::Command(command)) = &settings.core.builder {
         commands.push(command);
     }
     commands.extend(&settings.core.tests.command);
@@ -84,5 +99,19 @@ pub(super) fn check_configured_commands(core: &Core, settings: &Settings, findin
     }
     if settings.signing.is_some() {
         findings.check(Scope::All, find("gpg", "[sign] needs it", "install GnuPG"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::test_util::plan;
+
+    #[test]
+    fn only_a_crate_needs_cargo() {
+        let cargo = Command::new("/nonexistent/cargo");
+        let problem = find_cargo(&plan("crate = '.'").settings, &cargo).unwrap_err();
+        assert!(problem.help[0].starts_with("install Rust"));
+        assert!(find_cargo(&plan("command = ['make']").settings, &cargo).is_ok());
     }
 }
