@@ -71,7 +71,9 @@ impl<'a> Requests<'a> {
     pub fn of(plan: &'a Plan) -> Self {
         let mut packages = BTreeMap::new();
         let all_values = plan.variants.iter().flat_map(|variant| &variant.values).chain(&plan.jdk);
-        for spec in all_values.flat_map(|value| &value.sdk.tools) {
+        // The JDK runs on the build host, so its `packages` are pinned as tools are.
+        let jdk_packages = plan.jdk.iter().flat_map(|jdk| jdk.sdk.packages.iter().flatten());
+        for spec in all_values.flat_map(|value| &value.sdk.tools).chain(jdk_packages) {
             packages.insert((plan.host, spec.text()), PackageRequest { spec, platform: plan.host, is_tool: true });
         }
         let mut images = Vec::new();
@@ -309,5 +311,14 @@ mod tests {
         let kits = requests.packages.iter().filter(|request| request.spec.name().starts_with("kit-"));
         let found: Vec<_> = kits.map(|request| (request.platform, request.spec.text(), request.is_tool)).collect();
         assert_eq!(found, [(HOST, "kit-both", false), (HOST, "kit-tool", true), (OTHER, "kit-both", false)]);
+    }
+
+    #[test]
+    fn the_packages_of_the_jdk_are_requested_for_the_host() {
+        let plan = plan("[variants.tool.jdk]\npackages = ['my-jdk 21.*']");
+        let requests = Requests::of(&plan);
+        let jdks = requests.packages.iter().filter(|request| request.spec.name() == "my-jdk");
+        let found: Vec<_> = jdks.map(|request| (request.platform, request.is_tool)).collect();
+        assert_eq!(found, [(HOST, true)]);
     }
 }
