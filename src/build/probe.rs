@@ -79,14 +79,24 @@ fn probe(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> R
 }
 
 /// Returns rustc's version and sysroot, with `flags` left empty.
-///
-/// rustc runs in `crate_dir`, so that rustup selects the project's toolchain.
 fn ask_rustc(crate_dir: &Path, env: &Env) -> Result<RustSetup> {
-    let program = env.get("RUSTC").cloned().or_else(|| std::env::var("RUSTC").ok()).unwrap_or("rustc".to_owned());
-    let banner = process::run(Command::new(&program).current_dir(crate_dir).arg("--version"))?;
-    let sysroot = process::run(Command::new(&program).current_dir(crate_dir).arg("--print=sysroot"))?;
+    let banner = process::run(rustc_command(crate_dir, env).arg("--version"))?;
+    let sysroot = process::run(rustc_command(crate_dir, env).arg("--print=sysroot"))?;
     let version = banner.split_whitespace().nth(1).unwrap_or_default().to_owned();
     Ok(RustSetup { flags: Vec::new(), version, sysroot: sysroot.trim_end().into() })
+}
+
+/// Returns a command that starts the rustc that Cargo would use, given the variables `env`.
+///
+/// rustup selects the toolchain by `RUSTUP_TOOLCHAIN`, or else by the directory, so rustc runs in `crate_dir`.
+fn rustc_command(crate_dir: &Path, env: &Env) -> Command {
+    let program = env.get("RUSTC").cloned().or_else(|| std::env::var("RUSTC").ok()).unwrap_or("rustc".to_owned());
+    let mut command = Command::new(program);
+    command.current_dir(crate_dir);
+    if let Some(toolchain) = env.get("RUSTUP_TOOLCHAIN") {
+        command.env("RUSTUP_TOOLCHAIN", toolchain);
+    }
+    command
 }
 
 /// Returns the project's rustflags, by running `cargo check` on the probe crate.
@@ -148,5 +158,13 @@ mod tests {
         let env = Env::from([("CARGO_ENCODED_RUSTFLAGS".to_owned(), "--cfg\x1ffast".to_owned())]);
         let crate_dir = Path::new(env!("CARGO_MANIFEST_DIR"));
         assert_eq!(ask_cargo(crate_dir, host::platform().unwrap(), &env, dir.path()).unwrap(), ["--cfg", "fast"]);
+    }
+
+    #[test]
+    fn rustc_sees_the_toolchain_that_the_variant_selects() {
+        let variables = [("RUSTC", "printenv"), ("RUSTUP_TOOLCHAIN", "the-variants")];
+        let env = Env::from(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let printed = process::run(rustc_command(Path::new("/"), &env).arg("RUSTUP_TOOLCHAIN")).unwrap();
+        assert_eq!(printed.trim_end(), "the-variants");
     }
 }
