@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::directives::{self, Directive};
 use crate::plan::Plan;
 use crate::sys::error::ConfigError;
-use crate::sys::{files, progress, text, text_file};
+use crate::sys::{env, files, progress, text, text_file};
 
 const SOURCE_EXTENSIONS: [&str; 15] =
     ["c", "cc", "cpp", "cxx", "c++", "cu", "h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "ipp", "tcc"];
@@ -26,7 +26,9 @@ pub struct ScannedFile {
 pub fn foreign_dirs(plan: &Plan, out: &Path) -> Vec<PathBuf> {
     let values = plan.variants.iter().flat_map(|variant| &variant.values);
     let toolkits = text::unique(values.filter_map(|value| value.sdk.path.as_ref()));
-    let mut dirs: Vec<PathBuf> = toolkits.into_iter().map(|path| plan.settings.root.join(path)).collect();
+    // A path with an unset variable names no directory on this machine, so there is nothing to skip.
+    let expanded = toolkits.into_iter().filter_map(|path| env::expand(path).ok());
+    let mut dirs: Vec<PathBuf> = expanded.map(|path| plan.settings.root.join(path)).collect();
     dirs.push(out.to_owned());
     dirs.into_iter().filter_map(|dir| fs_err::canonicalize(dir).ok()).collect()
 }
@@ -72,6 +74,7 @@ fn is_source(entry: &DirEntry) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::test_util::plan;
 
     #[test]
     fn only_the_projects_own_sources_are_read() {
@@ -83,5 +86,13 @@ mod tests {
         let sources = read_all(&root, &[root.join("sdk")]).unwrap();
         let paths: Vec<PathBuf> = sources.into_iter().map(|file| file.path).collect();
         assert_eq!(paths, [root.join("src/a.H"), root.join("z.cu")]);
+    }
+
+    #[test]
+    fn a_toolkits_path_may_have_environment_variables() {
+        // Cargo sets this variable for the tests that it runs.
+        let plan = plan("[matrix]\nbackend = 'mkl'\n[variants.backend.mkl]\npath = '${CARGO_MANIFEST_DIR}/src'");
+        let toolkit = fs_err::canonicalize(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).unwrap();
+        assert_eq!(foreign_dirs(&plan, Path::new("/nonexistent")), [toolkit]);
     }
 }
