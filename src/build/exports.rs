@@ -29,7 +29,7 @@ pub fn of_archive(
             visible.extend(member.globals().into_iter().filter(|symbol| symbol.visible).map(|symbol| symbol.name));
         }
     }
-    choose(visible, patterns)
+    choose(visible, patterns, core_crate)
 }
 
 /// Returns whether rustc compiled an archive member, such as `demo-1f2e.demo.3a-cgu.0.rcgu.o`, from the crate.
@@ -38,15 +38,29 @@ fn is_object_of_crate(member_name: &str, crate_name: &str) -> bool {
 }
 
 /// Returns the `symbols` that match `patterns` or, without patterns, all the C names. Fails if there are none.
-fn choose(mut symbols: BTreeSet<String>, patterns: Option<&[Pattern]>) -> Result<BTreeSet<String>> {
+///
+/// `core_crate` only decides whether the error's help is for Rust or for C.
+fn choose(
+    mut symbols: BTreeSet<String>,
+    patterns: Option<&[Pattern]>,
+    core_crate: Option<&str>,
+) -> Result<BTreeSet<String>> {
     symbols.retain(|name| is_c_name(name) || is_named_explicitly(name, patterns.unwrap_or_default()));
     match patterns {
         Some(patterns) if !patterns.is_empty() => matching(patterns, &symbols),
         None if !symbols.is_empty() => Ok(symbols),
-        _ => Err(anyhow!("the core exports nothing").help(
-            "mark its C API `#[unsafe(no_mangle)] pub extern \"C\"`, or list symbols of its dependencies or C code in \
-             `exports`",
-        )),
+        _ => Err(anyhow!("the core exports nothing").help(how_to_export(core_crate))),
+    }
+}
+
+/// Returns the help for a core without exports: for Rust if it is a crate, and otherwise for C and C++.
+fn how_to_export(core_crate: Option<&str>) -> &'static str {
+    if core_crate.is_some() {
+        "mark its C API `#[unsafe(no_mangle)] pub extern \"C\"`, or list symbols of its dependencies or C code in \
+         `exports`"
+    } else {
+        "give the functions of its C API default visibility, no `static` and, in C++, `extern \"C\"`. If `exports` is \
+         set, list them there"
     }
 }
 
@@ -85,18 +99,19 @@ pub fn matching(patterns: &[Pattern], defined: &BTreeSet<String>) -> Result<BTre
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::error::Diagnostic;
 
     const SYMBOLS: [&str; 6] =
         ["demo_add", "demo_sub", "helper", "_ZN4demo3addEv", "rust_eh_personality", "DW.ref.personality"];
 
     fn exports(patterns: &[&str]) -> Result<Vec<String>> {
         let patterns: Vec<Pattern> = patterns.iter().map(|text| Pattern::new(text).unwrap()).collect();
-        Ok(Vec::from_iter(choose(SYMBOLS.map(str::to_owned).into(), Some(&patterns))?))
+        Ok(Vec::from_iter(choose(SYMBOLS.map(str::to_owned).into(), Some(&patterns), None)?))
     }
 
     #[test]
     fn without_patterns_every_c_name_is_exported() {
-        let chosen = choose(SYMBOLS.map(str::to_owned).into(), None).unwrap();
+        let chosen = choose(SYMBOLS.map(str::to_owned).into(), None, None).unwrap();
         assert_eq!(Vec::from_iter(chosen), ["demo_add", "demo_sub", "helper"]);
     }
 
@@ -115,7 +130,7 @@ mod tests {
     #[test]
     fn exporting_nothing_is_an_error() {
         assert!(exports(&[]).is_err());
-        assert!(choose(["_ZN4demo3addEv".to_owned()].into(), None).is_err());
+        assert!(choose(["_ZN4demo3addEv".to_owned()].into(), None, None).is_err());
     }
 
     #[test]
@@ -124,5 +139,12 @@ mod tests {
         assert!(is_object_of_crate("demo.demo.3a-cgu.0.rcgu.o", "demo"));
         assert!(!is_object_of_crate("demo_sys-1f2e.demo_sys.3a-cgu.0.rcgu.o", "demo"));
         assert!(!is_object_of_crate("demo.o", "demo"));
+    }
+
+    #[test]
+    fn only_a_crate_that_exports_nothing_gets_advice_for_rust() {
+        let help = |core_crate| Diagnostic::of(&of_archive(&[], None, core_crate).unwrap_err()).help.join("");
+        assert!(help(Some("demo")).contains("no_mangle"));
+        assert!(help(None).contains("default visibility"));
     }
 }

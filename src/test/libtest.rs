@@ -18,10 +18,18 @@ pub fn listed_tests(stdout: &str) -> Vec<String> {
     stdout.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect()
 }
 
+/// Sets the outcome of a `case` whose process exited successfully. A failure gets a reason, as libtest gave none.
+pub fn apply_summary(case: &mut Case, stdout: &str) {
+    case.outcome = outcome_of_single_test(stdout);
+    if case.outcome == CaseOutcome::Failed {
+        case.output += "\nthe process ended before the test passed";
+    }
+}
+
 /// Returns the outcome of a single test whose process exited successfully, from libtest's summary line.
 ///
 /// A test that calls `exit(0)` prints no summary, and counts as failed.
-pub fn outcome_of_single_test(stdout: &str) -> CaseOutcome {
+fn outcome_of_single_test(stdout: &str) -> CaseOutcome {
     if stdout.contains(" 1 passed;") {
         CaseOutcome::Passed
     } else if stdout.contains(" 1 ignored;") {
@@ -102,5 +110,14 @@ mod tests {
         assert_eq!(cases.len(), 1);
         assert_eq!(cases[0].outcome, CaseOutcome::Failed);
         assert_eq!(cases[0].output, "error: why");
+    }
+
+    #[test]
+    fn an_ignored_test_is_not_said_to_have_ended_early() {
+        let mut case = Case::new("demo", "slow", CaseOutcome::Passed);
+        apply_summary(&mut case, "test result: ok. 0 passed; 0 failed; 1 ignored;");
+        assert_eq!(case.output, "");
+        apply_summary(&mut case, "running 1 test\n");
+        assert!(case.output.ends_with("the process ended before the test passed"));
     }
 }

@@ -105,10 +105,7 @@ impl<'a> Runner<'a> {
         case.needs_device = needs_device;
         if program.libtest && case.outcome == CaseOutcome::Passed {
             // The process also succeeds if the test is ignored or calls `exit(0)`, so libtest's summary decides.
-            case.outcome = libtest::outcome_of_single_test(&stdout);
-            if case.outcome != CaseOutcome::Passed {
-                case.output += "\nthe process ended before the test passed";
-            }
+            libtest::apply_summary(&mut case, &stdout);
         }
         Ok(case)
     }
