@@ -83,11 +83,15 @@ impl Catalog {
 
     /// Fails if `path`, an entry of `variants/` itself, is a definition that belongs in the directory of an axis.
     fn refuse_misplaced_file(&self, path: &Path) -> Result<(), ConfigError> {
-        let name = files::name(path);
-        // A project may have a crate that is called `variants`.
-        if !path.is_file() || !is_visible_toml(path) || name == "Cargo.toml" {
+        if !path.is_file() || !is_visible_toml(path) {
             return Ok(());
         }
+        // A project may keep files of its own there, such as the `Cargo.toml` of a crate that is called `variants`.
+        let is_definition = text_file::read(path).is_ok_and(|source| parse::<Definition>(&source).is_ok());
+        if !is_definition {
+            return Ok(());
+        }
+        let name = files::name(path);
         let value = path.file_stem().unwrap_or_default().to_string_lossy();
         let axes: Vec<&String> =
             self.axes.keys().filter(|axis| self.axes[*axis].values.contains_key(&*value)).collect();
@@ -228,23 +232,24 @@ mod tests {
     use crate::config::Config;
     use crate::sys::error::Diagnostic;
 
-    /// Loads a project whose `variants/` directory has one empty file.
-    fn load_with_file(name: &str) -> Result<Config> {
+    /// Loads a project whose `variants/` directory has one file.
+    fn load_with_file(name: &str, text: &str) -> Result<Config> {
         let root = files::private_temp_dir().unwrap();
         let matrix = root.path().join("matrix.toml");
         files::write(&matrix, "[core]").unwrap();
-        files::write(&root.path().join("variants").join(name), "").unwrap();
+        files::write(&root.path().join("variants").join(name), text).unwrap();
         Config::load(Some(&matrix))
     }
 
     #[test]
     fn a_definition_outside_an_axis_directory_is_refused() {
-        let help = |name| Diagnostic::of(&load_with_file(name).unwrap_err()).help.concat();
+        let help = |name| Diagnostic::of(&load_with_file(name, "priority = 1").unwrap_err()).help.concat();
         assert_eq!(help("cpu.toml"), "move it to variants/backend/cpu.toml");
         assert!(help("mine.toml").starts_with("move it to variants/AXIS/VALUE.toml"));
-        for name in ["backend/cpu.toml", "README.md", ".cpu.toml", "Cargo.toml"] {
-            assert!(load_with_file(name).is_ok(), "{name}");
+        for name in ["backend/cpu.toml", "README.md", ".cpu.toml"] {
+            assert!(load_with_file(name, "priority = 1").is_ok(), "{name}");
         }
+        assert!(load_with_file("Cargo.toml", "[package]").is_ok());
     }
 
     #[test]

@@ -42,7 +42,7 @@ pub struct SdkSource {
     pub path: Option<String>,
     /// Conda packages for the build host.
     pub tools: Vec<PackageSpec>,
-    /// What `packages` lack of a full install.
+    /// What `packages` lack compared with a full install.
     pub lacks: Option<String>,
     /// The files below `path` in which the toolkit states its version.
     pub version_files: Vec<String>,
