@@ -53,9 +53,14 @@ fn show_baseline(shared: &Shared, api: &Api, path: &Path) -> Result<()> {
     if shared.json {
         return output::json(api);
     }
-    let counts = format!("{} symbols and {} types", api.symbols.len(), api.types.len());
+    let counts = format!("{} and {}", counted(api.symbols.len(), "symbol"), counted(api.types.len(), "type"));
     output::line(format!("Wrote {}: {counts} of version {}.", files::display(path), api.version));
     Ok(())
+}
+
+/// Returns a count with its noun, as in `1 type` and `2 types`.
+fn counted(count: usize, noun: &str) -> String {
+    if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
 
 /// Prints how the C API differs from the baseline. Fails on a breaking change that the version number does not allow.

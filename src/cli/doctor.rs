@@ -63,7 +63,8 @@ pub fn run(shared: &Shared) -> Result<()> {
         show(&report);
     }
     if !report.ready {
-        bail!("a release would fail, as {missing} of the things that it needs are missing");
+        let verb = if missing == 1 { "is" } else { "are" };
+        bail!("a release would fail, as {missing} of the things that it needs {verb} missing");
     }
     Ok(())
 }

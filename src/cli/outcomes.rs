@@ -1,7 +1,7 @@
 //! Prints the outcome of each variant, for the commands that build or test.
 //!
-//! A stage is the directory with one variant's build output, and its evidence is the record of its last test run. The
-//! manifest lists the packages that a run made.
+//! A variant is one build of the library, such as `cpu`. Its stage is the directory with its build output, and its
+//! evidence is the record of its last test run. The manifest lists the packages that a run made.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -103,6 +103,7 @@ pub fn table(outcomes: &[VariantOutcome<'_>], manifest: Option<&Manifest>) {
             stage,
         ]);
     }
+    // A column whose cells are all empty is left out.
     output::table(["variant", "platform", "build", "tests", "packages", "stage"], rows);
 }
 
@@ -130,7 +131,7 @@ fn tests_cell(outcome: &VariantOutcome<'_>, manifest: Option<&Manifest>) -> Stri
 
 /// Returns the `packages` column: the formats in which a variant was packaged.
 ///
-/// SBOMs are skipped, because they belong to the archive format and even a variant without an archive has one.
+/// SBOMs are skipped, because they would show as `archive`, and even a variant without an archive has one.
 fn packages_cell(variant: &Variant, manifest: &Manifest) -> String {
     let own =
         manifest.artifacts.iter().filter(|artifact| artifact.is_of(variant) && artifact.kind != ArtifactKind::Sbom);

@@ -126,7 +126,7 @@ pub fn json(body: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
-/// Prints a table of a command's result.
+/// Prints a table of a command's result, without the columns whose cells are all empty.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     line(format_table(header, rows));
 }

@@ -1,6 +1,7 @@
 //! The report's table of GPUs, and of the variant that each gets with each driver.
 //!
-//! A GPU "gets" the variant that is chosen at run time on a host with that GPU.
+//! A variant is one build of the library, such as `gpu-cu129`. A GPU "gets" the one that is chosen at run time on a
+//! host with that GPU.
 
 use serde::Serialize;
 
@@ -26,6 +27,7 @@ pub struct GpuRow<'a> {
 struct DriverStep<'a> {
     driver: NumericVersion,
     variant: &'a VariantName,
+    /// Whether the variant is deprecated. Only such a variant has a `notice`, the warning that its users see.
     deprecated: bool,
 }
 

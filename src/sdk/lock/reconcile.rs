@@ -20,7 +20,7 @@ pub enum LockMode {
     Complete,
     /// Looks up every pin again.
     Update,
-    /// Fails if `Complete` would add or remove a pin.
+    /// Reconciles as `Complete` does. The caller then fails if a pin would be added or removed.
     Locked,
 }
 
@@ -68,6 +68,9 @@ pub(super) struct Reconciled<'a> {
 
 impl<'a> Requests<'a> {
     /// Collects the requests of all variants of the plan, including those that this run does not build.
+    ///
+    /// A value is a variant's choice on one axis of the matrix, such as CUDA 11.8. Its `sdk` lists tools and, unless it
+    /// comes from elsewhere, packages. The JDK, which compiles the Java loader, is a value that belongs to no variant.
     pub fn of(plan: &'a Plan) -> Self {
         let mut packages = BTreeMap::new();
         let all_values = plan.variants.iter().flat_map(|variant| &variant.values).chain(&plan.jdk);
@@ -114,7 +117,7 @@ impl PackageRequest<'_> {
 }
 
 impl ImageRequest<'_> {
-    /// Returns the lock entry that pins this request to the manifest with this digest.
+    /// Returns the lock entry that pins this request to the image manifest with this digest.
     pub fn pinned_to(&self, sha256: Sha256) -> LockedImage {
         LockedImage { reference: self.reference.to_owned(), platform: self.platform, sha256 }
     }
@@ -122,7 +125,8 @@ impl ImageRequest<'_> {
 
 /// Keeps each pin of the `old` lock that a request still needs, and lists the requests without a pin as missing.
 ///
-/// In [`LockMode::Update`], every request counts as missing. Tools of other hosts are kept in every mode.
+/// In [`LockMode::Update`], every request counts as missing, as one whose pin is from another channel always does.
+/// Tools of other hosts are kept in every mode.
 pub(super) fn reconcile<'a>(old: &'a LockFile, requests: &Requests<'a>, mode: LockMode) -> Reconciled<'a> {
     let mut kept = LockFile::empty(&old.default_channel);
     // A pin that this host also requests is left to the next loop, so that it is not added twice.
