@@ -1,6 +1,6 @@
 //! `matrix.toml` and `variants/` as they are written, with the spans that errors point at.
 //!
-//! Loading reads those files and nothing else. `plan` turns the result into the typed settings that all later steps use.
+//! Loading reads those files and nothing else. `plan` turns the result into the typed settings of all later steps.
 
 pub mod catalog;
 pub mod core;
