@@ -201,6 +201,6 @@ mod tests {
 
     #[test]
     fn jni_escapes_underscores_before_it_replaces_dots() {
-        assert_eq!(jni_name("org.example.tensor_core.Probe"), "org_example_tensor_1core_Probe");
+        assert_eq!(jni_name("org.example.my_core.Probe"), "org_example_my_1core_Probe");
     }
 }

@@ -197,9 +197,9 @@ fn full_a_released_manifest_is_published_as_the_release_would() {
     let manifest = project.json("dist/manifest.json");
     assert_eq!(strings(sent_files, "action"), vec!["upload"; manifest["artifacts"].as_array().unwrap().len()]);
 
-    let published = snapshot(project.path("../shared"));
+    let published = snapshot(project.path("../published"));
     released_tool(&project, "publish --to shared").ok();
-    assert_eq!(snapshot(project.path("../shared")), published, "the released binary found something left to do");
+    assert_eq!(snapshot(project.path("../published")), published, "the released binary found something left to do");
 }
 
 #[test]
@@ -208,9 +208,9 @@ fn full_the_next_version_joins_a_released_one_in_every_index() {
     let project = tested_by_the_release(projects::NEW_DRIVER);
     released_tool(&project, "package --stages dist/stage").ok();
     released_tool(&project, "publish --to shared").ok();
-    let shared = project.path("../shared");
+    let shared = project.path("../published");
     let released_files = snapshot(&shared);
-    let released_tags = projects::image_tags(&project.json("../shared/oci/index.json"));
+    let released_tags = projects::image_tags(&project.json("../published/oci/index.json"));
     project.tool("publish --to shared").ok();
     assert_eq!(snapshot(&shared), released_files, "publishing the same version again changed something");
 
@@ -230,7 +230,7 @@ fn full_the_next_version_joins_a_released_one_in_every_index() {
         assert!(page.contains("-1.0.0-") && page.contains("-1.1.0-"), "{page}");
     }
     assert_eq!(read(shared.join("archives/Artifacts.toml")), read(shared.join("archives/demo-1.1.0.Artifacts.toml")));
-    let tags = projects::image_tags(&project.json("../shared/oci/index.json"));
+    let tags = projects::image_tags(&project.json("../published/oci/index.json"));
     for variant in ["cpu", "gpu-cu101"] {
         assert_eq!(tags[&format!("1.0.0-{variant}")], released_tags[&format!("1.0.0-{variant}")]);
         assert_eq!(tags[&format!("latest-{variant}")], tags[&format!("1.1.0-{variant}")]);
