@@ -16,6 +16,7 @@ use crate::model::variant_name::VariantName;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::stage::evidence::Verdict;
+use crate::stage::origin::Origin;
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
 use crate::sys::file_digest::FileDigest;
@@ -30,6 +31,9 @@ pub struct Manifest {
     /// The name of the native library.
     pub name: String,
     pub version: semver::Version,
+    /// The commit and the sources that the variants were built from. The oldest manifests lack it.
+    #[serde(default)]
+    pub origin: Option<Origin>,
     /// The variants that the run packaged, which may be fewer than the matrix has.
     pub variants: Vec<Packaged>,
     pub artifacts: Vec<Artifact>,

@@ -24,6 +24,7 @@ use crate::project::core::Core;
 use crate::project::sources::Sources;
 use crate::sdk::cache::{Area, Cache};
 use crate::sdk::lock::LockFile;
+use crate::stage::origin::Origin;
 use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, jobs, progress, text, timings};
 
@@ -64,11 +65,21 @@ pub fn package(
     let manifest = Manifest {
         name: plan.name.clone(),
         version: plan.versions.semver.clone(),
+        origin: origin_of_release(variants),
         variants: variants.iter().map(manifest_entry).collect(),
         artifacts: written.artifacts,
     };
     manifest.write(out)?;
     Ok(manifest)
+}
+
+/// Returns the sources of all the variants together.
+fn origin_of_release(variants: &[Tested<'_>]) -> Option<Origin> {
+    let mut origin = variants.first()?.stage.info.origin.clone();
+    for tested in variants {
+        origin.merge(&tested.stage.info.origin);
+    }
+    Some(origin)
 }
 
 /// Returns a variant's entry in the manifest.

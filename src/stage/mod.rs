@@ -3,7 +3,7 @@
 //! Packages are made from a stage, and it can be copied to another machine for testing. Its pins identify the exact
 //! SDKs, platform packages (the sysroot) and tools that it was built with. Its evidence is the record of its test run.
 
-mod digests;
+pub mod digests;
 pub mod evidence;
 mod info;
 pub mod origin;

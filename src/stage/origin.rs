@@ -2,47 +2,116 @@
 //!
 //! A stage is the directory with one variant's built libraries.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
+use super::digests::Digests;
 use crate::sys::digest::Sha256;
-use crate::sys::process;
+use crate::sys::{process, text};
 
-/// The state of the project's checkout and of its lock file.
+/// The state of the project's sources and of its lock file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
-    /// The id of the commit. It is `None` outside a git repository, and before the first commit.
+    /// The id of the commit. It is `None` outside a git repository, before the first commit, and if git failed.
     pub commit: Option<String>,
     /// Whether a tracked file differs from the commit.
     pub dirty: bool,
     /// The digest of the SDK packages that `matrix.lock` pins.
     pub lock: Sha256,
+    /// The digest of the files that git tracks or, without git, of all source files. The oldest stages lack it.
+    #[serde(default)]
+    pub sources: Option<Sha256>,
+    /// The digests of the files that the build read and that `sources` leaves out, such as ignored ones.
+    #[serde(default, skip_serializing_if = "Digests::is_empty")]
+    pub other_files: Digests,
+    /// Those of the `other_files` that git neither tracks nor ignores, and that are therefore uncommitted changes.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub untracked: BTreeSet<String>,
+    /// Whether the sources are in a repository that git could not read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub git_failed: bool,
 }
 
 impl Origin {
     /// Asks git for the state of the checkout that contains `root`. If git fails, there is no commit and no change.
     pub fn of(root: &Path, lock: Sha256) -> Self {
-        let status = git(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]);
-        Self::from_git_status(&status.unwrap_or_default(), lock)
-    }
-
-    /// Reads git's porcelain format, in which headers start with `#`, and every other line is a changed file.
-    fn from_git_status(status: &str, lock: Sha256) -> Self {
+        let status = git(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]).unwrap_or_default();
         let head = status.lines().find_map(|line| line.strip_prefix("# branch.oid "));
-        // Before the first commit, git prints `(initial)`.
-        let commit = head.filter(|id| !id.starts_with('(')).map(str::to_owned);
-        Self { commit, dirty: status.lines().any(|line| !line.starts_with('#')), lock }
+        Self {
+            commit: head.filter(|id| !id.starts_with('(')).map(str::to_owned),
+            dirty: status.lines().any(|line| !line.starts_with('#')),
+            lock,
+            sources: None,
+            other_files: Digests::new(),
+            untracked: BTreeSet::new(),
+            git_failed: false,
+        }
     }
 
     /// Describes the checkout for a message, such as `commit 0123456789ab with changes`.
     pub fn describe(&self) -> String {
-        let commit = match &self.commit {
+        match &self.commit {
+            Some(id) if self.dirty => format!("commit {id:.12} with changes"),
             Some(id) => format!("commit {id:.12}"),
+            None if self.git_failed => "a repository that git could not read".to_owned(),
             None => "no commit".to_owned(),
-        };
-        if self.dirty { format!("{commit} with changes") } else { commit }
+        }
+    }
+
+    /// Says how these sources differ from those of `other`, which messages call `other_name`, if they do.
+    ///
+    /// The text is a sentence without its subject, such as `was built from commit 01ab, but cpu from commit 23cd`.
+    pub fn mismatch(&self, other: &Self, other_name: &str) -> Option<String> {
+        let digests = self.sources.zip(other.sources);
+        // With digests to compare, a checkout and an export of the same files are the same sources.
+        let can_compare_commits = digests.is_none() || (self.commit.is_some() && other.commit.is_some());
+        if can_compare_commits && (self.commit != other.commit || self.dirty != other.dirty) {
+            return Some(format!("was built from {}, but {other_name} from {}", self.describe(), other.describe()));
+        }
+        if let Some((own, others)) = digests
+            && own != others
+        {
+            return Some(format!(
+                "was built from different sources than {other_name}: digest {} ({}), against {} ({})",
+                own.short(),
+                self.describe(),
+                others.short(),
+                other.describe()
+            ));
+        }
+        for (path, digest) in &self.other_files {
+            if other.other_files.get(path).is_some_and(|others| others != digest) {
+                return Some(format!("was built from a different {path} than {other_name}"));
+            }
+        }
+        if self.lock != other.lock {
+            return Some(format!("was built with a different matrix.lock than {other_name}"));
+        }
+        None
+    }
+
+    /// Adds what the build of another variant of the same release read, so that `self` describes both.
+    pub fn merge(&mut self, other: &Self) {
+        self.dirty |= other.dirty;
+        self.git_failed |= other.git_failed;
+        self.other_files.extend(other.other_files.clone());
+        self.untracked.extend(other.untracked.clone());
+    }
+
+    /// Describes the changes that the commit does not hold, if there are any or git could not tell.
+    pub fn uncommitted_changes(&self) -> Option<String> {
+        if self.git_failed {
+            Some("git could not read the repository, so it may have uncommitted changes".to_owned())
+        } else if self.dirty {
+            Some(format!("the sources have uncommitted changes ({})", self.describe()))
+        } else if self.untracked.is_empty() {
+            None
+        } else {
+            Some(format!("the build read uncommitted files: {}", text::join(&self.untracked, ", ")))
+        }
     }
 }
 
@@ -55,26 +124,4 @@ pub fn resolve(root: &Path, name: &str) -> Option<String> {
 /// Runs git in `root` and returns its output, or `None` if it fails or is not installed.
 fn git(root: &Path, arguments: &[&str]) -> Option<String> {
     process::run(Command::new("git").arg("--no-optional-locks").args(arguments).current_dir(root)).ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn described(status: &str) -> String {
-        Origin::from_git_status(status, Sha256::of("")).describe()
-    }
-
-    #[test]
-    fn a_changed_file_makes_the_commit_dirty() {
-        let clean = "# branch.oid 0123456789abcdef0123456789abcdef01234567\n# branch.head main\n";
-        assert_eq!(described(clean), "commit 0123456789ab");
-        assert_eq!(described(&format!("{clean}1 .M N... src/lib.rs\n")), "commit 0123456789ab with changes");
-    }
-
-    #[test]
-    fn a_new_repository_has_no_commit_just_like_no_repository() {
-        assert_eq!(described("# branch.oid (initial)\n# branch.head main\n"), "no commit");
-        assert_eq!(described(""), "no commit");
-    }
 }

@@ -174,7 +174,13 @@ mod tests {
             host_libs: host_libs.iter().map(|name| (*name).to_owned()).collect(),
         };
         let version = plan.versions.semver.clone();
-        let manifest = Manifest { name: plan.name.clone(), version, variants: vec![packaged], artifacts: Vec::new() };
+        let manifest = Manifest {
+            name: plan.name.clone(),
+            version,
+            origin: None,
+            variants: vec![packaged],
+            artifacts: Vec::new(),
+        };
         reason_not_to_check(&manifest, variant, format, host)
     }
 
