@@ -30,6 +30,9 @@ pub struct DestinationTable {
     /// Whether it accepts variants whose device tests have not run.
     #[serde(default)]
     pub allow_untested: bool,
+    /// Whether it refuses a release that was not built from a commit without changes. Otherwise changes give a warning.
+    #[serde(default)]
+    pub require_clean: bool,
     /// Whether credentials may be sent to it over plain HTTP.
     #[serde(default)]
     pub allow_http: bool,

@@ -32,6 +32,8 @@ pub struct DestinationSettings {
     pub max_size: Option<u64>,
     /// Whether it accepts variants whose device tests have not run.
     pub allow_untested: bool,
+    /// Whether it refuses a release that was not built from a commit without changes.
+    pub require_clean: bool,
     /// Whether credentials may be sent to it over plain HTTP.
     pub allow_http: bool,
     /// The id of its server in Maven's `settings.xml`.
@@ -67,6 +69,7 @@ impl DestinationSettings {
             floating_tag: "latest".to_owned(),
             max_size: None,
             allow_untested: false,
+            require_clean: false,
             allow_http: false,
             server_id: name.to_owned(),
             auto_publish: true,
@@ -108,6 +111,7 @@ impl DestinationSettings {
             floating_tag: table.floating_tag.clone().unwrap_or(defaults.floating_tag),
             max_size: table.max_size.map(|size| size.0),
             allow_untested: table.allow_untested,
+            require_clean: table.require_clean,
             allow_http: table.allow_http,
             server_id: table.server_id.clone().unwrap_or(defaults.server_id),
             auto_publish: table.auto_publish.unwrap_or(defaults.auto_publish),

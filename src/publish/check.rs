@@ -3,6 +3,7 @@
 use crate::manifest::{Artifact, Packaged};
 use crate::plan::Plan;
 use crate::stage::evidence::Verdict;
+use crate::stage::origin::Origin;
 use crate::store::destination::Destination;
 use crate::store::repository::PublishOptions;
 use crate::sys::error::Diagnostic;
@@ -46,6 +47,38 @@ pub fn problems(
         }
     }
     problems
+}
+
+/// Returns why a destination with `require-clean` refuses a release of this origin, if it does.
+pub fn unclean_sources(destination: &Destination<'_>, origin: Option<&Origin>) -> Option<Diagnostic> {
+    if !destination.settings.require_clean {
+        return None;
+    }
+    let (reason, advice) = match origin {
+        None => ("the manifest does not name its sources".to_owned(), "run"),
+        Some(origin) => match origin.uncommitted_changes() {
+            Some(changes) if origin.git_failed => (changes, "fix what makes `git status` fail, and run"),
+            Some(changes) => (changes, "commit the changes, and run"),
+            None if origin.commit.is_none() => {
+                ("the release was not built from a commit".to_owned(), "commit the sources to git, and run")
+            }
+            None => return None,
+        },
+    };
+    let problem = Diagnostic::new(format!("`require-clean` is set, but {reason}"));
+    Some(problem.help(format!("{advice} `xtask-dist package` again")))
+}
+
+/// Returns the warning for sending uncommitted changes anywhere but to the preview.
+pub fn uncommitted_changes_warning(destinations: &[Destination<'_>], origin: Option<&Origin>) -> Option<String> {
+    let changes = origin?.uncommitted_changes()?;
+    let real = destinations.iter().filter(|destination| !destination.is_local());
+    let names: Vec<String> = real.map(|destination| destination.name.clone()).collect();
+    if names.is_empty() {
+        return None;
+    }
+    let names = text::join_with_and(&names);
+    Some(format!("publishing to {names}, although {changes}. Set `require-clean = true` to refuse that"))
 }
 
 fn has_artifact(variant: &Packaged, artifacts: &[&Artifact]) -> bool {

@@ -5,6 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::credentials::Credentials;
+use super::origins::per_variant::{CacheEntries, Documents, MavenFiles, PerVariant, RegistryTags};
+use super::origins::record::RecordStore;
+use super::origins::shared_file::SharedFile;
 use super::service::central::Central;
 use super::service::pypi::Pypi;
 use super::service::registry;
@@ -50,6 +53,28 @@ pub fn repository<'a>(
             Ok(layout.repository(destination, StoreDir { store, prefix, signer, can_replace }))
         }
     }
+}
+
+/// Opens the place that keeps the origins of the variants at a destination.
+pub fn record_store<'a>(destination: &'a Destination<'a>, out: &Path) -> Result<Box<dyn RecordStore + 'a>> {
+    let plan = destination.plan;
+    let credentials = Credentials::new(&plan.settings, &destination.settings);
+    let documents: Box<dyn Documents> = match destination.settings.kind {
+        DestinationKind::Dir | DestinationKind::S3 => {
+            return Ok(Box::new(SharedFile::new(file_store(&plan.settings, &destination.settings, out)?, plan)));
+        }
+        DestinationKind::Maven => {
+            let store = Box::new(maven_server(&destination.settings, &credentials)?);
+            Box::new(MavenFiles(StoreDir { store, prefix: "", signer: None, can_replace: true }))
+        }
+        DestinationKind::Oci => Box::new(RegistryTags(registry::image_store(destination, &credentials)?)),
+        DestinationKind::Pypi | DestinationKind::Central => {
+            Box::new(CacheEntries { address: destination.settings.address.trim_end_matches('/').to_owned() })
+        }
+    };
+    // Each of these kinds holds one format.
+    let variants = Format::all().flat_map(|format| destination.expected_variants(format)).collect();
+    Ok(Box::new(PerVariant { documents, plan, variants }))
 }
 
 /// Opens a `dir` or `s3` destination, which can hold any file under any path.

@@ -6,6 +6,7 @@
 use serde::Serialize;
 
 use crate::model::format::Format;
+use crate::plan::variant::Variant;
 use crate::store::destination::Destination;
 use crate::store::repository::{ReleaseFile, Repository};
 
@@ -66,6 +67,11 @@ impl RoutedFile<'_> {
 }
 
 impl<'a> Route<'a> {
+    /// Returns whether this run has any file of `variant` for the route, even one that is already published.
+    pub fn has_files_of(&self, variant: &Variant) -> bool {
+        self.files.iter().any(|routed| routed.file.artifact.is_of(variant))
+    }
+
     /// Returns the files that belong to any of `waves`, including those that are already published.
     pub fn files_of(&self, waves: &[Wave]) -> Vec<&'a ReleaseFile<'a>> {
         self.files.iter().filter(|routed| waves.contains(&routed.wave())).map(|routed| routed.file).collect()

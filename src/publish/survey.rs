@@ -8,8 +8,10 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::open;
+use super::origins::OriginGuard;
 use super::route::{FileAction, Route, RoutedFile};
 use crate::model::format::Format;
+use crate::stage::origin::Origin;
 use crate::store::destination::Destination;
 use crate::store::repository::{FileState, PublishOptions, ReleaseFile, Repository};
 use crate::store::sign::Signer;
@@ -44,6 +46,20 @@ impl<'a> Survey<'a> {
             }
         }
         routes
+    }
+
+    /// Fails if the destination has variants of other sources than `origin`. `routes` are those of all destinations.
+    ///
+    /// Returns `None` for the preview, which shows whatever was packaged, and if this run has nothing to send there.
+    pub fn origins(&self, routes: &'a [Route<'a>], origin: Option<&'a Origin>) -> Result<Option<OriginGuard<'a>>> {
+        let routes: Vec<_> = routes.iter().filter(|route| route.destination.name == self.destination.name).collect();
+        if self.destination.is_local() || routes.iter().all(|route| route.files.is_empty()) {
+            return Ok(None);
+        }
+        let store = open::record_store(self.destination, self.out)?;
+        let guard = OriginGuard::new(self.destination, routes, origin, self.options, store)?;
+        guard.check()?;
+        Ok(Some(guard))
     }
 
     /// Makes the route of one format. It continues after a conflict or a missing variant, to find all problems at once.

@@ -17,9 +17,13 @@ struct PendingUpload<'a> {
     file: &'a ReleaseFile<'a>,
 }
 
-/// Carries out all routes. It sends its requests in the caller's thread pool.
-pub fn run(routes: &[Route<'_>], options: PublishOptions) -> Result<()> {
-    upload_wave(routes, Wave::Variants)?;
+/// Uploads the variants' files of all routes. It sends its requests in the caller's thread pool.
+pub fn send_variants(routes: &[Route<'_>]) -> Result<()> {
+    upload_wave(routes, Wave::Variants)
+}
+
+/// Carries out the rest of all routes, after [`send_variants`]. It sends its requests in the caller's thread pool.
+pub fn complete_release(routes: &[Route<'_>], options: PublishOptions) -> Result<()> {
     // Loaders and indexes point at all variants, so they wait for the run that completes the release.
     if options.partial {
         return Ok(());
@@ -163,8 +167,10 @@ mod tests {
         }
         let log = Mutex::default();
         let repository = Box::new(RecordingRepository(&log));
-        run(&[Route { destination: &destination, format: Format::Jar, repository, files }], options).unwrap();
-        log.into_inner().unwrap()
+        let routes = [Route { destination: &destination, format: Format::Jar, repository, files }];
+        send_variants(&routes).unwrap();
+        complete_release(&routes, options).unwrap();
+        log.lock().unwrap().clone()
     }
 
     #[test]

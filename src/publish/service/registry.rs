@@ -17,11 +17,16 @@ use crate::sys::text;
 
 /// Opens the repository of the release's images in a destination's registry.
 pub fn open<'a>(destination: &'a Destination<'a>, credentials: &Credentials<'_>) -> Result<Box<dyn Repository + 'a>> {
+    Ok(image::repository::open_in(destination, image_store(destination, credentials)?))
+}
+
+/// Opens the same repository for access to its blobs and tags.
+pub fn image_store(destination: &Destination<'_>, credentials: &Credentials<'_>) -> Result<Box<dyn ImageStore>> {
     let url = destination.settings.url()?;
     let name = repository_name(&url, destination.plan.names.name(Format::Image));
     let login = credentials.oci(&url)?;
     let client = registry::RegistryClient::for_push(url.join("/")?, name, login, mount_sources(destination, &url));
-    Ok(image::repository::open_in(destination, Box::new(client)))
+    Ok(Box::new(client))
 }
 
 /// Returns the full name of the image's repository. The path of the destination's URL is its namespace.

@@ -4,6 +4,7 @@ mod central;
 mod credentials;
 mod limits;
 mod maven;
+mod origins;
 mod pypi;
 mod recovery;
 mod registry;

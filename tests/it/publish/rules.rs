@@ -73,7 +73,7 @@ fn a_file_over_one_limit_stops_all_and_filters_route_it_elsewhere() {
     project.tool("release --to first,second").ok();
     assert_eq!(
         project.sh("ls first first/simple second/simple | xargs").ok().stdout.trim(),
-        "first: simple first/simple: demo-native demo-native-cpu index.html second/simple: demo-native demo-native-gpu-cu101 index.html"
+        "first: releases simple first/simple: demo-native demo-native-cpu index.html second/simple: demo-native demo-native-gpu-cu101 index.html"
     );
 }
 

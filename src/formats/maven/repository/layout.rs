@@ -37,7 +37,7 @@ impl MavenModule {
     }
 }
 
-/// One jar or POM of a module.
+/// One file of a module, such as a jar or the POM.
 #[derive(Debug)]
 pub struct MavenFile {
     pub module: MavenModule,
@@ -65,6 +65,12 @@ impl MavenFile {
     pub fn of_variant(plan: &Plan, variant: &Variant) -> Self {
         let classifier = Some(plan.names.variant_name(Format::Jar, variant));
         Self::new(MavenCoordinates { classifier, ..loader_coordinates(plan) }, "jar")
+    }
+
+    /// Identifies the record of the sources that a variant's jar was built from.
+    pub fn origin_of_variant(plan: &Plan, variant: &Variant) -> Self {
+        let classifier = Some(format!("{}-origin", plan.names.variant_name(Format::Jar, variant)));
+        Self::new(MavenCoordinates { classifier, ..loader_coordinates(plan) }, "json")
     }
 
     /// Returns the file's path from the repository's root. The files of a SNAPSHOT are named for their `build`.
