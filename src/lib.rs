@@ -13,6 +13,7 @@ mod lifecycle;
 mod manifest;
 mod model;
 mod net;
+mod ownership;
 mod package;
 mod pipeline;
 mod plan;

@@ -36,6 +36,7 @@ pub fn run(shared: &Shared, command: &AbiCommand) -> Result<()> {
         selected.truncate(1);
     }
     let out = lock_out_dir(&project.out)?;
+    project.claim_build_dirs(&selected)?;
     let outcomes = variants::run(&Session::open_to_build(&project)?, &out, &selected, Goal::ReadApi)?;
     outcomes::stop_on_failure(shared, &outcomes)?;
     let api = abi::api_of(outcomes)?;

@@ -21,6 +21,7 @@ pub fn run(shared: &Shared, arguments: &BuildArguments) -> Result<()> {
     project.options.profile = arguments.profile;
     let selected = shared.variants(&project)?;
     let out = lock_out_dir(&project.out)?;
+    project.claim_build_dirs(&selected)?;
     let session = Session::open_to_build(&project)?;
     outcomes::finish(shared, &variants::run(&session, &out, &selected, Goal::Build)?)
 }

@@ -34,6 +34,7 @@ pub fn run(shared: &Shared, arguments: &DebugArguments) -> Result<()> {
         return Err(ConfigError::new("gdb runs only this host's platform").help("leave out --platform").into());
     }
     let out = lock_out_dir(&project.out)?;
+    debug::claim_dirs(&project, variant)?;
     let session = Session::open_to_build(&project)?;
     let outcomes = variants::run(&session, &out, &[variant], Goal::Build)?;
     outcomes::stop_on_failure(shared, &outcomes)?;

@@ -18,6 +18,7 @@ use crate::publish::{self, DestinationReport, FileAction, PlannedFile};
 use crate::store::destination::Destination;
 use crate::store::repository::PublishOptions;
 use crate::sys::{process, text};
+use crate::verify::failures;
 
 #[derive(Debug, clap::Args)]
 pub struct PublishArguments {
@@ -62,6 +63,7 @@ pub fn run(shared: &Shared, arguments: &PublishArguments) -> Result<()> {
     arguments.check_destinations(shared, &matrix.settings)?;
     let _out = lock_out_dir(&matrix.out)?;
     let PackagedProject { project, manifest } = shared.packaged_project(matrix)?;
+    failures::refuse_failed(&manifest, &project.out)?;
     // Opening the cache enables cached file digests. That only saves time, so a failure to open it is ignored.
     let _cache = project.cache();
     let destinations = Destination::named(&project.plan, &project.out, &arguments.to)?;

@@ -38,6 +38,7 @@ pub fn run(shared: &Shared, arguments: &TestArguments) -> Result<()> {
     let project = shared.project()?;
     let selected = shared.variants(&project)?;
     let out = lock_out_dir(&project.out)?;
+    project.claim_build_dirs(&selected)?;
     let session = Session::open_to_build(&project)?;
     let goal = if arguments.no_run { Goal::StageTests } else { Goal::Test(mode) };
     outcomes::finish(shared, &variants::run(&session, &out, &selected, goal)?)

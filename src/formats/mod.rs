@@ -52,6 +52,19 @@ pub fn of(format: Format) -> &'static dyn PackageFormat {
     }
 }
 
+/// An artifact as the plan foresees it, before it is written.
+#[derive(Debug)]
+pub struct PlannedArtifact {
+    pub kind: ArtifactKind,
+    pub coordinates: Coordinates,
+}
+
+impl PlannedArtifact {
+    pub fn matches(&self, artifact: &Artifact) -> bool {
+        self.kind == artifact.kind && self.coordinates == artifact.coordinates
+    }
+}
+
 /// Everything that is particular to one package format.
 pub trait PackageFormat: Sync {
     /// Returns the rules by which the format's packages are named.
@@ -69,6 +82,11 @@ pub trait PackageFormat: Sync {
     /// Writes the loader, which picks among the variants on a user's machine. Not every format has one.
     fn pack_loader(&self, _packer: &Packer<'_>) -> Result<Vec<Artifact>> {
         Ok(Vec::new())
+    }
+
+    /// Returns the artifacts that [`Self::pack_loader`] writes.
+    fn loader_artifacts(&self, _plan: &Plan) -> Vec<PlannedArtifact> {
+        Vec::new()
     }
 
     /// Returns the environment variables that tell a frontend's build what this format's packages are called.

@@ -5,6 +5,8 @@
 //!
 //! An ingredient is a crate or a compiler that the build used. A pin is a download that `matrix.lock` records.
 
+use std::path::Path;
+
 use anyhow::Result;
 use serde::Serialize;
 
@@ -12,11 +14,19 @@ use super::packer::{Packer, Tested};
 use crate::archive::{Blob, Entry};
 use crate::manifest::coordinates::Coordinates;
 use crate::manifest::{Artifact, ArtifactKind};
+use crate::plan::Plan;
+use crate::plan::variant::Variant;
 use crate::project::core::Core;
 use crate::sdk::pins::{Pin, Pins};
 use crate::stage::{Ingredient, IngredientKind};
 use crate::sys::digest::Sha256;
+use crate::sys::files;
 use crate::sys::license;
+
+/// The end of the name of an SBOM file.
+pub const FILE_ENDING: &str = ".cdx.json";
+/// The property that names an SBOM's variant.
+const VARIANT_PROPERTY: &str = "xtask-dist:variant";
 
 /// The SBOM's name inside a package.
 const FILE_NAME: &str = "sbom.cdx.json";
@@ -125,10 +135,21 @@ struct BomTool {
     kind: ComponentType,
 }
 
-/// Writes a variant's SBOM as a file of its own. It is named like the packages that it is published with.
+/// Returns the name of a variant's SBOM file. It is named like the packages that it is published with.
+pub fn file_name(plan: &Plan, variant: &Variant) -> String {
+    format!("{}{FILE_ENDING}", plan.names.variant_name(ArtifactKind::Sbom.format(), variant))
+}
+
+/// Returns whether the file at `path` is an SBOM that this tool wrote.
+pub fn is_own_file(path: &Path) -> bool {
+    files::name(path).ends_with(FILE_ENDING)
+        && fs_err::read_to_string(path).is_ok_and(|text| text.contains(VARIANT_PROPERTY))
+}
+
+/// Writes a variant's SBOM as a file of its own.
 pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
     let kind = ArtifactKind::Sbom;
-    let file_name = format!("{}.cdx.json", packer.plan.names.variant_name(kind.format(), tested.variant));
+    let file_name = file_name(packer.plan, tested.variant);
     let content = Blob::bytes(text(packer.core, tested)?);
     packer.create(kind, Some(tested.variant), Coordinates::File(file_name.clone()), &file_name, &content.into())
 }
@@ -224,7 +245,7 @@ impl BomComponent {
             hashes: vec![BomHash::sha256(digest.copied())],
             licenses: licenses(core.license.as_deref()),
             properties: vec![
-                BomProperty { name: "xtask-dist:variant", value: info.variant.to_string() },
+                BomProperty { name: VARIANT_PROPERTY, value: info.variant.to_string() },
                 BomProperty { name: "xtask-dist:platform", value: info.platform.to_string() },
                 BomProperty { name: "xtask-dist:tests", value: tested.verdict.to_string() },
             ],

@@ -23,7 +23,7 @@ use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, json};
 
 /// The manifest's name in the output directory.
-const FILE_NAME: &str = "manifest.json";
+pub const FILE_NAME: &str = "manifest.json";
 
 /// What one run of `package` made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,8 +51,9 @@ pub struct Packaged {
 }
 
 /// What a file of a release is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ArtifactKind {
     /// A C archive.
     Archive,

@@ -19,6 +19,7 @@ use crate::formats::packer::{PACKAGES_DIR, Packer, Tested};
 use crate::formats::{self, sbom};
 use crate::manifest::{Artifact, Manifest, Packaged};
 use crate::model::format::Format;
+use crate::ownership::packages::{self, CHECKSUMS};
 use crate::plan::Plan;
 use crate::project::core::Core;
 use crate::project::sources::Sources;
@@ -37,6 +38,8 @@ struct WrittenPackages {
 }
 
 /// Replaces the packages and the manifest in the output directory `out`. After a failure, there is no manifest.
+///
+/// The caller must have claimed them with [`packages::claim`].
 pub fn package(
     plan: &Plan,
     core: &Core,
@@ -51,13 +54,15 @@ pub fn package(
     let streams = Streams::new(cache.dir(Area::Streams));
     let time = Time::from_environment()?;
     let digests = Mutex::default();
-    // `dir` is a temporary directory that replaces `packages_dir` on success. Until then, `packages_dir` still has the
-    // previous run's packages, which the packer reuses if they would come out identical.
-    let written = files::write_dir(packages_dir, |dir| {
-        let packer =
-            Packer { core, sources, plan, cache, lock, streams, time, dir, previous_dir: packages_dir, digests };
-        write_all(&packer, variants)
-    })?;
+    // The packages are written to a temporary directory, and moved on success. Until then, `packages_dir` still has the
+    // previous run's packages, which the packer reuses if they would come out identical. A symlink is followed first,
+    // because files cannot be moved between file systems.
+    let temp = files::temp_dir_beside(&fs_err::canonicalize(packages_dir).unwrap_or(packages_dir.clone()))?;
+    let dir = temp.path();
+    let packer = Packer { core, sources, plan, cache, lock, streams, time, dir, previous_dir: packages_dir, digests };
+    let written = write_all(&packer, variants)?;
+    packages::replace(out, dir, &written.digests)?;
+    drop(temp);
     // Digests are cached by file state, which the move may change. Updating the cache avoids hashing the files again.
     for (file_name, digest) in &written.digests {
         digest.moved_to(&packages_dir.join(file_name));
@@ -100,8 +105,10 @@ fn write_all(packer: &Packer<'_>, variants: &[Tested<'_>]) -> Result<WrittenPack
     for artifact in &artifacts {
         checksums += &format!("{}  {}\n", artifact.sha256, artifact.file_name());
     }
-    files::write(&packer.dir.join("SHA256SUMS"), checksums)?;
-    Ok(WrittenPackages { artifacts, digests: jobs::lock(&packer.digests).clone() })
+    let digest = FileDigest::write(&packer.dir.join(CHECKSUMS), |writer| Ok(writer.write_all(checksums.as_bytes())?))?;
+    let mut digests = jobs::lock(&packer.digests).clone();
+    digests.insert(CHECKSUMS.to_owned(), digest);
+    Ok(WrittenPackages { artifacts, digests })
 }
 
 /// Writes the variants' packages and the loaders, all in parallel.

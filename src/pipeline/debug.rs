@@ -11,8 +11,13 @@ use super::project::Project;
 use super::session::OutDir;
 use super::variants::BuiltVariant;
 use crate::formats::wheel;
+use crate::ownership::build_dirs;
+use crate::plan::variant::Variant;
 use crate::sys::error::Help;
 use crate::sys::{process, secrets};
+
+/// The directory below the output directory to which the Python loader is written.
+const PYTHON_DIR: &str = "stage-debug/python";
 
 /// What the user wants gdb to do.
 #[derive(Debug)]
@@ -23,6 +28,12 @@ pub struct DebugRequest<'a> {
     pub commands: &'a [String],
     /// The program to debug, and its arguments.
     pub program: &'a [String],
+}
+
+/// Fails if the debug build or the Python loader would replace files of the user's.
+pub fn claim_dirs(project: &Project, variant: &Variant) -> Result<()> {
+    build_dirs::claim_python_loader(&project.out.join(PYTHON_DIR).join(wheel::loader_module(&project.plan)))?;
+    project.claim_build_dirs(&[variant])
 }
 
 /// Builds the gdb command, with an environment in which the program finds the debug build.
@@ -55,7 +66,7 @@ pub fn gdb(project: &Project, out: &OutDir, built: &BuiltVariant, request: &Debu
 fn set_environment(gdb: &mut Command, project: &Project, out: &OutDir, built: &BuiltVariant) -> Result<()> {
     let stage = &built.stage;
     // With the loader on its path, a Python script needs no installed wheel.
-    let python_dir = out.path.join("stage-debug/python");
+    let python_dir = out.path.join(PYTHON_DIR);
     wheel::write_loader(&project.plan, &python_dir)?;
     let mut library_dirs = vec![stage.dir.join("lib")];
     library_dirs.extend(built.sdk.lib_dirs());

@@ -3,6 +3,7 @@
 pub mod abi;
 pub mod debug;
 mod gather;
+mod manifest_check;
 pub mod packaged;
 pub mod project;
 pub mod prune;

@@ -5,6 +5,7 @@
 
 use anyhow::{Result, bail};
 
+use super::manifest_check;
 use super::project::{Matrix, Project};
 use super::session::Session;
 use crate::build::BuildOptions;
@@ -31,7 +32,7 @@ pub struct PackagedProject {
 }
 
 impl PackagedProject {
-    /// Reads the manifest. Fails if its name, version or package names do not match the matrix or `set_version`.
+    /// Reads the manifest. Fails if its name, version, variants or packages do not match the matrix or `set_version`.
     ///
     /// This needs neither Cargo nor the sources. The caller must hold the lock of the output directory.
     pub fn open(matrix: Matrix, options: BuildOptions, set_version: Option<&semver::Version>) -> Result<Self> {
@@ -51,6 +52,7 @@ impl PackagedProject {
             );
             return Err(ConfigError::new(message).help("run `xtask-dist package` again").into());
         }
+        manifest_check::check(&manifest, &project.plan)?;
         Ok(Self { project, manifest })
     }
 

@@ -10,7 +10,9 @@ use anyhow::Result;
 
 use crate::build::BuildOptions;
 use crate::config::Config;
+use crate::ownership::build_dirs;
 use crate::plan::settings::Settings;
+use crate::plan::variant::{Variant, VariantId};
 use crate::plan::{Identity, Plan};
 use crate::project::core::Core;
 use crate::project::identity;
@@ -104,6 +106,13 @@ impl Project {
         }
         let sources = Sources::find(&self.plan.settings, self.core()?)?;
         Ok(self.sources.get_or_init(|| sources))
+    }
+
+    /// Fails if building these variants would replace a directory of the user's. The caller must hold the lock of the
+    /// output directory.
+    pub fn claim_build_dirs(&self, variants: &[&Variant]) -> Result<()> {
+        let ids: Vec<VariantId> = variants.iter().map(|variant| variant.id()).collect();
+        build_dirs::claim(&self.out, &self.core()?.builder, &ids, self.options.profile)
     }
 
     /// Opens the SDK cache.

@@ -13,13 +13,14 @@ use super::session::{OutDir, Session};
 use super::variants::{self, Goal, VariantOutcome};
 use crate::formats::packer::Tested;
 use crate::manifest::Manifest;
+use crate::ownership::packages;
 use crate::package;
 use crate::plan::variant::Variant;
 use crate::publish::{self, DestinationReport};
 use crate::stage::evidence::Verdict;
 use crate::store::destination::Destination;
 use crate::store::repository::PublishOptions;
-use crate::verify::Check;
+use crate::verify::{Check, failures};
 
 /// The result of a step, which the caller can show before the next step starts or the run fails.
 #[derive(Debug)]
@@ -58,9 +59,13 @@ pub fn package<'a>(
     source: StageSource<'_>,
     on_milestone: OnMilestone<'_>,
 ) -> Result<PackageRun<'a>> {
+    let project = session.project;
+    packages::claim(&out.path, &project.plan, variants)?;
+    if let StageSource::Build(_) = source {
+        project.claim_build_dirs(variants)?;
+    }
     // Remove the old manifest first, so that if this run fails, `publish` cannot upload the previous run's packages.
     Manifest::remove(&out.path)?;
-    let project = session.project;
     let sources = project.sources()?;
     let outcomes = match source {
         StageSource::Build(goal) => variants::run(session, out, variants, goal)?,
@@ -120,6 +125,7 @@ pub fn release<'a>(
         packaged::check_all(&results)?;
         checks = Some(results);
     }
+    failures::refuse_failed(&packaged.manifest, &project.out)?;
     let settings = &project.plan.settings;
     let reports = publish::publish(settings, &packaged.manifest, &project.out, request.destinations, request.options)?;
     Ok(ReleaseRun { packaged, checks, reports })

@@ -12,6 +12,7 @@ use super::packaged::check_reachable;
 use super::project::{Matrix, Project};
 use super::session::{OutDir, lock_out_dir};
 use crate::model::variant_name::VariantGlob;
+use crate::ownership::build_dirs;
 use crate::plan::destination::DestinationSettings;
 use crate::plan::selection::Platforms;
 use crate::plan::settings::Settings;
@@ -68,8 +69,11 @@ impl StageTransfer {
 
     /// Finds the stored stages that match `query`, and unpacks the selected ones into the output directory.
     pub fn pull(&self, query: &StageQuery, selection: StageSelection<'_>) -> Result<Vec<PulledStage>> {
+        let selected = select_stored(self.store.find(query)?, selection)?;
+        let ids: Vec<_> = selected.iter().map(StoredStage::id).collect();
+        build_dirs::claim_stages(&self.out.path, &ids)?;
         let mut pulled = Vec::new();
-        for stored in select_stored(self.store.find(query)?, selection)? {
+        for stored in selected {
             let dir = self.store.pull(&stored, &self.out.path)?;
             pulled.push(PulledStage { stored, dir });
         }

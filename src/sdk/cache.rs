@@ -13,24 +13,23 @@ use strum::VariantArray;
 
 use super::garbage::Garbage;
 use super::pins::Pin;
-use super::remote::{Network, Remote, parse_location};
+use super::remote::{Network, Remote};
 use super::tree::CacheTree;
-use super::unpacked;
+use super::{entries, location, unpacked};
 use crate::archive::unpack::unpack;
-use crate::net::download;
-use crate::net::http::Url;
+use crate::net::download::{self, Source};
 use crate::sys::digest::Sha256;
 use crate::sys::error::{Diagnostic, Help};
 use crate::sys::file_lock::FileLock;
 use crate::sys::files::{self, TempPath};
-use crate::sys::{disk_cache, env, jobs, progress, text, timings};
+use crate::sys::{disk_cache, jobs, progress, text, timings};
 
 /// The most packages that are downloaded at once.
 const PARALLEL_DOWNLOADS: usize = 6;
 /// The directory below [`Area::Memos`] for the format that `disk_cache` has in this release.
 const MEMO_FORMAT: &str = "1";
 
-/// One of the cache's top-level directories. Each file or directory in it is an entry.
+/// One of the cache's top-level directories. Each file or directory that the tool makes in it is an entry.
 #[derive(Clone, Copy, Debug, VariantArray)]
 pub enum Area {
     /// Archives that are being downloaded, or whose download was interrupted.
@@ -141,6 +140,11 @@ impl Cache {
 
     /// Opens the directory in which these packages are merged, after fetching and merging them if necessary.
     pub fn prefix(&self, pins: &[Pin]) -> Result<CacheTree> {
+        for pin in pins {
+            if let Pin::Url { url, .. } = pin {
+                location::hide_values(url);
+            }
+        }
         self.open_or_make(&self.prefix_dir(pins), "an SDK", |dir| self.merge_packages(pins, dir))
     }
 
@@ -180,9 +184,9 @@ impl Cache {
 
     /// Downloads a package's archive, or the rest of it, checks its digest, and returns its path.
     fn download(&self, pin: &Pin) -> Result<PathBuf> {
-        let url = self.url_of(pin)?;
+        let source = self.source_of(pin)?;
         let file_name = pin.file_name();
-        if self.remote.network == Network::Offline && url.scheme() != "file" {
+        if self.remote.network == Network::Offline && source.url.scheme() != "file" {
             let error = anyhow!("{file_name} is not in the cache, and --offline forbids fetching it");
             return Err(error.help("run `xtask-dist sdk fetch` online first"));
         }
@@ -193,15 +197,15 @@ impl Cache {
         let downloads = self.dir(Area::Downloads);
         fs_err::create_dir_all(&downloads)?;
         let archive = downloads.join(format!("{}.partial", files::name(&self.package_dir(pin))));
-        timings::step("download", file_name, || download::verified(&url, &archive, pin.sha256()))?;
+        timings::step("download", file_name, || download::verified(&source, &archive, pin.sha256()))?;
         Ok(archive)
     }
 
     /// Returns a package's download URL: in its conda channel, or its own `url` with environment variables expanded.
-    fn url_of(&self, pin: &Pin) -> Result<Url> {
+    fn source_of(&self, pin: &Pin) -> Result<Source> {
         match pin {
-            Pin::Conda(package) => Ok(self.remote.url(&package.channel, &package.file)),
-            Pin::Url { url, .. } => Ok(parse_location(&env::expand(url)?, &self.project_root)?),
+            Pin::Conda(package) => Ok(self.remote.url(&package.channel, &package.file).into()),
+            Pin::Url { url, .. } => location::expand(url, &self.project_root),
         }
     }
 
@@ -237,11 +241,23 @@ impl Cache {
 
     /// Finds every entry that is not in `keep`, and removes nothing.
     pub fn find_garbage(&self, keep: &BTreeSet<PathBuf>) -> Result<Garbage> {
-        let mut entries = Vec::new();
+        let mut all_entries = Vec::new();
         for area in Area::VARIANTS {
-            entries.extend(files::children(&self.dir(*area))?);
+            all_entries.extend(self.entries_in(*area)?);
         }
-        Ok(Garbage::among(entries, keep))
+        Ok(Garbage::among(all_entries, keep))
+    }
+
+    /// Lists the entries of an area, without anything that the user keeps in the same directory.
+    fn entries_in(&self, area: Area) -> Result<Vec<PathBuf>> {
+        let dir = self.dir(area);
+        match area {
+            Area::Downloads => entries::downloads(&dir),
+            Area::Packages | Area::Prefixes | Area::Loaders => entries::trees(&dir, &self.root.join("locks")),
+            Area::Blobs => entries::image_files(&dir),
+            Area::Streams => entries::streams(&dir),
+            Area::Memos => entries::memos(&dir),
+        }
     }
 
     /// Waits until no other run uses the cache, and then removes every entry that is not in `keep`.

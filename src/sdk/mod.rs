@@ -3,8 +3,10 @@
 pub mod base;
 pub mod cache;
 mod channel;
+mod entries;
 pub mod garbage;
 pub mod installed;
+mod location;
 pub mod lock;
 pub mod pins;
 mod remote;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rattler_conda_types::ChannelConfig;
 
+use super::location;
 use crate::net::http::{self, Url};
 use crate::sys::env;
-use crate::sys::error::ConfigError;
 
 /// Whether a run may use the network. `--offline` forbids it.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,7 +31,7 @@ impl Remote {
     pub fn new(network: Network, configured: Option<&str>, root: &Path) -> Result<Self> {
         let from_environment = env::var("XTASK_DIST_MIRROR");
         let mirror = match from_environment.as_deref().or(configured) {
-            Some(location) => Some(parse_location(location, root)?),
+            Some(text) => Some(location::parse(text, root)?),
             None => None,
         };
         Ok(Self { network, mirror })
@@ -57,29 +57,9 @@ fn public_host() -> Url {
     ChannelConfig::default_with_root_dir(PathBuf::from("/")).channel_alias
 }
 
-/// Parses a URL that can be fetched, or else makes a `file:` URL from a path relative to `root`.
-pub(super) fn parse_location(text: &str, root: &Path) -> Result<Url, ConfigError> {
-    let url = if text.contains("://") { Url::parse(text).ok() } else { Url::from_file_path(root.join(text)).ok() };
-    match url {
-        Some(url) if matches!(url.scheme(), "https" | "http" | "file") => Ok(url),
-        _ => Err(ConfigError::new(format!("`{text}` is not a valid URL to fetch from"))
-            .help("use https://, http://, file:// or a path")),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_location_is_a_url_with_a_supported_scheme_or_a_path() {
-        let parse = |text| parse_location(text, Path::new("/project")).ok().map(String::from);
-        assert_eq!(parse("https://example.org/conda").unwrap(), "https://example.org/conda");
-        assert_eq!(parse("vendor/mirror").unwrap(), "file:///project/vendor/mirror");
-        assert_eq!(parse("/srv/mirror").unwrap(), "file:///srv/mirror");
-        assert_eq!(parse("ftp://example.org/conda"), None);
-        assert_eq!(parse("https://"), None);
-    }
 
     #[test]
     fn a_channel_is_a_directory_of_the_mirror_and_debug_hides_its_password() {

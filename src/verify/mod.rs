@@ -3,11 +3,14 @@
 //! A variant is one build of the native library, and its SDK has the vendor libraries that it needs, such as CUDA. A
 //! loader is the generated Python or Java package that picks a variant for the machine and loads it.
 
+pub mod failures;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
 
+use self::failures::Failures;
 use crate::formats;
 use crate::formats::trial::{CheckResult, Trial};
 use crate::host::{Host, rule};
@@ -47,7 +50,8 @@ struct Verifier<'a, F> {
     sdk_of: F,
 }
 
-/// Tries each variant's packages. A package that does not work is a failed check, and not an error.
+/// Tries each variant's packages. A package that does not work is a failed check, and not an error. It is
+/// recorded in `out`, so that it cannot be published.
 ///
 /// `sdk_of` installs a variant's SDK, and is only called for a package that needs one.
 pub fn verify(
@@ -59,6 +63,7 @@ pub fn verify(
     sdk_of: impl Fn(&Variant) -> Result<Sdk>,
 ) -> Result<Vec<Check>> {
     let verifier = Verifier { plan, core, sources, manifest, out, host: Host::detect()?, sdk_of };
+    let mut failures = Failures::read(out)?;
     let mut checks = Vec::new();
     for artifact in &manifest.artifacts {
         let format = artifact.kind.format();
@@ -71,6 +76,10 @@ pub fn verify(
             Ok(outcome) => outcome,
             Err(error) => CheckResult::Failed(Diagnostic::of(&error).render()),
         };
+        // A file that has changed since it was packaged says nothing about the package that the manifest lists.
+        if Manifest::checked(out, artifact).is_ok() {
+            failures.record(out, artifact, &outcome)?;
+        }
         checks.push(Check { variant: variant.name.clone(), platform: variant.platform, format, outcome });
     }
     Ok(checks)

@@ -22,7 +22,7 @@ pub use self::pack::loader_coordinates;
 use super::frontend::FrontendPackage;
 use super::packer::{Packer, Tested};
 use super::trial::{CheckResult, Trial};
-use super::{PackageFormat, Snippet};
+use super::{PackageFormat, PlannedArtifact, Snippet};
 use crate::manifest::coordinates::Coordinates;
 use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
@@ -78,6 +78,16 @@ impl PackageFormat for MavenFormat {
 
     fn pack_loader(&self, packer: &Packer<'_>) -> Result<Vec<Artifact>> {
         loader::write(packer)
+    }
+
+    fn loader_artifacts(&self, plan: &Plan) -> Vec<PlannedArtifact> {
+        let planned = |kind, coordinates| PlannedArtifact { kind, coordinates: Coordinates::Maven(coordinates) };
+        vec![
+            planned(ArtifactKind::Jar, loader_coordinates(plan)),
+            planned(ArtifactKind::Sources, loader_coordinates(plan).with_classifier("sources")),
+            planned(ArtifactKind::Javadoc, loader_coordinates(plan).with_classifier("javadoc")),
+            planned(ArtifactKind::Pom, loader_coordinates(plan)),
+        ]
     }
 
     fn frontend_environment(&self, plan: &Plan) -> Env {

@@ -19,7 +19,7 @@ pub use self::loader::{loader_module, requirement, write_loader};
 use super::frontend::{FrontendPackage, has_version};
 use super::packer::{Packer, Tested};
 use super::trial::{CheckResult, Trial};
-use super::{PackageFormat, Snippet};
+use super::{PackageFormat, PlannedArtifact, Snippet};
 use crate::manifest::coordinates::Coordinates;
 use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
@@ -76,6 +76,12 @@ impl PackageFormat for WheelFormat {
 
     fn pack_loader(&self, packer: &Packer<'_>) -> Result<Vec<Artifact>> {
         Ok(vec![loader::write(packer)?])
+    }
+
+    fn loader_artifacts(&self, plan: &Plan) -> Vec<PlannedArtifact> {
+        let name = plan.names.name(Format::Wheel).to_owned();
+        let coordinates = Coordinates::Wheel { name, version: plan.versions.python.clone() };
+        vec![PlannedArtifact { kind: ArtifactKind::Wheel, coordinates }]
     }
 
     fn frontend_environment(&self, plan: &Plan) -> Env {

@@ -15,6 +15,7 @@ use self::grid::Grid;
 use self::timeline::Timeline;
 use super::policy::Standing;
 use super::test_status::TestStatuses;
+use crate::ownership::documents;
 use crate::plan::Plan;
 use crate::project::core::Core;
 use crate::sys::{files, template};
@@ -60,6 +61,7 @@ impl<'a> MatrixReport<'a> {
     /// Writes the report as one HTML page in the output directory `out`, and returns its path.
     pub fn write_page(&self, out: &Path) -> Result<PathBuf> {
         let path = out.join("report.html");
+        documents::claim_report(&path)?;
         files::write(&path, template::render("report/page.html", self)?)?;
         Ok(path)
     }

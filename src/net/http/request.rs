@@ -12,7 +12,7 @@ use super::url::display_url;
 use super::{failure, transport};
 use crate::archive::Blob;
 use crate::net::retry::Transient;
-use crate::sys::progress;
+use crate::sys::{progress, secrets};
 
 /// More redirects than this count as a loop.
 const MOST_REDIRECTS: usize = 10;
@@ -30,6 +30,8 @@ pub struct Request {
     body: Option<Vec<Blob>>,
     /// Whether a redirect to another origin is followed.
     may_leave_origin: bool,
+    /// The text that messages show in place of the URL, and of any that it redirects to.
+    shown_as: Option<String>,
 }
 
 /// One header. It has no `Debug`, since its value can be a token.
@@ -42,7 +44,7 @@ struct RequestHeader {
 impl Request {
     /// Starts a request without headers, credentials or a body.
     pub fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: Vec::new(), auth: None, body: None, may_leave_origin: true }
+        Self { method, url, headers: Vec::new(), auth: None, body: None, may_leave_origin: true, shown_as: None }
     }
 
     /// Starts a `GET` request.
@@ -78,6 +80,16 @@ impl Request {
         Self { may_leave_origin: false, ..self }
     }
 
+    /// Sets the text that messages show in place of a URL that holds a secret. They then omit the response body.
+    pub fn shown_as(self, text: Option<String>) -> Self {
+        Self { shown_as: text, ..self }
+    }
+
+    /// Formats the URL for a message.
+    fn display_url(&self) -> String {
+        self.shown_as.clone().unwrap_or_else(|| display_url(&self.url))
+    }
+
     /// Makes one attempt, and follows redirects.
     ///
     /// A busy server or a broken connection is a [`Transient`] error, which is worth retrying. A response with any
@@ -101,7 +113,7 @@ impl Request {
             }
             request.url = target;
         }
-        bail!("{} redirects in a loop", display_url(&self.url))
+        bail!("{} redirects in a loop", self.display_url())
     }
 
     /// Removes the `Authorization` value and the S3 headers, before a redirect to another origin.
@@ -112,15 +124,32 @@ impl Request {
 
     /// Sends the request once, and returns the response whatever its status.
     fn send_once(&self) -> Result<Response> {
-        let description = format!("{} {}", self.method, display_url(&self.url));
+        let description = format!("{} {}", self.method, self.display_url());
         progress::detail(&description);
         let builder = self.builder()?;
         let result = match &self.body {
             Some(pieces) => transport::upload(builder, pieces, &self.method, &self.url),
             None => transport::fetch(builder, &self.method, &self.url),
         };
-        // DNS and certificate errors are permanent. All others become `Transient`.
-        result.map_err(|error| failure::classify(&description, &error))
+        match result {
+            Ok(response) => Ok(response.shown_as(self.shown_as.clone())),
+            Err(error) => {
+                self.hide_secret_url();
+                // DNS and certificate errors are permanent. All others become `Transient`.
+                Err(failure::classify(&description, &error))
+            }
+        }
+    }
+
+    /// Hides a secret URL and its host in all output, because the errors of the HTTP and TLS libraries may quote them.
+    fn hide_secret_url(&self) {
+        let Some(shown) = &self.shown_as else { return };
+        secrets::remember(self.url.as_str());
+        if let Some(host) = self.url.host_str()
+            && !shown.contains(host)
+        {
+            secrets::remember(host);
+        }
     }
 
     /// Converts the request, apart from its body, into the HTTP library's type.
@@ -140,7 +169,7 @@ impl Request {
 impl fmt::Debug for Request {
     /// Leaves out the query and the headers, which can hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Request({} {})", self.method, display_url(&self.url))
+        write!(f, "Request({} {})", self.method, self.display_url())
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Response {
     pub status: u16,
     /// The URL that answered, after any redirects.
     pub url: Url,
+    /// The text that messages show in place of a URL that holds a secret.
+    shown_as: Option<String>,
     method: Method,
     headers: HeaderMap,
     body: Box<dyn Read + Send>,
@@ -35,7 +37,18 @@ pub struct Response {
 impl Response {
     /// Wraps the HTTP library's response to a request with this method and URL.
     pub(super) fn new(raw: reqwest::blocking::Response, method: Method, url: Url) -> Self {
-        Self { status: raw.status().as_u16(), url, method, headers: raw.headers().clone(), body: Box::new(raw) }
+        let headers = raw.headers().clone();
+        Self { status: raw.status().as_u16(), url, shown_as: None, method, headers, body: Box::new(raw) }
+    }
+
+    /// Sets the text that messages show in place of the URL.
+    pub(super) fn shown_as(self, text: Option<String>) -> Self {
+        Self { shown_as: text, ..self }
+    }
+
+    /// Formats the URL for a message.
+    fn display_url(&self) -> String {
+        self.shown_as.clone().unwrap_or_else(|| display_url(&self.url))
     }
 
     /// Reads the body into memory now, so that no later read can stall. Bytes beyond [`MEMORY_LIMIT`] are discarded.
@@ -68,11 +81,16 @@ impl Response {
 
     /// Describes the response for an error message: the request, the status, and the start of the body.
     pub fn describe(self) -> String {
+        let summary = format!("{} {} answered {}", self.method, self.display_url(), self.status);
+        // The body may quote a secret URL, in any encoding.
+        if self.shown_as.is_some() {
+            return summary;
+        }
         let mut bytes = Vec::new();
         // The status is worth reporting even if the body cannot be read.
         let _ = self.body.take(EXCERPT_BYTES).read_to_end(&mut bytes);
         let excerpt = excerpt(&secrets::redact(&String::from_utf8_lossy(&bytes)));
-        format!("{} {} answered {} {excerpt}", self.method, display_url(&self.url), self.status).trim_end().to_owned()
+        format!("{summary} {excerpt}").trim_end().to_owned()
     }
 
     /// Turns any status but 2xx into an error.
@@ -89,11 +107,13 @@ impl Response {
     /// write error is not.
     pub fn copy_to(mut self, writer: &mut dyn Write) -> Result<u64> {
         let total = self.header("content-length").and_then(|length| length.parse().ok());
-        let mut body = MeteredReader::new(&mut self.body, file_name(&self.url), total);
+        let url = self.display_url();
+        let name = self.shown_as.as_deref().unwrap_or(file_name(&self.url));
+        let mut body = MeteredReader::new(&mut self.body, name, total);
         let mut buffer = vec![0; COPY_BUFFER_SIZE];
         let mut copied = 0;
         loop {
-            let count = body.read(&mut buffer).map_err(|error| read_failure(&self.url, error))?;
+            let count = body.read(&mut buffer).map_err(|error| read_failure(&url, error))?;
             if count == 0 {
                 return Ok(copied);
             }
@@ -104,7 +124,7 @@ impl Response {
 
     /// Reads the body into memory. A body larger than the limit is an error.
     pub fn bytes(mut self) -> Result<Vec<u8>> {
-        let url = display_url(&self.url);
+        let url = self.display_url();
         self.body = Box::new(self.body.take(MEMORY_LIMIT + 1));
         let mut bytes = Vec::new();
         if self.copy_to(&mut bytes)? > MEMORY_LIMIT {
@@ -115,7 +135,7 @@ impl Response {
 
     /// Parses the body as JSON.
     pub fn json<T: DeserializeOwned>(self) -> Result<T> {
-        let url = display_url(&self.url);
+        let url = self.display_url();
         serde_json::from_slice(&self.bytes()?).with_context(|| format!("cannot parse the response from {url}"))
     }
 }
@@ -123,13 +143,13 @@ impl Response {
 impl fmt::Debug for Response {
     /// Leaves out the query and the headers, which can hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Response({} to {} {})", self.status, self.method, display_url(&self.url))
+        write!(f, "Response({} to {} {})", self.status, self.method, self.display_url())
     }
 }
 
 /// Returns the transient error for a connection that broke or stalled in the middle of a body.
-fn read_failure(url: &Url, error: io::Error) -> anyhow::Error {
-    Transient::error(format!("reading {} failed: {}", display_url(url), anyhow!(error).root_cause()))
+fn read_failure(url: &str, error: io::Error) -> anyhow::Error {
+    Transient::error(format!("reading {url} failed: {}", anyhow!(error).root_cause()))
 }
 
 /// Returns the first words of a body on one line, without its HTML or XML tags.
