@@ -9,13 +9,18 @@ from statistics import median
 from measure import REPOSITORY, Row, clear, medians, no_slower, run, seconds, tensor_core, timed
 
 VARIANTS = "cpu,mkl,gpu-cu92,gpu-cu100,gpu-cu101"
+MORE_FILES = 50_000
 # Stands in for Cargo once, and writes each variant's variables and flags down as a script of `cargo build`.
 RECORDER = r"""#!/bin/bash
 if [ "$1" = rustc ]; then
     flags=()
-    for word in "${@:2}"; do [ "$word" = --crate-type=staticlib ] && break; flags+=("$word"); done
+    # The loop builds the project itself, and not the variant's copy of it.
+    copy=${PWD%%/target/package/*}/target/package
+    cd "${PWD#"$copy"}"
+    for word in "${@:2}"; do [ "$word" = --crate-type=staticlib ] && break; flags+=("${word/"$copy"/}"); done
     { (unset CARGO CARGO_MAKEFLAGS; export -p); printf 'cd %q\n' "$PWD"; printf '%q ' cargo build "${flags[@]}"; } \
         >"$SCRIPTS/$XTASK_DIST_VARIANT.sh"
+    cd "$OLDPWD"
 fi
 exec cargo "$@"
 """
@@ -33,8 +38,19 @@ def rerun(work: Path) -> list[Row]:
             manifest.write("\n[workspace]\n")
     shutil.copy(REPOSITORY / "matrix.lock", ours)
     run(ours, "xtask-dist", "init")
+    large, tracked = work / "large", work / "tracked"
+    for folder in (large, tracked):
+        shutil.copytree(ours, folder)
+        add_files(folder / "data")
+    run(tracked, "git", "init")
+    run(tracked, "git", "add", ".")
+    committer = ("-c", "user.name=bench", "-c", "user.email=bench@example.org")
+    run(tracked, "git", *committer, "-c", "gc.auto=0", "commit", "--message=sources")
+    release = ("xtask-dist", "release", "--variant", "cpu")
     commands = {
-        "release": partial(timed, ours, "xtask-dist", "release", "--variant", "cpu"),
+        "release": partial(timed, ours, *release),
+        "without git": partial(timed, large, *release),
+        "in git": partial(timed, tracked, *release),
         "maturin": partial(timed, theirs, "maturin", "build", "--release"),
     }
     for command in commands.values():
@@ -42,7 +58,21 @@ def rerun(work: Path) -> list[Row]:
     clear()
     times = medians(21, commands)
     what = "`release --variant cpu` of `rure`, nothing changed"
-    return [no_slower(what, times["release"], "`maturin build --release`", times["maturin"])]
+    rows = [no_slower(what, times["release"], "`maturin build --release`", times["maturin"])]
+    for name in ("without git", "in git"):
+        added = times[name] - times["release"]
+        what = f"The same with {MORE_FILES:,} more files, {name}"
+        beside = f"without them: {seconds(times['release'])}"
+        rows.append(Row(what, seconds(times[name]), beside, f"adds {seconds(added)}", "adds under 1 s", added < 1))
+    return rows
+
+
+def add_files(folder: Path) -> None:
+    """Writes small files, a hundred to a directory."""
+    for number in range(MORE_FILES):
+        path = folder / f"part-{number // 100}" / f"file-{number}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{number}\n" * 100)
 
 
 def cold(work: Path) -> list[Row]:

@@ -3,6 +3,8 @@
 //! The baseline is the recorded API of an earlier version. The `binary_form` of a type or member is what a compiled
 //! program depends on: everything except `const` and the names of fields.
 
+use std::collections::BTreeSet;
+
 use semver::Version;
 use serde::Serialize;
 
@@ -28,21 +30,35 @@ pub struct Comparison {
 
 /// Lists the differences between the baseline `old` and the current API `new`.
 pub fn compare(old: &Api, new: &Api) -> Comparison {
-    // An ABI series is the major version, or `0.MINOR` before 1.0.
-    let starts_new_series = new.version > old.version && abi_series(&new.version) != abi_series(&old.version);
-    let mut comparison = Comparison {
-        baseline: old.version.clone(),
-        version: new.version.clone(),
-        breaks: Vec::new(),
-        additions: Vec::new(),
-        breaks_allowed: starts_new_series,
-    };
+    let mut comparison = Comparison::between(&old.version, &new.version);
     comparison.compare_symbols(old, new);
     comparison.compare_types(old, new);
     comparison
 }
 
+/// Lists the symbols of the baseline `old` that are not among the `exports` of `version`, whose types are unknown.
+pub fn compare_exports(old: &Api, version: &Version, exports: &BTreeSet<String>) -> Comparison {
+    let removed = old.symbols.keys().filter(|name| !exports.contains(*name));
+    Comparison {
+        breaks: removed.map(|name| format!("{name} is removed")).collect(),
+        ..Comparison::between(&old.version, version)
+    }
+}
+
 impl Comparison {
+    /// Returns a comparison of two versions that has found no difference yet.
+    fn between(baseline: &Version, version: &Version) -> Self {
+        // An ABI series is the major version, or `0.MINOR` before 1.0.
+        let starts_new_series = version > baseline && abi_series(version) != abi_series(baseline);
+        Self {
+            baseline: baseline.clone(),
+            version: version.clone(),
+            breaks: Vec::new(),
+            additions: Vec::new(),
+            breaks_allowed: starts_new_series,
+        }
+    }
+
     /// Returns an error that lists the breaks, unless there are none or the new version allows them.
     pub fn check(&self) -> Result<(), Diagnostic> {
         if self.breaks.is_empty() || self.breaks_allowed {

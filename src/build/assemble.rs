@@ -1,7 +1,7 @@
 //! Turns the output of Cargo or the build command into a stage, unless the existing stage is up to date.
 //!
 //! A stage is the directory with one variant's libraries, headers and licences, which `stage.json` describes. Its
-//! evidence is the record of its last test run. Sealing links a static library into one object in which only the API is
+//! evidence is the record of its test runs. Sealing links a static library into one object in which only the API is
 //! global; both shipped libraries are made from that object.
 
 use std::collections::BTreeMap;
@@ -35,6 +35,7 @@ pub struct Built {
 #[derive(Debug, Serialize)]
 struct StageInputs<'a> {
     files: Vec<InputFile<'a>>,
+    header_names: Vec<&'a Path>,
     static_library: Option<&'a Unsealed>,
     /// The digest of the xtask-dist executable, which includes its templates.
     tool: Sha256,
@@ -44,7 +45,7 @@ struct StageInputs<'a> {
     repository: Option<&'a str>,
     versions: &'a Versions,
     ingredients: &'a [Ingredient],
-    /// The git commit and the lock file that the build is from.
+    /// The sources and the lock file that the build is from.
     origin: &'a Origin,
     /// The digest of the complete configuration.
     config: Sha256,
@@ -58,10 +59,10 @@ struct InputFile<'a> {
 }
 
 /// Writes the variant's stage from `output`, or leaves it alone if none of its inputs has changed.
-pub fn update_stage(job: &Job<'_>, toolchain: &Toolchain, output: BuildOutput) -> Result<Built> {
+pub fn update_stage(job: &Job<'_>, toolchain: &Toolchain, output: BuildOutput, origin: &Origin) -> Result<Built> {
     let dir = stage::dir(job.out, &job.variant.id(), job.options.profile);
     let stamp_path = toolchain.work.join("stage.fingerprint");
-    let inputs = fingerprint(job, toolchain, &output)?;
+    let inputs = fingerprint(job, toolchain, &output, origin)?;
     // `Stage::open` checks every built file against its digest, so a damaged stage is written again too.
     if let Ok(current) = stamp(inputs, &dir)
         && fs_err::read_to_string(&stamp_path).is_ok_and(|recorded| recorded == current)
@@ -70,7 +71,7 @@ pub fn update_stage(job: &Job<'_>, toolchain: &Toolchain, output: BuildOutput) -
         return Ok(Built { stage, fresh: true });
     }
     files::write_dir(&dir, |new_dir| {
-        fill_stage(job, toolchain, output, new_dir)?;
+        fill_stage(job, toolchain, output, origin, new_dir)?;
         carry_over_evidence(&dir, new_dir)
     })?;
     files::write(&stamp_path, stamp(inputs, &dir)?)?;
@@ -83,7 +84,7 @@ fn stamp(inputs: Sha256, dir: &Path) -> Result<String> {
 }
 
 /// Returns the digest of everything that [`fill_stage`] reads.
-fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput) -> Result<Sha256> {
+fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput, origin: &Origin) -> Result<Sha256> {
     let mut paths: Vec<&PathBuf> = output.headers.iter().map(|header| &header.path).collect();
     paths.extend(output.licenses.iter().map(|license| &license.path));
     let mut static_library = None;
@@ -101,6 +102,7 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput) -> Re
     }
     Sha256::of_value(&StageInputs {
         files,
+        header_names: output.headers.iter().map(|header| header.name.as_path()).collect(),
         static_library,
         tool: *file_digest::THIS_PROGRAM,
         name: &job.plan.name,
@@ -109,13 +111,13 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput) -> Re
         repository: job.core.repository.as_deref(),
         versions: &job.plan.versions,
         ingredients: &output.ingredients,
-        origin: job.origin,
+        origin,
         config: job.plan.settings.fingerprint,
         toolchain: toolchain.fingerprint,
     })
 }
 
-/// Copies the old stage's test results. They record the libraries' digests, so they are ignored if those changed.
+/// Copies the old stage's test results. Each run names what it tested, so it is ignored if that has changed.
 fn carry_over_evidence(old_dir: &Path, new_dir: &Path) -> Result<()> {
     for name in [EVIDENCE, JUNIT] {
         if old_dir.join(name).is_file() {
@@ -126,17 +128,23 @@ fn carry_over_evidence(old_dir: &Path, new_dir: &Path) -> Result<()> {
 }
 
 /// Writes a complete stage into the empty directory `dir`.
-fn fill_stage(job: &Job<'_>, toolchain: &Toolchain, mut output: BuildOutput, dir: &Path) -> Result<()> {
+fn fill_stage(
+    job: &Job<'_>,
+    toolchain: &Toolchain,
+    mut output: BuildOutput,
+    origin: &Origin,
+    dir: &Path,
+) -> Result<()> {
     let scratch = files::temp_dir_beside(&toolchain.work.join("seal"))?;
     let info = match &output.library {
-        BuiltLibrary::Shared(path) => stage_libraries(job, toolchain, path, None, &output.ingredients, dir)?,
+        BuiltLibrary::Shared(path) => stage_libraries(job, toolchain, path, None, &output.ingredients, origin, dir)?,
         BuiltLibrary::Static(unsealed) => {
             let sealed = seal::seal(job, toolchain, unsealed, scratch.path())?;
             // Code from these static libraries may have been linked in, so their licences ship too.
             for archive in &sealed.sdk_archives {
                 output.licenses.extend(job.sdk.licenses_of(archive)?);
             }
-            stage_libraries(job, toolchain, &sealed.shared, Some(&sealed), &output.ingredients, dir)?
+            stage_libraries(job, toolchain, &sealed.shared, Some(&sealed), &output.ingredients, origin, dir)?
         }
     };
     // These are written rather than copied, so that they do not keep their sources' permissions.
@@ -165,6 +173,7 @@ fn stage_libraries(
     shared_library: &Path,
     sealed: Option<&Sealed>,
     ingredients: &[Ingredient],
+    origin: &Origin,
     dir: &Path,
 ) -> Result<Info> {
     let object = sealed.map(|sealed| sealed.object.as_path());
@@ -183,7 +192,8 @@ fn stage_libraries(
         platform: variant.platform,
         axes: variant.axes.clone(),
         profile: job.options.profile,
-        origin: job.origin.clone(),
+        origin: origin.clone(),
+        made_with: Some(toolchain.made_with),
         needs: variant.needs.clone(),
         pins: job.sdk.pins.clone(),
         audit,

@@ -18,7 +18,7 @@ use super::toolchain::Toolchain;
 use crate::elf::gpu::EmbeddedGpuCode;
 use crate::elf::objects::{self, ObjectFile};
 use crate::elf::{Dynamic, policy};
-use crate::stage::Audit;
+use crate::stage::{Audit, Profile};
 use crate::sys::error::Diagnostic;
 use crate::sys::{files, progress};
 
@@ -55,8 +55,10 @@ pub fn audit(
     }
     found.extend(faults::of_elf_headers(&soname, library, variant.platform));
     found.extend(portability_faults(job, &soname, library, runtime_files));
-    for path in [&libraries.shared].into_iter().chain(&libraries.archive) {
-        found.extend(faults::embedded_path(&files::name(path), &files::map(path)?, &toolchain.remaps));
+    if job.options.profile == Profile::Release {
+        for path in [&libraries.shared].into_iter().chain(&libraries.archive) {
+            found.extend(faults::embedded_path(&files::name(path), &files::map(path)?, &toolchain.remaps));
+        }
     }
     if let Some(debug_file) = &libraries.debug {
         warn_if_not_reproducible(&variant.name, &files::map(debug_file)?, &toolchain.remaps);

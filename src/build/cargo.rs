@@ -10,16 +10,19 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use cargo_metadata::{Artifact, Message};
 
-use super::job::{Freshness, Job};
+use super::copy::{Place, SourceCopy, Step};
+use super::job::Job;
 use super::output::{BuildOutput, BuiltLibrary};
 use super::probe::{RUSTFLAGS_SEPARATOR, RustSetup};
 use super::remap::Remap;
 use super::toolchain::Toolchain;
 use super::unsealed::Unsealed;
-use super::{cargo_home, cargo_messages, faults, ingredients};
+use super::{cargo_clean, cargo_home, cargo_messages, faults, ingredients, recipe, variables};
+use crate::net::http::Url;
 use crate::plan::axis_value::AxisValue;
 use crate::project::cargo::{self, Crate};
 use crate::stage::Profile;
+use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
 use crate::sys::{files, jobs, process, progress, text};
 
@@ -29,11 +32,24 @@ pub struct Cargo<'a> {
     job: &'a Job<'a>,
     toolchain: &'a Toolchain,
     krate: &'a Crate,
+    /// The place of the variant's copy of the sources, in which Cargo runs.
+    place: Place,
+    /// The id of the core's package in that copy.
+    package_id: String,
     /// The version and sysroot of rustc, and the project's own rustflags.
     rust: Arc<RustSetup>,
     features: Vec<String>,
     /// All the flags for rustc, the project's own included.
     rustflags: Vec<String>,
+}
+
+/// What Cargo reports about a build of the tests.
+#[derive(Debug)]
+pub struct BuiltTests {
+    /// The artifacts of the core's own crate.
+    pub artifacts: Vec<Artifact>,
+    /// The digest of the environment variables and the directories that build scripts have given Cargo.
+    pub script_settings: Sha256,
 }
 
 /// Returns the Cargo features that `value` turns on. Fails if the crate lacks any of them.
@@ -64,7 +80,10 @@ impl<'a> Cargo<'a> {
         // These `--remap-path-prefix` flags keep this machine's directories out of the library.
         rustflags.extend(toolchain.remaps.iter().map(Remap::rust_flag));
         rustflags.extend(link_flags(job, toolchain));
-        Ok(Self { job, toolchain, krate, rust, features: all_features, rustflags })
+        let place = Place::in_work_dir(&toolchain.work);
+        let url = Url::from_file_path(place.of(&krate.dir)).ok().context("the crate's path is not absolute")?;
+        let package_id = format!("path+{url}#{}@{}", krate.name, krate.package.version);
+        Ok(Self { job, toolchain, krate, place, package_id, rust, features: all_features, rustflags })
     }
 
     /// Returns the variant's own target directory.
@@ -72,11 +91,26 @@ impl<'a> Cargo<'a> {
         self.toolchain.work.join("cargo")
     }
 
+    /// Returns the directory in which Cargo puts the crate's binaries.
+    pub fn profile_dir(&self) -> PathBuf {
+        let name = match self.job.options.profile {
+            Profile::Release => "release",
+            Profile::Debug => "debug",
+        };
+        self.target_dir().join(self.job.triple()).join(name)
+    }
+
     /// Returns `cargo <subcommand>` for the variant's platform and profile, with no package or features chosen.
     fn base_command(&self, subcommand: &str) -> Command {
         let options = self.job.options;
         let mut command = cargo::command();
-        command.current_dir(&self.krate.dir).envs(&self.toolchain.env).arg(subcommand);
+        process::run_in(&mut command, &self.place.of(&self.krate.dir)).envs(&self.toolchain.env).arg(subcommand);
+        // rustup may have chosen the toolchain by the original's directory.
+        if self.rust.sysroot.parent().is_some_and(|dir| dir.ends_with("toolchains"))
+            && !variables::seen_with(&self.toolchain.env).contains_key("RUSTUP_TOOLCHAIN")
+        {
+            command.env("RUSTUP_TOOLCHAIN", files::name(&self.rust.sysroot));
+        }
         command.args(["--target", self.job.triple(), "--target-dir"]).arg(self.target_dir());
         // A build directory from the project's config would be shared by the variants.
         command.env("CARGO_BUILD_BUILD_DIR", self.target_dir());
@@ -95,7 +129,7 @@ impl<'a> Cargo<'a> {
             }
         }
         let offline_and_locked = cargo_home::flags(self.krate, options);
-        command.args(offline_and_locked);
+        command.args(offline_and_locked).args(cargo_home::local_registry_flags(&self.krate.dir));
         if let Some(count) = options.jobs {
             command.env("CARGO_BUILD_JOBS", count.to_string());
         }
@@ -107,7 +141,7 @@ impl<'a> Cargo<'a> {
     /// Returns `cargo <subcommand>` for the core's crate, with the variant's features.
     fn crate_command(&self, subcommand: &str) -> Command {
         let mut command = self.base_command(subcommand);
-        command.args(["--package", &self.krate.id]);
+        command.args(["--package", &self.package_id]);
         for feature in &self.features {
             command.args(["--features", feature]);
         }
@@ -125,28 +159,35 @@ impl<'a> Cargo<'a> {
         command
     }
 
-    /// Compiles the tests without running them, and returns the artifacts of the core's own crate.
-    pub fn build_tests(&self) -> Result<Vec<Artifact>> {
-        let messages = cargo_messages::run(self.test_command().args(["--no-run", "--message-format=json"]))?;
-        Ok(cargo_messages::artifacts(&messages).filter(|artifact| self.is_core(artifact)).cloned().collect())
+    /// Compiles the tests without running them.
+    pub fn build_tests(&self, copy: &mut SourceCopy<'_>) -> Result<BuiltTests> {
+        let messages = self.run(self.test_command().args(["--no-run", "--message-format=json"]), copy, Step::Tests)?;
+        let artifacts = cargo_messages::artifacts(&messages).filter(|artifact| self.is_core(artifact));
+        Ok(BuiltTests {
+            artifacts: artifacts.cloned().collect(),
+            script_settings: cargo_messages::script_settings(&messages)?,
+        })
     }
 
     /// Compiles the crate as a static library, whatever crate types it declares.
     ///
     /// The output also lists the native libraries to link with, and the crates and licences that went in (the
     /// ingredients, for the SBOM). It has no headers: the caller adds those.
-    pub(super) fn build_library(&self) -> Result<BuildOutput> {
-        self.clean_if_stale()?;
+    pub(super) fn build_library(&self, copy: &mut SourceCopy<'_>) -> Result<BuildOutput> {
+        self.update_sources(copy)?;
         let mut command = self.crate_command("rustc");
         command.args(["--lib", "--crate-type=staticlib", "--message-format=json", "--", "--print=native-static-libs"]);
-        let messages = cargo_messages::run(&mut command)?;
+        let messages = self.run(&mut command, copy, Step::Library)?;
+        cargo_clean::record_scripts(&messages, &self.toolchain.work)?;
 
         let platform_dir = self.target_dir().join(self.job.triple());
-        let native = cargo_messages::native_libraries(&messages, &platform_dir, &self.krate.workspace, &self.rustflags);
+        let workspace = self.place.of(&self.krate.workspace);
+        let native = cargo_messages::native_libraries(&messages, &platform_dir, &workspace, &self.rustflags);
         let unsealed = Unsealed::new(self.find_archive(&messages)?, Some(self.krate.target.clone()), native);
         let mut output = BuildOutput {
             library: BuiltLibrary::Static(unsealed),
             headers: Vec::new(),
+            out_dir: self.out_dir(&messages),
             licenses: Vec::new(),
             ingredients: Vec::new(),
         };
@@ -164,7 +205,7 @@ impl<'a> Cargo<'a> {
     }
 
     fn is_core(&self, artifact: &Artifact) -> bool {
-        artifact.package_id.repr == self.krate.id
+        artifact.manifest_path == self.place.of(&self.krate.dir).join("Cargo.toml")
     }
 
     /// Returns the path of the core's static library.
@@ -174,17 +215,52 @@ impl<'a> Cargo<'a> {
         Ok(archive.context("Cargo reported no static library")?.into())
     }
 
-    /// Runs `cargo clean` on the core's crate if the job asks for a rebuild, or if the version has changed.
-    ///
-    /// A build script may read the version from the environment without telling Cargo.
-    fn clean_if_stale(&self) -> Result<()> {
-        let stamp = self.toolchain.work.join("version");
-        let version = self.job.plan.versions.semver.to_string();
-        let version_changed = fs_err::read_to_string(&stamp).is_ok_and(|built| built != version);
-        if self.job.freshness == Freshness::Rebuild || version_changed {
-            process::run(self.base_command("clean").args(["--package", &self.krate.name]))?;
+    /// Brings the copy of the sources up to date, and makes Cargo forget what it built from earlier ones.
+    fn update_sources(&self, copy: &mut SourceCopy<'_>) -> Result<()> {
+        let mut settings = variables::seen_with(&self.toolchain.env);
+        settings.retain(|name, _| name.starts_with("CARGO_PROFILE_"));
+        let default_features = self.job.variant.settings.default_features;
+        let flags = (&self.features, default_features, &self.rustflags, &self.rust.version, &self.krate.dir, settings);
+        let update = copy.update(&recipe::of(self.job, self.toolchain, &flags)?, cargo_clean::decide)?;
+        let stale = cargo_clean::stale_packages(self.krate, &update, &self.toolchain.work);
+        if !stale.is_empty() && self.target_dir().exists() {
+            let mut clean = self.base_command("clean");
+            for name in stale {
+                clean.args(["--package", &name]);
+            }
+            if !process::capture(&mut clean)?.status.success() {
+                files::remove(&self.target_dir())?;
+            }
         }
-        files::write(&stamp, version)
+        Ok(())
+    }
+
+    /// Runs one `step` of the build, records what it did to the copy of the sources, and returns Cargo's messages.
+    fn run(&self, command: &mut Command, copy: &mut SourceCopy<'_>, step: Step) -> Result<Vec<Message>> {
+        let name = &self.job.variant.name;
+        let (title, log_name) = match step {
+            Step::Library => (format!("the build of {name}"), "build.log"),
+            Step::Tests => (format!("the build of the tests of {name}"), "build-tests.log"),
+        };
+        copy.begin()?;
+        let result = cargo_messages::run(command, &self.place, title, &self.job.log_dir().join(log_name));
+        if result.as_ref().is_ok_and(|messages| cargo_messages::are_fresh(messages)) {
+            copy.record_nothing()?;
+        } else {
+            copy.record(step)?;
+        }
+        result
+    }
+
+    /// Returns the `OUT_DIR` of the core's build script, if it has one.
+    fn out_dir(&self, messages: &[Message]) -> Option<PathBuf> {
+        let core = cargo_messages::artifacts(messages).find(|artifact| self.is_core(artifact))?;
+        messages.iter().find_map(|message| match message {
+            Message::BuildScriptExecuted(script) if script.package_id == core.package_id => {
+                Some(script.out_dir.clone().into())
+            }
+            _ => None,
+        })
     }
 
     /// Records a crate that is linked into the library, with its licence files.
@@ -194,7 +270,7 @@ impl<'a> Cargo<'a> {
         let id = &artifact.package_id.repr;
         let manifest: &Path = artifact.manifest_path.as_std_path();
         let dependency = ingredients::dependency(manifest, id, &artifact.target.name)?;
-        if id.starts_with("path+") && !manifest.starts_with(&self.krate.workspace) {
+        if id.starts_with("path+") && !self.place.original(manifest).starts_with(&self.krate.workspace) {
             progress::warn(format!(
                 "this build is not reproducible in another directory: `{}` is a path dependency outside the \
                  workspace, and Cargo hashes its absolute path into every symbol",

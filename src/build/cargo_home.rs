@@ -1,4 +1,4 @@
-//! Finds Cargo's home directory and registries, and handles its `--offline`, `--locked` and `build.jobs` settings.
+//! Finds Cargo's home directory, registries and settings, and prepares its downloads and its lock file for a build.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use super::job::BuildOptions;
 use crate::plan::platform::Platform;
 use crate::project::cargo::{self, Crate};
 use crate::sdk::Network;
-use crate::sys::{files, process, timings};
+use crate::sys::{disk_cache, file_digest, files, process, timings};
 
 /// Returns Cargo's home directory as an absolute path, or `None` if it cannot be determined.
 pub fn dir() -> Option<PathBuf> {
@@ -45,6 +45,28 @@ pub fn fill(krate: &Crate, platforms: &[Platform], options: BuildOptions) -> Res
     Ok(())
 }
 
+/// Has Cargo write or complete the workspace's `Cargo.lock`, unless it has seen these manifests with this lock before.
+///
+/// A build would do that only in its own copy of the sources, and each variant could then choose other versions. A
+/// failure is ignored: if it matters, the build reports it.
+pub fn complete_lock(krate: &Crate, host: Platform, options: BuildOptions) -> Result<()> {
+    let key = || {
+        let paths = krate.local_manifests.iter().cloned().chain([krate.workspace.join("Cargo.lock")]);
+        ("cargo lock", Vec::from_iter(paths.map(|path| file_digest::sha256(&path).ok())))
+    };
+    if disk_cache::get::<bool>(&key()).is_some() {
+        return Ok(());
+    }
+    // `cargo tree` is the cheapest command that changes the lock no more than a build would.
+    let mut command = cargo::command();
+    command.current_dir(&krate.dir).args(["tree", "--depth=0", "--edges=normal", "--no-default-features"]);
+    command.args(["--package", &krate.package.id.repr, "--target", host.names().triple]).args(flags(krate, options));
+    if timings::step("fetch", "Cargo.lock", || process::capture(&mut command))?.status.success() {
+        disk_cache::put(&key(), &true);
+    }
+    Ok(())
+}
+
 /// Returns the `--offline` and `--locked` flags to pass on to Cargo. `--locked` is left out without a `Cargo.lock`.
 pub fn flags(krate: &Crate, options: BuildOptions) -> Vec<&'static str> {
     let mut flags = Vec::new();
@@ -68,17 +90,42 @@ pub fn jobs(krate: &Crate, cores: usize) -> Option<usize> {
     Some(job_count(setting, cores))
 }
 
-/// Returns the first `build.jobs` in Cargo's config files, searching upwards from `crate_dir` and then Cargo's home.
-fn configured_jobs(crate_dir: &Path) -> Option<toml::Value> {
+/// Returns the config files that Cargo would look for, searching upwards from `crate_dir` and then in Cargo's home.
+pub fn config_files(crate_dir: &Path) -> Vec<PathBuf> {
     let config_dirs = crate_dir.ancestors().map(|ancestor| ancestor.join(".cargo")).chain(dir());
-    let mut paths = config_dirs.flat_map(|config_dir| [config_dir.join("config"), config_dir.join("config.toml")]);
-    paths.find_map(|path| jobs_in_file(&path))
+    config_dirs.flat_map(|config_dir| [config_dir.join("config"), config_dir.join("config.toml")]).collect()
 }
 
-/// Returns `build.jobs` from one config file. A missing or invalid file is treated as not setting it.
-fn jobs_in_file(path: &Path) -> Option<toml::Value> {
-    let config: toml::Table = toml::from_str(&fs_err::read_to_string(path).ok()?).ok()?;
-    config.get("build")?.get("jobs").cloned()
+/// Returns `--config` flags that keep each local registry at its own path when Cargo runs in a copy of the sources.
+///
+/// Cargo unpacks a registry's crates into a directory that is named after that path, and that must be remapped.
+pub fn local_registry_flags(crate_dir: &Path) -> Vec<String> {
+    let mut flags = Vec::new();
+    // The nearest file comes last, and wins.
+    for path in config_files(crate_dir).iter().rev() {
+        let Some(toml::Value::Table(sources)) = read_config(path).and_then(|mut config| config.remove("source")) else {
+            continue;
+        };
+        for (name, source) in sources {
+            if let Some(written) = source.get("local-registry").and_then(toml::Value::as_str)
+                && let Some(base) = path.ancestors().nth(2)
+            {
+                let dir = toml::Value::from(base.join(written).to_string_lossy().as_ref());
+                flags.push(format!("--config=source.{}.local-registry={dir}", toml::Value::from(name)));
+            }
+        }
+    }
+    flags
+}
+
+/// Returns the first `build.jobs` in Cargo's config files.
+fn configured_jobs(crate_dir: &Path) -> Option<toml::Value> {
+    config_files(crate_dir).iter().find_map(|path| read_config(path)?.get("build")?.get("jobs").cloned())
+}
+
+/// Reads one config file. A missing or invalid one sets nothing.
+fn read_config(path: &Path) -> Option<toml::Table> {
+    toml::from_str(&fs_err::read_to_string(path).ok()?).ok()
 }
 
 /// Converts a `build.jobs` value to a count of at least 1. A negative value means that many fewer than `cores`.

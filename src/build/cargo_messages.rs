@@ -1,5 +1,6 @@
 //! Runs Cargo with `--message-format=json`, and reads what it built from its messages.
 
+use std::io::{BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -7,28 +8,49 @@ use anyhow::Result;
 use cargo_metadata::diagnostic::DiagnosticLevel;
 use cargo_metadata::{Artifact, BuildScript, Message};
 
+use super::copy::Place;
 use super::unsealed::NativeLibraries;
-use crate::sys::{process, progress, text};
+use crate::sys::digest::Sha256;
+use crate::sys::supervise::Supervisor;
+use crate::sys::{files, log_file, progress, text};
 
-/// How many of the compiler's errors a failure shows.
-const MAX_ERRORS: usize = 10;
-/// How many lines of Cargo's own output a failure shows.
-const MAX_CARGO_LINES: usize = 80;
+/// How many lines of its first error a failed build shows.
+const MAX_ERROR_LINES: usize = 30;
 
-/// Runs a Cargo command and returns its JSON messages. On failure, the error has rustc's errors and then Cargo's.
-pub fn run(command: &mut Command) -> Result<Vec<Message>> {
-    let finished = process::capture(command.env("CARGO_TERM_COLOR", "never"))?;
-    let messages: Vec<Message> = Message::parse_stream(finished.stdout.as_bytes()).collect::<Result<_, _>>()?;
-    if !finished.status.success() {
-        let mut errors = rendered(&messages, &[DiagnosticLevel::Error, DiagnosticLevel::Ice]);
-        errors.truncate(MAX_ERRORS);
-        let details = errors.concat() + &without_progress(&finished.stderr);
-        return Err(finished.failure(format!("Cargo failed ({}):\n{details}", finished.status)));
+/// Runs a Cargo command in the copy of the sources at `place`, and returns its JSON messages.
+///
+/// `title` and `log` are as for a [`Supervisor`]. The log ends with the compiler's messages. On failure, the error has
+/// the compiler's first error, or else Cargo's.
+pub fn run(command: &mut Command, place: &Place, title: String, log: &Path) -> Result<Vec<Message>> {
+    let temp_dir = files::private_temp_dir()?;
+    let stdout = temp_dir.path().join("messages");
+    let supervisor = Supervisor { stdout: Some(&stdout), ..Supervisor::for_build(title, log) };
+    let ending = supervisor.run(command.env("CARGO_TERM_COLOR", "never"))?;
+    let reader = BufReader::new(fs_err::File::open(&stdout)?);
+    let messages: Vec<Message> = Message::parse_stream(reader).collect::<Result<_, _>>()?;
+
+    let errors = rendered(&messages, &[DiagnosticLevel::Error, DiagnosticLevel::Ice]);
+    let first_error = match errors.first() {
+        Some(error) => text::join(error.trim_end().lines().take(MAX_ERROR_LINES), "\n"),
+        None if ending.is_success() => String::new(),
+        None => cargos_error(log)?,
+    };
+    let mut log_end = fs_err::OpenOptions::new().append(true).open(log)?;
+    for message in rendered(&messages, &[DiagnosticLevel::Warning]).into_iter().chain(errors) {
+        progress::detail(message);
+        log_end.write_all(message.as_bytes())?;
     }
-    for warning in rendered(&messages, &[DiagnosticLevel::Warning]) {
-        progress::detail(warning);
+    if !ending.is_success() {
+        return Err(
+            supervisor.failure(format!("Cargo failed ({ending}):\n{}", place.with_original_paths(&first_error)))
+        );
     }
     Ok(messages)
+}
+
+/// Returns whether Cargo found everything up to date, and so ran neither a compiler nor a build script.
+pub fn are_fresh(messages: &[Message]) -> bool {
+    artifacts(messages).all(|artifact| artifact.fresh)
 }
 
 /// Returns the compiler's messages of the given levels, as it would print them.
@@ -44,10 +66,17 @@ fn rendered<'a>(messages: &'a [Message], levels: &[DiagnosticLevel]) -> Vec<&'a 
     texts
 }
 
-/// Returns the end of Cargo's standard error, without the progress lines before its first error or warning.
-fn without_progress(stderr: &str) -> String {
-    let lines = stderr.lines().skip_while(|line| !line.starts_with("error") && !line.starts_with("warning"));
-    text::tail(&text::join(lines, "\n"), MAX_CARGO_LINES)
+/// Returns Cargo's own error from its log. For a build script, that is followed by the first error that it printed.
+fn cargos_error(log: &Path) -> Result<String> {
+    let mut from_error = log_file::lines(log)?.skip_while(|line| !line.starts_with("error"));
+    match from_error.next() {
+        Some(line) if line.contains("custom build command") => {
+            let printed = from_error.filter(|line| !line.trim_start().starts_with("cargo:rerun-if"));
+            Ok(format!("{line}\n{}", log_file::first_error(printed)))
+        }
+        Some(line) => Ok(text::join([line].into_iter().chain(from_error).take(MAX_ERROR_LINES), "\n")),
+        None => log_file::tail(log, MAX_ERROR_LINES),
+    }
 }
 
 /// Returns everything that Cargo compiled or found to be up to date.
@@ -56,6 +85,18 @@ pub fn artifacts(messages: &[Message]) -> impl Iterator<Item = &Artifact> {
         Message::CompilerArtifact(artifact) => Some(artifact),
         _ => None,
     })
+}
+
+/// Returns the digest of the environment variables and the directories that build scripts have given Cargo.
+pub fn script_settings(messages: &[Message]) -> Result<Sha256> {
+    let mut settings = Vec::new();
+    for message in messages {
+        if let Message::BuildScriptExecuted(script) = message {
+            settings.push((&script.out_dir, &script.env, &script.linked_paths));
+        }
+    }
+    settings.sort();
+    Sha256::of_value(&settings)
 }
 
 /// Returns the native libraries that a static library needs, according to rustc, the build scripts and `rustflags`.
@@ -146,8 +187,10 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_starts_at_cargos_first_error_or_warning() {
-        let stderr = "   Compiling demo v1.0.0\nerror: could not compile `demo`\n  details\n";
-        assert_eq!(without_progress(stderr), "error: could not compile `demo`\n  details");
+    fn cargos_own_error_is_shown_without_its_progress() {
+        let dir = tempfile::tempdir().unwrap();
+        let log = dir.path().join("build.log");
+        files::write(&log, "   Compiling demo v1.0.0\nerror: no such feature\n  details\n").unwrap();
+        assert_eq!(cargos_error(&log).unwrap(), "error: no such feature\n  details");
     }
 }

@@ -1,33 +1,61 @@
 //! Builds the core, the native library that is shipped, with the project's own `command` instead of Cargo.
 
 use std::path::Path;
+use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 
+use super::copy::{Changes, SourceCopy, Step, Written};
 use super::job::Job;
 use super::output::{BuildOutput, BuiltLibrary};
+use super::recipe;
 use super::toolchain::Toolchain;
 use super::unsealed::{NativeLibraries, Unsealed};
 use crate::elf::{Dynamic, policy};
 use crate::project::sources::Header;
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
-use crate::sys::{file_digest, files, jobs, process};
+use crate::sys::supervise::Supervisor;
+use crate::sys::{files, jobs, process, tree_digest};
 
 /// The system libraries that a static library may need. The linker drops any that are unused.
 const SYSTEM_LIBRARIES: [&str; 5] = ["-lstdc++", "-lm", "-lrt", "-lpthread", "-ldl"];
+/// The directory below the work directory that `$XTASK_DIST_WORK` names.
+const SCRATCH: &str = "scratch";
+/// The extensions of the files that compilers are given by name. After an edit of one, the last build is continued.
+const COMPILED: [&str; 12] = ["c", "cc", "cpp", "cxx", "c++", "C", "cu", "hip", "f90", "rs", "s", "S"];
 
-/// Runs the command `words`, unless its inputs are unchanged, and collects what it left in `$XTASK_DIST_OUT`.
-pub fn build(job: &Job<'_>, toolchain: &Toolchain, words: &[String]) -> Result<BuildOutput> {
+/// Held while a command runs that may write into the checkout itself.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+/// Runs the command `words` in the variant's `copy` of the sources, and collects what it left in `$XTASK_DIST_OUT`.
+///
+/// If the project lists its `inputs`, the command is skipped while nothing has changed. Otherwise it may read anything
+/// on the machine, and only the command itself can tell.
+pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>, words: &[String]) -> Result<BuildOutput> {
     let out_dir = toolchain.work.join("out");
     let stamp = toolchain.work.join("command.fingerprint");
-    let fingerprint = fingerprint(job, words)?.to_string();
-    let is_unchanged = fs_err::read_to_string(&stamp).is_ok_and(|recorded| recorded == fingerprint);
-    // Without `inputs`, only the command itself can tell what has changed.
-    if job.sources.inputs.is_empty() || !is_unchanged {
+    let fingerprint = fingerprint(job, toolchain, &out_dir)?;
+    let may_skip = !job.sources.inputs.is_empty() && fs_err::read_to_string(&stamp).is_ok_and(|old| old == fingerprint);
+    let decide = |changes: Changes, written: Written| match changes.trusting(&COMPILED) {
+        Changes::None if may_skip => Changes::None,
+        _ if written == Written::Sources => Changes::Any,
+        changes => changes,
+    };
+    let update = copy.update(&recipe::of(job, toolchain, &words)?, decide)?;
+    if update.changes == Changes::Any {
+        files::remove(&toolchain.work.join(SCRATCH))?;
+    }
+    if update.changes == Changes::None && may_skip {
+        copy.begin()?;
+        copy.record_nothing()?;
+    } else {
         files::remove(&stamp)?;
-        run(job, toolchain, words, &out_dir)?;
-        files::write(&stamp, fingerprint)?;
+        copy.begin()?;
+        let result = run(job, toolchain, copy, words, &out_dir);
+        copy.record(Step::Library)?;
+        result?;
+        files::write(&stamp, self::fingerprint(job, toolchain, &out_dir)?)?;
     }
 
     let library = find_library(&out_dir.join("lib"), &job.core.lib_name, &job.variant.settings.runtime_libs)?;
@@ -36,32 +64,36 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, words: &[String]) -> Result<B
     for name in files::walk(&include_dir)? {
         headers.push(Header { path: include_dir.join(&name), name });
     }
-    Ok(BuildOutput { library, headers, licenses: Vec::new(), ingredients: Vec::new() })
+    Ok(BuildOutput { library, headers, out_dir: None, licenses: Vec::new(), ingredients: Vec::new() })
 }
 
-/// Returns a digest of the command, the files that it reads and the version.
-fn fingerprint(job: &Job<'_>, words: &[String]) -> Result<Sha256> {
-    let mut inputs = Vec::new();
-    for path in &job.sources.inputs {
-        inputs.push((path, file_digest::sha256(path)?));
+/// Returns a digest of the `inputs`, of the search path for programs, and of what the command left in `out_dir`.
+fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, out_dir: &Path) -> Result<String> {
+    if job.sources.inputs.is_empty() {
+        return Ok(String::new());
     }
-    Sha256::of_value(&(words, inputs, &job.plan.versions))
+    let inputs: Vec<_> = job.sources.inputs.iter().map(|path| path.to_string_lossy()).collect();
+    Ok(Sha256::of_value(&(inputs, toolchain.env.get("PATH"), tree_digest::of_path(out_dir, &[])?))?.to_string())
 }
 
-/// Runs the command with an empty `out_dir`. Its scratch directory is kept between runs, for incremental builds.
-fn run(job: &Job<'_>, toolchain: &Toolchain, words: &[String], out_dir: &Path) -> Result<()> {
-    let scratch_dir = toolchain.work.join("scratch");
+/// Runs the command with an empty `out_dir`.
+fn run(job: &Job<'_>, toolchain: &Toolchain, copy: &SourceCopy<'_>, words: &[String], out_dir: &Path) -> Result<()> {
+    let scratch_dir = toolchain.work.join(SCRATCH);
     files::remove(out_dir)?;
     fs_err::create_dir_all(out_dir.join("lib"))?;
     fs_err::create_dir_all(out_dir.join("include"))?;
     fs_err::create_dir_all(&scratch_dir)?;
 
+    // A command that is told where the checkout is may build there, and so must not run beside another variant's.
+    let turn = copy.knows_original().then(|| jobs::lock(&ONE_AT_A_TIME));
+    let job_count = if turn.is_some() { jobs::threads() } else { job.command_jobs };
     let mut command = process::command(words)?;
-    command.current_dir(&job.plan.settings.root).envs(&toolchain.env);
-    command.env("XTASK_DIST_JOBS", job.options.jobs.unwrap_or_else(jobs::threads).to_string());
+    process::run_in(&mut command, &copy.root()).envs(&toolchain.env);
+    command.env("XTASK_DIST_JOBS", job_count.to_string());
     command.env("XTASK_DIST_OUT", out_dir).env("XTASK_DIST_WORK", scratch_dir);
-    process::run(&mut command)?;
-    Ok(())
+    let log = job.log_dir().join("build.log");
+    let supervisor = Supervisor::for_build(format!("the build of {}", job.variant.name), &log);
+    supervisor.run_build(&mut command, &|error| copy.place.with_original_paths(error))
 }
 
 /// Finds the library `name` in `lib_dir`: the static one if there is one, and otherwise the shared one.

@@ -12,7 +12,10 @@ use crate::sys::process::{self, Env};
 use crate::sys::text;
 
 /// The variables left out of the toolchain's fingerprint, so that changing one does not rebuild every dependency.
-pub const NOT_FINGERPRINTED: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
+///
+/// Like the user's other variables, each counts for the sources that mention it.
+pub const NOT_FINGERPRINTED: [&str; 5] =
+    ["PATH", "LD_LIBRARY_PATH", "SOURCE_DATE_EPOCH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
 
 /// The C tools and flags that are passed to a build.
 #[derive(Debug)]

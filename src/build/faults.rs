@@ -295,7 +295,10 @@ mod tests {
 
     #[test]
     fn a_build_path_is_shown_to_its_end_unless_it_is_too_short_to_tell() {
-        let remaps = [Remap { dir: "/app".into(), name: "/src" }, Remap { dir: "/home/me".into(), name: "/cargo" }];
+        let remaps = [
+            Remap { dir: "/app".into(), name: "/src".into() },
+            Remap { dir: "/home/me".into(), name: "/cargo".into() },
+        ];
         assert_eq!(find_build_path(b"\0/app/x\0at /home/me/a.rs\0more", &remaps).unwrap(), "/home/me/a.rs");
         assert_eq!(find_build_path(b"text/application", &remaps), None);
     }

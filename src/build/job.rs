@@ -11,12 +11,13 @@ use super::probe::Probes;
 use crate::plan::Plan;
 use crate::plan::axis_value::AxisValue;
 use crate::plan::variant::Variant;
-use crate::project::core::Core;
+use crate::project::core::{Builder, Core};
 use crate::project::sources::Sources;
+use crate::project::tree::SourceTree;
 use crate::sdk::Network;
 use crate::sdk::installed::Sdk;
 use crate::stage::Profile;
-use crate::stage::origin::Origin;
+use crate::sys::digest::Sha256;
 use crate::sys::env::{self, Placeholder};
 
 /// Everything that the build of one variant starts from.
@@ -24,7 +25,10 @@ use crate::sys::env::{self, Placeholder};
 pub struct Job<'a> {
     pub plan: &'a Plan,
     pub core: &'a Core,
+    /// The files that `[core]` names.
     pub sources: &'a Sources,
+    /// All of the project's sources.
+    pub tree: &'a SourceTree,
     pub variant: &'a Variant,
     /// The variant's installed SDK, sysroot and tools.
     pub sdk: &'a Sdk,
@@ -32,21 +36,13 @@ pub struct Job<'a> {
     pub cache: &'a Path,
     /// The output directory, such as `dist`.
     pub out: &'a Path,
-    /// The git commit and the lock file that the build is from.
-    pub origin: &'a Origin,
+    /// The digest of the packages that `matrix.lock` pins.
+    pub lock: Sha256,
     /// The cached rustc version and project rustflags, which the variants of a run share.
     pub probes: &'a Probes,
     pub options: BuildOptions,
-    pub freshness: Freshness,
-}
-
-/// Whether the crate's last build may be reused.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Freshness {
-    /// Cargo decides what has changed.
-    AskCargo,
-    /// The core's own crate is compiled again, even if Cargo considers it up to date.
-    Rebuild,
+    /// How many jobs a `command` may run at once, beside those of other variants.
+    pub command_jobs: usize,
 }
 
 /// The command-line options that affect a build.
@@ -61,6 +57,33 @@ pub struct BuildOptions {
 }
 
 impl<'a> Job<'a> {
+    /// Returns the name of the variant's work directory, and of its directory of logs.
+    pub(super) fn dir_name(&self) -> String {
+        match self.options.profile {
+            Profile::Release => self.variant.id().to_string(),
+            Profile::Debug => format!("{}.debug", self.variant.id()),
+        }
+    }
+
+    /// Returns the directory for the logs of the variant's build and tests.
+    pub fn log_dir(&self) -> PathBuf {
+        self.out.join("logs").join(self.dir_name())
+    }
+
+    /// Returns the directories that the tool and Cargo write. Their files are never inputs of a build.
+    pub(super) fn own_dirs(&self) -> Vec<PathBuf> {
+        let mut dirs = vec![self.cache.to_owned()];
+        if self.plan.settings.root.starts_with(self.out) {
+            dirs.push(self.out.join("work"));
+        } else {
+            dirs.push(self.out.to_owned());
+        }
+        if let Builder::Cargo(krate) = &self.core.builder {
+            dirs.push(krate.target_dir.clone());
+        }
+        dirs
+    }
+
     /// Returns whether the variant is built for another platform than this host's.
     pub(super) fn is_cross(&self) -> bool {
         self.variant.platform != self.plan.host

@@ -6,10 +6,12 @@
 mod assemble;
 mod audit;
 pub mod cargo;
+mod cargo_clean;
 pub mod cargo_home;
 mod cargo_messages;
 mod command;
 pub mod compiler;
+pub mod copy;
 mod environment;
 mod exports;
 mod faults;
@@ -18,40 +20,51 @@ mod install;
 mod job;
 mod output;
 pub mod probe;
+mod recipe;
 mod remap;
 mod runtime;
 mod seal;
 pub mod toolchain;
 mod unsealed;
+pub mod variables;
+
+use std::path::Path;
 
 use anyhow::Result;
 
 pub use self::assemble::Built;
 use self::cargo::Cargo;
-pub use self::job::{BuildOptions, Freshness, Job};
+use self::copy::SourceCopy;
+pub use self::job::{BuildOptions, Job};
 use self::output::BuildOutput;
+pub use self::recipe::open_copy;
 use self::toolchain::Toolchain;
 use crate::project::core::Builder;
+use crate::project::sources;
 use crate::sys::license::LicenseFile;
 use crate::sys::{files, timings};
 
-/// Compiles the core for one variant, and brings that variant's stage up to date.
-pub fn build(job: &Job<'_>, toolchain: &Toolchain) -> Result<Built> {
+/// Compiles the core for one variant in its `copy` of the sources, and brings that variant's stage up to date.
+pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) -> Result<Built> {
     // This call only checks that the SDK has each of the `runtime-libs`, to fail before a long compile.
     runtime::find_libraries(job)?;
 
-    let mut output = timings::step("compile", &job.variant.name, || compile(job, toolchain))?;
-    output.headers.extend_from_slice(&job.sources.headers);
+    let mut output = timings::step("compile", &job.variant.name, || compile(job, toolchain, copy))?;
+    // The globs are expanded only now, as the build may have written what they match.
+    let headers = sources::headers(&copy.root(), output.out_dir.as_deref(), &job.plan.settings.core.files.headers)?;
+    copy.count_as_shipped(&headers.iter().map(|header| header.path.as_path()).collect::<Vec<&Path>>())?;
+    output.headers.extend(headers);
     for path in &job.sources.license_files {
         output.licenses.push(LicenseFile { name: files::name(path), path: path.clone() });
     }
-    timings::step("seal and audit", &job.variant.name, || assemble::update_stage(job, toolchain, output))
+    let origin = copy.origin(job.lock)?;
+    timings::step("seal and audit", &job.variant.name, || assemble::update_stage(job, toolchain, output, &origin))
 }
 
 /// Compiles the core with Cargo or with the project's own command.
-fn compile(job: &Job<'_>, toolchain: &Toolchain) -> Result<BuildOutput> {
+fn compile(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) -> Result<BuildOutput> {
     match &job.core.builder {
-        Builder::Cargo(krate) => Cargo::new(job, toolchain, krate)?.build_library(),
-        Builder::Command(words) => command::build(job, toolchain, words),
+        Builder::Cargo(krate) => Cargo::new(job, toolchain, krate)?.build_library(copy),
+        Builder::Command(words) => command::build(job, toolchain, copy, words),
     }
 }

@@ -12,6 +12,8 @@ use crate::sys::license::LicenseFile;
 pub struct BuildOutput {
     pub library: BuiltLibrary,
     pub headers: Vec<Header>,
+    /// The `OUT_DIR` of the crate's build script, if it has one.
+    pub out_dir: Option<PathBuf>,
     pub licenses: Vec<LicenseFile>,
     /// The crates and compilers that the library was made from.
     pub ingredients: Vec<Ingredient>,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::cargo_home;
+use super::copy::Place;
 use super::job::Job;
 use crate::project::core::Builder;
 use crate::stage::Profile;
@@ -15,12 +16,12 @@ use crate::stage::Profile;
 #[derive(Debug)]
 pub struct Remap {
     pub dir: PathBuf,
-    pub name: &'static str,
+    pub name: String,
 }
 
 impl Remap {
-    fn new(dir: impl Into<PathBuf>, name: &'static str) -> Self {
-        Self { dir: dir.into(), name }
+    fn new(dir: impl Into<PathBuf>, name: &str) -> Self {
+        Self { dir: dir.into(), name: name.to_owned() }
     }
 
     /// Returns the flag for gcc and clang.
@@ -36,14 +37,17 @@ impl Remap {
 
 /// Returns the remaps for a build whose work directory is `work`.
 ///
-/// The deepest directories come last, because compilers apply the last match. A debug build has no remaps, so that a
-/// debugger finds the sources.
+/// The deepest directories come last, because compilers apply the last match. A debug build only has the variant's
+/// copy of the sources renamed to the originals, so that a debugger shows the files that the user edits.
 pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<Remap>> {
+    let place = Place::in_work_dir(work);
     if job.options.profile == Profile::Debug {
-        return Ok(Vec::new());
+        return Ok(job.tree.tops.iter().map(|top| Remap::new(place.of(top), &top.to_string_lossy())).collect());
     }
     let root = &job.plan.settings.root;
     let mut remaps = vec![Remap::new(root, "/src"), Remap::new(work, "/target"), Remap::new(job.cache, "/cache")];
+    remaps.push(Remap::new(place.of(root), "/src"));
+    remaps.push(Remap::new(&place.base, "/outside"));
     for sdk_root in job.sdk.roots() {
         remaps.push(Remap::new(sdk_root, "/sdk"));
     }
@@ -52,6 +56,7 @@ pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<Remap>> {
     if let Builder::Cargo(krate) = &job.core.builder {
         if !krate.workspace.starts_with(root) {
             remaps.push(Remap::new(&krate.workspace, "/workspace"));
+            remaps.push(Remap::new(place.of(&krate.workspace), "/workspace"));
         }
         // Each registry gets a remap, because its directory is named after its address, which differs for a mirror.
         for registry in cargo_home::registries()? {
@@ -61,6 +66,19 @@ pub fn remaps(job: &Job<'_>, work: &Path) -> Result<Vec<Remap>> {
             remaps.push(Remap::new(home, "/cargo"));
         }
     }
-    remaps.sort_by_key(|remap| (remap.dir.components().count(), remap.name));
+    let top = place.of(&job.tree.tops[0]);
+    if !remaps.iter().any(|remap| remap.dir == top) {
+        remaps.push(Remap::new(top, "/repository"));
+    }
+    remaps.sort_by_key(|remap| (remap.dir.components().count(), remap.name.clone()));
     Ok(remaps)
+}
+
+/// Replaces the directories of `remaps` in a text, as a compiler does in paths.
+pub fn apply(remaps: &[Remap], text: &str) -> String {
+    let mut renamed = text.to_owned();
+    for remap in remaps.iter().rev() {
+        renamed = renamed.replace(remap.dir.to_string_lossy().as_ref(), &remap.name);
+    }
+    renamed
 }

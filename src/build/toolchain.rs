@@ -14,10 +14,11 @@ use super::environment::{self, CTools, NOT_FINGERPRINTED};
 use super::ingredients;
 use super::job::Job;
 use super::remap::{self, Remap};
+use super::variables;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Compiler;
 use crate::project::core::Builder;
-use crate::stage::{Ingredient, Profile};
+use crate::stage::{Ingredient, MadeWith};
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
 use crate::sys::file_lock::FileLock;
@@ -45,7 +46,8 @@ pub struct Toolchain {
     pub link: Vec<String>,
     /// The directories of this machine that the compilers replace with fixed names in their output.
     pub remaps: Vec<Remap>,
-    /// A digest of the SDK, the compilers, the binutils, the flags and the environment variables.
+    pub made_with: MadeWith,
+    /// A digest of what it is made with, and of the flags and directories of this machine.
     pub fingerprint: Sha256,
     host: Platform,
     target: Platform,
@@ -87,11 +89,20 @@ impl Toolchain {
             link_flags: &link,
         };
         let env = environment::variables(job, tools)?;
-        let fingerprint = fingerprint(job, &env, &link, tool_digests(&cc, &cc_path, &cxx)?)?;
+        let variables = fingerprinted_variables(&env);
+        let own_dirs = job.own_dirs();
+        let made_with = MadeWith {
+            sdk: job.sdk.digest(&Vec::from_iter(own_dirs.iter().map(PathBuf::as_path)))?,
+            tools: Sha256::of_value(&tool_digests(&cc, &cc_path, &cxx)?)?,
+            variables: Sha256::of(remap::apply(&remaps, &serde_json::to_string(&variables)?)),
+        };
+        // Cargo and make would miss changes to these, because builds rarely declare which of an SDK's files they read.
+        let fingerprint = Sha256::of_value(&(made_with, &variables, &link, &job.plan.settings.root))?;
 
         let host = job.plan.host;
         let target = job.variant.platform;
-        let toolchain = Self { work, env, cc, cxx, cflags, link, remaps, fingerprint, host, target, _lock: lock };
+        let toolchain =
+            Self { work, env, cc, cxx, cflags, link, remaps, made_with, fingerprint, host, target, _lock: lock };
         toolchain.prepare_work_dir(&job.variant.name, specs.as_deref())?;
         Ok(toolchain)
     }
@@ -186,10 +197,7 @@ fn lock_work_dir(job: &Job<'_>) -> Result<WorkDir> {
         Builder::Cargo(krate) => krate.target_dir.join("xtask-dist"),
         Builder::Command(_) => job.out.join("work"),
     };
-    let name = match job.options.profile {
-        Profile::Release => job.variant.id().to_string(),
-        Profile::Debug => format!("{}.debug", job.variant.id()),
-    };
+    let name = job.dir_name();
     let purpose = format!("the build of {}", job.variant.name);
     let lock = FileLock::exclusive(&parent.join(format!("{name}.lock")), &purpose)?;
     Ok(WorkDir { path: fs_err::canonicalize(&parent)?.join(name), lock })
@@ -285,12 +293,13 @@ fn tool_digests(cc: &CompilerCommand, cc_path: &Path, cxx: &CompilerCommand) -> 
     Ok(digests)
 }
 
-/// Returns a digest of the SDK, the environment variables, the link flags and the tools.
-///
-/// Cargo would miss changes to these, because build scripts rarely declare which of an SDK's files they read.
-fn fingerprint(job: &Job<'_>, env: &Env, link_flags: &[String], tool_digests: Vec<Sha256>) -> Result<Sha256> {
-    let variables: Vec<_> = env.iter().filter(|(name, _)| !NOT_FINGERPRINTED.contains(&name.as_str())).collect();
-    Sha256::of_value(&(job.sdk.fingerprint()?, variables, link_flags, tool_digests))
+/// Returns the environment variables whose change empties the work directory: those of `env`, and the user's own that
+/// compilers and build tools read.
+fn fingerprinted_variables(env: &Env) -> Env {
+    let mut seen = variables::seen_with(env);
+    seen.retain(|name, _| env.contains_key(name) || variables::is_read_by_tools(name));
+    seen.retain(|name, _| !NOT_FINGERPRINTED.contains(&name.as_str()));
+    seen
 }
 
 /// Returns a specs file that stops a fetched gcc from adding its packager's build directory to every RPATH.

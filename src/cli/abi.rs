@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::shared::Shared;
 use super::{outcomes, output};
@@ -39,7 +39,8 @@ pub fn run(shared: &Shared, command: &AbiCommand) -> Result<()> {
     project.claim_build_dirs(&selected)?;
     let outcomes = variants::run(&Session::open_to_build(&project)?, &out, &selected, Goal::ReadApi)?;
     outcomes::stop_on_failure(shared, &outcomes)?;
-    let api = abi::api_of(outcomes)?;
+    // All variants have the same API.
+    let api = outcomes.into_iter().find_map(|outcome| outcome.api).context("no variant was built")?;
     match command {
         AbiCommand::Check => show_comparison(shared, &abi::check(&api, baseline)?),
         AbiCommand::Update => {

@@ -1,7 +1,7 @@
 //! Prints the outcome of each variant, for the commands that build or test.
 //!
 //! A variant is one build of the library, such as `cpu`. Its stage is the directory with its build output, and its
-//! evidence is the record of its last test run. The manifest lists the packages that a run made.
+//! evidence is the record of its test runs. The manifest lists the packages that a run made.
 
 use anyhow::Result;
 use serde::Serialize;

@@ -79,9 +79,13 @@ impl Observer for Terminal {
     }
 
     fn detail(&self, text: &str) {
-        if self.verbosity == Verbosity::Verbose {
+        if self.is_verbose() {
             self.bars.suspend(|| print_with_lead(Color::Plain, "", text));
         }
+    }
+
+    fn is_verbose(&self) -> bool {
+        self.verbosity == Verbosity::Verbose
     }
 
     fn warn(&self, text: &str) {

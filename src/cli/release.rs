@@ -16,7 +16,6 @@ use crate::manifest::Artifact;
 use crate::pipeline::packaged;
 use crate::pipeline::release::{self, Milestone, ReleaseRequest, StageSource};
 use crate::pipeline::session::{Session, lock_out_dir};
-use crate::pipeline::variants::Goal;
 use crate::publish::DestinationReport;
 use crate::store::destination::Destination;
 use crate::sys::files;
@@ -56,11 +55,11 @@ struct ReleaseJson<'a> {
 pub fn package(shared: &Shared, arguments: &PackageArguments) -> Result<()> {
     let project = shared.project()?;
     let source = match arguments.stages.as_slice() {
-        [] => StageSource::Build(Goal::Package),
+        [] => StageSource::Build,
         dirs => StageSource::Gather(dirs),
     };
     let selected = match source {
-        StageSource::Build(_) => shared.variants(&project)?,
+        StageSource::Build => shared.variants(&project)?,
         StageSource::Gather(_) => project.plan.select(&shared.variant, shared.platforms_or_all())?,
     };
     let out = lock_out_dir(&project.out)?;

@@ -1,6 +1,6 @@
 //! The `test` command.
 //!
-//! A stage is the directory with one variant's libraries and compiled tests. Evidence is the record of a test run.
+//! A stage is the directory with one variant's libraries and compiled tests. Evidence is the record of its test runs.
 
 use std::path::{Path, PathBuf};
 
@@ -27,11 +27,18 @@ pub struct TestArguments {
     /// Fail, rather than leave a variant untested, if this host cannot run its device tests
     #[arg(long)]
     require_device: bool,
+    /// Run only this test, or this test program; a failure is recorded, but a pass is not
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["no_run", "require_device"])]
+    only: Option<String>,
 }
 
 /// Builds and tests the selected variants, or tests the stage that `--stage` names.
 pub fn run(shared: &Shared, arguments: &TestArguments) -> Result<()> {
-    let mode = if arguments.require_device { TestMode::RequireDevice } else { TestMode::Always };
+    let mode = match &arguments.only {
+        Some(name) => TestMode::Only(name),
+        None if arguments.require_device => TestMode::RequireDevice,
+        None => TestMode::Always,
+    };
     if let Some(dir) = &arguments.stage {
         return test_stage(shared, dir, mode);
     }
@@ -45,7 +52,7 @@ pub fn run(shared: &Shared, arguments: &TestArguments) -> Result<()> {
 }
 
 /// Tests the copied stage in `dir`, prints the result if the run produced one, and returns any error.
-fn test_stage(shared: &Shared, dir: &Path, mode: TestMode) -> Result<()> {
+fn test_stage(shared: &Shared, dir: &Path, mode: TestMode<'_>) -> Result<()> {
     let run = stage_test::run(dir, mode, shared.network())?;
     if let Some(evidence) = &run.evidence {
         if shared.json {

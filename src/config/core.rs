@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::spanned::Spanned;
 use crate::model::library::LibraryName;
+use crate::model::timeout::Timeout;
 
 /// The native library, and how it is built and tested.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -16,7 +17,7 @@ pub struct CoreTable {
     pub krate: Option<Spanned<String>>,
     /// The command that builds a non-Cargo project.
     pub command: Option<Vec<String>>,
-    /// Globs of the files that `command` reads.
+    /// Globs of files that the build reads. With them, a `command` runs only after a change.
     pub inputs: Vec<Spanned<String>>,
     /// The name of the packages. Default: the crate's.
     pub name: Option<Spanned<String>>,
@@ -34,7 +35,7 @@ pub struct CoreTable {
     pub authors: Option<Vec<String>>,
     /// The URL of the source repository. Default: the crate's.
     pub repository: Option<String>,
-    /// Globs of the public headers.
+    /// Globs of the public headers, which the build may write. `{out-dir}/` starts one in a build script's OUT_DIR.
     pub headers: Vec<Spanned<String>>,
     /// The symbols of the C API, or globs of them.
     pub exports: Option<Vec<Spanned<String>>>,
@@ -52,6 +53,8 @@ pub struct CoreTable {
     pub device_test_command: Option<Vec<String>>,
     /// Globs of the files that the tests read.
     pub test_files: Vec<Spanned<String>>,
+    /// How long one test may run, such as `10m`. Default: no limit.
+    pub test_timeout: Option<Timeout>,
     /// The path of the ABI baseline. Default: `abi.toml`.
     pub abi: Option<String>,
     /// A script that `xtask-dist debug` loads into gdb.

@@ -1,6 +1,6 @@
 //! Whether each variant has been built and tested, as far as the output directory shows.
 //!
-//! A variant's stage is the directory of its build results, and its evidence is the record of the last test run there.
+//! A variant's stage is the directory of its build results, and its evidence is the record of the test runs there.
 //! The manifest lists the packages of the last run, with each variant's test verdict.
 
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::manifest::{Artifact, Manifest};
 use crate::plan::variant::Variant;
 use crate::stage::evidence::{Evidence, Verdict};
+use crate::stage::suite::Suite;
 use crate::stage::{self, Profile, Stage};
 
 /// How far a variant has come. The order matters: a version's status is the highest of its variants'.
@@ -55,10 +56,10 @@ impl TestStatuses {
     }
 
     /// Returns the verdict in the variant's release stage, or `None` if there is no readable stage. A stage counts as
-    /// untested if its evidence is missing, unreadable, or about other libraries.
+    /// untested if its evidence is missing, unreadable, or about other files or tests.
     fn staged_verdict(&self, variant: &Variant) -> Option<Verdict> {
         let stage = Stage::open(&stage::dir(&self.out, &variant.id(), Profile::Release)).ok()?;
-        match Evidence::read(&stage) {
+        match Suite::open(&stage).and_then(|suite| Evidence::of(&stage, &suite)) {
             Ok(Some(evidence)) => Some(evidence.verdict),
             Ok(None) | Err(_) => Some(Verdict::Untested),
         }

@@ -7,4 +7,5 @@ pub mod gpu;
 pub mod library;
 pub mod macros;
 pub mod package_spec;
+pub mod timeout;
 pub mod variant_name;

@@ -1,4 +1,4 @@
-//! Claims the directories that a build replaces: each variant's stage and work directory, and the debugger's loader.
+//! Claims the directories that a build replaces: a variant's stage, work directory and logs, and `debug`'s loader.
 
 use std::path::{Path, PathBuf};
 
@@ -15,30 +15,38 @@ use crate::sys::files;
 const STAGE_MARKERS: [&str; 3] = [stage::INFO, stage::JNI_PROBE, "tests/suite.json"];
 /// The file that marks a work directory.
 const WORK_MARKERS: [&str; 1] = ["toolchain.fingerprint"];
+/// The file that marks a directory of logs.
+const LOG_MARKERS: [&str; 1] = ["build.log"];
 /// The file that marks the package of the Python loader.
 const LOADER_MARKERS: [&str; 1] = ["_release.py"];
 
 /// Fails if a directory that building these variants would replace is the user's.
 pub fn claim(out: &Path, builder: &Builder, variants: &[VariantId], profile: Profile) -> Result<()> {
     let mut collisions = foreign_stages(out, variants, profile)?;
-    // A crate is built below Cargo's target directory, and not in the output directory.
-    let Builder::Command(_) = builder else { return refuse_collisions(&collisions) };
-
     // A run that is killed while it empties a work directory may leave it without its marker, so the ledger has it too.
     let mut ledger = Ledger::read(out);
+    let mut is_news = false;
     for id in variants {
         let name = match profile {
             Profile::Release => id.to_string(),
             Profile::Debug => format!("{id}.debug"),
         };
-        let dir = out.join("work").join(&name);
-        if !ledger.work_dirs.contains(&name) && is_foreign(&dir, &WORK_MARKERS)? {
-            collisions.push(dir);
+        let log_dir = out.join("logs").join(&name);
+        if !ledger.log_dirs.contains(&name) && is_foreign(&log_dir, &LOG_MARKERS)? {
+            collisions.push(log_dir);
         }
-        ledger.work_dirs.insert(name);
+        is_news |= ledger.log_dirs.insert(name.clone());
+        // A crate is built below Cargo's target directory, and not in the output directory.
+        if let Builder::Command(_) = builder {
+            let work_dir = out.join("work").join(&name);
+            if !ledger.work_dirs.contains(&name) && is_foreign(&work_dir, &WORK_MARKERS)? {
+                collisions.push(work_dir);
+            }
+            is_news |= ledger.work_dirs.insert(name);
+        }
     }
     refuse_collisions(&collisions)?;
-    ledger.write(out)
+    if is_news { ledger.write(out) } else { Ok(()) }
 }
 
 /// Fails if a directory into which these variants' stages would be pulled is the user's.

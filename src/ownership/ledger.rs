@@ -22,6 +22,8 @@ pub(super) struct Ledger {
     pub files: BTreeSet<WrittenFile>,
     /// The names of the directories in `work/`.
     pub work_dirs: BTreeSet<String>,
+    /// The names of the directories in `logs/`.
+    pub log_dirs: BTreeSet<String>,
 }
 
 /// One file in `packages/`, as the tool wrote it.

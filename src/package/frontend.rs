@@ -12,11 +12,13 @@ use crate::formats;
 use crate::formats::packer::Packer;
 use crate::manifest::Artifact;
 use crate::model::format::Format;
+use crate::ownership::state;
 use crate::plan::Plan;
 use crate::plan::settings::Frontend;
 use crate::sys::error::Help;
 use crate::sys::file_digest::Stat;
-use crate::sys::{files, process, progress, text, timings};
+use crate::sys::supervise::Supervisor;
+use crate::sys::{files, log_file, process, progress, text, timings};
 
 /// The state of each file that matched a frontend's `artifacts` before its command ran.
 type EarlierFiles = BTreeMap<PathBuf, Option<Stat>>;
@@ -94,8 +96,9 @@ fn run_command(packer: &Packer<'_>, frontend: &Frontend, out: &Path) -> Result<(
     for format in Format::all() {
         command.envs(formats::of(format).frontend_environment(plan));
     }
-    process::run(&mut command)?;
-    Ok(())
+    let log = state::path(packer.previous_dir.parent().unwrap_or(out), &log_file::name(&frontend.name));
+    Supervisor::for_build(format!("the build of the frontend {}", frontend.name), &log)
+        .run_build(&mut command, &str::to_owned)
 }
 
 /// Returns whether a file belongs to this release: the command wrote it, or its name says so.

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::variants::VariantOutcome;
 use crate::abi::Api;
-use crate::abi::compare::{Comparison, compare};
+use crate::abi::compare::{Comparison, compare, compare_exports};
+use crate::build::toolchain::Toolchain;
+use crate::stage::{API, Stage};
 use crate::sys::error::ConfigError;
-use crate::sys::{files, progress};
+use crate::sys::{files, progress, timings};
 
 /// Fails if there is no baseline to compare with, so that this is known before a build.
 pub fn require_baseline(baseline: &Path) -> Result<(), ConfigError> {
@@ -19,14 +20,57 @@ pub fn require_baseline(baseline: &Path) -> Result<(), ConfigError> {
     Err(error.help("run `xtask-dist abi update`, and commit the file"))
 }
 
-/// Returns the API that a run with `Goal::ReadApi` found. All variants have the same API, so the first is used.
-pub fn api_of(outcomes: Vec<VariantOutcome<'_>>) -> Result<Api> {
-    outcomes.into_iter().find_map(|outcome| outcome.api).context("no variant was built")
+/// Returns the API of a stage, which is read from its headers only once, and then kept in the stage.
+pub(super) fn record(stage: &Stage, toolchain: &Toolchain) -> Result<Api> {
+    let path = stage.dir.join(API);
+    if let Ok(api) = Api::read(&path) {
+        return Ok(api);
+    }
+    let api = timings::step("abi", &stage.info.variant, || Api::of(stage, toolchain))?;
+    api.write(&path)?;
+    Ok(api)
 }
 
 /// Compares `api` with the baseline. A breaking change is part of the result, and is not an error here.
+///
+/// Warns if the baseline is of an older major version, since any change is then allowed.
 pub fn check(api: &Api, baseline: &Path) -> Result<Comparison> {
-    Ok(compare(&Api::read(baseline)?, api))
+    let comparison = compare(&Api::read(baseline)?, api);
+    warn_if_outdated(&comparison, baseline);
+    Ok(comparison)
+}
+
+fn warn_if_outdated(comparison: &Comparison, baseline: &Path) {
+    if comparison.breaks_allowed {
+        progress::warn(format!(
+            "the baseline {} is of an older major version, {}, so nothing guards the C API of {}; run `xtask-dist abi \
+             update`, and commit the file",
+            files::display(baseline),
+            comparison.baseline,
+            comparison.version
+        ));
+    }
+}
+
+/// Fails on a breaking change to the C API that the version number does not allow.
+pub(super) fn guard(api: &Api, baseline: &Path) -> Result<()> {
+    Ok(check(api, baseline)?.check()?)
+}
+
+/// Works like [`guard`] for a stage that was built elsewhere. If it has no recorded API, only its exports are compared.
+pub(super) fn guard_stage(stage: &Stage, baseline: &Path) -> Result<()> {
+    let path = stage.dir.join(API);
+    if path.exists() {
+        return guard(&Api::read(&path)?, baseline);
+    }
+    progress::warn(format!(
+        "{} does not record its C API, so only the names of its exports are compared with the baseline; to compare \
+         their types too, run `xtask-dist abi check` where it is built",
+        files::display(&stage.dir)
+    ));
+    let comparison = compare_exports(&Api::read(baseline)?, &stage.info.version, &stage.info.audit.exports);
+    warn_if_outdated(&comparison, baseline);
+    Ok(comparison.check()?)
 }
 
 /// Replaces the baseline with `api`, and warns if that hides a break that the version does not allow.

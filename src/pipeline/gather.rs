@@ -1,7 +1,7 @@
 //! Collects stages that were built elsewhere into one release, for `package --stages`. Nothing is built or tested.
 //!
-//! A stage is the directory with one variant's build output, and its evidence is the record of its last test run. Its
-//! origin is the commit and `matrix.lock` that it was built from.
+//! A stage is the directory with one variant's build output, and its evidence lists its test runs. Its origin is the
+//! commit, the sources and the `matrix.lock` that it was built from.
 
 use std::path::{Path, PathBuf};
 
@@ -9,26 +9,34 @@ use anyhow::Result;
 
 use super::session::Session;
 use super::variants::{BuiltVariant, VariantOutcome};
+use super::{abi, source_tree};
 use crate::plan::variant::Variant;
-use crate::stage::evidence::{Evidence, Verdict};
-use crate::stage::suite::Suite;
+use crate::project::git::{Git, Status};
+use crate::sdk::installed::Sdk;
+use crate::stage::evidence::{Evidence, History, Verdict};
+use crate::stage::suite::{self, Suite};
 use crate::stage::{Profile, Stage};
 use crate::sys::error::{ConfigError, Diagnostic};
-use crate::sys::{files, text};
+use crate::sys::{files, progress, text};
+use crate::test;
 
 /// How many levels below a given directory stages are searched for.
 const SEARCH_DEPTH: usize = 3;
 
-/// A stage that was found, and what its tests showed.
+/// One copy of a variant's stage.
 #[derive(Debug)]
 struct FoundStage {
     stage: Stage,
+    suite: Suite,
+    /// The test runs of all the copies.
+    history: History,
+    /// What those show about this copy.
     evidence: Option<Evidence>,
 }
 
 impl FoundStage {
-    fn has_passed(&self) -> bool {
-        self.evidence.as_ref().is_some_and(|evidence| evidence.verdict == Verdict::Passed)
+    fn verdict(&self) -> Verdict {
+        self.evidence.as_ref().map_or(Verdict::Untested, |evidence| evidence.verdict)
     }
 }
 
@@ -40,34 +48,82 @@ pub fn gather<'a>(
     variants: &[&'a Variant],
     dirs: &[PathBuf],
 ) -> Result<Vec<VariantOutcome<'a>>> {
-    let mut found = Vec::new();
+    let mut stages = Vec::new();
     for dir in dirs {
-        found.extend(stages_in(dir)?);
+        stages.extend(stages_in(dir)?);
     }
-    found.retain(|candidate| variants.iter().any(|variant| variant.id() == candidate.stage.id()));
-    check_one_release(session, variants, &found)?;
+    stages.retain(|stage| variants.iter().any(|variant| variant.id() == stage.id()));
+    let settings = &session.project.plan.settings;
+    let git = Git::read(&settings.root);
+    source_tree::warn_if_failed(&git);
+    let checkout = git.checkout().map(|checkout| &checkout.status);
+    check_one_release(session, checkout, variants, &stages)?;
+    let mut found = with_evidence(stages)?;
+    refuse_failed(&found)?;
 
-    // Sort passed stages first, so that of two copies of a stage, the one that passed its tests is used.
-    found.sort_by_key(|candidate| !candidate.has_passed());
+    // Of two copies of a stage, the one that passed its tests is used.
+    found.sort_by_key(FoundStage::verdict);
     let mut outcomes = Vec::new();
     for &variant in variants {
-        if let Some(index) = found.iter().position(|candidate| candidate.stage.id() == variant.id()) {
-            let FoundStage { stage, evidence } = found.remove(index);
-            let built = BuiltVariant { stage, sdk: session.sdk_to_package(variant)?, duration: None };
-            outcomes.push(VariantOutcome { variant, built: Some(built), api: None, evidence, error: None });
+        let Some(index) = found.iter().position(|candidate| candidate.stage.id() == variant.id()) else { continue };
+        let chosen = found.remove(index);
+        if settings.core.abi_baseline.exists() {
+            abi::guard_stage(&chosen.stage, &settings.core.abi_baseline)?;
         }
+        let sdk = session.sdk_to_package(variant)?;
+        let evidence = evidence_with_sdk(&chosen, &sdk)?;
+        let mut stage = chosen.stage;
+        // The packages also take their metadata and their frontends from this checkout.
+        stage.info.origin.dirty |= checkout.is_some_and(Status::is_dirty);
+        let built = BuiltVariant { stage, sdk, duration: None };
+        outcomes.push(VariantOutcome { variant, built: Some(built), api: None, evidence, error: None });
     }
     Ok(outcomes)
 }
 
+/// Opens the tests of each stage, which fails if they are missing or changed, and judges it by the runs of all copies.
+fn with_evidence(stages: Vec<Stage>) -> Result<Vec<FoundStage>> {
+    let mut found = Vec::new();
+    for stage in stages {
+        let suite = Suite::open(&stage)?;
+        found.push(FoundStage { history: History::read(&stage, &suite)?, stage, suite, evidence: None });
+    }
+    let histories: Vec<_> = found.iter().map(|copy| (copy.stage.id(), copy.history.clone())).collect();
+    for copy in &mut found {
+        let subject = copy.suite.subject(&copy.stage)?;
+        let of_variant = histories.iter().filter(|(id, _)| *id == copy.stage.id());
+        copy.history = History::merged(&Vec::from_iter(of_variant.map(|(_, history)| history.clone())), &subject);
+        copy.evidence = copy.history.evidence(&copy.stage, &copy.suite, &subject);
+    }
+    Ok(found)
+}
+
+/// Returns what the runs show about a stage with the run-time libraries of `sdk`, which its packages will bundle.
+fn evidence_with_sdk(found: &FoundStage, sdk: &Sdk) -> Result<Option<Evidence>> {
+    let FoundStage { stage, suite, history, .. } = found;
+    let subject = suite.subject_with(stage, &suite::runtime_digests(stage, sdk)?)?;
+    let evidence = history.evidence(stage, suite, &subject);
+    match &evidence {
+        Some(evidence) if evidence.verdict == Verdict::Failed => {
+            return Err(not_one_release(vec![failure(stage, evidence)]));
+        }
+        Some(evidence) => test::warn_of_flaky_tests(stage, evidence),
+        None if found.evidence.is_some() => progress::warn(format!(
+            "{} counts as untested, because the SDK's run-time libraries here are not those that it was tested with",
+            stage.info.variant
+        )),
+        None => {}
+    }
+    Ok(evidence)
+}
+
 /// Opens `dir` if it is a stage, and the stages below it. It is an error if there is none.
-fn stages_in(dir: &Path) -> Result<Vec<FoundStage>> {
+fn stages_in(dir: &Path) -> Result<Vec<Stage>> {
     let mut found = Vec::new();
     let entries = walkdir::WalkDir::new(dir).max_depth(SEARCH_DEPTH).follow_links(true).sort_by_file_name();
     for entry in entries.into_iter().flatten() {
         if Stage::is_at(entry.path()) {
-            let stage = Stage::open(entry.path())?;
-            found.push(FoundStage { evidence: Evidence::read(&stage)?, stage });
+            found.push(Stage::open(entry.path())?);
         }
     }
     if found.is_empty() {
@@ -78,34 +134,54 @@ fn stages_in(dir: &Path) -> Result<Vec<FoundStage>> {
 }
 
 /// Fails with a list of every missing variant, and of every stage that does not belong with the others.
-fn check_one_release(session: &Session<'_>, variants: &[&Variant], found: &[FoundStage]) -> Result<()> {
+///
+/// `checkout` is what git says about this checkout.
+fn check_one_release(
+    session: &Session<'_>,
+    checkout: Option<&Status>,
+    variants: &[&Variant],
+    stages: &[Stage],
+) -> Result<()> {
     let mut problems = Vec::new();
     for variant in variants {
-        if !found.iter().any(|candidate| candidate.stage.id() == variant.id()) {
+        if !stages.iter().any(|stage| stage.id() == variant.id()) {
             problems.push(Diagnostic::new(format!("there is no stage of {}", variant.id())));
         }
     }
-    for candidate in found {
-        let stage = &candidate.stage;
-        let objection =
-            mismatch_of_origin(session, stage, &found[0].stage).or_else(|| mismatch_of_content(candidate, found));
-        match objection {
-            Some(objection) => problems.push(Diagnostic::new(format!("{} {objection}", files::display(&stage.dir)))),
-            // Opening the suite verifies the stage's compiled tests. If they are missing or modified, fail immediately.
-            None => drop(Suite::open(stage)?),
+    for (index, stage) in stages.iter().enumerate() {
+        let objection = mismatch_of_release(session, stage)
+            .or_else(|| stages[..index].iter().find_map(|other| mismatch_of_sources(stage, other)))
+            .or_else(|| mismatch_of_checkout(session, checkout, stage))
+            .or_else(|| mismatch_of_content(stage, stages));
+        if let Some(objection) = objection {
+            problems.push(Diagnostic::new(format!("{} {objection}", files::display(&stage.dir))));
         }
     }
-    if problems.is_empty() {
-        return Ok(());
-    }
-    let help = "build and test each variant from this checkout, or name fewer with --variant and --platform";
-    Err(Diagnostic::list("these stages are not one release:", problems).help(help).into())
+    if problems.is_empty() { Ok(()) } else { Err(not_one_release(problems)) }
 }
 
-/// Describes how the origin of `stage` differs from this checkout or from the `first` stage, if it does.
-///
-/// The text is a sentence without its subject, which is the stage's path.
-fn mismatch_of_origin(session: &Session<'_>, stage: &Stage, first: &Stage) -> Option<String> {
+/// Fails with a list of the stages that have a standing failure.
+fn refuse_failed(found: &[FoundStage]) -> Result<()> {
+    let mut problems = Vec::new();
+    for copy in found.iter().filter(|copy| copy.verdict() == Verdict::Failed) {
+        problems.extend(copy.evidence.as_ref().map(|evidence| failure(&copy.stage, evidence)));
+    }
+    if problems.is_empty() { Ok(()) } else { Err(not_one_release(problems)) }
+}
+
+fn failure(stage: &Stage, evidence: &Evidence) -> Diagnostic {
+    Diagnostic::new(format!("{} failed its tests: {}", files::display(&stage.dir), evidence.failed.join(", ")))
+}
+
+fn not_one_release(problems: Vec<Diagnostic>) -> anyhow::Error {
+    let help = "build and test each variant from this checkout, or name fewer with --variant and --platform";
+    Diagnostic::list("these stages are not one release:", problems).help(help).into()
+}
+
+// Each of the following returns a sentence without its subject, which is the stage's path.
+
+/// Describes how `stage` is not a release build of this name and version, if it is not.
+fn mismatch_of_release(session: &Session<'_>, stage: &Stage) -> Option<String> {
     let plan = &session.project.plan;
     let info = &stage.info;
     if info.profile != Profile::Release {
@@ -115,46 +191,41 @@ fn mismatch_of_origin(session: &Session<'_>, stage: &Stage, first: &Stage) -> Op
         let release = format!("version {} of {}", plan.versions.semver, plan.name);
         return Some(format!("was built as version {} of {}, but this release is {release}", info.version, info.name));
     }
-    let origin = &info.origin;
-    if origin.commit != first.info.origin.commit || origin.dirty != first.info.origin.dirty {
-        let other = files::display(&first.dir);
-        return Some(format!(
-            "was built from {}, but {other} from {}",
-            origin.describe(),
-            first.info.origin.describe()
-        ));
+    None
+}
+
+/// Describes how the sources of `stage` differ from those of `other`, if they do.
+fn mismatch_of_sources(stage: &Stage, other: &Stage) -> Option<String> {
+    stage.info.origin.mismatch(&other.info.origin, &files::display(&other.dir))
+}
+
+/// Describes how `stage` differs from this checkout in its commit, its lock or what the variant needs, if it does.
+fn mismatch_of_checkout(session: &Session<'_>, checkout: Option<&Status>, stage: &Stage) -> Option<String> {
+    let info = &stage.info;
+    if let Some(commit) = checkout.and_then(|status| status.commit.as_ref())
+        && info.origin.commit.as_ref().is_some_and(|built| built != commit)
+    {
+        return Some(format!("was built from {}, but this checkout is at commit {commit:.12}", info.origin.describe()));
     }
-    let checkout = session.origin();
-    if origin.commit.is_some() && checkout.commit.is_some() && origin.commit != checkout.commit {
-        return Some(format!("was built from {}, but this checkout is at {}", origin.describe(), checkout.describe()));
-    }
-    if origin.lock != checkout.lock {
+    if info.origin.lock != session.lock.digest() {
         return Some("was built with a different matrix.lock".to_owned());
     }
-    if plan.variant(&info.variant, info.platform).is_some_and(|variant| variant.needs != info.needs) {
+    if session.project.plan.variant(&info.variant, info.platform).is_some_and(|variant| variant.needs != info.needs) {
         return Some("was built with different glibc, CPU or GPU requirements than the matrix now has".to_owned());
     }
     None
 }
 
-/// Describes why a stage cannot be released with `all` the others: its exports differ, another copy of it has different
-/// libraries, or it failed its tests.
-///
-/// The text is a sentence without its subject, which is the stage's path.
-fn mismatch_of_content(candidate: &FoundStage, all: &[FoundStage]) -> Option<String> {
-    let stage = &candidate.stage;
-    let first = &all[0].stage;
+/// Describes why `stage` cannot be released with `all` the others: its exports differ, or another copy of it does.
+fn mismatch_of_content(stage: &Stage, all: &[Stage]) -> Option<String> {
+    let first = &all[0];
     let differing = text::join(stage.info.audit.exports.symmetric_difference(&first.info.audit.exports), ", ");
     if !differing.is_empty() {
         return Some(format!("and {} differ in their exports: {differing}", files::display(&first.dir)));
     }
-    let first_copy = &all.iter().find(|other| other.stage.id() == stage.id())?.stage;
-    if stage.libraries() != first_copy.libraries() {
+    let first_copy = all.iter().find(|other| other.id() == stage.id())?;
+    if stage.info.files != first_copy.info.files {
         return Some(format!("and {} are different builds of the same variant", files::display(&first_copy.dir)));
-    }
-    let evidence = candidate.evidence.as_ref()?;
-    if evidence.verdict == Verdict::Failed {
-        return Some(format!("failed its tests: {}", evidence.failed.join(", ")));
     }
     None
 }

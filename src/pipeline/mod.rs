@@ -10,6 +10,8 @@ pub mod prune;
 pub mod release;
 pub mod sdk;
 pub mod session;
+mod source_tree;
 pub mod stage_store;
 pub mod stage_test;
 pub mod variants;
+pub mod verdicts;

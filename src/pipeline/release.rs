@@ -1,22 +1,22 @@
 //! The steps of `package` and `release`. Each step starts only if the previous one succeeded for every variant.
 //!
-//! A stage is the directory with one variant's build output, and its evidence is the record of its last test run. The
+//! A stage is the directory with one variant's build output, and its evidence is the record of its test runs. The
 //! manifest lists the packages that were made from the stages.
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::gather;
-use super::packaged;
 use super::session::{OutDir, Session};
 use super::variants::{self, Goal, VariantOutcome};
+use super::{gather, packaged, verdicts};
 use crate::formats::packer::Tested;
 use crate::manifest::Manifest;
 use crate::ownership::packages;
 use crate::package;
 use crate::plan::variant::Variant;
 use crate::publish::{self, DestinationReport};
+use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
 use crate::store::destination::Destination;
 use crate::store::repository::PublishOptions;
@@ -45,8 +45,8 @@ pub struct PackageRun<'a> {
 /// Where the stages that are packaged come from.
 #[derive(Clone, Copy, Debug)]
 pub enum StageSource<'a> {
-    /// They are built and tested here, as far as the goal says.
-    Build(Goal),
+    /// They are built and tested here.
+    Build,
     /// They were made elsewhere, and are in these directories.
     Gather(&'a [PathBuf]),
 }
@@ -61,14 +61,14 @@ pub fn package<'a>(
 ) -> Result<PackageRun<'a>> {
     let project = session.project;
     packages::claim(&out.path, &project.plan, variants)?;
-    if let StageSource::Build(_) = source {
+    if let StageSource::Build = source {
         project.claim_build_dirs(variants)?;
     }
     // Remove the old manifest first, so that if this run fails, `publish` cannot upload the previous run's packages.
     Manifest::remove(&out.path)?;
     let sources = project.sources()?;
     let outcomes = match source {
-        StageSource::Build(goal) => variants::run(session, out, variants, goal)?,
+        StageSource::Build => variants::run(session, out, variants, Goal::Package)?,
         StageSource::Gather(dirs) => gather::gather(session, variants, dirs)?,
     };
     if let Err(error) = variants::check_all(&outcomes) {
@@ -78,14 +78,19 @@ pub fn package<'a>(
     let tested = outcomes.iter().map(ready_to_pack).collect::<Result<Vec<_>>>()?;
     let manifest =
         package::package(&project.plan, project.core()?, sources, &session.cache, &session.lock, &tested, &out.path)?;
+    verdicts::record(&tested, &manifest, &out.path)?;
     let run = PackageRun { outcomes, manifest };
     on_milestone(Milestone::Packaged(&run))?;
     Ok(run)
 }
 
 /// Converts a successful outcome to the input of packaging. A stage without evidence counts as untested.
+///
+/// Fails if the stage has changed since its own tests ran, as the tests of a later variant could have changed it.
 fn ready_to_pack<'a>(outcome: &'a VariantOutcome<'_>) -> Result<Tested<'a>> {
     let built = outcome.built.as_ref().with_context(|| format!("{} has no stage", outcome.variant.name))?;
+    let is_unchanged = Stage::open(&built.stage.dir)?.info.files == built.stage.info.files;
+    ensure!(is_unchanged, "the stage of {} was replaced during the run", outcome.variant.name);
     let verdict = outcome.evidence.as_ref().map_or(Verdict::Untested, |evidence| evidence.verdict);
     Ok(Tested { variant: outcome.variant, stage: &built.stage, sdk: &built.sdk, verdict })
 }
@@ -117,7 +122,7 @@ pub fn release<'a>(
     on_milestone: OnMilestone<'_>,
 ) -> Result<ReleaseRun<'a>> {
     let project = session.project;
-    let packaged = package(session, out, variants, StageSource::Build(Goal::Release), on_milestone)?;
+    let packaged = package(session, out, variants, StageSource::Build, on_milestone)?;
     let mut checks = None;
     if request.verify {
         let results = packaged::verify(session, &packaged.manifest)?;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use anyhow::Result;
 
@@ -19,7 +19,6 @@ use crate::sdk::cache::Cache;
 use crate::sdk::installed::Sdk;
 use crate::sdk::lock::{LockFile, LockMode};
 use crate::sdk::pins::Pins;
-use crate::stage::origin::Origin;
 use crate::sys::file_lock::FileLock;
 use crate::sys::{files, jobs, timings};
 
@@ -53,7 +52,6 @@ pub struct Session<'a> {
     pub lock: LockFile,
     /// Cached answers about how Cargo and rustc are set up, shared by the variants.
     pub(super) probes: Probes,
-    origin: OnceLock<Origin>,
     /// Held while an SDK is installed. Variants share packages, so without this a variant would block on a file lock
     /// that this process holds, and report that it is waiting for another run.
     installing: Mutex<()>,
@@ -75,19 +73,7 @@ impl<'a> Session<'a> {
     pub fn open_with(project: &'a Project, mode: LockMode) -> Result<Self> {
         let cache = project.cache()?;
         let lock = timings::step("lock", "", || LockFile::sync(&project.plan, &cache, mode))?;
-        Ok(Self {
-            project,
-            cache,
-            lock,
-            probes: Probes::default(),
-            origin: OnceLock::new(),
-            installing: Mutex::default(),
-        })
-    }
-
-    /// Returns the commit and the lock that this checkout builds from.
-    pub fn origin(&self) -> &Origin {
-        self.origin.get_or_init(|| Origin::of(&self.project.plan.settings.root, self.lock.digest()))
+        Ok(Self { project, cache, lock, probes: Probes::default(), installing: Mutex::default() })
     }
 
     /// Returns the exact packages that a variant is built against.

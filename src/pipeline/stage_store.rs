@@ -17,10 +17,10 @@ use crate::plan::destination::DestinationSettings;
 use crate::plan::selection::Platforms;
 use crate::plan::settings::Settings;
 use crate::plan::variant::Variant;
-use crate::project::identity;
+use crate::project::{git, identity};
 use crate::publish::stages::{PushedStage, StageQuery, StageStore, StoredStage};
 use crate::sdk::Network;
-use crate::stage::{self, Profile, Stage, origin};
+use crate::stage::{self, Profile, Stage};
 use crate::sys::error::{ConfigError, Help};
 use crate::sys::{files, text};
 
@@ -97,7 +97,7 @@ fn resolve_commit(root: &Path, name: &str) -> Result<String, ConfigError> {
     if COMMIT_ID_LENGTHS.contains(&name.len()) && name.chars().all(|c| c.is_ascii_hexdigit()) {
         return Ok(name.to_lowercase());
     }
-    let Some(id) = origin::resolve(root, name) else {
+    let Some(id) = git::resolve(root, name) else {
         let error = ConfigError::new(format!("git cannot find the commit `{name}` here"));
         return Err(error.help("give --commit the full id, or use --version"));
     };

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::variants::evidence_to_show;
 use crate::host;
 use crate::sdk::cache::Cache;
 use crate::sdk::installed::Sdk;
@@ -21,7 +20,7 @@ use crate::test::{self, TestMode};
 #[derive(Debug)]
 pub struct StageTestRun {
     pub stage: Stage,
-    /// What the tests showed, unless the run stopped before it had a result.
+    /// What the tests showed, unless only some were chosen, and those passed.
     pub evidence: Option<Evidence>,
     /// Why the run failed, if it did.
     pub error: Option<Diagnostic>,
@@ -29,16 +28,14 @@ pub struct StageTestRun {
 
 /// Installs the run-time libraries that the stage in `dir` needs, and runs its tests.
 ///
-/// A failure of the test run is returned in the `error` field. `Err` means that the stage or its libraries could not be
-/// read or installed.
-pub fn run(dir: &Path, mode: TestMode, network: Network) -> Result<StageTestRun> {
+/// Failed tests are returned in the `error` field. `Err` means that the run had no result.
+pub fn run(dir: &Path, mode: TestMode<'_>, network: Network) -> Result<StageTestRun> {
     let stage = Stage::open(dir)?;
     let suite = Suite::open(&stage)?;
     // With no matrix, relative SDK paths start at the working directory.
     let root = std::env::current_dir()?;
     let cache = Cache::open(Remote::new(network, None, &root)?, &root)?;
     let sdk = Sdk::install(stage.pins_to_run(host::platform()?), stage.info.platform, &cache)?;
-    let result = test::run(&stage, &suite, &sdk, None, mode);
-    let evidence = evidence_to_show(&stage, &result)?;
-    Ok(StageTestRun { stage, evidence, error: result.as_ref().err().map(Diagnostic::of) })
+    let tested = test::run(&stage, suite, &sdk, None, mode)?;
+    Ok(StageTestRun { stage, evidence: tested.evidence, error: tested.error.as_ref().map(Diagnostic::of) })
 }

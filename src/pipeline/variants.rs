@@ -1,7 +1,7 @@
 //! Builds and tests the variants in parallel. One variant's failure does not stop the others.
 //!
 //! The core is the native library, and a variant is one build configuration of it. A stage is the directory with a
-//! variant's build output, and its evidence is the record of its last test run. A token is a slot of the job server,
+//! variant's build output, and its evidence is the record of its test runs. A token is a slot of the job server,
 //! which limits how many compilers and tests run at once.
 
 use std::time::{Duration, Instant};
@@ -9,34 +9,35 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use super::session::{OutDir, Session};
-use crate::abi::{self, Api};
+use super::{abi, source_tree};
+use crate::abi::Api;
+use crate::build::copy::SourceCopy;
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, Freshness, Job, cargo_home};
+use crate::build::{self, Job, cargo_home};
 use crate::plan::variant::Variant;
 use crate::project::core::Builder;
+use crate::project::tree::SourceTree;
 use crate::sdk::installed::Sdk;
 use crate::sdk::pins::Pins;
 use crate::stage::Stage;
 use crate::stage::evidence::Evidence;
 use crate::sys::error::{Diagnostic, Help};
-use crate::sys::file_digest::Stat;
 use crate::sys::jobs::{self, Concurrency};
-use crate::sys::{files, progress, text, timings};
+use crate::sys::{progress, text, timings};
 use crate::test::{self, TestMode};
 
 /// How far a run takes each variant. Every goal starts with the build.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Goal {
+pub enum Goal<'a> {
     Build,
     /// Reads the C API from the built library.
     ReadApi,
     /// Compiles the tests into the stage, and does not run them.
     StageTests,
-    Test(TestMode),
-    /// Runs the tests, unless the stage has evidence to which a run on this host could add nothing.
+    Test(TestMode<'a>),
+    /// Checks the C API against its baseline, if there is one. Then runs the tests, unless the stage has evidence to
+    /// which a run on this host could add nothing.
     Package,
-    /// Works like `Package`, after checking the C API against its baseline, if there is one.
-    Release,
 }
 
 /// The result of building and testing one variant.
@@ -69,28 +70,13 @@ pub fn run<'a>(
     session: &Session<'a>,
     out: &OutDir,
     variants: &[&'a Variant],
-    goal: Goal,
+    goal: Goal<'_>,
 ) -> Result<Vec<VariantOutcome<'a>>> {
-    let project = session.project;
-    let headers = &project.sources()?.headers;
     prefetch(session, variants, goal)?;
-    let at_once = start_job_server(session)?.min(variants.len());
-    let header_stats: Vec<Option<Stat>> = headers.iter().map(|header| Stat::of(&header.path)).collect();
-
-    let first_pass = Pass { session, out, goal, freshness: Freshness::AskCargo };
-    let mut outcomes = first_pass.run(variants, at_once);
-    // If parallel builds wrote a header, a stage may hold another variant's header, or a partly written one.
-    let rewritten = headers.iter().zip(header_stats).find(|(header, before)| Stat::of(&header.path) != *before);
-    if at_once > 1
-        && let Some((header, _)) = rewritten
-    {
-        progress::warn(format!(
-            "{} was written during the build, so the variants are built again, one at a time. To avoid that, have \
-             the build script write the same header for all variants, and only when it differs from the file",
-            files::display(&header.path)
-        ));
-        outcomes = Pass { freshness: Freshness::Rebuild, ..first_pass }.run(variants, 1);
-    }
+    let tree = source_tree::read(session.project, &out.path, &session.cache.root)?;
+    let at_once = start_job_server(session)?.clamp(1, variants.len().max(1));
+    let command_jobs = jobs::threads().div_ceil(at_once);
+    let mut outcomes = Pass { session, out, tree: &tree, goal, command_jobs }.run(variants, at_once);
     refuse_different_exports(&mut outcomes);
     Ok(outcomes)
 }
@@ -111,16 +97,17 @@ pub fn check_all(outcomes: &[VariantOutcome<'_>]) -> Result<()> {
 
 /// Downloads the SDKs of all variants at once, which is faster than each variant fetching its own.
 ///
-/// On a machine where Cargo has never unpacked a crate, this also fetches the core's dependencies.
-fn prefetch(session: &Session<'_>, variants: &[&Variant], goal: Goal) -> Result<()> {
+/// For a crate, this also completes `Cargo.lock` and, if Cargo has never unpacked a crate, fetches the dependencies.
+fn prefetch(session: &Session<'_>, variants: &[&Variant], goal: Goal<'_>) -> Result<()> {
     let pins = match goal {
-        Goal::Package | Goal::Release => session.release_pins(variants)?,
+        Goal::Package => session.release_pins(variants)?,
         Goal::Build | Goal::ReadApi | Goal::StageTests | Goal::Test(_) => session.build_pins(variants)?,
     };
     session.cache.prefetch(pins.iter().flat_map(Pins::all));
     if let Builder::Cargo(krate) = &session.project.core()?.builder {
         let platforms = text::unique(variants.iter().map(|variant| variant.platform));
         cargo_home::fill(krate, &platforms, session.project.options)?;
+        cargo_home::complete_lock(krate, session.project.plan.host, session.project.options)?;
     }
     Ok(())
 }
@@ -128,13 +115,15 @@ fn prefetch(session: &Session<'_>, variants: &[&Variant], goal: Goal) -> Result<
 /// Starts the job server if the variants can share one, and returns how many of them may be in progress at once.
 fn start_job_server(session: &Session<'_>) -> Result<usize> {
     let project = session.project;
-    // A custom build command may write to its source directory, so variants are built one at a time.
-    let Builder::Cargo(krate) = &project.core()?.builder else { return Ok(1) };
     // Without `-j`, leave the limit to the job server of the make or Cargo that started this process.
     if project.options.jobs.is_none() && jobs::is_inherited() {
         return Ok(1);
     }
     let cores = jobs::threads();
+    let Builder::Cargo(krate) = &project.core()?.builder else {
+        jobs::serve(cores)?;
+        return Ok(cores);
+    };
     // `-j` takes precedence over Cargo's `build.jobs` setting.
     let count = project.options.jobs.or_else(|| cargo_home::jobs(krate, cores)).unwrap_or(cores);
     jobs::serve(count)?;
@@ -147,8 +136,10 @@ fn start_job_server(session: &Session<'_>) -> Result<usize> {
 struct Pass<'a> {
     session: &'a Session<'a>,
     out: &'a OutDir,
-    goal: Goal,
-    freshness: Freshness,
+    tree: &'a SourceTree,
+    goal: Goal<'a>,
+    /// The share of the jobs that each variant's `command` gets.
+    command_jobs: usize,
 }
 
 impl Pass<'_> {
@@ -179,10 +170,12 @@ impl Pass<'_> {
             progress::status("Building", format!("{} for {}", variant.name, variant.platform));
         }
         let start = Instant::now();
-        let build::Built { stage, fresh } = build::build(&job, &toolchain)?;
+        let mut copy = build::open_copy(&job, &toolchain)?;
+        let build::Built { stage, fresh } = build::build(&job, &toolchain, &mut copy)?;
         let duration = if fresh { None } else { Some(start.elapsed()) };
 
-        let result = self.after_build(&job, &toolchain, &stage, token, outcome);
+        let result = self.after_build(&job, &toolchain, &mut copy, &stage, token, outcome);
+        drop(copy);
         outcome.built = Some(BuiltVariant { stage, sdk, duration });
         result
     }
@@ -194,14 +187,15 @@ impl Pass<'_> {
             plan: &project.plan,
             core: project.core()?,
             sources: project.sources()?,
+            tree: self.tree,
             variant,
             sdk,
             cache: &self.session.cache.root,
             out: &self.out.path,
-            origin: self.session.origin(),
+            lock: self.session.lock.digest(),
             probes: &self.session.probes,
             options: project.options,
-            freshness: self.freshness,
+            command_jobs: self.command_jobs,
         })
     }
 
@@ -211,24 +205,26 @@ impl Pass<'_> {
         self,
         job: &Job<'_>,
         toolchain: &Toolchain,
+        copy: &mut SourceCopy<'_>,
         stage: &Stage,
         token: Option<jobserver::Acquired>,
         outcome: &mut VariantOutcome<'_>,
     ) -> Result<()> {
         let name = &job.variant.name;
-        let read_api = || timings::step("abi", name, || Api::of(stage, toolchain));
         let baseline = &job.plan.settings.core.abi_baseline;
         match self.goal {
             Goal::Build => return Ok(()),
             Goal::ReadApi => {
-                outcome.api = Some(read_api()?);
+                outcome.api = Some(timings::step("abi", name, || Api::of(stage, toolchain))?);
                 return Ok(());
             }
-            // Fails on a breaking change to the C API that the version number does not allow.
-            Goal::Release if baseline.exists() => abi::compare::compare(&Api::read(baseline)?, &read_api()?).check()?,
-            Goal::StageTests | Goal::Test(_) | Goal::Package | Goal::Release => {}
+            _ if !baseline.exists() => {}
+            Goal::Package => abi::guard(&abi::record(stage, toolchain)?, baseline)?,
+            // `package --stages` has no compiler to read the API with. It warns if this has failed.
+            Goal::StageTests | Goal::Test(_) => drop(abi::record(stage, toolchain)),
         }
-        let (suite, sources) = timings::step("compile tests", name, || test::staging::stage(job, toolchain, stage))?;
+        let (suite, checkout) =
+            timings::step("compile tests", name, || test::staging::stage(job, toolchain, copy, stage))?;
         let mode = match self.goal {
             Goal::StageTests => return Ok(()),
             Goal::Test(mode) => mode,
@@ -236,19 +232,10 @@ impl Pass<'_> {
         };
         // Each test takes a token of its own.
         drop(token);
-        let result = test::run(stage, &suite, job.sdk, Some(sources), mode);
-        outcome.evidence = evidence_to_show(stage, &result)?;
-        result?;
-        Ok(())
+        let tested = test::run(stage, suite, job.sdk, Some(checkout), mode)?;
+        outcome.evidence = tested.evidence;
+        tested.error.map_or(Ok(()), Err)
     }
-}
-
-/// Returns the stage's evidence after a test run that ended with `result`.
-///
-/// Returns `None` if the run failed but the evidence lists no failed test, as that evidence is from an earlier run.
-pub(super) fn evidence_to_show<T>(stage: &Stage, result: &Result<T>) -> Result<Option<Evidence>> {
-    let evidence = Evidence::read(stage)?;
-    Ok(evidence.filter(|evidence| result.is_ok() || !evidence.failed.is_empty()))
 }
 
 /// Marks as failed each variant whose exported symbols differ from those of the first built variant, and discards its

@@ -3,6 +3,7 @@
 //! They are checked as far as that is possible without the sources. `project` does the rest.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::selection::Located;
 use super::version;
@@ -55,6 +56,8 @@ pub struct TestSettings {
     pub command: Option<Vec<String>>,
     /// The command that runs the tests that need a GPU.
     pub device_command: Option<Vec<String>>,
+    /// How long one test may run.
+    pub timeout: Option<Duration>,
 }
 
 /// The globs that name the core's files, relative to `matrix.toml`. Each is valid, and none has been expanded.
@@ -107,6 +110,7 @@ impl CoreSettings {
                 device_filter: table.device_tests.clone(),
                 command: table.test_command.clone(),
                 device_command: table.device_test_command.clone(),
+                timeout: table.test_timeout.map(|timeout| timeout.0),
             },
             abi_baseline: config.root.join(table.abi.as_deref().unwrap_or("abi.toml")),
             files: FileGlobs {
@@ -120,12 +124,9 @@ impl CoreSettings {
         })
     }
 
-    /// Returns a warning if a key has no effect: `inputs` with `crate`, or `features` with `command`.
+    /// Returns a warning if a key has no effect: `features` with `command`.
     pub fn unused_key_warning(&self) -> Option<&'static str> {
         match self.builder.as_ref()? {
-            BuilderSettings::Crate(_) if !self.files.inputs.is_empty() => {
-                Some("`inputs` in [core] has no effect, because Cargo knows what a crate's build reads")
-            }
             BuilderSettings::Command(_) if !self.features.is_empty() => {
                 Some("`features` in [core] has no effect, because a `command` builds the core, and not Cargo")
             }

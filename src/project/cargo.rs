@@ -9,6 +9,7 @@ use std::process::Command;
 use anyhow::Result;
 use cargo_metadata::{Metadata, Package, Target, TargetKind};
 
+use super::path_dependencies;
 use crate::plan::selection::Located;
 use crate::sys::error::{ConfigError, Diagnostic};
 use crate::sys::process;
@@ -18,8 +19,6 @@ use crate::sys::process;
 pub struct Crate {
     /// The directory of its `Cargo.toml`.
     pub dir: PathBuf,
-    /// Its package id, which names it in Cargo's arguments and messages.
-    pub id: String,
     pub name: String,
     /// The name of its library target, which `lib-name` may differ from.
     pub target: String,
@@ -30,6 +29,8 @@ pub struct Crate {
     pub workspace: PathBuf,
     /// Cargo's target directory.
     pub target_dir: PathBuf,
+    /// The `Cargo.toml` of the workspace, of its members and of their path dependencies.
+    pub local_manifests: BTreeSet<PathBuf>,
     /// Everything that Cargo reports about the package.
     pub package: Package,
 }
@@ -82,15 +83,18 @@ impl Crate {
             let error = ConfigError::new(format!("the crate `{}` has no library", package.name));
             return Err(error.at(&given.at).help("add src/lib.rs to it").into());
         };
+        let mut manifests: Vec<PathBuf> =
+            metadata.packages.iter().map(|member| member.manifest_path.clone().into()).collect();
+        manifests.push(metadata.workspace_root.join("Cargo.toml").into());
         Ok(Self {
             dir: package.manifest_path.parent().map_or(dir, PathBuf::from),
-            id: package.id.repr.clone(),
             name: package.name.to_string(),
             target: library.name.replace('-', "_"),
             features: package.features.keys().cloned().collect(),
             has_doctests: library.doctest && (library.is_lib() || library.is_rlib()),
             workspace: metadata.workspace_root.clone().into(),
             target_dir: metadata.target_directory.clone().into(),
+            local_manifests: path_dependencies::manifests(manifests),
             package: package.clone(),
         })
     }

@@ -2,9 +2,14 @@
 //!
 //! - `identity` reads the name and version from `Cargo.toml`;
 //! - `core` asks Cargo about the crate;
-//! - `sources` expands the globs of `[core]`.
+//! - `sources` expands the globs of `[core]`;
+//! - `tree` lists all the sources with their digests, and asks `git` about them.
 
 pub mod cargo;
 pub mod core;
+pub mod git;
 pub mod identity;
+mod path_dependencies;
+pub mod scan;
 pub mod sources;
+pub mod tree;

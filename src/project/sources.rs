@@ -10,17 +10,17 @@ use crate::plan::settings::Settings;
 use crate::sys::error::ConfigError;
 use crate::sys::{files, license, text};
 
-/// The core's files that are shipped, or that a build or a test reads.
+/// How a glob of `headers` starts if it is relative to the `OUT_DIR` of the crate's build script.
+const OUT_DIR: &str = "{out-dir}/";
+
+/// The files that `[core]` names and that must exist before a build. The [`headers`] and [`test_files`] need not.
 #[derive(Debug)]
 pub struct Sources {
-    /// The files that a `command` reads. If there are none, the command runs every time.
+    /// The files that the build is said to read. If there are none, a `command` runs every time.
     pub inputs: Vec<PathBuf>,
     pub license_files: Vec<PathBuf>,
-    pub headers: Vec<Header>,
     /// The C program that is linked to each shipped library and run.
     pub smoke: Option<PathBuf>,
-    /// The files that the tests read.
-    pub test_files: Vec<PathBuf>,
     /// The script that `debug` loads into gdb.
     pub gdb_script: Option<PathBuf>,
 }
@@ -39,24 +39,55 @@ impl Sources {
     pub fn find(settings: &Settings, core: &Core) -> Result<Self> {
         let root = &settings.root;
         let globs = &settings.core.files;
-        let inputs = match core.builder {
-            Builder::Command(_) => expand_all(root, &globs.inputs)?,
-            Builder::Cargo(_) => Vec::new(),
-        };
+        if !may_write_files(&core.builder) {
+            // Nothing can make up for a missing file, so it is reported before the build.
+            headers(root, None, &globs.headers)?;
+            test_files(root, &globs.test_files)?;
+        }
         let license_files = if globs.license_files.is_empty() {
             default_license_files(root, &core.builder)?
         } else {
             expand_all(root, &globs.license_files)?
         };
         Ok(Self {
-            inputs,
+            inputs: expand_all(root, &globs.inputs)?,
             license_files,
-            headers: headers(root, &globs.headers)?,
             smoke: expand_all(root, globs.smoke.as_slice())?.into_iter().next(),
-            test_files: expand_all(root, &globs.test_files)?,
             gdb_script: expand_all(root, globs.gdb_script.as_slice())?.into_iter().next(),
         })
     }
+}
+
+/// Returns whether a build runs any code of the project: a command, a build script or a local procedural macro.
+fn may_write_files(builder: &Builder) -> bool {
+    match builder {
+        Builder::Command(_) => true,
+        Builder::Cargo(krate) => {
+            krate.package.targets.iter().any(|target| target.is_custom_build()) || krate.local_manifests.len() > 1
+        }
+    }
+}
+
+/// Returns the globs of `headers` and `test-files` that match nothing in the checkout, so that the build must write it.
+pub fn unmatched_globs(settings: &Settings) -> Vec<&Located> {
+    let globs = settings.core.files.headers.iter().chain(&settings.core.files.test_files);
+    globs.filter(|glob| !glob.text.starts_with(OUT_DIR) && expand(&settings.root, glob).is_err()).collect()
+}
+
+/// Returns the existing directories that the globs of `headers` reach through `..`, unless they contain the project.
+pub fn header_dirs_outside(settings: &Settings) -> Vec<PathBuf> {
+    let mut dirs = Vec::new();
+    for glob in settings.core.files.headers.iter().filter(|glob| glob.text.starts_with("..")) {
+        let fixed = settings.root.join(before_wildcard(&glob.text));
+        let nearest = fixed.ancestors().find(|dir| dir.is_dir()).and_then(|dir| fs_err::canonicalize(dir).ok());
+        dirs.extend(nearest.filter(|dir| !settings.root.starts_with(dir)));
+    }
+    dirs
+}
+
+/// Finds the files that the tests read, below `root`.
+pub fn test_files(root: &Path, globs: &[Located]) -> Result<Vec<PathBuf>> {
+    expand_all(root, globs)
 }
 
 /// Returns the crate's `license-file`, and the licence files nearest to the crate or else to `matrix.toml`.
@@ -91,10 +122,20 @@ fn expand_all(root: &Path, globs: &[Located]) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Finds the headers, and fails if two different files would have the same name in a package.
-fn headers(root: &Path, globs: &[Located]) -> Result<Vec<Header>> {
+/// Finds the headers below `root`, and below the `out_dir` of the crate's build script if there is one.
+///
+/// Fails if two different files would have the same name in a package.
+pub fn headers(root: &Path, out_dir: Option<&Path>, globs: &[Located]) -> Result<Vec<Header>> {
     let mut headers: Vec<Header> = Vec::new();
     for glob in globs {
+        let (root, glob) = match (glob.text.strip_prefix(OUT_DIR), out_dir) {
+            (None, _) => (root, glob),
+            (Some(below), Some(out_dir)) => (out_dir, &Located { text: below.to_owned(), at: glob.at.clone() }),
+            (Some(_), None) => {
+                let error = ConfigError::new("`{out-dir}` is the OUT_DIR of a crate's build script, and there is none");
+                return Err(error.at(&glob.at).help("give a path that is relative to this file").into());
+            }
+        };
         let base = root.join(header_base(&glob.text));
         for path in expand(root, glob)? {
             let name = match path.strip_prefix(&base) {
@@ -121,9 +162,13 @@ fn headers(root: &Path, globs: &[Located]) -> Result<Vec<Header>> {
 ///
 /// For `src/include/demo/*.h` it is `src/include`, so the headers are packaged as `demo/*.h`.
 fn header_base(glob: &str) -> PathBuf {
-    let parts = Path::new(glob).iter();
-    let fixed: PathBuf = parts.take_while(|part| !part.to_string_lossy().contains(['*', '?', '['])).collect();
+    let fixed = before_wildcard(glob);
     fixed.ancestors().find(|dir| dir.ends_with("include")).unwrap_or(&fixed).to_owned()
+}
+
+/// Returns the components of a glob before the first one that has a wildcard.
+fn before_wildcard(glob: &str) -> PathBuf {
+    Path::new(glob).iter().take_while(|part| !part.to_string_lossy().contains(['*', '?', '['])).collect()
 }
 
 #[cfg(test)]

@@ -5,13 +5,10 @@
 //! packages hold the sysroot (glibc, libgcc, libstdc++), and are kept apart from the other SDKs.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use serde::Serialize;
-use walkdir::WalkDir;
 
 use super::cache::Cache;
 use super::pins::{Pins, ValueKey};
@@ -22,7 +19,7 @@ use crate::sys::digest::Sha256;
 use crate::sys::error::{ConfigError, Help};
 use crate::sys::license::{self, LicenseFile};
 use crate::sys::version::NumericVersion;
-use crate::sys::{env, files};
+use crate::sys::{env, files, tree_digest};
 
 /// Where SDKs keep their libraries, in search order. `{arch}` stands for the platform's processor.
 const LIB_DIRS: [&str; 5] = ["targets/{arch}-linux/lib", "lib64", "lib/{arch}-linux-gnu", "lib/intel64", "lib"];
@@ -30,10 +27,6 @@ const LIB_DIRS: [&str; 5] = ["targets/{arch}-linux/lib", "lib64", "lib/{arch}-li
 const INCLUDE_DIRS: [&str; 2] = ["targets/{arch}-linux/include", "include"];
 /// The subdirectory of a library directory that holds stubs: link-time stand-ins for the GPU driver's libraries.
 const STUBS: &str = "stubs";
-/// The directories of an installed toolkit whose files go into its fingerprint.
-const FINGERPRINTED_DIRS: [&str; 5] = ["bin", "include", "lib", "lib64", "targets"];
-/// How many levels of each of those directories go into the fingerprint.
-const FINGERPRINTED_DEPTH: usize = 4;
 
 /// Everything that a variant is built against, ready to use: fetched into the cache, or found where it is installed.
 #[derive(Debug)]
@@ -48,15 +41,6 @@ pub struct Sdk {
     pub tools: CacheTree,
     /// The directory of each installed toolkit, with symlinks resolved.
     toolkits: BTreeMap<ValueKey, PathBuf>,
-}
-
-/// The metadata by which the fingerprint detects a change to one file of an installed toolkit.
-#[derive(Debug, Serialize)]
-struct ToolkitFile {
-    path: String,
-    size: u64,
-    changed_seconds: i64,
-    changed_nanoseconds: i64,
 }
 
 impl Sdk {
@@ -192,14 +176,13 @@ impl Sdk {
         Ok(licenses)
     }
 
-    /// Returns a digest that changes whenever the SDK does. For an installed toolkit it covers the sizes and times of
-    /// files.
-    pub fn fingerprint(&self) -> Result<Sha256> {
-        let mut toolkit_files = Vec::new();
+    /// Returns a digest of the pins, and of every file of each installed toolkit outside the directories `skipped`.
+    pub fn digest(&self, skipped: &[&Path]) -> Result<Sha256> {
+        let mut toolkits = Vec::new();
         for root in self.toolkits.values() {
-            toolkit_files.extend(fingerprinted_paths(root)?.iter().filter_map(|path| ToolkitFile::at(path)));
+            toolkits.push(tree_digest::of_path(root, skipped)?);
         }
-        Sha256::of_value(&(&self.pins, &self.toolkits, toolkit_files))
+        Sha256::of_value(&(&self.pins, toolkits))
     }
 
     /// Fails if one of the `values` needs an SDK and has none, or if its installed toolkit is of another version.
@@ -260,22 +243,6 @@ impl Sdk {
     }
 }
 
-impl ToolkitFile {
-    /// Describes the file that `path` leads to. Returns `None` for anything but a file.
-    fn at(path: &Path) -> Option<Self> {
-        let metadata = path.metadata().ok()?;
-        if !metadata.is_file() {
-            return None;
-        }
-        Some(Self {
-            path: path.display().to_string(),
-            size: metadata.len(),
-            changed_seconds: metadata.ctime(),
-            changed_nanoseconds: metadata.ctime_nsec(),
-        })
-    }
-}
-
 /// Returns the directory that a `path` key names, with its environment variables expanded and its symlinks resolved.
 fn find_toolkit(written: &str, project_root: &Path) -> Result<PathBuf> {
     let dir = project_root.join(env::expand(written)?);
@@ -284,17 +251,6 @@ fn find_toolkit(written: &str, project_root: &Path) -> Result<PathBuf> {
         return Err(error.help(format!("install it there, or change `path = \"{written}\"`")).into());
     }
     Ok(fs_err::canonicalize(dir)?)
-}
-
-/// Returns the paths of an installed toolkit that go into its fingerprint: its top level, and what a build reads below
-/// that.
-fn fingerprinted_paths(root: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = files::children(root)?;
-    for dir in FINGERPRINTED_DIRS {
-        let walk = WalkDir::new(root.join(dir)).max_depth(FINGERPRINTED_DEPTH).sort_by_file_name();
-        paths.extend(walk.into_iter().flatten().map(walkdir::DirEntry::into_path));
-    }
-    Ok(paths)
 }
 
 fn is_stub(library: &Path) -> bool {

@@ -40,8 +40,11 @@ pub struct Info {
     /// The variant's value on each axis other than `platform`.
     pub axes: BTreeMap<String, String>,
     pub profile: Profile,
-    /// The git commit and the lock file that the stage was built from.
+    /// The sources and the lock file that the stage was built from.
     pub origin: Origin,
+    /// What else it was built with. The oldest stages do not say.
+    #[serde(default)]
+    pub made_with: Option<MadeWith>,
     /// What a host must have to run the library.
     pub needs: Needs,
     /// The exact SDKs, sysroot and tools that the library was built with.
@@ -54,6 +57,17 @@ pub struct Info {
     pub ingredients: Vec<Ingredient>,
     /// The digest of each file that the build wrote, by its path in the stage.
     pub files: BTreeMap<String, Sha256>,
+}
+
+/// The digests of what a build used besides the sources. None depends on the directories that it ran in.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct MadeWith {
+    /// The digest of the pinned packages, and of every file of each installed SDK.
+    pub sdk: Sha256,
+    /// The digest of the C compilers and the binutils.
+    pub tools: Sha256,
+    /// The digest of the environment variables that the tool sets, and of those that compilers read.
+    pub variables: Sha256,
 }
 
 /// The facts that the build's checks (the audit) read from the shared library.

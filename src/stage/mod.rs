@@ -1,20 +1,24 @@
 //! A stage: the directory with one variant's built libraries, headers and tests, which `stage.json` describes.
 //!
 //! Packages are made from a stage, and it can be copied to another machine for testing. Its pins identify the exact
-//! SDKs, platform packages (the sysroot) and tools that it was built with. Its evidence is the record of its test run.
+//! SDKs, platform packages (the sysroot) and tools that it was built with. Its evidence is the record of its test runs.
 
 pub mod digests;
 pub mod evidence;
 mod info;
 pub mod origin;
+pub mod run;
 pub mod suite;
+pub mod verdict;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-pub use self::info::{Audit, BuiltAgainst, Info, Ingredient, IngredientKind, Profile, Runtime, RuntimeLibrary};
+pub use self::info::{
+    Audit, BuiltAgainst, Info, Ingredient, IngredientKind, MadeWith, Profile, Runtime, RuntimeLibrary,
+};
 use crate::plan::platform::Platform;
 use crate::plan::variant::VariantId;
 use crate::sdk::pins::Pins;
@@ -26,6 +30,10 @@ use crate::sys::{files, json};
 pub const INFO: &str = "stage.json";
 /// The JNI library through which the generated Java package queries the GPU driver and the SDK's libraries.
 pub const JNI_PROBE: &str = "jni/libprobe.so";
+/// The directory with the output of each test of a copied stage.
+pub const LOGS: &str = "logs";
+/// The file with the C API of the libraries, if the project has a baseline to compare it with.
+pub const API: &str = "api.toml";
 /// The directories that a build writes. `stage.json` has the digest of each file in them.
 const BUILT_DIRS: [&str; 5] = ["lib", "include", "licenses", "debug", "jni"];
 
@@ -115,8 +123,6 @@ impl Stage {
     }
 
     /// Returns the digests of the shared and the static library, by their paths in the stage.
-    ///
-    /// Evidence is valid only if it records exactly these digests.
     pub fn libraries(&self) -> BTreeMap<String, Sha256> {
         let mut libraries = BTreeMap::new();
         for name in [format!("lib/{}", self.info.audit.soname), format!("lib/lib{}.a", self.info.lib_name)] {

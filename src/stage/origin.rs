@@ -3,14 +3,12 @@
 //! A stage is the directory with one variant's built libraries.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
 use super::digests::Digests;
 use crate::sys::digest::Sha256;
-use crate::sys::{process, text};
+use crate::sys::text;
 
 /// The state of the project's sources and of its lock file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,21 +34,6 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Asks git for the state of the checkout that contains `root`. If git fails, there is no commit and no change.
-    pub fn of(root: &Path, lock: Sha256) -> Self {
-        let status = git(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]).unwrap_or_default();
-        let head = status.lines().find_map(|line| line.strip_prefix("# branch.oid "));
-        Self {
-            commit: head.filter(|id| !id.starts_with('(')).map(str::to_owned),
-            dirty: status.lines().any(|line| !line.starts_with('#')),
-            lock,
-            sources: None,
-            other_files: Digests::new(),
-            untracked: BTreeSet::new(),
-            git_failed: false,
-        }
-    }
-
     /// Describes the checkout for a message, such as `commit 0123456789ab with changes`.
     pub fn describe(&self) -> String {
         match &self.commit {
@@ -115,13 +98,44 @@ impl Origin {
     }
 }
 
-/// Resolves a tag, a branch or a short id to a full commit id in the repository at `root`. Returns `None` on failure.
-pub fn resolve(root: &Path, name: &str) -> Option<String> {
-    let id = git(root, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])?;
-    Some(id.trim().to_owned())
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Runs git in `root` and returns its output, or `None` if it fails or is not installed.
-fn git(root: &Path, arguments: &[&str]) -> Option<String> {
-    process::run(Command::new("git").arg("--no-optional-locks").args(arguments).current_dir(root)).ok()
+    fn origin(commit: Option<&str>, sources: Option<&str>) -> Origin {
+        Origin {
+            commit: commit.map(str::to_owned),
+            dirty: false,
+            lock: Sha256::of(""),
+            sources: sources.map(Sha256::of),
+            other_files: Digests::new(),
+            untracked: BTreeSet::new(),
+            git_failed: false,
+        }
+    }
+
+    #[test]
+    fn different_sources_are_a_mismatch_with_or_without_git() {
+        for commit in [None, Some("01ab")] {
+            assert_eq!(origin(commit, Some("1")).mismatch(&origin(commit, Some("1")), "cpu"), None);
+            assert!(origin(commit, Some("1")).mismatch(&origin(commit, Some("2")), "cpu").is_some());
+        }
+    }
+
+    #[test]
+    fn an_export_matches_its_commit_only_by_the_digest() {
+        assert_eq!(origin(None, Some("1")).mismatch(&origin(Some("01ab"), Some("1")), "cpu"), None);
+        assert!(origin(None, None).mismatch(&origin(Some("01ab"), Some("1")), "cpu").is_some());
+    }
+
+    #[test]
+    fn an_ignored_file_is_a_mismatch_if_both_builds_read_it_and_it_differs() {
+        let reading = |name: &str, text: &str| Origin {
+            other_files: [(name.to_owned(), Sha256::of(text))].into(),
+            ..origin(Some("01ab"), Some("1"))
+        };
+        assert_eq!(reading("a.mk", "1").mismatch(&reading("b.mk", "2"), "cpu"), None);
+        let mismatch = reading("a.mk", "1").mismatch(&reading("a.mk", "2"), "cpu");
+        assert_eq!(mismatch.unwrap(), "was built from a different a.mk than cpu");
+    }
 }

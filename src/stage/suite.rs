@@ -4,15 +4,19 @@
 //! linked to each shipped library and run.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::Stage;
 use super::digests::{self, Digests};
+use super::run::{SourcesNow, Subject};
+use crate::sdk::installed::Sdk;
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
-use crate::sys::{files, json};
+use crate::sys::process::Env;
+use crate::sys::{file_digest, files, json};
 
 /// The directory of a stage that has its tests. The names below are relative to it.
 pub const TESTS: &str = "tests";
@@ -22,7 +26,14 @@ pub const FILES: &str = "files";
 pub const SMOKE_SHARED: &str = "smoke-shared";
 /// The smoke program, linked to the static library.
 pub const SMOKE_STATIC: &str = "smoke-static";
-const SUITE: &str = "suite.json";
+/// The directory with a crate's binaries and examples. The test programs are then in its `deps/`, as with Cargo.
+pub const TARGET: &str = "target";
+/// The directory with what the crate's build script wrote, if a test looks for that in `OUT_DIR`.
+pub const OUT_DIR: &str = "out-dir";
+/// What stands for the directory of the project's files, and for `tests/`, in the values of [`Suite::env`].
+pub const FILES_PLACEHOLDER: &str = "{xtask-dist-files}";
+pub const TESTS_PLACEHOLDER: &str = "{xtask-dist-tests}";
+pub const SUITE: &str = "suite.json";
 
 /// The contents of `suite.json`: which tests a stage has, and how to run them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +53,18 @@ pub struct Suite {
     pub runner: Vec<String>,
     /// The platform's `sysroot` key, which `{sysroot}` in the runner refers to.
     pub sysroot: Option<String>,
+    /// The environment variables that `cargo test` gives, with placeholders for directories.
+    #[serde(default)]
+    pub env: Env,
+    /// The project's `test-timeout`, in milliseconds.
+    #[serde(default)]
+    pub timeout_ms: Option<u64>,
+    /// The digests of the SDK's run-time libraries where the stage was built. The oldest suites do not say.
+    #[serde(default)]
+    pub runtime: Option<Digests>,
+    /// The state of the project's sources, by which runs in the checkout are judged.
+    #[serde(default)]
+    pub sources: Option<SourcesNow>,
     /// The digest of every other file in `tests/`.
     pub files: Digests,
 }
@@ -49,13 +72,55 @@ pub struct Suite {
 /// A test executable that Cargo built.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
-    /// Its file name in `tests/`.
+    /// Its file name.
     pub name: String,
     /// Whether it takes libtest's `--list` and `--exact`. If not, it counts as a single test.
     pub libtest: bool,
+    /// The directory below `tests/` that it is in, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dir: Option<String>,
+}
+
+impl Program {
+    /// Returns its path below a stage's `tests_dir`.
+    pub fn path(&self, tests_dir: &Path) -> PathBuf {
+        tests_dir.join(self.dir.as_deref().unwrap_or_default()).join(&self.name)
+    }
 }
 
 impl Suite {
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout_ms.map(Duration::from_millis)
+    }
+
+    /// Returns what these tests are about in `stage`, with the run-time libraries that it was built with.
+    pub fn subject(&self, stage: &Stage) -> Result<Subject> {
+        self.subject_with(stage, &Digests::new())
+    }
+
+    /// Works like [`Self::subject`], with the libraries of `runtime` in place of those of the same names.
+    ///
+    /// The rest of `matrix.toml` is not part of it, so adding a destination neither loses a pass nor clears a failure.
+    pub fn subject_with(&self, stage: &Stage, runtime: &Digests) -> Result<Subject> {
+        let mut libraries = self.runtime.clone();
+        if let Some(libraries) = &mut libraries {
+            libraries.extend(runtime.clone());
+        }
+        let shipped = (&stage.info.files, &stage.info.runtime.env, libraries);
+        let commands = (&self.command, &self.device_command, &self.device_filter, &self.runner);
+        let digest = Sha256::of_value(&(shipped, commands, &self.files, &self.env, &self.working_dir))?;
+        Ok(Subject { digest, sources: self.sources.clone() })
+    }
+
+    /// Records the present state of the sources in the stage's `suite.json`.
+    pub fn set_sources(&mut self, stage: &Stage, sources: SourcesNow) -> Result<()> {
+        if self.sources.as_ref() == Some(&sources) {
+            return Ok(());
+        }
+        self.sources = Some(sources);
+        json::write(&stage.dir.join(TESTS).join(SUITE), self)
+    }
+
     /// Writes `suite.json` with the digests of the files in `tests_dir`. This is the last step in staging tests.
     pub fn write(self, tests_dir: &Path) -> Result<()> {
         json::write(&tests_dir.join(SUITE), &Self { files: test_digests(tests_dir)?, ..self })
@@ -79,6 +144,17 @@ impl Suite {
         }
         Ok(suite)
     }
+}
+
+/// Returns the digests of those of the stage's run-time libraries that `sdk` has.
+pub fn runtime_digests(stage: &Stage, sdk: &Sdk) -> Result<Digests> {
+    let mut digests = Digests::new();
+    for library in &stage.info.runtime.libraries {
+        if let Some(path) = sdk.library(&library.name) {
+            digests.insert(library.name.clone(), file_digest::sha256(&path)?);
+        }
+    }
+    Ok(digests)
 }
 
 /// Returns the digests of all the files in `tests_dir` but `suite.json`. Each name starts with `./`.

@@ -3,6 +3,7 @@
 //! File times move in ticks, so a second write within one tick leaves them as they were. A digest is
 //! therefore cached only if the file's times were already a tick old before it was read.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -27,18 +28,25 @@ pub const SMALLEST_CACHED: u64 = 64 << 10;
 pub static THIS_PROGRAM: LazyLock<Sha256> = LazyLock::new(|| of_program(Path::new("/proc/self/exe")));
 
 /// A file's time as `stat` gives it. Fields are compared in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct FileTime {
     seconds: i64,
     nanoseconds: i64,
 }
 
+impl FileTime {
+    fn of(moment: SystemTime) -> Option<Self> {
+        let since_epoch = moment.duration_since(UNIX_EPOCH).ok()?;
+        Some(Self { seconds: since_epoch.as_secs().cast_signed(), nanoseconds: since_epoch.subsec_nanos().into() })
+    }
+}
+
 /// The part of `stat` that changes when a file is written or replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Serialize, Deserialize)]
 pub struct Stat {
     device: u64,
     inode: u64,
-    size: u64,
+    pub size: u64,
     modified: FileTime,
     /// The inode's change time. No program can set it back, but a rename or a new hard link also moves it.
     changed: FileTime,
@@ -51,6 +59,23 @@ impl Stat {
         Some(Self::from(&metadata))
     }
 
+    /// Returns a number that stands for this `stat` in a list of many files.
+    pub fn token(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// Returns whether the file was written after `moment`.
+    pub fn has_changed_since(&self, moment: SystemTime) -> bool {
+        FileTime::of(moment).is_some_and(|moment| self.changed > moment)
+    }
+
+    /// Returns whether any write from `now` on is sure to change the `stat`.
+    pub(super) fn is_reliable(&self, now: SystemTime) -> bool {
+        self.is_settled(now) && self.changed.nanoseconds != 0
+    }
+
     /// The key of the file's entry in the disk cache.
     fn cache_key(&self) -> impl Serialize {
         ("file", self.device, self.inode)
@@ -58,9 +83,7 @@ impl Stat {
 
     /// Returns whether both times are at least a tick old, so that any write from `now` on will change them.
     fn is_settled(&self, now: SystemTime) -> bool {
-        let Ok(past) = (now - TICK).duration_since(UNIX_EPOCH) else { return false };
-        let past = FileTime { seconds: past.as_secs().cast_signed(), nanoseconds: past.subsec_nanos().into() };
-        self.modified.max(self.changed) < past
+        FileTime::of(now - TICK).is_some_and(|past| self.modified.max(self.changed) < past)
     }
 
     /// Returns whether `later` differs at most in its change time, as it does after a rename or a new hard link.

@@ -41,7 +41,7 @@ impl Drop for TempPath {
 }
 
 /// Creates the directory that will hold `path`, and returns it.
-pub(super) fn create_parent(path: &Path) -> Result<&Path> {
+pub fn create_parent(path: &Path) -> Result<&Path> {
     let parent = match path.parent() {
         Some(parent) if !parent.as_os_str().is_empty() => parent,
         _ => Path::new("."),
@@ -199,6 +199,31 @@ pub fn name(path: &Path) -> String {
 /// Returns whether `path` stays below the directory that it is joined to: it is relative, and has no `..`.
 pub fn is_below(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+/// Returns the path that leads from the directory `base` to `path`. Both must be absolute, and have no `..`.
+pub fn relative(path: &Path, base: &Path) -> PathBuf {
+    let mut relative = PathBuf::new();
+    for ancestor in base.ancestors() {
+        if let Ok(below) = path.strip_prefix(ancestor) {
+            return relative.join(below);
+        }
+        relative.push("..");
+    }
+    path.to_owned()
+}
+
+/// Resolves the `..` components of a path by its text alone, which undoes [`relative`].
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+        }
+    }
+    resolved
 }
 
 /// Returns whether `path` is a file with any of its executable bits set.

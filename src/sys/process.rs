@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 
@@ -14,6 +14,9 @@ use super::{files, interrupt, progress, secrets, text};
 
 /// How many lines of a failed child's output an error shows.
 const OUTPUT_LINES: usize = 60;
+
+/// What a child prints when the disk is full. Its errno is visible only in that message.
+pub(super) const DISK_FULL: &str = "No space left on device";
 
 /// Environment variables for a child, by name.
 pub type Env = BTreeMap<String, String>;
@@ -34,10 +37,8 @@ impl Finished {
 
     /// Makes the error that reports this child's failure with `message`, and adds help if the disk is full.
     pub fn failure(&self, message: String) -> anyhow::Error {
-        // A child's errno is visible only in the message that it prints.
-        let disk_full = "No space left on device";
         let error = Diagnostic::new(message);
-        if self.stdout.contains(disk_full) || self.stderr.contains(disk_full) {
+        if self.stdout.contains(DISK_FULL) || self.stderr.contains(DISK_FULL) {
             error.help(DISK_FULL_HELP).into()
         } else {
             error.into()
@@ -54,24 +55,32 @@ pub fn command<S: AsRef<OsStr>>(words: impl IntoIterator<Item = S>) -> Result<Co
     Ok(command)
 }
 
-/// Runs a command without credentials in its environment, and collects its output, whatever its exit status.
-pub fn capture(command: &mut Command) -> Result<Finished> {
+/// Starts a command without credentials in its environment.
+pub(super) fn spawn(command: &mut Command) -> Result<Child> {
     let program = command.get_program().to_string_lossy().into_owned();
     let arguments = text::join(command.get_args().map(OsStr::to_string_lossy), " ");
     progress::detail(format!("$ {program} {arguments}"));
     secrets::withhold_from(command);
+    // A checkpoint never returns after Ctrl-C, so no child starts afterwards.
+    interrupt::checkpoint();
+    command.spawn().map_err(|error| spawn_error(&program, &error))
+}
+
+/// Makes `dir` a command's working directory, also for programs such as make that take it from `PWD`.
+pub fn run_in<'a>(command: &'a mut Command, dir: &Path) -> &'a mut Command {
+    command.current_dir(dir).env("PWD", dir)
+}
+
+/// Runs a command that prints little, and collects its output, whatever its exit status.
+pub fn capture(command: &mut Command) -> Result<Finished> {
     // Files rather than pipes: a daemon that the child starts, such as sccache, would hold a pipe open.
     let stdout = tempfile::tempfile()?;
     let stderr = tempfile::tempfile()?;
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-
-    // A checkpoint never returns after Ctrl-C. So no child starts afterwards, and a child that Ctrl-C killed is not
-    // reported as failed.
-    interrupt::checkpoint();
-    let status = command.status();
+    let status = spawn(command)?.wait()?;
+    // This never returns after Ctrl-C, so a child that Ctrl-C killed is not reported as failed.
     interrupt::checkpoint();
 
-    let status = status.map_err(|error| spawn_error(&program, &error))?;
     let finished = Finished { status, stdout: read_from_start(stdout)?, stderr: read_from_start(stderr)? };
     if !finished.stderr.trim().is_empty() {
         progress::detail(finished.stderr.trim_end());

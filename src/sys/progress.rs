@@ -9,6 +9,7 @@ use super::jobs;
 pub trait Observer: Send + Sync {
     fn status(&self, verb: &str, subject: &str);
     fn detail(&self, text: &str);
+    fn is_verbose(&self) -> bool;
     fn warn(&self, text: &str);
     fn meter(&self, name: &str, total: Option<u64>) -> Meter;
 }
@@ -39,6 +40,11 @@ pub fn detail(text: impl AsRef<str>) {
     if let Some(observer) = observer() {
         observer.detail(text.as_ref());
     }
+}
+
+/// Returns whether details are shown, so that a caller need not collect any that are not.
+pub fn is_verbose() -> bool {
+    observer().is_some_and(|observer| observer.is_verbose())
 }
 
 /// Reports a warning, which even `--quiet` shows.

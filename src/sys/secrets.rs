@@ -22,9 +22,19 @@ pub fn remember(secret: &str) {
     }
 }
 
+/// Returns the secrets that have been remembered, each before any that it starts with.
+pub(super) fn values() -> Vec<String> {
+    lock(&VALUES).iter().rev().cloned().collect()
+}
+
 /// Sets the environment variables that no child process may see.
 pub fn withhold(variables: impl IntoIterator<Item = String>) {
     *lock(&VARIABLES) = variables.into_iter().collect();
+}
+
+/// Returns whether child processes are kept from seeing the environment variable `name`.
+pub fn is_withheld(name: &str) -> bool {
+    lock(&VARIABLES).contains(name)
 }
 
 /// Removes the withheld variables from a command's environment.
@@ -37,9 +47,9 @@ pub fn withhold_from(command: &mut Command) {
 /// Replaces each remembered secret in `text` with `***`. It is needed because a server may quote a request.
 pub fn redact(text: &str) -> String {
     let mut redacted = text.to_owned();
-    // Reverse order replaces `abcdef` before its prefix `abcde`, so no tail of the longer secret stays visible.
-    for secret in lock(&VALUES).iter().rev() {
-        redacted = redacted.replace(secret, "***");
+    // `abcdef` is replaced before its prefix `abcde`, so no tail of the longer secret stays visible.
+    for secret in values() {
+        redacted = redacted.replace(&secret, "***");
     }
     redacted
 }

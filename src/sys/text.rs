@@ -1,6 +1,7 @@
 //! Small helpers for the text of messages and names.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 /// Formats each item, and puts `separator` between them.
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
@@ -37,6 +38,11 @@ pub fn tail(text: &str, count: usize) -> String {
 /// Formats a number of bytes for people, such as `1.50 MiB`.
 pub fn size(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
+}
+
+/// Formats a length of time for people, such as `1m 30s`.
+pub fn duration(length: Duration) -> String {
+    format!("{:#}", jiff::SignedDuration::try_from(length).unwrap_or(jiff::SignedDuration::MAX))
 }
 
 /// Collects the items without duplicates, in the order of their first appearance.

@@ -1,6 +1,12 @@
-//! The result of a single test.
+//! The result of a single test, and the record of a run that is made from such results.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde::Serialize;
+
+use crate::stage::run::{Counts, Run, SourcesRead, TestId};
+use crate::sys::digest::Sha256;
 
 /// How a test ended. `templates/junit.xml` compares with these names.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -28,6 +34,17 @@ pub struct Case {
     pub seconds: f64,
     /// The end of what it printed.
     pub output: String,
+    /// The file with all that it printed.
+    #[serde(skip)]
+    pub log: Option<PathBuf>,
+}
+
+/// The results of all the tests that ran.
+#[derive(Debug, Default)]
+pub struct Results {
+    pub cases: Vec<Case>,
+    /// The steps that worked and are not tests, such as listing a program's tests. One that fails is among the `cases`.
+    pub steps: Vec<TestId>,
 }
 
 impl Case {
@@ -41,6 +58,53 @@ impl Case {
             shipped: false,
             seconds: 0.0,
             output: String::new(),
+            log: None,
+        }
+    }
+
+    pub fn id(&self) -> TestId {
+        TestId::new(&self.group, &self.name)
+    }
+}
+
+impl Results {
+    /// Adds the result of a step that is not a test, and so is reported only if it failed.
+    pub fn add_step(&mut self, step: Case) {
+        if step.outcome == CaseOutcome::Failed {
+            self.cases.push(step);
+        } else {
+            self.steps.push(step.id());
+        }
+    }
+
+    /// Makes the record of this run of `subject`, on a host with this `obstacle` and these GPUs (`device`).
+    pub fn to_run(
+        &self,
+        subject: Sha256,
+        sources: Option<SourcesRead>,
+        obstacle: Option<String>,
+        device: Option<String>,
+    ) -> Run {
+        let with = |outcome: CaseOutcome| self.cases.iter().filter(move |case| case.outcome == outcome);
+        let mut passed: BTreeSet<TestId> = with(CaseOutcome::Passed).map(Case::id).collect();
+        passed.extend(self.steps.iter().cloned());
+        let passed_on_device = with(CaseOutcome::Passed).any(|case| case.needs_device);
+        let used_device = passed_on_device || with(CaseOutcome::Failed).any(|case| case.needs_device);
+        Run {
+            subject,
+            sources,
+            passed,
+            failed: with(CaseOutcome::Failed).map(Case::id).collect(),
+            not_run: with(CaseOutcome::NoDevice).map(Case::id).collect(),
+            counts: Counts {
+                passed_on_shipped: with(CaseOutcome::Passed).filter(|case| case.shipped).count(),
+                passed_on_source: with(CaseOutcome::Passed).filter(|case| !case.shipped).count(),
+                ignored: with(CaseOutcome::Ignored).count(),
+                not_run: with(CaseOutcome::NoDevice).count(),
+            },
+            passed_on_device,
+            obstacle,
+            device: if used_device { device } else { None },
         }
     }
 }

@@ -3,38 +3,28 @@
 //! A stage is the directory with one variant's built libraries and compiled tests (its suite). A device test needs a
 //! GPU. A stub is the SDK's stand-in for a library of the GPU driver: it can be loaded, but cannot use a GPU.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::Result;
 
+use super::checkout::Checkout;
 use crate::host::{Host, rule};
 use crate::plan::needs::Needs;
 use crate::sdk::installed::Sdk;
-use crate::stage::Stage;
-use crate::stage::suite::{FILES, Suite, TESTS};
+use crate::stage::suite::{FILES, FILES_PLACEHOLDER, Program, Suite, TARGET, TESTS, TESTS_PLACEHOLDER};
+use crate::stage::{LOGS, Stage};
 use crate::sys::files::{self, TempPath};
 use crate::sys::process::{self, Env};
-use crate::sys::text;
+use crate::sys::{env, jobs, text};
 
-/// The extra inputs of a test run in the project's checkout. A stage that was copied elsewhere runs without them.
-#[derive(Debug)]
-pub struct SourceTests<'a> {
-    /// The directory of `matrix.toml`.
-    pub root: &'a Path,
-    /// The environment variables of the build.
-    pub env: &'a Env,
-    /// The command that runs the crate's documentation tests, if it has any that can run here.
-    pub doctests: Option<Command>,
-}
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+const TEST_THREADS: &str = "RUST_TEST_THREADS";
 
 /// Where and how a stage's tests run on this host.
 #[derive(Debug)]
 pub struct TestEnvironment {
-    /// The project's directory, or else the stage's copy of the project's test files.
-    pub root: PathBuf,
-    /// The directory below `root` in which test programs run.
-    pub working_dir: PathBuf,
+    pub layout: Layout,
     /// The environment variables that every test gets.
     pub env: Env,
     /// The command that starts a program of another platform. It is empty if none is needed or none is configured.
@@ -47,15 +37,72 @@ pub struct TestEnvironment {
     pub device: Option<String>,
     /// Whether the SDK's stub stands in for a library of the driver.
     pub uses_driver_stub: bool,
-    /// A temporary directory for the symlinks to those stubs, and for logs.
+    /// A temporary directory for the symlinks to those stubs, and for other files of the run.
     pub scratch: TempPath,
+}
+
+/// What differs between a run in the variant's copy of the sources and a run of a copied stage.
+#[derive(Debug)]
+pub struct Layout {
+    /// The counterpart of the directory of `matrix.toml`, in which the project's test commands run.
+    pub root: PathBuf,
+    /// The directory in which test programs run.
+    pub working_dir: PathBuf,
+    /// The directory for the output of each test.
+    pub log_dir: PathBuf,
+    /// The executable of each test program, by its name.
+    pub programs: BTreeMap<String, PathBuf>,
+    /// The environment variables that Cargo gives to the test programs.
+    pub cargo_env: Env,
+}
+
+impl Layout {
+    /// Returns the layout for running Cargo's own executables. `library_dirs` come before those that Cargo adds.
+    fn of_checkout(checkout: &Checkout<'_, '_>, library_dirs: &[PathBuf]) -> Self {
+        let tests = &checkout.cargo_tests;
+        let mut cargo_env = tests.env.variables.clone();
+        let all_dirs = [library_dirs, &tests.env.library_dirs].concat();
+        cargo_env.insert(LIBRARY_PATH.into(), process::search_path(LIBRARY_PATH, &all_dirs));
+        let root = checkout.copy.root();
+        Self {
+            working_dir: tests.crate_dir.clone().unwrap_or(root.clone()),
+            root,
+            log_dir: checkout.job.log_dir().join(TESTS),
+            programs: tests.programs.clone(),
+            cargo_env,
+        }
+    }
+
+    /// Returns the layout for running the staged tests. The project's files are copied to `root`, as tests may write.
+    fn of_copied_stage(stage: &Stage, suite: &Suite, root: PathBuf) -> Result<Self> {
+        let tests_dir = stage.dir.join(TESTS);
+        for name in files::walk(&tests_dir.join(FILES))? {
+            files::copy(&tests_dir.join(FILES).join(&name), &root.join(name))?;
+        }
+        let working_dir = root.join(&suite.working_dir);
+        fs_err::create_dir_all(&working_dir)?;
+        // Some ways of moving a stage drop permissions.
+        for name in files::walk(&tests_dir.join(TARGET))? {
+            files::make_executable(&tests_dir.join(TARGET).join(name))?;
+        }
+        let mut cargo_env = suite.env.clone();
+        for value in cargo_env.values_mut() {
+            *value = value.replace(FILES_PLACEHOLDER, &root.to_string_lossy());
+            *value = value.replace(TESTS_PLACEHOLDER, &tests_dir.to_string_lossy());
+        }
+        // The crate may be outside the directory of `matrix.toml`, which the stage does not reproduce.
+        cargo_env.remove("CARGO_MANIFEST_DIR");
+        let locate = |program: &Program| (program.name.clone(), program.path(&tests_dir));
+        let programs = suite.programs.iter().map(locate).collect();
+        Ok(Self { root, working_dir, log_dir: stage.dir.join(LOGS), programs, cargo_env })
+    }
 }
 
 impl TestEnvironment {
     /// Examines this host, and sets up the directories and variables for the tests of `stage`.
     ///
     /// A host that cannot run the tests is not an error: the reason goes into `cannot_run` or `no_device`.
-    pub fn new(stage: &Stage, suite: &Suite, sdk: &Sdk, sources: Option<&SourceTests<'_>>) -> Result<Self> {
+    pub fn new(stage: &Stage, suite: &Suite, sdk: &Sdk, checkout: Option<&Checkout<'_, '_>>) -> Result<Self> {
         let info = &stage.info;
         let scratch = files::private_temp_dir()?;
         let host = if info.needs.gpu.is_some() { Host::detect()? } else { Host::without_gpus()? };
@@ -72,23 +119,34 @@ impl TestEnvironment {
             library_dirs.push(scratch.path().to_owned());
         }
 
-        let root = match sources {
-            Some(sources) => sources.root.to_owned(),
-            None => stage.dir.join(TESTS).join(FILES),
+        let layout = match checkout {
+            Some(checkout) => Layout::of_checkout(checkout, &library_dirs),
+            None => Layout::of_copied_stage(stage, suite, scratch.path().join(FILES))?,
         };
-        let working_dir = root.join(&suite.working_dir);
-        fs_err::create_dir_all(&working_dir)?;
-        let mut env = sources.map(|sources| sources.env.clone()).unwrap_or_default();
+        let mut env = checkout.map(|checkout| checkout.toolchain.env.clone()).unwrap_or_default();
         add_stage_variables(&mut env, stage, sdk);
-        env.insert("LD_LIBRARY_PATH".into(), process::search_path("LD_LIBRARY_PATH", &library_dirs));
-        env.insert("CARGO_MANIFEST_DIR".into(), working_dir.display().to_string());
+        env.insert(LIBRARY_PATH.into(), process::search_path(LIBRARY_PATH, &library_dirs));
+        env.insert("CARGO_MANIFEST_DIR".into(), layout.working_dir.display().to_string());
         env.insert("XTASK_DIST_RUNNER".into(), process::quote(&emulator));
 
         let cannot_run = why_no_test_can_run(&info.needs, &host, &emulator);
         // `rule::fit` fails with the first need, GPU and driver included, that the host does not meet.
         let no_device = if info.needs.gpu.is_some() { rule::fit(&info.needs, &host).err() } else { None };
         let device = describe_device(&host);
-        Ok(Self { root, working_dir, env, emulator, cannot_run, no_device, device, uses_driver_stub, scratch })
+        Ok(Self { layout, env, emulator, cannot_run, no_device, device, uses_driver_stub, scratch })
+    }
+
+    /// Returns why this host cannot run any test or, failing that, why it cannot run the device tests.
+    pub fn obstacle(&self) -> Option<String> {
+        self.cannot_run.clone().or_else(|| self.no_device.clone())
+    }
+
+    /// Returns how many tests may run at once: the lowest `RUST_TEST_THREADS`, wherever it is set, or else `-j`.
+    pub fn threads(&self) -> usize {
+        let inherited = env::var(TEST_THREADS);
+        let settings = [self.layout.cargo_env.get(TEST_THREADS), self.env.get(TEST_THREADS), inherited.as_ref()];
+        let limits = settings.into_iter().flatten().filter_map(|setting| setting.trim().parse().ok());
+        limits.chain([jobs::threads()]).min().unwrap_or(1)
     }
 }
 

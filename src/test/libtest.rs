@@ -1,12 +1,11 @@
 //! Reads the output of libtest, which is the harness of `cargo test`.
 
 use super::case::{Case, CaseOutcome};
-use crate::sys::process::Finished;
 
 /// A line in the help text of libtest, and of the other harnesses that take its arguments.
 const HELP_LINE: &[u8] = b"List all tests and benchmarks";
 /// The group of the documentation tests.
-const DOCTESTS: &str = "doctests";
+pub const DOCTESTS: &str = "doctests";
 
 /// Returns whether an executable takes libtest's arguments. It searches the bytes, so it works for any platform.
 pub fn is_harness_of(executable: &[u8]) -> bool {
@@ -14,13 +13,13 @@ pub fn is_harness_of(executable: &[u8]) -> bool {
 }
 
 /// Returns the names of the tests in the output of `--list --format terse`. Benchmarks are left out.
-pub fn listed_tests(stdout: &str) -> Vec<String> {
-    stdout.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect()
+pub fn listed_tests(lines: impl Iterator<Item = String>) -> Vec<String> {
+    lines.filter_map(|line| line.strip_suffix(": test").map(str::to_owned)).collect()
 }
 
 /// Sets the outcome of a `case` whose process exited successfully. A failure gets a reason, as libtest gave none.
-pub fn apply_summary(case: &mut Case, stdout: &str) {
-    case.outcome = outcome_of_single_test(stdout);
+pub fn apply_summary(case: &mut Case) {
+    case.outcome = outcome_of_single_test(&case.output);
     if case.outcome == CaseOutcome::Failed {
         case.output += "\nthe process ended before the test passed";
     }
@@ -29,27 +28,27 @@ pub fn apply_summary(case: &mut Case, stdout: &str) {
 /// Returns the outcome of a single test whose process exited successfully, from libtest's summary line.
 ///
 /// A test that calls `exit(0)` prints no summary, and counts as failed.
-fn outcome_of_single_test(stdout: &str) -> CaseOutcome {
-    if stdout.contains(" 1 passed;") {
+fn outcome_of_single_test(output: &str) -> CaseOutcome {
+    let summary = output.lines().rfind(|line| line.contains("test result: ")).unwrap_or_default();
+    if summary.contains(" 1 passed;") {
         CaseOutcome::Passed
-    } else if stdout.contains(" 1 ignored;") {
+    } else if summary.contains(" 1 ignored;") {
         CaseOutcome::Ignored
     } else {
         CaseOutcome::Failed
     }
 }
 
-/// Parses the output of `cargo test --doc` into one case for each test. Each failed case gets the whole run's output.
+/// Parses the `lines` that `cargo test --doc` printed into one case for each test.
 ///
-/// If Cargo failed but no test did, a failed case is added for the run itself.
-pub fn doctest_cases(finished: &Finished) -> Vec<Case> {
-    let mut cases: Vec<Case> = finished.stdout.lines().filter_map(parse_doctest_line).collect();
-    if !finished.status.success() && cases.iter().all(|case| case.outcome != CaseOutcome::Failed) {
-        cases.push(Case::new(DOCTESTS, DOCTESTS, CaseOutcome::Failed));
-    }
+/// `run` is the result of Cargo itself, whose output each failed case gets. A test that was stopped before libtest
+/// printed its result has failed.
+pub fn doctest_cases(lines: impl Iterator<Item = String>, run: &Case) -> Vec<Case> {
+    let mut cases: Vec<Case> = lines.filter_map(|line| parse_doctest_line(&line)).collect();
     for case in &mut cases {
         if case.outcome == CaseOutcome::Failed {
-            case.output = finished.output();
+            case.output = run.output.clone();
+            case.log = run.log.clone();
         }
     }
     cases
@@ -70,18 +69,20 @@ fn parse_doctest_line(line: &str) -> Option<Case> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::process::ExitStatusExt;
-    use std::process::ExitStatus;
-
     use super::*;
 
-    fn failed_run(stdout: &str) -> Finished {
-        Finished { status: ExitStatus::from_raw(1 << 8), stdout: stdout.to_owned(), stderr: "error: why".to_owned() }
+    fn lines(text: &str) -> impl Iterator<Item = String> {
+        text.lines().map(str::to_owned)
+    }
+
+    fn failed_doctests(output: &str) -> Vec<Case> {
+        let run = Case { output: "error: why".to_owned(), ..Case::new(DOCTESTS, DOCTESTS, CaseOutcome::Failed) };
+        doctest_cases(lines(output), &run)
     }
 
     #[test]
     fn a_listing_gives_the_tests_without_the_benchmarks() {
-        assert_eq!(listed_tests("math::adds: test\nspeed: benchmark\nloads: test\n"), ["math::adds", "loads"]);
+        assert_eq!(listed_tests(lines("math::adds: test\nspeed: benchmark\nloads: test\n")), ["math::adds", "loads"]);
     }
 
     #[test]
@@ -96,7 +97,7 @@ mod tests {
     fn each_doctest_has_its_own_outcome_and_only_failures_keep_the_output() {
         let stdout =
             "test a.rs - add (line 3) ... ok\ntest b ... ignored, slow\ntest c ... FAILED\ntest result: FAILED.\n";
-        let cases = doctest_cases(&failed_run(stdout));
+        let cases = failed_doctests(stdout);
         let outcomes: Vec<CaseOutcome> = cases.iter().map(|case| case.outcome).collect();
         assert_eq!(outcomes, [CaseOutcome::Passed, CaseOutcome::Ignored, CaseOutcome::Failed]);
         assert_eq!(cases[0].name, "a.rs - add (line 3)");
@@ -105,19 +106,19 @@ mod tests {
     }
 
     #[test]
-    fn doctests_that_cannot_start_count_as_one_failure() {
-        let cases = doctest_cases(&failed_run(""));
-        assert_eq!(cases.len(), 1);
-        assert_eq!(cases[0].outcome, CaseOutcome::Failed);
-        assert_eq!(cases[0].output, "error: why");
+    fn a_doctest_that_was_stopped_fails_by_name() {
+        let cases = failed_doctests("test a ... ok\ntest a.rs - hangs (line 3) ... ");
+        assert_eq!((cases[1].name.as_str(), cases[1].outcome), ("a.rs - hangs (line 3)", CaseOutcome::Failed));
     }
 
     #[test]
     fn an_ignored_test_is_not_said_to_have_ended_early() {
-        let mut case = Case::new("demo", "slow", CaseOutcome::Passed);
-        apply_summary(&mut case, "test result: ok. 0 passed; 0 failed; 1 ignored;");
-        assert_eq!(case.output, "");
-        apply_summary(&mut case, "running 1 test\n");
-        assert!(case.output.ends_with("the process ended before the test passed"));
+        let after = |output: &str| {
+            let mut case = Case { output: output.to_owned(), ..Case::new("demo", "slow", CaseOutcome::Passed) };
+            apply_summary(&mut case);
+            case.output
+        };
+        assert!(after("test result: ok. 0 passed; 0 failed; 1 ignored;").ends_with("ignored;"));
+        assert!(after("running 1 test\n").ends_with("the process ended before the test passed"));
     }
 }

@@ -4,24 +4,30 @@
 //! GPU. A smoke program is a C program linked to a shipped library. The driver's stub is the SDK's stand-in for a
 //! library such as `libcuda.so`, used on a host without a GPU driver.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::case::{Case, CaseOutcome};
-use super::environment::{SourceTests, TestEnvironment};
-use super::libtest;
+use super::checkout::Checkout;
+use super::environment::TestEnvironment;
+use super::libtest::{self, DOCTESTS};
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
-use crate::stage::suite::{Program, Suite, TESTS};
-use crate::sys::{files, jobs, process, text};
+use crate::stage::suite::{Program, Suite};
+use crate::sys::supervise::{Supervisor, TimeLimit};
+use crate::sys::{files, jobs, log_file, process, secrets, text};
 
-/// How many lines of a test's output are kept.
+/// How many lines of a test's output are kept for its report.
 const OUTPUT_LINES: usize = 400;
+/// After how long, and then how often, a test is said to be still running.
+const SLOW: Duration = Duration::from_secs(60);
 /// The group of `test-command` and `device-test-command`.
-const COMMANDS: &str = "commands";
+pub const COMMANDS: &str = "commands";
+/// The group of the smoke programs.
+pub const SMOKE: &str = "smoke";
 
 /// Starts the tests of one stage.
 #[derive(Debug)]
@@ -29,28 +35,41 @@ pub struct Runner<'a> {
     pub stage: &'a Stage,
     pub suite: &'a Suite,
     pub environment: TestEnvironment,
+    /// The name of the only test or group that runs, if one was chosen.
+    only: Option<&'a str>,
 }
 
-/// A test whose process has ended.
+/// A test whose process has ended, and whose standard output was kept apart.
 #[derive(Debug)]
 pub struct CaseRun {
     pub case: Case,
-    /// The complete standard output of the process.
-    pub stdout: String,
+    /// The file with that output.
+    pub stdout: PathBuf,
 }
 
 /// The result of asking a test program for the names of its tests.
 #[derive(Debug)]
-pub enum Listing {
-    Tests(Vec<String>),
-    /// The program failed to list its tests, which is reported as this failed case.
-    Failed(Case),
+pub struct Listing {
+    /// How the asking went, unless the program is a single test.
+    pub step: Option<Case>,
+    pub names: Vec<String>,
 }
 
 impl<'a> Runner<'a> {
     /// Examines this host, and sets up the directories and environment variables for the tests.
-    pub fn new(stage: &'a Stage, suite: &'a Suite, sdk: &Sdk, sources: Option<&SourceTests<'_>>) -> Result<Self> {
-        Ok(Self { stage, suite, environment: TestEnvironment::new(stage, suite, sdk, sources)? })
+    pub fn new(
+        stage: &'a Stage,
+        suite: &'a Suite,
+        sdk: &Sdk,
+        checkout: Option<&Checkout<'_, '_>>,
+        only: Option<&'a str>,
+    ) -> Result<Self> {
+        Ok(Self { stage, suite, environment: TestEnvironment::new(stage, suite, sdk, checkout)?, only })
+    }
+
+    /// Returns whether the test `name` of `group` is to run.
+    pub fn is_chosen(&self, group: &str, name: &str) -> bool {
+        self.only.is_none_or(|only| only == name || only == group)
     }
 
     /// Returns whether the variant needs a GPU.
@@ -78,14 +97,13 @@ impl<'a> Runner<'a> {
     /// Asks a test program for the names of its tests. One that does not use libtest is a single test.
     pub fn list(&self, program: &Program) -> Result<Listing> {
         if !program.libtest {
-            return Ok(Listing::Tests(vec![program.name.clone()]));
+            return Ok(Listing { step: None, names: vec![program.name.clone()] });
         }
-        let mut command = self.command_for(&self.stage.dir.join(TESTS).join(&program.name))?;
-        let run = self.run(&program.name, &program.name, command.args(["--list", "--format", "terse"]))?;
-        if run.case.outcome != CaseOutcome::Passed {
-            return Ok(Listing::Failed(run.case));
-        }
-        Ok(Listing::Tests(libtest::listed_tests(&run.stdout)))
+        let mut command = self.program_command(program)?;
+        let run = self.run_apart(&program.name, &program.name, command.args(["--list", "--format", "terse"]))?;
+        let has_listed = run.case.outcome == CaseOutcome::Passed;
+        let names = if has_listed { libtest::listed_tests(log_file::lines(&run.stdout)?) } else { Vec::new() };
+        Ok(Listing { step: Some(run.case), names })
     }
 
     /// Runs the test `name` of a program, unless it needs a GPU and there is none.
@@ -97,29 +115,38 @@ impl<'a> Runner<'a> {
             let outcome = if self.is_gpu_variant() { CaseOutcome::NoDevice } else { CaseOutcome::Ignored };
             return Ok(Case { needs_device, ..Case::new(&program.name, name, outcome) });
         }
-        let mut command = self.command_for(&self.stage.dir.join(TESTS).join(&program.name))?;
+        let mut command = self.program_command(program)?;
         if program.libtest {
-            command.args(["--exact", name, "--color", "never"]);
+            // Without `--nocapture`, libtest would hold all output in memory, and lose it if the test is stopped.
+            command.args(["--exact", name, "--nocapture", "--color", "never"]);
         }
-        let CaseRun { mut case, stdout } = self.run(&program.name, name, &mut command)?;
+        let mut case = self.run(&program.name, name, &mut command)?;
         case.needs_device = needs_device;
         if program.libtest && case.outcome == CaseOutcome::Passed {
             // The process also succeeds if the test is ignored or calls `exit(0)`, so libtest's summary decides.
-            libtest::apply_summary(&mut case, &stdout);
+            libtest::apply_summary(&mut case);
         }
         Ok(case)
     }
 
-    /// Runs `cargo test --doc`, without the device tests if there is no GPU.
-    pub fn doctests(&self, mut cargo: Command) -> Result<Vec<Case>> {
-        cargo.envs(&self.environment.env).arg("--");
+    /// Runs `cargo test --doc`, without the device tests if there is no GPU. Returns Cargo's result, and each test's.
+    pub fn doctests(&self, mut cargo: Command) -> Result<(Case, Vec<Case>)> {
+        cargo.envs(&self.environment.env).args(["--", "--color", "never"]);
         if let Some(filter) = &self.suite.device_filter
             && !self.has_device()
         {
             cargo.args(["--skip", filter]);
         }
-        let _token = jobs::token()?;
-        Ok(libtest::doctest_cases(&process::capture(&mut cargo)?))
+        // With one thread, libtest prints a test's name when it starts, and ends the line with its result.
+        let limit = self.suite.timeout().map(TimeLimit::UnfinishedLine);
+        if limit.is_some() {
+            cargo.arg("--test-threads=1");
+        }
+        let log = self.log_path(DOCTESTS, DOCTESTS);
+        let supervisor = Supervisor { limit, ..self.supervisor(DOCTESTS, &log) };
+        let run = supervise(DOCTESTS, DOCTESTS, &supervisor, &mut cargo)?;
+        let cases = libtest::doctest_cases(log_file::lines(&log)?, &run);
+        Ok((run, cases))
     }
 
     /// Runs the project's `test-command`, which counts as one test.
@@ -138,49 +165,71 @@ impl<'a> Runner<'a> {
         Ok(Case { needs_device: true, ..case })
     }
 
-    /// Runs the command `words` as the test `name`, in the project's directory or the stage's copy of its test files.
+    /// Runs the command `words` as the test `name`, in the project's directory.
     fn run_project_command(&self, name: &str, words: &[String]) -> Result<Case> {
         let mut command = process::command(words)?;
-        command.current_dir(&self.environment.root);
-        Ok(self.run(COMMANDS, name, &mut command)?.case)
+        process::run_in(&mut command, &self.environment.layout.root).envs(&self.environment.env);
+        self.run(COMMANDS, name, &mut command)
     }
 
     /// Runs a smoke program, and marks it as a test of a shipped library.
     ///
     /// `run` cannot detect that for the static library, which the dynamic loader never loads.
     pub fn smoke(&self, path: &Path) -> Result<CaseRun> {
-        let mut run = self.run("smoke", &files::name(path), &mut self.command_for(path)?)?;
+        let mut run = self.run_apart(SMOKE, &files::name(path), &mut self.command_for(path)?)?;
         run.case.shipped = true;
         Ok(run)
     }
 
-    /// Returns the command that starts one of the stage's executables, in the emulator if one is needed.
-    fn command_for(&self, executable: &Path) -> Result<Command> {
-        // Some ways of moving a stage drop permissions.
-        files::make_executable(executable)?;
-        let mut command = process::command(self.environment.emulator.iter().map(Path::new).chain([executable]))?;
-        command.current_dir(&self.environment.working_dir);
+    /// Returns the command that starts a test program as Cargo would.
+    fn program_command(&self, program: &Program) -> Result<Command> {
+        let layout = &self.environment.layout;
+        let executable = layout.programs.get(&program.name).with_context(|| format!("{} is missing", program.name))?;
+        let mut command = self.command_for(executable)?;
+        command.envs(&layout.cargo_env);
         Ok(command)
     }
 
-    /// Runs a command as a test that passes if the command succeeds. It first waits for a free job slot.
-    fn run(&self, group: &str, name: &str, command: &mut Command) -> Result<CaseRun> {
-        let _token = jobs::token()?;
-        let log_dir = tempfile::tempdir_in(self.environment.scratch.path())?;
-        // `LD_DEBUG` makes the dynamic loader log each library that it loads, which shows if the staged one was used.
-        command.envs(&self.environment.env).env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", log_dir.path().join("log"));
-        let start = Instant::now();
-        let finished = process::capture(command)?;
-
-        let mut case = Case::new(group, name, CaseOutcome::Passed);
-        case.shipped = self.loaded_staged_library(log_dir.path())?;
-        case.seconds = start.elapsed().as_secs_f64();
-        case.output = text::tail(&format!("{}{}", finished.stdout, finished.stderr), OUTPUT_LINES);
-        if !finished.status.success() {
-            case.outcome = CaseOutcome::Failed;
-            case.output += &format!("\n{}", finished.status);
+    /// Returns the command that starts an executable of the stage's platform, in the emulator if one is needed.
+    fn command_for(&self, executable: &Path) -> Result<Command> {
+        // Some ways of moving a stage drop permissions.
+        if !files::is_executable(executable) {
+            files::make_executable(executable)?;
         }
-        Ok(CaseRun { case, stdout: finished.stdout })
+        let mut command = process::command(self.environment.emulator.iter().map(Path::new).chain([executable]))?;
+        process::run_in(&mut command, &self.environment.layout.working_dir).envs(&self.environment.env);
+        Ok(command)
+    }
+
+    /// Runs a command as a test that passes if the command succeeds.
+    fn run(&self, group: &str, name: &str, command: &mut Command) -> Result<Case> {
+        self.run_traced(group, name, &self.supervisor(name, &self.log_path(group, name)), command)
+    }
+
+    /// Works like [`Self::run`], but keeps the standard output in a file of its own.
+    fn run_apart(&self, group: &str, name: &str, command: &mut Command) -> Result<CaseRun> {
+        let log = self.log_path(group, name);
+        let stdout = log.with_extension("stdout");
+        let supervisor = Supervisor { stdout: Some(&stdout), ..self.supervisor(name, &log) };
+        Ok(CaseRun { case: self.run_traced(group, name, &supervisor, command)?, stdout })
+    }
+
+    /// Runs a test, and finds out whether it loads the staged library.
+    fn run_traced(&self, group: &str, name: &str, supervisor: &Supervisor<'_>, command: &mut Command) -> Result<Case> {
+        let trace_dir = tempfile::tempdir_in(self.environment.scratch.path())?;
+        // `LD_DEBUG` makes the dynamic loader log each library that it loads.
+        command.env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", trace_dir.path().join("log"));
+        let case = supervise(group, name, supervisor, command)?;
+        Ok(Case { shipped: self.loaded_staged_library(trace_dir.path())?, ..case })
+    }
+
+    fn supervisor<'s>(&self, name: &str, log: &'s Path) -> Supervisor<'s> {
+        let title = format!("the test {name} of {}", self.stage.info.variant);
+        Supervisor { title, log, stdout: None, limit: self.suite.timeout().map(TimeLimit::Total), reminder: SLOW }
+    }
+
+    fn log_path(&self, group: &str, name: &str) -> PathBuf {
+        self.environment.layout.log_dir.join(group).join(log_file::name(name))
     }
 
     /// Returns whether the staged library appears in the dynamic loader's logs in `log_dir`, one for each process.
@@ -193,4 +242,25 @@ impl<'a> Runner<'a> {
         }
         Ok(false)
     }
+}
+
+/// Waits for a free job slot, and runs a command as the test `name` of `group`.
+fn supervise(group: &str, name: &str, supervisor: &Supervisor<'_>, command: &mut Command) -> Result<Case> {
+    let _token = jobs::token()?;
+    let start = Instant::now();
+    let ending = supervisor.run(command)?;
+
+    let mut case = Case::new(group, name, CaseOutcome::Passed);
+    case.seconds = start.elapsed().as_secs_f64();
+    let mut output = String::new();
+    for path in supervisor.stdout.into_iter().chain([supervisor.log]) {
+        output += &log_file::end(path)?;
+    }
+    case.output = secrets::redact(&text::tail(&output, OUTPUT_LINES));
+    case.log = Some(supervisor.log.to_owned());
+    if !ending.is_success() {
+        case.outcome = CaseOutcome::Failed;
+        case.output += &format!("\n{ending}");
+    }
+    Ok(case)
 }

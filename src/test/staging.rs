@@ -6,90 +6,78 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use cargo_metadata::Target;
 
-use super::environment::SourceTests;
-use super::libtest;
+use super::cargo_tests::CargoTests;
+use super::checkout::Checkout;
 use crate::build::Job;
-use crate::build::cargo::Cargo;
+use crate::build::copy::SourceCopy;
 use crate::build::toolchain::Toolchain;
 use crate::plan::core::TestSettings;
-use crate::project::cargo::Crate;
 use crate::project::core::Builder;
+use crate::project::sources;
 use crate::stage::Stage;
-use crate::stage::suite::{FILES, Program, SMOKE_SHARED, SMOKE_STATIC, Suite, TESTS};
+use crate::stage::evidence::History;
+use crate::stage::suite::{self, FILES, SMOKE_SHARED, SMOKE_STATIC, Suite, TESTS};
 use crate::sys::digest::Sha256;
 use crate::sys::{file_digest, files, process};
 
-/// The tests that Cargo built. A core that has a `test-command`, or is not a crate, has none.
-#[derive(Debug, Default)]
-struct CargoTests {
-    /// The test executables, by the names that they get in the stage.
-    programs: BTreeMap<String, PathBuf>,
-    /// The crate's rlib, if it has documentation tests. It contains the doc comments, so its digest tracks those tests.
-    documented_libraries: Vec<PathBuf>,
-    /// The command that runs the documentation tests, which cannot be staged.
-    doctests: Option<Command>,
-    /// The crate's directory, relative to the project.
-    working_dir: PathBuf,
+/// The file of the work directory that has the digests of what the suite was made from, and of the suite.
+const STAMP: &str = "suite.fingerprint";
+
+/// The files of the project that the tests need, in the variant's copy of the sources.
+#[derive(Debug)]
+struct ProjectFiles {
+    /// Those that `test-files` names.
+    data: Vec<PathBuf>,
+    /// Those that the test commands name.
+    scripts: Vec<PathBuf>,
 }
 
-/// Builds the tests, and rewrites the stage's suite if it is missing, damaged or out of date.
+/// Builds the tests in the variant's `copy` of the sources, and rewrites the stage's suite unless it is up to date.
 ///
-/// Returns the suite, and what a run in the project's checkout adds: its root, the build's variables and the doctests.
-pub fn stage<'a>(job: &'a Job<'a>, toolchain: &'a Toolchain, stage: &Stage) -> Result<(Suite, SourceTests<'a>)> {
-    let root = &job.plan.settings.root;
-    let settings = &job.plan.settings.core.tests;
+/// Returns the suite, and what a run here has in addition to it.
+pub fn stage<'a, 'tree>(
+    job: &'a Job<'a>,
+    toolchain: &'a Toolchain,
+    copy: &'a mut SourceCopy<'tree>,
+    stage: &Stage,
+) -> Result<(Suite, Checkout<'a, 'tree>)> {
+    let core = &job.plan.settings.core;
     let cargo_tests = match &job.core.builder {
-        Builder::Cargo(krate) if settings.command.is_none() => build_cargo_tests(job, toolchain, krate)?,
+        Builder::Cargo(krate) if core.tests.command.is_none() => CargoTests::build(job, toolchain, krate, copy)?,
         _ => CargoTests::default(),
     };
-    let fingerprint = fingerprint(job, stage, &cargo_tests)?;
-    let suite = match Suite::open(stage) {
-        Ok(suite) if suite.fingerprint == fingerprint => suite,
-        _ => {
-            let tests_dir = stage.dir.join(TESTS);
-            files::write_dir(&tests_dir, |dir| write_tests(job, toolchain, stage, &cargo_tests, fingerprint, dir))?;
-            Suite::open(stage)?
-        }
-    };
-    Ok((suite, SourceTests { root, env: &toolchain.env, doctests: cargo_tests.doctests }))
+    let checkout = Checkout { job, toolchain, copy, cargo_tests };
+    let mut suite = update_suite(&checkout, stage)?;
+    let history = History::read(stage, &suite)?;
+    checkout.update_sources(stage, &mut suite, &history)?;
+    history.refresh(stage, &suite)?;
+    Ok((suite, checkout))
 }
 
-/// Compiles the crate's test executables, and prepares the command for its doctests unless this is a cross build.
-fn build_cargo_tests(job: &Job<'_>, toolchain: &Toolchain, krate: &Crate) -> Result<CargoTests> {
-    let cargo = Cargo::new(job, toolchain, krate)?;
-    let mut tests = CargoTests::default();
-    for artifact in cargo.build_tests().context("cannot build the tests")? {
-        if let Some(executable) = artifact.executable
-            && artifact.profile.test
-        {
-            tests.programs.insert(program_name(&artifact.target), executable.into());
-        } else if krate.has_doctests {
-            let rlibs = artifact.filenames.into_iter().filter(|path| path.extension() == Some("rlib"));
-            tests.documented_libraries.extend(rlibs.map(PathBuf::from));
-        }
+/// Returns the stage's suite, after writing it if it is missing, damaged or out of date.
+fn update_suite(checkout: &Checkout<'_, '_>, stage: &Stage) -> Result<Suite> {
+    let Checkout { job, toolchain, cargo_tests, .. } = checkout;
+    let root = checkout.copy.root();
+    let core = &job.plan.settings.core;
+    let data = sources::test_files(&root, &core.files.test_files)?;
+    let project_files = ProjectFiles { data, scripts: command_scripts(&core.tests, &root) };
+    let fingerprint = fingerprint(job, stage, cargo_tests, &project_files)?;
+    // The smoke program may include any file of the project.
+    let inputs = (fingerprint, job.tree.digests.contents, &cargo_tests.env, cargo_tests.digest_of_helpers()?);
+    let stamp = |suite: &Suite| Sha256::of_value(&(&inputs, suite.fingerprint, &suite.files)).map(|it| it.to_string());
+    let stamp_path = toolchain.work.join(STAMP);
+    if let Ok(suite) = Suite::open(stage)
+        && fs_err::read_to_string(&stamp_path).ok() == Some(stamp(&suite)?)
+    {
+        return Ok(suite);
     }
-    if krate.has_doctests && !toolchain.is_cross() {
-        let mut command = cargo.test_command();
-        command.arg("--doc");
-        tests.doctests = Some(command);
-    }
-    if let Ok(relative) = krate.dir.strip_prefix(&job.plan.settings.root) {
-        tests.working_dir = relative.to_owned();
-    }
-    Ok(tests)
-}
-
-/// Names a test executable: `api.test` for `tests/api.rs`, and `lib.demo.test` for a library's unit tests.
-fn program_name(target: &Target) -> String {
-    match target.kind.first() {
-        Some(kind) if !target.is_test() => format!("{kind}.{}.test", target.name),
-        _ => format!("{}.test", target.name),
-    }
+    files::write_dir(&stage.dir.join(TESTS), |dir| write_tests(checkout, stage, &project_files, fingerprint, dir))?;
+    let suite = Suite::open(stage)?;
+    files::write(&stamp_path, stamp(&suite)?)?;
+    Ok(suite)
 }
 
 /// Returns the files of the project that the test commands name, such as `check.sh` in `sh check.sh`.
@@ -100,44 +88,39 @@ fn command_scripts(settings: &TestSettings, root: &Path) -> Vec<PathBuf> {
 
 /// Returns a digest of the tests and of everything that they run with.
 ///
-/// An earlier test result is reused only while this digest stays the same.
-fn fingerprint(job: &Job<'_>, stage: &Stage, cargo_tests: &CargoTests) -> Result<Sha256> {
-    let settings = &job.plan.settings;
+/// Evidence that lists no runs is recognised by this digest, so the way it is computed must not change.
+fn fingerprint(job: &Job<'_>, stage: &Stage, cargo_tests: &CargoTests, project_files: &ProjectFiles) -> Result<Sha256> {
     let mut inputs = cargo_tests.documented_libraries.clone();
     inputs.extend(cargo_tests.programs.values().cloned());
     inputs.extend(job.sources.smoke.clone());
-    inputs.extend_from_slice(&job.sources.test_files);
+    inputs.extend_from_slice(&project_files.data);
     // The library's own bytes may stay the same when the SDK that it loads does not.
     for library in &stage.info.runtime.libraries {
         inputs.extend(job.sdk.library(&library.name));
     }
-    inputs.extend(command_scripts(&settings.core.tests, &settings.root));
+    inputs.extend_from_slice(&project_files.scripts);
 
     let mut digests = Vec::new();
     for path in &inputs {
         digests.push(file_digest::sha256(path)?);
     }
-    Sha256::of_value(&(digests, &stage.info.files, settings.fingerprint))
+    Sha256::of_value(&(digests, &stage.info.files, job.plan.settings.fingerprint))
 }
 
 /// Writes the test executables, test files, smoke programs and `suite.json` into `dir`, the stage's new `tests/`.
 fn write_tests(
-    job: &Job<'_>,
-    toolchain: &Toolchain,
+    checkout: &Checkout<'_, '_>,
     stage: &Stage,
-    cargo_tests: &CargoTests,
+    project_files: &ProjectFiles,
     fingerprint: Sha256,
     dir: &Path,
 ) -> Result<()> {
-    let root = &job.plan.settings.root;
+    let Checkout { job, toolchain, cargo_tests, .. } = checkout;
+    let root = checkout.copy.root();
     let settings = &job.plan.settings.core.tests;
-    let mut programs = Vec::new();
-    for (name, executable) in &cargo_tests.programs {
-        toolchain.strip("--strip-debug", executable, &dir.join(name))?;
-        programs.push(Program { name: name.clone(), libtest: libtest::is_harness_of(&files::map(executable)?) });
-    }
-    for path in job.sources.test_files.iter().chain(&command_scripts(settings, root)) {
-        files::copy(path, &dir.join(FILES).join(path_in_project(path, root)?))?;
+    let programs = cargo_tests.write(toolchain, dir)?;
+    for path in project_files.data.iter().chain(&project_files.scripts) {
+        files::copy(path, &dir.join(FILES).join(path_in_project(path, &root)?))?;
     }
     if let Some(source) = &job.sources.smoke {
         link_smoke(toolchain, stage, source, &stage.shared_library(), &[], &dir.join(SMOKE_SHARED))?;
@@ -145,15 +128,20 @@ fn write_tests(
             link_smoke(toolchain, stage, source, &library, &stage.info.static_link, &dir.join(SMOKE_STATIC))?;
         }
     }
+    let working_dir = cargo_tests.crate_dir.as_ref().and_then(|crate_dir| crate_dir.strip_prefix(&root).ok());
     let suite = Suite {
         fingerprint,
         programs,
-        working_dir: cargo_tests.working_dir.clone(),
+        working_dir: working_dir.map(Path::to_owned).unwrap_or_default(),
         device_filter: settings.device_filter.clone(),
         command: settings.command.clone(),
         device_command: settings.device_command.clone(),
         runner: job.variant.settings.runner.clone(),
         sysroot: job.variant.settings.sysroot.clone(),
+        env: cargo_tests.staged_env(&root),
+        timeout_ms: settings.timeout.map(|timeout| u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX)),
+        runtime: Some(suite::runtime_digests(stage, job.sdk)?),
+        sources: None,
         files: BTreeMap::new(),
     };
     suite.write(dir)
@@ -163,7 +151,7 @@ fn write_tests(
 fn path_in_project<'a>(path: &'a Path, root: &Path) -> Result<&'a Path> {
     match path.strip_prefix(root) {
         Ok(relative) if files::is_below(relative) => Ok(relative),
-        _ => bail!("the test file {} is outside the directory of matrix.toml", path.display()),
+        _ => bail!("the test file {} is outside the directory of matrix.toml", files::relative(path, root).display()),
     }
 }
 
@@ -201,7 +189,8 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         files::write(&root.path().join("check.sh"), "").unwrap();
         let command = ["/bin/sh", "check.sh", "--fast"].map(str::to_owned).to_vec();
-        let settings = TestSettings { device_filter: None, command: None, device_command: Some(command) };
+        let settings =
+            TestSettings { device_filter: None, command: None, device_command: Some(command), timeout: None };
         assert_eq!(command_scripts(&settings, root.path()), [root.path().join("check.sh")]);
     }
 }

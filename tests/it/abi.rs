@@ -65,6 +65,27 @@ fn a_release_may_break_only_with_a_new_soname() {
 }
 
 #[test]
+fn package_is_guarded_too_whether_it_builds_or_gathers() {
+    let project = with_baseline();
+    declare(&project, &HEADER.replace("int b)", "long b)"));
+    project.tool("package").fails(1).says("demo_add was");
+    project.tool("test").ok();
+    project.tool("package --stages dist/stage").env("CC", "/nonexistent").fails(1).says("demo_add was");
+
+    declare(&project, &HEADER.replace("void demo_close(demo_handle *handle);", ""));
+    project.tool("test").ok();
+    project.sh("rm dist/stage/*/api.toml").ok();
+    project.tool("package --stages dist/stage").fails(1).says("only the names").says("demo_close is removed");
+}
+
+#[test]
+fn a_baseline_of_an_older_major_version_is_said_to_guard_nothing() {
+    let project = with_baseline();
+    project.tool("package --set-version 1.1.0").ok().never_says("warning");
+    project.tool("package --set-version 2.1.0").ok().says("abi.toml is of an older major version, 1.0.0");
+}
+
+#[test]
 #[ignore = "needs abidiff, clang"]
 fn the_verdicts_are_abidiffs_and_do_not_depend_on_the_compiler() {
     let project = with_baseline();

@@ -7,10 +7,13 @@ use crate::support::{CRATE, LIB_RS, Project, Run, fill, fixture, read, sh, sha25
 /// Prints the value of a C expression that calls the stage's library, linked both ways.
 fn evaluate(project: &Project, variant: &str, library: &str, declarations: &str, expression: &str) -> String {
     project.write(
-        "probe.c",
+        "../probe/probe.c",
         fill(fixture!("build/probe.c.in"), &[("declarations", &declarations), ("expression", &expression)]),
     );
-    sh(fixture!("build/run-probe.sh"), [&project.stage(variant), &library]).current_dir(&project.dir).ok().stdout
+    sh(fixture!("build/run-probe.sh"), [&project.stage(variant), &library])
+        .current_dir(project.path("../probe"))
+        .ok()
+        .stdout
 }
 
 /// The global symbols that a shared or static library defines, sorted.

@@ -196,7 +196,7 @@ fn stored_formats_of_a_later_release_are_refused_by_name() {
 #[test]
 fn a_components_needs_and_a_when_glibc_table_reach_the_rule_and_the_build() {
     let project = Project::bare();
-    project.c_matrix(fixture!("config/component.toml")).append("build.sh", r#"echo "$CFLAGS $RUNPATH" > seen"#);
+    project.c_matrix(fixture!("config/component.toml")).append("build.sh", r#"echo "$CFLAGS $RUNPATH""#);
     let select = |host: &str| project.tool(&format!("select --driver none {host}")).ran();
     select("--glibc 2.99 --cpu-features avx2").exits(1).says("needs a CPU with avx512_vnni");
     select("--glibc 2.98 --cpu-features avx512_vnni").exits(1).says("needs glibc 2.99");
@@ -205,7 +205,7 @@ fn a_components_needs_and_a_when_glibc_table_reach_the_rule_and_the_build() {
     // Without this, the higher floor would fetch a sysroot.
     project.append("matrix.toml", "when.glibc.'>=2.28'.packages = []");
     project.tool("build").env("SUBDIR", "lib").ok();
-    assert!(read(project.path("seen")).ends_with("-DFLOOR_WAS_RAISED ${ORIGIN}/lib\n"));
+    assert!(project.build_log("cpu").ends_with("-DFLOOR_WAS_RAISED ${ORIGIN}/lib\n"));
 }
 
 #[test]

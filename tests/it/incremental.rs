@@ -106,7 +106,7 @@ fn each_change_in_turn_gives_what_a_run_from_nothing_gives() {
 fn another_sdk_is_tested_anew_though_the_library_comes_out_the_same() {
     let project = bundling();
     let library = project.stage("gpu-cu101").join("lib/libdemo.so");
-    assert_eq!(steps(&mut project.tool("package"), "test"), ["cpu", "gpu-cu101"]);
+    assert_eq!(steps(&mut project.tool("package -j1"), "test"), ["cpu", "gpu-cu101"]);
     let before = sha256(&library);
     edit_unseen(&project.path(CUDNN), flip);
     assert_eq!(steps(&mut project.tool("package"), "test"), ["gpu-cu101"]);

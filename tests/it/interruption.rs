@@ -13,14 +13,21 @@ fn a_signal_stops_the_children_and_leaves_nothing_half_written() {
         let project = Project::bare();
         project.write("hang.sh", fixture!("interruption/hang.sh"));
         let temporary = project.write("tmp/.keep", "").path("tmp");
-        let tool =
-            project.c_matrix(matrix).tool("release").env("TMPDIR", &temporary).stderr(Stdio::piped()).spawn().unwrap();
-        wait_until("id", || project.path("id").exists());
+        let id = project.dir.with_file_name("id");
+        let tool = project
+            .c_matrix(matrix)
+            .tool("release")
+            .env("TMPDIR", &temporary)
+            .env("ID", &id)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        wait_until("id", || id.exists());
         sh(r#"kill -"$1" "$2""#, [&name, &tool.id().to_string()]).ok();
         let ended = tool.wait_with_output().unwrap();
         assert!(ended.status.signal() == Some(number), "{ended:?}");
         assert!(ended.stderr.ends_with(b"error: interrupted\n"), "{ended:?}");
-        let state = fs_err::read_to_string(format!("/proc/{}/stat", read(project.path("id")).trim()));
+        let state = fs_err::read_to_string(format!("/proc/{}/stat", read(&id).trim()));
         assert!(state.is_err() || state.unwrap().contains(") Z "));
         project.sh("find dist tmp").ok().never_says(".aside").never_says("packages").never_says("manifest.json");
         assert_eq!(project.stage("cpu").join("evidence.json").exists(), name == "INT");

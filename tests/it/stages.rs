@@ -2,7 +2,7 @@
 
 use crate::support::servers::{Daemon, logged_in};
 use crate::support::stand_ins::GPU_MATRIX;
-use crate::support::{Project, Run, destination, fill, fixture, snapshot, strings};
+use crate::support::{Project, Run, destination, fill, fixture, folder_destination, snapshot, strings};
 
 /// The variants `cpu` and `gpu-cu101`, committed.
 pub fn committed(project: Project, more: &str) -> Project {
@@ -48,6 +48,45 @@ fn stages_that_are_not_one_release_are_refused() {
     project.sh(&format!(r#"sed -i -E 's/"lock": "......../"lock": "00000000/' {info}"#)).ok();
     refused("was built with a different matrix.lock");
     assert!(!project.path("dist/manifest.json").exists());
+}
+
+#[test]
+fn stages_of_different_sources_are_refused_without_git_and_when_git_fails() {
+    let project = Project::bare().with_toolkit();
+    project.c_matrix(GPU_MATRIX);
+    for has_repository in [false, true] {
+        let tool = |arguments: &str| {
+            project
+                .tool(arguments)
+                .env("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+                .env("GIT_CONFIG_GLOBAL", "/dev/null")
+                .env("GIT_CONFIG_NOSYSTEM", "1")
+                .ran()
+        };
+        let first = tool("test --variant cpu").exits(0);
+        assert_eq!(first.stderr.contains("git cannot read this repository"), has_repository, "{}", first.stderr);
+        project.append("demo.c", "// edited");
+        tool("test --variant cu101").exits(0);
+        tool("package --stages dist/stage").exits(1).says("was built from different sources");
+        tool("test --variant cpu").exits(0);
+        tool("package --stages dist/stage").exits(0);
+        assert_eq!(project.json("dist/manifest.json")["origin"]["sources"].as_str().unwrap().len(), 64);
+        project.lock_and_commit();
+    }
+}
+
+#[test]
+fn the_store_refuses_one_commit_with_two_sets_of_files_and_an_uncommitted_input() {
+    let project = committed(Project::bare(), &folder_destination("shelf"));
+    project.tool("test --variant cpu").ok();
+    project.tool("stage push --variant cpu").ok();
+    project.append("demo.c", "// edited").sh("git update-index --assume-unchanged demo.c").ok();
+    project.tool("test --variant cu101").ok();
+    project.tool("stage push --variant cu101").fails(1).says("was built from different sources");
+
+    project.edit("build.sh", "set -e", "set -e; . ./local.sh").lock_and_commit();
+    project.write("local.sh", "true").tool("test").ok();
+    project.tool("stage push").fails(1).says("the build read uncommitted files: local.sh");
 }
 
 /// Pushes and pulls stages through the destination `it`, which this table defines.

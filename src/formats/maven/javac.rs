@@ -54,10 +54,10 @@ pub(super) fn main_class(plan: &Plan) -> String {
 /// Returns the cache directory for the compiled form of these sources. The directory may not exist yet.
 pub fn dir(plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[LoaderSource]) -> Result<PathBuf> {
     let pins = Pins::of_jdk(plan, lock)?;
-    // A JDK that is given by its path has no digest in the lock, so a fingerprint of its files detects changes.
+    // A JDK that is given by its path has no digest in the lock, so a digest of its files detects changes.
     let mut installed_jdk = None;
     if !pins.paths.is_empty() {
-        installed_jdk = Some(Sdk::install(pins.clone(), plan.host, cache)?.fingerprint()?);
+        installed_jdk = Some(Sdk::install(pins.clone(), plan.host, cache)?.digest(&[])?);
     }
     let sources: Vec<[&String; 2]> = sources.iter().map(|source| [&source.name, &source.text]).collect();
     let key = Sha256::of_value(&(&pins, installed_jdk, sources, JAVAC_ARGUMENTS, JAVADOC_ARGUMENTS))?;

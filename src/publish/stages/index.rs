@@ -21,6 +21,9 @@ pub struct StoredStage {
     pub commit: String,
     pub version: Version,
     pub tests: Verdict,
+    /// The digest of the sources that it was built from. The oldest entries lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sources: Option<Sha256>,
     /// The digest of the digests of its libraries, by which two builds are compared.
     pub(super) libraries: Sha256,
     /// The digest of its archive, which is also the archive's name.
@@ -35,6 +38,14 @@ impl StoredStage {
     /// Returns whether both have the same variant, platform, commit and version. An index has one entry for each build.
     pub(super) fn is_same_build(&self, other: &Self) -> bool {
         self.id() == other.id() && self.commit == other.commit && self.version == other.version
+    }
+
+    /// Returns whether both are of one commit and version, and yet were built from different files.
+    ///
+    /// That happens if checkouts differ in their line endings, their Git LFS files or their submodules.
+    pub(super) fn has_other_sources_than(&self, other: &Self) -> bool {
+        let differ = self.sources.zip(other.sources).is_some_and(|(own, others)| own != others);
+        differ && self.commit == other.commit && self.version == other.version
     }
 
     /// Returns whether this stage passed its tests and `stored` did not, which is the only reason to replace a stage.
@@ -65,6 +76,9 @@ impl StageIndex {
 /// An existing entry for the same build is replaced only if `stage` improves on it. Fails if their libraries differ.
 pub fn with_stage(old_index: Option<&[u8]>, stage: &StoredStage) -> Result<Vec<u8>> {
     let mut index = StageIndex::parse(old_index)?;
+    if let Some(other) = index.stages.iter().find(|listed| listed.has_other_sources_than(stage)) {
+        bail!("another run has stored {} of this commit from different sources than {}", other.id(), stage.id());
+    }
     match index.stages.iter_mut().find(|listed| listed.is_same_build(stage)) {
         Some(listed) if listed.libraries != stage.libraries => {
             bail!("another run has stored different libraries for {} of this commit", stage.id())
@@ -87,6 +101,7 @@ mod tests {
             commit: "abc".to_owned(),
             version: Version::new(1, 0, 0),
             tests,
+            sources: None,
             libraries: Sha256::of(libraries),
             sha256: Sha256::of(tests.to_string()),
         }

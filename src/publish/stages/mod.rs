@@ -1,6 +1,6 @@
 //! The stage store: stages that are kept in a `dir` or `s3` destination, and can be found by commit or by version.
 //!
-//! A stage is the directory with one variant's built libraries and tests, and its evidence is the record of a test run.
+//! A stage is the directory with one variant's built libraries and tests, and its evidence lists its test runs.
 //! Below `stages/CORE/`, where CORE is the library's name, the store has `archives/SHA256.tar.gz`, and the indexes
 //! `commits/ID.json` and `versions/VERSION.json`.
 
@@ -20,9 +20,9 @@ use crate::archive::{Blob, Entry, Time, unpack};
 use crate::net::http;
 use crate::plan::destination::DestinationSettings;
 use crate::plan::settings::Settings;
-use crate::stage::evidence::{Evidence, Verdict};
+use crate::stage::evidence::{Evidence, History, Verdict};
 use crate::stage::suite::Suite;
-use crate::stage::{self, Profile, Stage};
+use crate::stage::{self, LOGS, Profile, Stage};
 use crate::store::StoreDir;
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
@@ -91,7 +91,9 @@ impl StageStore {
     pub fn push(&self, stages: &[Stage], scratch_dir: &Path) -> Result<Vec<PushedStage>> {
         let mut pushes = Vec::new();
         for stage in stages {
-            pushes.push(self.plan_push(stage)?);
+            let push = self.plan_push(stage)?;
+            refuse_other_sources(&push.stored, pushes.iter().map(|earlier: &PushedStage| &earlier.stored))?;
+            pushes.push(push);
         }
         for (stage, PushedStage { stored, is_new }) in stages.iter().zip(&mut pushes) {
             if *is_new {
@@ -112,6 +114,7 @@ impl StageStore {
     fn plan_push(&self, stage: &Stage) -> Result<PushedStage> {
         let new = check_and_describe(stage)?;
         let stages_of_commit = self.read_index(&self.commit_index_path(&new.commit))?;
+        refuse_other_sources(&new, &stages_of_commit)?;
         match stages_of_commit.into_iter().find(|stored| stored.is_same_build(&new)) {
             Some(stored) if stored.libraries != new.libraries => {
                 let error =
@@ -128,7 +131,7 @@ impl StageStore {
         progress::status("Pushing", stage.id().to_string());
         let streams = Streams::new(scratch_dir.to_owned());
         let mut entries = Vec::new();
-        for relative_path in files::walk(&stage.dir)? {
+        for relative_path in files::walk(&stage.dir)?.into_iter().filter(|path| !path.starts_with(LOGS)) {
             entries.push(archive_entry(&streams, &stage.dir, &relative_path)?);
         }
         let archive = scratch_dir.join(TEMP_ARCHIVE);
@@ -184,9 +187,29 @@ impl StageStore {
         self.dir.download(&self.archive_path(stored.sha256), &archive)?;
         let is_intact = file_digest::sha256(&archive)? == stored.sha256;
         ensure!(is_intact, "the stored stage of {id} is damaged: its sha256 does not match the index");
-        files::write_dir(&stage_dir, |new_dir| unpack_and_verify(&archive, stored, new_dir))?;
+        files::write_dir(&stage_dir, |new_dir| {
+            let (stage, suite) = unpack_and_verify(&archive, stored, new_dir)?;
+            keep_failures(&stage_dir, &stage, &suite)
+        })?;
         Ok(stage_dir)
     }
+}
+
+/// Fails if any of the `others` has the commit and version of `new`, but different sources.
+fn refuse_other_sources<'a>(new: &StoredStage, others: impl IntoIterator<Item = &'a StoredStage>) -> Result<()> {
+    let Some(other) = others.into_iter().find(|other| other.has_other_sources_than(new)) else { return Ok(()) };
+    let error = anyhow!("{} was built from different sources than {} of the same commit", new.id(), other.id());
+    Err(error.help("check out the same submodules, Git LFS files and line endings for every variant"))
+}
+
+/// Adds the runs in `old_dir` to the evidence of a pulled stage, if a test has failed there on the same subject.
+fn keep_failures(old_dir: &Path, stage: &Stage, suite: &Suite) -> Result<()> {
+    let subject = suite.subject(stage)?;
+    let history = History::read_runs(old_dir).unwrap_or_default();
+    if !history.failures(&subject).is_empty() {
+        History::merged(&[history, History::read(stage, suite)?], &subject).write(stage, suite)?;
+    }
+    Ok(())
 }
 
 /// Checks that a stage may be stored, and returns its index entry, without the archive's real `sha256` yet.
@@ -203,9 +226,11 @@ fn check_and_describe(stage: &Stage) -> Result<StoredStage> {
             return Err(error.help("commit your changes, and run `xtask-dist test` again"));
         }
     };
-    // Opening the tests checks that they have not changed since they were staged.
-    Suite::open(stage)?;
-    let tests = Evidence::read(stage)?.map_or(Verdict::Untested, |evidence| evidence.verdict);
+    if let Some(changes) = info.origin.uncommitted_changes() {
+        let error = anyhow!("{shown_dir} cannot be pushed, as {changes}");
+        return Err(error.help("commit them or have git ignore them, and run `xtask-dist test` again"));
+    }
+    let tests = Evidence::of(stage, &Suite::open(stage)?)?.map_or(Verdict::Untested, |evidence| evidence.verdict);
     ensure!(tests != Verdict::Failed, "{shown_dir} failed its tests, so it cannot be pushed");
     let libraries = Sha256::of_value(&stage.libraries())?;
     Ok(StoredStage {
@@ -214,6 +239,7 @@ fn check_and_describe(stage: &Stage) -> Result<StoredStage> {
         commit,
         version: info.version.clone(),
         tests,
+        sources: info.origin.sources,
         libraries,
         // This is a placeholder. `push` replaces it with the archive's digest once the archive has been written.
         sha256: libraries,
@@ -234,7 +260,7 @@ fn archive_entry(streams: &Streams, stage_dir: &Path, relative_path: &Path) -> R
 }
 
 /// Unpacks a stage's archive into `dir`, and checks that it is intact and is the stage that the index describes.
-fn unpack_and_verify(archive: &Path, stored: &StoredStage, dir: &Path) -> Result<()> {
+fn unpack_and_verify(archive: &Path, stored: &StoredStage, dir: &Path) -> Result<(Stage, Suite)> {
     let id = stored.id();
     unpack::unpack(archive, &id.to_string(), dir)?;
     // Opening the stage, and its test suite below, checks their files against the digests recorded at build time.
@@ -242,6 +268,6 @@ fn unpack_and_verify(archive: &Path, stored: &StoredStage, dir: &Path) -> Result
     let is_same_commit = stage.info.origin.commit.as_ref() == Some(&stored.commit);
     let matches_index = stage.id() == id && is_same_commit && stage.info.version == stored.version;
     ensure!(matches_index, "the stored stage of {id} has a different variant, commit or version than the index lists");
-    Suite::open(&stage)?;
-    Ok(())
+    let suite = Suite::open(&stage)?;
+    Ok((stage, suite))
 }

@@ -17,6 +17,7 @@ use crate::pipeline::project::Project;
 use crate::plan::variant::Variant;
 use crate::project::cargo;
 use crate::project::core::{Builder, Core};
+use crate::project::sources;
 use crate::sys::error::Diagnostic;
 
 /// Runs every check, and returns the findings with those that would fail a release first.
@@ -32,6 +33,10 @@ pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>>
         core = Some(project.core()?);
         // This is called only for its errors: it expands the globs of `[core]`.
         project.sources()?;
+        for glob in sources::unmatched_globs(settings) {
+            let problem = Diagnostic::new(format!("no file matches `{}`, so the build must write one", glob.text));
+            findings.add(Level::Note, Scope::All, problem.help("if it does not, correct the path in [core]"));
+        }
     }
 
     let cache = findings.check(Scope::All, project.cache());

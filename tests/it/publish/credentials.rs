@@ -15,18 +15,19 @@ fn secrets_reach_no_build_no_output_and_no_file() {
     });
     let project = Project::bare();
     project
-        .write("build.sh", format!("env > seen\n{}", read(project.path("build.sh"))))
-        .write("test.sh", "env >> seen");
+        .write("build.sh", format!("env >\"$SEEN\"\n{}", read(project.path("build.sh"))))
+        .write("test.sh", "env >>\"$SEEN\"");
     project.c_matrix(format!("test-command = ['sh', 'test.sh']\n{}", destination("index", "pypi", &echo.url())));
     let mut release = project.tool("release --to index -v");
     release
         .env("XTASK_DIST_INDEX_TOKEN", TOKEN)
         .env("TWINE_PASSWORD", TOKEN)
+        .env("SEEN", project.dir.with_file_name("seen"))
         .fails(1)
         .says("Basic ***")
         .never_says(TOKEN);
-    assert!(read(project.path("seen")).contains("XTASK_DIST_LIBRARY"));
-    project.sh(&format!("grep -r {TOKEN} .")).fails(1);
+    assert!(read(project.path("../seen")).contains("XTASK_DIST_LIBRARY"));
+    project.sh(&format!("grep -r {TOKEN} ..")).fails(1);
 
     project
         .edit("matrix.toml", "http://", &format!("http://user:{TOKEN}@"))
@@ -61,10 +62,11 @@ fn credentials_go_over_plain_http_only_when_allowed() {
 fn the_password_variable_of_a_malformed_settings_xml_reaches_no_build() {
     let project = Project::bare();
     let settings = fill(fixture!("publish/settings.xml"), &[("user", &"me")]);
-    project.write("settings.xml", settings.replace("</servers>", "")).append("build.sh", "env > seen");
+    project
+        .write("settings.xml", settings.replace("</servers>", ""))
+        .append("build.sh", r#"echo "${SECRET:-withheld} $HARMLESS""#);
     project.c_matrix(destination("releases", "maven", "https://repo.example.org/releases"));
     let mut build = project.tool("build");
     build.env("XTASK_DIST_MAVEN_SETTINGS", "settings.xml").env("SECRET", "hunter2").env("HARMLESS", "kept").ok();
-    let seen = read(project.path("seen"));
-    assert!(seen.contains("HARMLESS=kept") && !seen.contains("hunter2"), "{seen}");
+    assert_eq!(project.build_log("cpu"), "withheld kept\n");
 }

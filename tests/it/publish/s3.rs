@@ -38,7 +38,12 @@ fn a_bucket_is_a_static_repository_with_the_tree_of_a_folder() {
             .stdout,
         "cpu\n"
     );
-    maven(&project.path("user"), &format!("{public}/maven"), &["org.example:demo-native:[1,2):linux-x86_64-cpu"]).ok();
+    maven(
+        &project.dir.with_file_name("user"),
+        &format!("{public}/maven"),
+        &["org.example:demo-native:[1,2):linux-x86_64-cpu"],
+    )
+    .ok();
     run_image(&format!("oci:{}:latest-cpu", project.path("folder/oci").display())).exits(0);
     check_immutable(&project, &proxy);
 }

@@ -15,6 +15,10 @@ use crate::support::{CRATE, Project, Run, read};
 fn stage_file(project: &Project, variant: &str, name: &str) -> Value {
     let mut document: Value = serde_json::from_str(&read(project.stage(variant).join(name))).unwrap();
     document["files"].as_object_mut().unwrap().clear();
+    // Which variables there are is up to Cargo.
+    if let Some(Value::Object(variables)) = document.get_mut("env") {
+        variables.clear();
+    }
     document
 }
 

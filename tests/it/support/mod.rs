@@ -302,7 +302,7 @@ impl Project {
         let mut command = Command::new(env!("CARGO_BIN_EXE_xtask-dist"));
         command.args(arguments.split_whitespace()).current_dir(&self.dir).env("XTASK_DIST_CACHE", &self.cache);
         for name in ["XTASK_DIST_MAVEN_SETTINGS", "XTASK_DIST_PYPIRC", "AWS_SHARED_CREDENTIALS_FILE", "DOCKER_CONFIG"] {
-            command.env(name, self.path("none"));
+            command.env(name, self.dir.with_file_name("none"));
         }
         for name in [
             "CARGO_TARGET_DIR",
@@ -336,6 +336,11 @@ impl Project {
 
     pub fn stage(&self, variant: &str) -> PathBuf {
         self.path(&format!("dist/stage/linux-x86_64-{variant}"))
+    }
+
+    /// What the last build of a variant printed.
+    pub fn build_log(&self, variant: &str) -> String {
+        read(self.path(&format!("dist/logs/linux-x86_64-{variant}/build.log")))
     }
 
     pub fn json(&self, path: &str) -> Value {

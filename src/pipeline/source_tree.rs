@@ -1,0 +1,59 @@
+//! Decides which directories are a project's sources, and reads them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::project::Project;
+use crate::model::destination::DestinationKind;
+use crate::project::core::Builder;
+use crate::project::git::Git;
+use crate::project::scan::NotSources;
+use crate::project::sources;
+use crate::project::tree::SourceTree;
+use crate::sys::{env, files, progress, timings};
+
+/// Reads the sources as they are now. `out` is the output directory and `cache` the SDK cache, both without symlinks.
+pub fn read(project: &Project, out: &Path, cache: &Path) -> Result<SourceTree> {
+    let settings = &project.plan.settings;
+    let mut other_dirs = sources::header_dirs_outside(settings);
+    let mut omitted = vec![cache.to_owned()];
+    if let Builder::Cargo(krate) = &project.core()?.builder {
+        other_dirs.extend(krate.local_manifests.iter().filter_map(|manifest| manifest.parent()).map(Path::to_owned));
+        omitted.push(files::without_dots(&krate.target_dir));
+    }
+    let not_sources = NotSources { out: out.to_owned(), omitted, shared: installed_sdks_and_destinations(project) };
+    let matrix = settings.root.join(files::name(&settings.matrix_file.path));
+    let lock = settings.root.join(files::name(&settings.lock_path));
+    let read = || SourceTree::read(&settings.root, &other_dirs, &not_sources, &[&matrix, &lock]);
+    let tree = timings::step("read the sources", "", read)?;
+    warn_if_failed(&tree.git);
+    Ok(tree)
+}
+
+/// Warns if the sources are in a repository that git cannot read.
+pub fn warn_if_failed(git: &Git) {
+    if let Git::Failed(reason) = git {
+        progress::warn(format!(
+            "git cannot read this repository, so the commit is unknown, and every file counts as a source: {reason}"
+        ));
+    }
+}
+
+/// Returns those directories that exist of all `path` SDKs and `dir` destinations, whichever variants are selected.
+fn installed_sdks_and_destinations(project: &Project) -> Vec<PathBuf> {
+    let settings = &project.plan.settings;
+    let values = project.plan.variants.iter().flat_map(|variant| &variant.values);
+    let sdks = values.filter_map(|value| value.sdk.path.as_ref());
+    let destinations = settings.destinations.iter().filter(|destination| destination.kind == DestinationKind::Dir);
+    let mut dirs = Vec::new();
+    for written in sdks.chain(destinations.map(|destination| &destination.address)) {
+        // A variable that is not set is an error only for the command that needs it.
+        if let Ok(path) = env::expand(written) {
+            dirs.extend(fs_err::canonicalize(settings.root.join(path)).ok());
+        }
+    }
+    dirs.sort();
+    dirs.dedup();
+    dirs
+}
