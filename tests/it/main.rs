@@ -25,6 +25,7 @@ mod installation;
 mod interruption;
 mod lifecycle;
 mod loaders;
+mod model;
 mod ownership;
 mod packages;
 mod parallel_builds;
