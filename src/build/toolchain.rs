@@ -27,6 +27,8 @@ use crate::sys::{file_digest, files, progress};
 
 /// The file in the work directory that corrects a fetched gcc's specs.
 const SPECS_FILE: &str = "gcc.specs";
+/// What marks a directory as a cache, so that backups and searches leave out its copy of the sources.
+const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 /// The subdirectories of the work directory for the scripts that run a compiler command that is not bare.
 const CC_SCRIPT_DIR: &str = "cc";
 const CXX_SCRIPT_DIR: &str = "cxx";
@@ -120,6 +122,7 @@ impl Toolchain {
             if let Some(specs) = specs {
                 files::write(&self.work.join(SPECS_FILE), specs)?;
             }
+            files::write(&self.work.join("CACHEDIR.TAG"), CACHE_TAG)?;
             files::write(&stamp, fingerprint)?;
         }
         if !self.cc.is_bare() {

@@ -15,6 +15,7 @@ use crate::model::format::Format;
 use crate::ownership::state;
 use crate::plan::Plan;
 use crate::plan::settings::Frontend;
+use crate::project::sources;
 use crate::sys::error::Help;
 use crate::sys::file_digest::Stat;
 use crate::sys::supervise::Supervisor;
@@ -76,7 +77,7 @@ fn build(packer: &Packer<'_>, frontend: &Frontend) -> Result<Vec<Artifact>> {
 fn matching_files(plan: &Plan, out: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     match pattern.strip_prefix("{out}/") {
         Some(below_out) => files::glob(out, below_out),
-        None => files::glob(&plan.settings.root, pattern),
+        None => sources::matching_files(&plan.settings.root, pattern),
     }
 }
 

@@ -16,7 +16,8 @@ use crate::sys::files;
 /// The names of directories that hold no sources: caches, and the private state of an output directory.
 const OMITTED_NAMES: [&str; 4] = ["__pycache__", "CMakeFiles", "CMakeCache.txt", ".xtask-dist"];
 /// A directory that has one of these files is a cache, a CMake build or a variant's work directory.
-const OMITTED_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "CMakeCache.txt", "toolchain.fingerprint"];
+const OMITTED_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "CMakeCache.txt", WORK_MARKER];
+const WORK_MARKER: &str = "toolchain.fingerprint";
 /// The names of directories that belong to other tools, which a build may use as they are.
 const SHARED_NAMES: [&str; 7] = [".git", ".hg", ".svn", ".jj", ".idea", ".vscode", "node_modules"];
 /// A directory that has one of these is a Python or a conda environment, which cannot be moved.
@@ -148,6 +149,11 @@ impl Scanner<'_> {
 /// Returns whether `path` has one of the `names`, or is a directory that has one of the `markers`.
 fn matches(path: &Path, names: &[&str], markers: &[&str]) -> bool {
     names.iter().any(|name| path.ends_with(name)) || markers.iter().any(|marker| path.join(marker).exists())
+}
+
+/// Returns whether `dir` is a variant's work directory or stage. Those hold copies of the project's files.
+pub fn holds_copies(dir: &Path) -> bool {
+    dir.join(WORK_MARKER).exists() || is_stage(dir)
 }
 
 /// Returns whether `dir` is an output directory that the tool created, in this run or in one with another `--out`.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::core::{Builder, Core};
+use super::scan;
 use crate::plan::selection::Located;
 use crate::plan::settings::Settings;
 use crate::sys::error::ConfigError;
@@ -103,13 +104,23 @@ fn default_license_files(root: &Path, builder: &Builder) -> Result<Vec<PathBuf>>
 fn expand(root: &Path, glob: &Located) -> Result<Vec<PathBuf>> {
     let pattern = &glob.text;
     let found = if root.join(pattern).is_dir() || pattern.ends_with("**") {
-        files::glob(root, &format!("{pattern}/**/*"))?
+        matching_files(root, &format!("{pattern}/**/*"))?
     } else {
-        files::glob(root, pattern)?
+        matching_files(root, pattern)?
     };
     if found.is_empty() {
         let error = ConfigError::new(format!("no file matches `{pattern}`")).at(&glob.at);
         return Err(error.help("paths are relative to this file, and use `/`").into());
+    }
+    Ok(found)
+}
+
+/// Returns the files that `pattern` matches below `root`, without the copies that `**` finds in the tool's directories.
+pub fn matching_files(root: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    let mut found = files::glob(root, pattern)?;
+    if pattern.contains("**") {
+        let fixed = root.join(before_wildcard(pattern));
+        found.retain(|path| !path.ancestors().skip(1).take_while(|dir| *dir != fixed).any(scan::holds_copies));
     }
     Ok(found)
 }

@@ -3,6 +3,8 @@
 //! They are the git checkout or, without git, the directory of `matrix.toml`, together with the crate's workspace and
 //! path dependencies. Times play no part in what counts as a change.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -118,6 +120,19 @@ impl SourceTree {
     pub fn has_copied(&self, path: &Path) -> bool {
         let is_shared = |file: &SourceFile| matches!(file.kind, EntryKind::Shared(_)) && path.starts_with(&file.path);
         self.tops.iter().any(|top| path.starts_with(top)) && !self.files.iter().any(is_shared)
+    }
+
+    /// Returns the untracked files that have a tracked one with the same extension beside them.
+    ///
+    /// Where reads cannot be seen, these are taken for sources that were never added, and the rest for stray files.
+    pub fn untracked_among_their_kind(&self) -> HashSet<&Path> {
+        fn kind(file: &SourceFile) -> Option<(&Path, &OsStr)> {
+            file.path.parent().zip(file.path.extension())
+        }
+        let with = |tracking: Tracking| self.files.iter().filter(move |file| file.tracking == tracking);
+        let tracked_kinds: HashSet<_> = with(Tracking::Tracked).filter_map(kind).collect();
+        let is_among_its_kind = |file: &&SourceFile| kind(file).is_some_and(|kind| tracked_kinds.contains(&kind));
+        with(Tracking::Untracked).filter(is_among_its_kind).map(|file| file.path.as_path()).collect()
     }
 
     /// Returns the name of a file in records and messages: its path from the directory of `matrix.toml`.

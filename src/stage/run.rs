@@ -109,7 +109,8 @@ impl Run {
         if self.subject != subject.digest {
             return false;
         }
-        let (Some(read), Some(now)) = (&self.sources, &subject.sources) else { return true };
+        let Some(read) = &self.sources else { return true };
+        let Some(now) = &subject.sources else { return true };
         // Evidence that was copied in may name files that were not looked up. Those can only keep a failure alive.
         read.files.iter().all(|(name, digest)| now.files.get(name).is_none_or(|present| present == digest))
     }

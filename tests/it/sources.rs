@@ -1,6 +1,6 @@
 //! Each variant's copy of the sources: what a build may write and read there, and which changes it notices.
 
-use crate::support::{C_CORE, CRATE, Project, Run, fixture, read, snapshot};
+use crate::support::{C_CORE, CRATE, Project, Run, fixture, read, sh, snapshot};
 
 const KITS: &str = concat!("[matrix]\nkit = ['a', 'b']\n", fixture!("matrix/two-kits.toml"));
 
@@ -127,4 +127,28 @@ fn a_command_with_inputs_is_skipped_only_while_all_that_it_read_is_unchanged() {
     assert_eq!([runs_after("build", "1"), runs_after("build", "1"), runs_after("build", "2")], [1, 1, 2]);
     project.write("unlisted.h", "int unlisted(void);");
     assert_eq!([runs_after("build", "2"), runs_after("build --set-version 1.1.0", "2")], [3, 4]);
+}
+
+#[test]
+fn a_glob_of_any_depth_finds_no_copies_and_no_symlink_leads_out_of_the_project_afterwards() {
+    let project = Project::bare();
+    project.c_matrix("inputs = ['**/*.c']\nlicense-files = ['**/LICENSE']").tool("build").ok();
+    project.write("LICENSE", "The new licence.").tool("build").ok();
+    assert_eq!(read(project.stage("cpu").join("licenses/LICENSE")), "The new licence.");
+    assert_eq!(project.sh("find dist/work -type l").ok().stdout, "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn without_access_times_every_file_counts_as_read() {
+    let project = Project::bare();
+    project.edit("build.sh", "-g -fPIC", "-g -fPIC -include unlisted.h").c_matrix("inputs = ['demo.c']");
+    project.write(".gitignore", "dist").lock_and_commit();
+    project.write("stray.txt", "text");
+    let mut runs = sh(fixture!("sources/without-access-times.sh"), [&project.tool("").get_program()]);
+    assert_eq!(
+        runs.current_dir(&project.dir).env("XTASK_DIST_CACHE", &project.cache).ok().stdout,
+        "<first>\n<other>\n"
+    );
+    assert_eq!(project.json("manifest.json")["origin"]["untracked"], serde_json::json!(["unlisted.h"]));
 }

@@ -235,3 +235,9 @@ impl<'a> SourceCopy<'a> {
         self.state.write(&self.work.join(STATE))
     }
 }
+
+impl Drop for SourceCopy<'_> {
+    fn drop(&mut self) {
+        surroundings::unlink(&self.place, &self.surroundings);
+    }
+}

@@ -1,9 +1,10 @@
 //! Makes paths that leave the sources, such as `../common/a.h`, work from a variant's copy of them.
 //!
-//! Each directory above the copy has a symlink to everything else that is in its original.
+//! While the copy is in use, each directory above it has a symlink to everything else that is in its original.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 
@@ -39,7 +40,8 @@ pub fn link(place: &Place, tops: &[PathBuf], writes: Writes) -> Result<Vec<PathB
             let symlink = place.of(&target);
             if symlink.symlink_metadata().is_err() {
                 fs_err::os::unix::fs::symlink(&target, &symlink)?;
-                access::arm(&symlink)?;
+                // Cargo would take a new symlink for a change of what it leads to.
+                access::arm_and_date(&symlink, UNIX_EPOCH)?;
             }
             targets.push(target);
         }
@@ -48,6 +50,14 @@ pub fn link(place: &Place, tops: &[PathBuf], writes: Writes) -> Result<Vec<PathB
         make_real_dir(&place.of(top))?;
     }
     Ok(targets)
+}
+
+/// Removes the symlinks to `targets`. A program that follows symlinks through the project would find the whole machine.
+pub fn unlink(place: &Place, targets: &[PathBuf]) {
+    for symlink in targets.iter().map(|target| place.of(target)).filter(|path| path.is_symlink()) {
+        // One that stays is taken over by the next run.
+        let _ = fs_err::remove_file(symlink);
+    }
 }
 
 /// Whether what a build has written is kept.

@@ -1,6 +1,6 @@
 //! Records what builds and tests have read and written in a variant's copy of the sources.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -189,10 +189,10 @@ impl SourceCopy<'_> {
     pub fn origin(&self, lock: Sha256) -> Result<Origin> {
         let mut other_files = Digests::new();
         let mut untracked = BTreeSet::new();
+        let forgotten = if self.records_reads { HashSet::new() } else { self.tree.untracked_among_their_kind() };
         for file in &self.tree.files {
             let Some(record) = self.state.files.get(&place::key(&file.path)) else { continue };
-            let is_read =
-                record.read == Some(Step::Library) || (!self.records_reads && file.tracking == Tracking::Untracked);
+            let is_read = record.read == Some(Step::Library) || forgotten.contains(file.path.as_path());
             if !is_read || file.is_bystander() {
                 continue;
             }
