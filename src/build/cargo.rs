@@ -17,7 +17,7 @@ use super::probe::{RUSTFLAGS_SEPARATOR, RustSetup};
 use super::remap::Remap;
 use super::toolchain::Toolchain;
 use super::unsealed::Unsealed;
-use super::{cargo_clean, cargo_home, cargo_messages, faults, ingredients, recipe, variables};
+use super::{cargo_clean, cargo_home, cargo_messages, faults, ingredients, recipe, side_effects, variables};
 use crate::net::http::Url;
 use crate::plan::axis_value::AxisValue;
 use crate::project::cargo::{self, Crate};
@@ -247,7 +247,7 @@ impl<'a> Cargo<'a> {
         if result.as_ref().is_ok_and(|messages| cargo_messages::are_fresh(messages)) {
             copy.record_nothing()?;
         } else {
-            copy.record(step)?;
+            side_effects::check_shared_writes(self.job, &copy.record(step)?)?;
         }
         result
     }

@@ -5,12 +5,12 @@ use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 
-use super::copy::{Changes, SourceCopy, Step, Written};
+use super::copy::{Changes, SourceCopy, Step, Update, Written};
 use super::job::Job;
 use super::output::{BuildOutput, BuiltLibrary};
-use super::recipe;
 use super::toolchain::Toolchain;
 use super::unsealed::{NativeLibraries, Unsealed};
+use super::{recipe, side_effects};
 use crate::elf::{Dynamic, policy};
 use crate::project::sources::Header;
 use crate::sys::digest::Sha256;
@@ -22,6 +22,8 @@ use crate::sys::{files, jobs, process, tree_digest};
 const SYSTEM_LIBRARIES: [&str; 5] = ["-lstdc++", "-lm", "-lrt", "-lpthread", "-ldl"];
 /// The directory below the work directory that `$XTASK_DIST_WORK` names.
 const SCRATCH: &str = "scratch";
+/// The file of the work directory that exists until a run of the command is known to have left a sound state.
+const UNCONFIRMED: &str = "command.unconfirmed";
 /// The extensions of the files that compilers are given by name. After an edit of one, the last build is continued.
 const COMPILED: [&str; 12] = ["c", "cc", "cpp", "cxx", "c++", "C", "cu", "hip", "f90", "rs", "s", "S"];
 
@@ -34,30 +36,7 @@ static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 /// on the machine, and only the command itself can tell.
 pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>, words: &[String]) -> Result<BuildOutput> {
     let out_dir = toolchain.work.join("out");
-    let stamp = toolchain.work.join("command.fingerprint");
-    let fingerprint = fingerprint(job, toolchain, &out_dir)?;
-    let may_skip = !job.sources.inputs.is_empty() && fs_err::read_to_string(&stamp).is_ok_and(|old| old == fingerprint);
-    let decide = |changes: Changes, written: Written| match changes.trusting(&COMPILED) {
-        Changes::None if may_skip => Changes::None,
-        _ if written == Written::Sources => Changes::Any,
-        changes => changes,
-    };
-    let update = copy.update(&recipe::of(job, toolchain, &words)?, decide)?;
-    if update.changes == Changes::Any {
-        files::remove(&toolchain.work.join(SCRATCH))?;
-    }
-    if update.changes == Changes::None && may_skip {
-        copy.begin()?;
-        copy.record_nothing()?;
-    } else {
-        files::remove(&stamp)?;
-        copy.begin()?;
-        let result = run(job, toolchain, copy, words, &out_dir);
-        copy.record(Step::Library)?;
-        result?;
-        files::write(&stamp, self::fingerprint(job, toolchain, &out_dir)?)?;
-    }
-
+    run_if_needed(job, toolchain, copy, words, &out_dir)?;
     let library = find_library(&out_dir.join("lib"), &job.core.lib_name, &job.variant.settings.runtime_libs)?;
     let include_dir = out_dir.join("include");
     let mut headers = Vec::new();
@@ -65,6 +44,53 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>, wo
         headers.push(Header { path: include_dir.join(&name), name });
     }
     Ok(BuildOutput { library, headers, out_dir: None, licenses: Vec::new(), ingredients: Vec::new() })
+}
+
+/// Brings the copy up to date, and runs the command unless it may be skipped.
+fn run_if_needed(
+    job: &Job<'_>,
+    toolchain: &Toolchain,
+    copy: &mut SourceCopy<'_>,
+    words: &[String],
+    out_dir: &Path,
+) -> Result<()> {
+    let stamp = toolchain.work.join("command.fingerprint");
+    let unconfirmed = toolchain.work.join(UNCONFIRMED);
+    let current = fingerprint(job, toolchain, out_dir)?;
+    let may_skip = !job.sources.inputs.is_empty() && fs_err::read_to_string(&stamp).is_ok_and(|old| old == current);
+    let decide = |changes: Changes, written: Written| match changes.trusting(&COMPILED) {
+        Changes::None if may_skip => Changes::None,
+        _ if written == Written::Sources || unconfirmed.exists() => Changes::Any,
+        changes => changes,
+    };
+    let recipe = recipe::of(job, toolchain, &words)?;
+    let Update { mut changes, has_newer_prerequisite, .. } = copy.update(&recipe, decide)?;
+    if changes == Changes::None && may_skip && !has_newer_prerequisite {
+        copy.begin()?;
+        return copy.record_nothing();
+    }
+    files::remove(&stamp)?;
+    loop {
+        if matches!(&changes, Changes::Edited(paths) if !copy.can_follow_edits(paths)) {
+            changes = copy.update(&recipe, |_, _| Changes::Any)?.changes;
+        }
+        files::write(&unconfirmed, "")?;
+        if changes == Changes::Any {
+            files::remove(&toolchain.work.join(SCRATCH))?;
+        }
+        copy.begin()?;
+        let result = run(job, toolchain, copy, words, out_dir);
+        let has_read_edits = if let Changes::Edited(paths) = &changes { copy.has_read(paths) } else { true };
+        side_effects::check_shared_writes(job, &copy.record(Step::Library)?)?;
+        // A continued build that overlooks an edit, or regenerates a source, would differ from one in a clean copy.
+        if changes == Changes::Any || (has_read_edits && copy.written() != Written::Sources) {
+            files::remove(&unconfirmed)?;
+            result?;
+            return files::write(&stamp, fingerprint(job, toolchain, out_dir)?);
+        }
+        result?;
+        changes = copy.update(&recipe, |_, _| Changes::Any)?.changes;
+    }
 }
 
 /// Returns a digest of the `inputs`, of the search path for programs, and of what the command left in `out_dir`.

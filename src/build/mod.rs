@@ -24,6 +24,7 @@ mod recipe;
 mod remap;
 mod runtime;
 mod seal;
+mod side_effects;
 pub mod toolchain;
 mod unsealed;
 pub mod variables;
@@ -58,6 +59,7 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) ->
         output.licenses.push(LicenseFile { name: files::name(path), path: path.clone() });
     }
     let origin = copy.origin(job.lock)?;
+    side_effects::warn_of_ignored_inputs(&origin);
     timings::step("seal and audit", &job.variant.name, || assemble::update_stage(job, toolchain, output, &origin))
 }
 

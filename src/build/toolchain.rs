@@ -115,7 +115,7 @@ impl Toolchain {
         let fingerprint = self.fingerprint.to_string();
         if !fs_err::read_to_string(&stamp).is_ok_and(|recorded| recorded == fingerprint) {
             if stamp.exists() {
-                let reason = format!("{variant_name}: its SDK, compiler or environment variables changed");
+                let reason = format!("{variant_name}: its SDK, compiler, environment variables or path changed");
                 progress::status("Cleaning", reason);
             }
             files::remove(&self.work)?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::digest::Sha256;
 use crate::sys::process::Env;
-use crate::sys::secrets;
+use crate::sys::{secrets, text};
 
 /// The variables that compilers, linkers and build tools read, besides the flags and those of [`TOOL_PREFIXES`].
 const TOOL_VARIABLES: [&str; 17] = [
@@ -33,6 +33,7 @@ const TOOL_VARIABLES: [&str; 17] = [
     "SDKROOT",
 ];
 const TOOL_PREFIXES: [&str; 8] = ["AR_", "BINDGEN_", "CC_", "CMAKE_", "CXX_", "LIBCLANG_", "NVCC_", "PKG_CONFIG"];
+const MAKEFLAGS: &str = "MAKEFLAGS";
 /// The variables that describe the shell or the job server, and never what is built.
 const IGNORED: [&str; 13] = [
     "_",
@@ -40,7 +41,7 @@ const IGNORED: [&str; 13] = [
     "CMAKE_BUILD_PARALLEL_LEVEL",
     "COLUMNS",
     "LINES",
-    "MAKEFLAGS",
+    MAKEFLAGS,
     "MAKELEVEL",
     "MFLAGS",
     "OLDPWD",
@@ -70,7 +71,14 @@ pub fn seen_with(env: &Env) -> Env {
         seen.insert(name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned());
     }
     seen.extend(env.clone());
+    let make_flags = seen.get(MAKEFLAGS).cloned().unwrap_or_default();
     seen.retain(|name, _| !IGNORED.contains(&name.as_str()) && !secrets::is_withheld(name));
+    // Of make's flags, only assignments change what is built.
+    let assignments =
+        text::join(make_flags.split(' ').filter(|word| word.contains('=') && !word.starts_with('-')), " ");
+    if !assignments.is_empty() {
+        seen.insert(MAKEFLAGS.to_owned(), assignments);
+    }
     seen
 }
 

@@ -13,7 +13,7 @@ use crate::model::format::Format;
 use crate::net::http::Url;
 use crate::pipeline::packaged::{self, PackagedProject};
 use crate::pipeline::session::lock_out_dir;
-use crate::pipeline::verdicts;
+use crate::pipeline::{source_tree, verdicts};
 use crate::plan::settings::Settings;
 use crate::publish::{self, DestinationReport, FileAction, PlannedFile};
 use crate::store::destination::Destination;
@@ -64,6 +64,7 @@ pub fn run(shared: &Shared, arguments: &PublishArguments) -> Result<()> {
     arguments.check_destinations(shared, &matrix.settings)?;
     let _out = lock_out_dir(&matrix.out)?;
     let PackagedProject { project, manifest } = shared.packaged_project(matrix)?;
+    source_tree::warn_if_of_other_commit(&project.plan.settings.root, manifest.origin.as_ref(), "the packages");
     verdicts::refuse_failed(&manifest, &project.out)?;
     failures::refuse_failed(&manifest, &project.out)?;
     // Opening the cache enables cached file digests. That only saves time, so a failure to open it is ignored.

@@ -10,7 +10,7 @@ pub mod prune;
 pub mod release;
 pub mod sdk;
 pub mod session;
-mod source_tree;
+pub mod source_tree;
 pub mod stage_store;
 pub mod stage_test;
 pub mod variants;

@@ -1,4 +1,4 @@
-//! Decides which directories are a project's sources, and reads them.
+//! Reads a project's sources, and says what is amiss with their repository.
 
 use std::path::{Path, PathBuf};
 
@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::project::Project;
 use crate::model::destination::DestinationKind;
 use crate::project::core::Builder;
-use crate::project::git::Git;
+use crate::project::git::{self, Git};
 use crate::project::scan::NotSources;
 use crate::project::sources;
 use crate::project::tree::SourceTree;
+use crate::stage::origin::Origin;
 use crate::sys::{env, files, progress, timings};
 
 /// Reads the sources as they are now. `out` is the output directory and `cache` the SDK cache, both without symlinks.
@@ -37,6 +38,16 @@ pub fn warn_if_failed(git: &Git) {
         progress::warn(format!(
             "git cannot read this repository, so the commit is unknown, and every file counts as a source: {reason}"
         ));
+    }
+}
+
+/// Warns if `what`, such as `the packages`, came from another commit than the checkout at `root` now has.
+pub fn warn_if_of_other_commit(root: &Path, origin: Option<&Origin>, what: &str) {
+    if let Some(built) = origin.and_then(|origin| origin.commit.as_ref())
+        && let Some(head) = git::resolve(root, "HEAD")
+        && *built != head
+    {
+        progress::warn(format!("{what} came from commit {built:.12}, but this checkout is at commit {head:.12}"));
     }
 }
 

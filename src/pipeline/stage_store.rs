@@ -11,6 +11,7 @@ use semver::Version;
 use super::packaged::check_reachable;
 use super::project::{Matrix, Project};
 use super::session::{OutDir, lock_out_dir};
+use super::source_tree;
 use crate::model::variant_name::VariantGlob;
 use crate::ownership::build_dirs;
 use crate::plan::destination::DestinationSettings;
@@ -63,6 +64,10 @@ impl StageTransfer {
     /// Stores the selected stages of the output directory.
     pub fn push(&self, project: &Project, selection: StageSelection<'_>) -> Result<Vec<PushedStage>> {
         let stages = built_stages(project, selection)?;
+        for stage in &stages {
+            let what = format!("the stage of {}", stage.id());
+            source_tree::warn_if_of_other_commit(&project.plan.settings.root, Some(&stage.info.origin), &what);
+        }
         let scratch = files::temp_dir_beside(&self.out.path.join("push"))?;
         self.store.push(&stages, scratch.path())
     }

@@ -13,14 +13,13 @@ use crate::formats::packer::Tested;
 use crate::manifest::{Artifact, ArtifactKind, Manifest, Packaged};
 use crate::ownership::state;
 use crate::plan::variant::VariantId;
-use crate::stage::digests::Digests;
 use crate::stage::evidence::{Evidence, History, Verdict};
 use crate::stage::run::Subject;
 use crate::stage::suite::{self, Suite};
 use crate::stage::{self, Profile, Stage};
 use crate::sys::digest::Sha256;
 use crate::sys::error::{Diagnostic, Help};
-use crate::sys::json;
+use crate::sys::{json, text};
 
 const FILE_NAME: &str = "verdicts.json";
 
@@ -36,8 +35,6 @@ struct Record {
     /// The digest of its SBOM, which every variant has, and which has the digests of its libraries.
     sbom: Option<Sha256>,
     stage_dir: PathBuf,
-    /// The digests of the stage's built files.
-    files: Digests,
     subject: Subject,
     verdict: Verdict,
 }
@@ -49,7 +46,6 @@ pub fn record(variants: &[Tested<'_>], manifest: &Manifest, out: &Path) -> Resul
         records.variants.push(Record {
             sbom: sbom_of(row, manifest),
             stage_dir: stage.dir.clone(),
-            files: stage.info.files.clone(),
             subject: Suite::open(stage)?.subject_with(stage, &suite::runtime_digests(stage, sdk)?)?,
             verdict: *verdict,
         });
@@ -67,12 +63,10 @@ pub fn refuse_failed(manifest: &Manifest, out: &Path) -> Result<()> {
         let id = VariantId { platform: row.platform, name: row.name.clone() };
         let record = records.variants.iter().find(|record| record.sbom == sbom_of(row, manifest));
         let own_dir = stage::dir(out, &id, Profile::Release);
-        let mut failed = Vec::new();
-        for dir in record.iter().map(|record| &record.stage_dir).chain([&own_dir]) {
-            if failed.is_empty() {
-                failed = failures_in(dir, record, manifest)?;
-            }
-        }
+        let failed = match record {
+            Some(record) => failures_since(record, &own_dir)?,
+            None => failures_of_same_release(&own_dir, manifest)?,
+        };
         if !failed.is_empty() {
             problems.push(Diagnostic::new(format!("{id} has failed its tests: {}", failed.join(", "))));
         } else if let Some(record) = record.filter(|record| row.tests < record.verdict) {
@@ -97,24 +91,22 @@ fn sbom_of(row: &Packaged, manifest: &Manifest) -> Option<Sha256> {
     manifest.artifacts.iter().find(is_its_sbom).map(|artifact| artifact.sha256)
 }
 
-/// Returns the failures in the stage at `dir` that concern a packaged variant: those of the subject that was packaged,
-/// and those of newer tests on the same files. Without a `record`, the same version and sources are the same files.
-fn failures_in(dir: &Path, record: Option<&Record>, manifest: &Manifest) -> Result<Vec<String>> {
-    if let Some(record) = record {
-        let failed = History::read_runs(dir)?.failures(&record.subject);
-        if !failed.is_empty() {
-            return Ok(failed);
-        }
+/// Returns the failures of a packaged variant, in the stage that it was packaged from and in the one at `own_dir`.
+fn failures_since(record: &Record, own_dir: &Path) -> Result<Vec<String>> {
+    let mut failed = Vec::new();
+    for dir in [&record.stage_dir, own_dir] {
+        failed.extend(History::read_runs(dir)?.failures_of_packages(&record.subject));
     }
+    Ok(text::unique(failed))
+}
+
+/// Returns the failures of the stage at `dir`, if it has the manifest's version and sources.
+fn failures_of_same_release(dir: &Path, manifest: &Manifest) -> Result<Vec<String>> {
     let Ok(stage) = Stage::open(dir) else { return Ok(Vec::new()) };
     let Ok(suite) = Suite::open(&stage) else { return Ok(Vec::new()) };
-    let has_same_files = match record {
-        Some(record) => record.files == stage.info.files,
-        None => {
-            let has_other_sources = manifest.origin.as_ref().and_then(|origin| origin.mismatch(&stage.info.origin, ""));
-            stage.info.version == manifest.version && has_other_sources.is_none()
-        }
-    };
-    let evidence = if has_same_files { Evidence::of(&stage, &suite)? } else { None };
-    Ok(evidence.map(|evidence| evidence.failed).unwrap_or_default())
+    let mismatch = manifest.origin.as_ref().and_then(|origin| origin.mismatch(&stage.info.origin, ""));
+    if stage.info.version != manifest.version || mismatch.is_some() {
+        return Ok(Vec::new());
+    }
+    Ok(Evidence::of(&stage, &suite)?.map(|evidence| evidence.failed).unwrap_or_default())
 }

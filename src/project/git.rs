@@ -103,6 +103,17 @@ impl Checkout {
         Ok(Self { top, git_dir: git_dir.into(), common_dir, status, state, tracked: with_directories(&files?) })
     }
 
+    /// Returns the tracked files that differ from the commit.
+    pub fn changed_files(&self) -> HashSet<PathBuf> {
+        // A record has eight fields before its path. That of an unresolved merge has more, and names no file here.
+        self.status
+            .changes
+            .iter()
+            .filter_map(|record| record.splitn(9, ' ').nth(8))
+            .map(|path| self.top.join(path))
+            .collect()
+    }
+
     fn tracking(&self, path: &Path) -> Tracking {
         let Ok(relative) = path.strip_prefix(&self.top) else { return Tracking::Unknown };
         if self.tracked.contains(relative.to_string_lossy().as_ref()) {

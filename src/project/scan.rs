@@ -78,6 +78,7 @@ pub struct Scan {
     pub entries: Vec<Found>,
     /// Every directory that is copied, parents first. A build may expect even an empty one.
     pub dirs: Vec<PathBuf>,
+    pub empty_dirs: Vec<PathBuf>,
 }
 
 /// Walks `root`, which `git` describes.
@@ -101,6 +102,9 @@ impl Scanner<'_> {
         self.scan.dirs.push(dir.to_owned());
         let mut children: Vec<fs_err::DirEntry> = fs_err::read_dir(dir).into_iter().flatten().flatten().collect();
         children.sort_by_cached_key(fs_err::DirEntry::file_name);
+        if children.is_empty() {
+            self.scan.empty_dirs.push(dir.to_owned());
+        }
         for child in children {
             if let Ok(metadata) = child.metadata() {
                 self.add(child.path(), &metadata, dir_tracking);

@@ -32,6 +32,8 @@ pub struct SourceTree {
     pub tops: Vec<PathBuf>,
     /// Every directory at or below the `tops` that is not shared, parents first.
     pub dirs: Vec<PathBuf>,
+    /// Those of the `dirs` that have nothing in them, and so do not show in the list of files.
+    pub empty_dirs: Vec<PathBuf>,
     /// The directories of the tool and of Cargo that are among the sources. A copy has them, but empty.
     pub emptied_dirs: Vec<PathBuf>,
     pub files: Vec<SourceFile>,
@@ -80,15 +82,19 @@ impl SourceFile {
 
     /// Returns whether it may have been left by a build in the checkout: git ignores it, or it is compiled code.
     pub fn is_leftover(&self) -> bool {
-        let name = files::name(&self.path);
-        let is_compiled = name.contains(".so.") || COMPILED_ENDINGS.iter().any(|ending| name.ends_with(ending));
-        self.tracking == Tracking::Ignored || (self.tracking != Tracking::Tracked && is_compiled)
+        self.tracking == Tracking::Ignored || (self.tracking != Tracking::Tracked && is_compiled(&self.path))
     }
 
     /// Returns whether every checkout of the same sources has it: git tracks it, or there is no git to ask.
     pub fn is_origin(&self) -> bool {
         matches!(self.tracking, Tracking::Tracked | Tracking::Unknown) && !self.is_bystander()
     }
+}
+
+/// Returns whether a file has the name of a compiler's output.
+pub fn is_compiled(path: &Path) -> bool {
+    let name = files::name(path);
+    name.contains(".so.") || COMPILED_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 impl SourceTree {
@@ -99,6 +105,7 @@ impl SourceTree {
         let own_top = git.checkout().map_or(root, |checkout| &checkout.top);
         let tops = outermost(own_top, other_dirs);
         let mut dirs = Vec::new();
+        let mut empty_dirs = Vec::new();
         let mut files = Vec::new();
         for top in &tops {
             let scan = if top == own_top {
@@ -107,13 +114,14 @@ impl SourceTree {
                 scan::scan(top, &Git::read(top), not_sources)
             };
             dirs.extend(scan.dirs);
+            empty_dirs.extend(scan.empty_dirs);
             files.extend(with_digests(top, scan.entries));
         }
         let digests = TreeDigests::of(root, &files, matrix_files);
         let mut emptied_dirs = not_sources.omitted.clone();
         emptied_dirs
             .retain(|dir| dir.parent().is_some_and(|parent| dirs.iter().any(|it| it == parent)) && !dirs.contains(dir));
-        Ok(Self { root: root.to_owned(), tops, dirs, emptied_dirs, files, git, digests })
+        Ok(Self { root: root.to_owned(), tops, dirs, empty_dirs, emptied_dirs, files, git, digests })
     }
 
     /// Returns whether `path` is, or is inside, something that each variant has its own copy of.

@@ -80,7 +80,7 @@ impl History {
             Some(EvidenceFile { evidence, runs: None })
                 if evidence.libraries == stage.libraries() && evidence.suite == suite.fingerprint =>
             {
-                vec![evidence.into_run(suite.subject(stage)?.digest)]
+                vec![evidence.into_run(&suite.subject(stage)?)]
             }
             _ => Vec::new(),
         };
@@ -128,6 +128,16 @@ impl History {
     /// Returns the names of the tests whose failure on `subject` stands.
     pub fn failures(&self, subject: &Subject) -> Vec<String> {
         verdict::judge(&self.runs, subject, Proof::AnyTest).failed.iter().map(ToString::to_string).collect()
+    }
+
+    /// Works like [`Self::failures`], for packages that were made from `subject`. If that has none, it returns those of
+    /// the newest tests that have run on the same shipped files.
+    pub fn failures_of_packages(&self, subject: &Subject) -> Vec<String> {
+        let failed = self.failures(subject);
+        match self.runs.iter().rfind(|run| run.shipped == subject.shipped) {
+            Some(newest) if failed.is_empty() => self.failures(&newest.subject()),
+            _ => failed,
+        }
     }
 
     /// Returns the names of the project's files that any of the runs has read.
@@ -193,9 +203,10 @@ impl Evidence {
     }
 
     /// Converts a file of the oldest form, which does not name the tests that passed.
-    fn into_run(self, subject: Sha256) -> Run {
+    fn into_run(self, subject: &Subject) -> Run {
         Run {
-            subject,
+            subject: subject.digest,
+            shipped: subject.shipped,
             sources: None,
             passed: BTreeSet::new(),
             failed: self.failed.iter().map(|name| TestId::new("", name)).collect(),
@@ -281,11 +292,14 @@ mod tests {
         assert_eq!(evidence.summary(), "untested: 4 passed, 7 need a GPU");
     }
 
+    fn subject() -> Subject {
+        Subject { digest: Sha256::of(""), shipped: Sha256::of(""), sources: None }
+    }
+
     /// A history of one test, with a run that passes for each `+` and one that fails for each `-`, on these devices.
     fn history(runs: &[&str]) -> History {
         let run = |text: &&str| {
-            let mut run =
-                Evidence { device: Some((*text).to_owned()), ..empty(Verdict::Passed) }.into_run(Sha256::of(""));
+            let mut run = Evidence { device: Some((*text).to_owned()), ..empty(Verdict::Passed) }.into_run(&subject());
             if text.starts_with('+') {
                 run.passed.insert(TestId::new("lib", "kernel"));
             } else {
@@ -298,7 +312,7 @@ mod tests {
 
     /// Returns whether a failure stands after the two histories are merged, which must not depend on their order.
     fn fails_when_merged(one: &[&str], other: &[&str]) -> bool {
-        let subject = Subject { digest: Sha256::of(""), sources: None };
+        let subject = subject();
         let fails = |first: &[&str], second: &[&str]| {
             let merged = History::merged(&[history(first), history(second)], &subject);
             verdict::judge(&merged.runs, &subject, Proof::AnyTest).verdict == Verdict::Failed
@@ -317,7 +331,7 @@ mod tests {
 
     #[test]
     fn runs_of_other_subjects_never_push_a_present_failure_out() {
-        let subject = Subject { digest: Sha256::of(""), sources: None };
+        let subject = subject();
         let mut kept = history(&["-a"]);
         for number in 0..100 {
             kept.add(Run { subject: Sha256::of([number]), ..history(&["+a"]).runs[0].clone() }, &subject);

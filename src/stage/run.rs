@@ -16,6 +16,8 @@ use crate::sys::digest::Sha256;
 pub struct Subject {
     /// The digest of the stage's files, of its staged tests and how they are run, and of the run-time libraries.
     pub digest: Sha256,
+    /// The digest of the stage's files alone.
+    pub shipped: Sha256,
     /// The sources that a run in the checkout may have read. The oldest stages do not say.
     pub sources: Option<SourcesNow>,
 }
@@ -46,6 +48,8 @@ pub struct SourcesRead {
 pub struct Run {
     /// The digest of its [`Subject`].
     pub subject: Sha256,
+    /// The digest of the shipped files alone, by which packages find the runs that concern them.
+    pub shipped: Sha256,
     /// What it read besides the stage. A run of a copied stage has nothing else to read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sources: Option<SourcesRead>,
@@ -128,6 +132,13 @@ impl Run {
             (Some(_), None) => false,
         };
         has_same_sources && self.is_of(subject)
+    }
+
+    /// Returns the subject as this run found it.
+    pub fn subject(&self) -> Subject {
+        let as_read =
+            |read: &SourcesRead| SourcesNow { files: read.files.clone(), names: read.listing, contents: read.listing };
+        Subject { digest: self.subject, shipped: self.shipped, sources: self.sources.as_ref().map(as_read) }
     }
 
     /// Returns whether `test` passed in this run.

@@ -109,7 +109,7 @@ impl Suite {
         let shipped = (&stage.info.files, &stage.info.runtime.env, libraries);
         let commands = (&self.command, &self.device_command, &self.device_filter, &self.runner);
         let digest = Sha256::of_value(&(shipped, commands, &self.files, &self.env, &self.working_dir))?;
-        Ok(Subject { digest, sources: self.sources.clone() })
+        Ok(Subject { digest, shipped: Sha256::of_value(&stage.info.files)?, sources: self.sources.clone() })
     }
 
     /// Records the present state of the sources in the stage's `suite.json`.

@@ -113,7 +113,7 @@ mod tests {
     fn subject() -> Subject {
         let files = [("data".to_owned(), Sha256::of("1"))].into();
         let sources = SourcesNow { files, names: Sha256::of("names"), contents: Sha256::of("contents") };
-        Subject { digest: Sha256::of("stage"), sources: Some(sources) }
+        Subject { digest: Sha256::of("stage"), shipped: Sha256::of(""), sources: Some(sources) }
     }
 
     /// A run of a copied stage with results such as `+adds -kernel ?copy`, for passed, failed and not run. The tests
@@ -125,6 +125,7 @@ mod tests {
         };
         Run {
             subject: subject().digest,
+            shipped: Sha256::of(""),
             sources: None,
             passed: with('+').collect(),
             failed: with('-').collect(),

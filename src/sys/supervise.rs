@@ -157,8 +157,10 @@ impl<'a> Supervisor<'a> {
 
     /// Says that the child is still running, and what it printed last.
     fn remind(&self, elapsed: Duration) -> Result<()> {
-        let mut message = format!("{} is still running after {}", self.title, text::duration(elapsed));
+        let mut message = format!("for {}, still running after {}", self.title, text::duration(elapsed));
         let last_line = text::one_line(&log_file::tail(self.log, 1)?);
+        // Cargo ends a line with the crate's directory, which is long.
+        let last_line = last_line.split(" (/").next().unwrap_or_default();
         if !last_line.is_empty() {
             message += &format!(": {last_line:.LAST_LINE_WIDTH$}");
         }

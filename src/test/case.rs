@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::stage::run::{Counts, Run, SourcesRead, TestId};
-use crate::sys::digest::Sha256;
+use crate::stage::run::{Counts, Run, SourcesRead, Subject, TestId};
 
 /// How a test ended. `templates/junit.xml` compares with these names.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -80,7 +79,7 @@ impl Results {
     /// Makes the record of this run of `subject`, on a host with this `obstacle` and these GPUs (`device`).
     pub fn to_run(
         &self,
-        subject: Sha256,
+        subject: &Subject,
         sources: Option<SourcesRead>,
         obstacle: Option<String>,
         device: Option<String>,
@@ -91,7 +90,8 @@ impl Results {
         let passed_on_device = with(CaseOutcome::Passed).any(|case| case.needs_device);
         let used_device = passed_on_device || with(CaseOutcome::Failed).any(|case| case.needs_device);
         Run {
-            subject,
+            subject: subject.digest,
+            shipped: subject.shipped,
             sources,
             passed,
             failed: with(CaseOutcome::Failed).map(Case::id).collect(),

@@ -7,23 +7,21 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::cargo_tests::CargoTests;
 use crate::build::Job;
 use crate::build::copy::SourceCopy;
 use crate::build::toolchain::Toolchain;
-use crate::build::variables::{self, Variables};
+use crate::build::variables;
 use crate::stage::Stage;
-use crate::stage::digests::Digests;
 use crate::stage::evidence::History;
 use crate::stage::run::{Run, SourcesRead, Subject};
 use crate::stage::suite::Suite;
 use crate::sys::digest::Sha256;
-use crate::sys::{files, json};
+use crate::sys::files;
 
-/// The file of the work directory that holds the [`LastRun`].
-const LAST_RUN: &str = "last-test-run.json";
+/// The file of the work directory that describes the last run in it, if no test failed in that.
+const LAST_RUN: &str = "tests.fingerprint";
 
 /// A variant's build, ready for its tests to run in.
 #[derive(Debug)]
@@ -32,19 +30,6 @@ pub struct Checkout<'a, 'tree> {
     pub(super) toolchain: &'a Toolchain,
     pub(super) copy: &'a mut SourceCopy<'tree>,
     pub(super) cargo_tests: CargoTests,
-}
-
-/// The circumstances of the last run in this work directory, if no test failed in it.
-///
-/// These are stricter than a verdict needs: running the tests again costs only time.
-#[derive(Debug, Serialize, Deserialize)]
-struct LastRun {
-    subject: Sha256,
-    /// The digest of all the sources and of the configuration.
-    project: Sha256,
-    variables: Variables,
-    /// The sources that the tests read.
-    files: Digests,
 }
 
 impl Checkout<'_, '_> {
@@ -57,25 +42,13 @@ impl Checkout<'_, '_> {
 
     /// Returns whether the tests have run here on `subject` without a failure, and nothing has changed since.
     pub(super) fn was_tested(&self, subject: &Subject) -> bool {
-        let Ok(last) = json::read::<LastRun>(&self.last_run_path()) else { return false };
-        let changed = self.variables().changed_since(&last.variables);
-        let tests = &self.job.plan.settings.core.tests;
-        let mut command_words = tests.command.iter().chain(&tests.device_command).flatten();
-        last.subject == subject.digest
-            && last.project == self.project_digest()
-            && !command_words.any(|word| changed.are_in(word.as_bytes()))
-            && !self.copy.mentions(&changed, &last.files)
+        let recorded = fs_err::read_to_string(self.last_run_path());
+        recorded.is_ok_and(|recorded| self.circumstances(subject).is_ok_and(|present| present == recorded))
     }
 
     /// Remembers a `run` of `subject` for [`Self::was_tested`].
     pub(super) fn note_run(&self, subject: &Subject, run: &Run) -> Result<()> {
-        if !run.failed.is_empty() {
-            return Ok(());
-        }
-        let files = run.sources.as_ref().map(|sources| sources.files.clone()).unwrap_or_default();
-        let last =
-            LastRun { subject: subject.digest, project: self.project_digest(), variables: self.variables(), files };
-        json::write(&self.last_run_path(), &last)
+        if run.failed.is_empty() { files::write(&self.last_run_path(), self.circumstances(subject)?) } else { Ok(()) }
     }
 
     /// Records in the suite what is now in the sources that the runs of `history` have read.
@@ -87,11 +60,11 @@ impl Checkout<'_, '_> {
         self.toolchain.work.join(LAST_RUN)
     }
 
-    fn project_digest(&self) -> Sha256 {
-        Sha256::of(format!("{} {}", self.job.tree.digests.contents, self.job.plan.settings.fingerprint))
-    }
-
-    fn variables(&self) -> Variables {
-        Variables::of(&variables::seen_with(&self.toolchain.env))
+    /// Returns a digest of the subject, of all the sources and settings, and of every environment variable.
+    ///
+    /// That is more than a verdict depends on, as any test library may read a variable, and another run costs only time.
+    fn circumstances(&self, subject: &Subject) -> Result<String> {
+        let project = (self.job.tree.digests.contents, self.job.plan.settings.fingerprint);
+        Ok(Sha256::of_value(&(subject.digest, project, variables::seen_with(&self.toolchain.env)))?.to_string())
     }
 }

@@ -87,7 +87,7 @@ pub fn run(
     }
 
     let (results, sources) = run_cases(&runner, checkout.as_mut())?;
-    let run = results.to_run(subject.digest, sources, obstacle.clone(), runner.environment.device.clone());
+    let run = results.to_run(&subject, sources, obstacle.clone(), runner.environment.device.clone());
     let rerun = failure::rerun_command(stage, checkout.as_ref());
     if let Some(test) = only
         && run.failed.is_empty()
@@ -185,5 +185,5 @@ fn report_chosen_tests(stage: &Stage, test: &str, run: &Run) -> Result<()> {
         bail!("`{test}` of {name} did not run: it is ignored");
     }
     let help = "give a test's complete name as a failure shows it, the name of a test program, or `doctests`";
-    Err(ConfigError::new(format!("{name} has no test `{test}`")).help(help).into())
+    Err(ConfigError::new(format!("there is no test `{test}`")).help(help).into())
 }

@@ -47,7 +47,7 @@ fn a_failure_names_its_profile_its_log_and_a_command_that_runs_it_alone() {
 
     project.tool(rerun).fails(1).says("tests failed: more::checks");
     project.tool("test --only adds").ok().says("Passed adds");
-    project.tool("test --only ads").fails(2).says("has no test `ads`");
+    project.tool("test --only ads").fails(2).says("there is no test `ads`");
     assert_eq!(project.json("dist/stage/linux-x86_64-cpu/evidence.json")["verdict"], "failed");
 }
 
@@ -100,8 +100,8 @@ fn verbose_output_is_shown_while_the_build_still_runs() {
 fn full_a_long_build_and_a_slow_test_show_signs_of_life() {
     let project = Project::bare();
     project.append("build.sh", "echo linking; sleep 32").c_matrix("test-command = ['sleep', '62']");
-    let ran = project.tool("test").ok().says("the build of cpu is still running after 30s: linking");
-    ran.says("the test test-command of cpu is still running after 1m");
+    let ran = project.tool("test").ok().says("the build of cpu, still running after 30s: linking");
+    ran.says("the test test-command of cpu, still running after 1m");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Each variant's copy of the sources: what a build may write and read there, and which changes it notices.
 
-use crate::support::{C_CORE, CRATE, Project, Run, fixture, read, sh, snapshot};
+use crate::support::{C_CORE, CRATE, Project, Run, fixture, path_with, read, sh, snapshot};
 
 const KITS: &str = concat!("[matrix]\nkit = ['a', 'b']\n", fixture!("matrix/two-kits.toml"));
 
@@ -151,4 +151,64 @@ fn without_access_times_every_file_counts_as_read() {
         "<first>\n<other>\n"
     );
     assert_eq!(project.json("manifest.json")["origin"]["untracked"], serde_json::json!(["unlisted.h"]));
+}
+
+/// A project that the in-tree makefile builds, with these rules added and the text `TEXT` in its library.
+fn with_makefile(rules: &str) -> Project {
+    let project = Project::bare();
+    project.write("Makefile", format!("{}{rules}", fixture!("sources/Makefile.in"))).write(".gitignore", "config.h");
+    project.append("demo.c", "#include \"config.h\"\nconst char *demo_text = TEXT;");
+    project.matrix(C_CORE.replace("[\"sh\", \"build.sh\"]", "['make']\ninputs = ['demo.c']") + KITS);
+    project
+}
+
+#[test]
+#[ignore = "needs make"]
+fn an_edit_that_the_makefile_overlooks_is_still_built() {
+    let project = with_makefile("demo.o: config.h\nconfig.h:\n\tcat copied.c >$@\n");
+    project.write("copied.c", "#define TEXT \"<a>\" MORE\n#include \"included.c\"");
+    project.write("included.c", "#define MORE \"<x>\"").tool("build").ok();
+    project.edit("copied.c", "<a>", "<b>").tool("build").ok();
+    assert_library_has(&project, "cpu-a", "<b><x>");
+    project.edit("included.c", "<x>", "<y>").tool("build").ok();
+    assert_library_has(&project, "cpu-a", "<b><y>");
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_new_generator_on_path_is_run_and_a_header_that_was_left_by_hand_is_named() {
+    let project = with_makefile("demo.o: config.h\nconfig.h:\n\tgenerate >$@\n");
+    project.lock_and_commit();
+    let build = || project.tool("build").env("PATH", path_with(&project.dir.with_file_name("bin"))).ok();
+    for text in ["<first>", "<other>"] {
+        project.write("../bin/generate", format!("#!/bin/sh\necho '#define TEXT \"{text}\"'"));
+        project.sh("chmod +x ../bin/generate").ok();
+        build().never_says("warning");
+        assert_library_has(&project, "cpu-a", text);
+    }
+    build().says("fresh");
+    project.write("config.h", "#define TEXT \"<by hand>\"");
+    build().says("the build read files that git ignores, so a clean clone may give other libraries: config.h");
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_committed_generated_file_follows_an_uncommitted_edit_and_is_then_as_in_a_clean_clone() {
+    let project = with_makefile("demo.o: config.h\nconfig.h: text.c\n\tcp $< $@\n");
+    project.write("text.c", "#define TEXT \"<first>\"").write(".gitignore", "").sh("cp text.c config.h").ok();
+    project.lock_and_commit();
+    project.tool("build").ok();
+    project.edit("text.c", "first", "other").tool("build").ok();
+    assert_library_has(&project, "cpu-a", "<other>");
+    project.lock_and_commit();
+    project.tool("build").ok();
+    assert_library_has(&project, "cpu-a", "<first>");
+}
+
+#[test]
+fn variants_that_compile_into_one_directory_outside_the_project_are_refused() {
+    let project = Project::bare();
+    project.write("../build/README", "").edit("build.sh", "$XTASK_DIST_WORK", "../build").c_matrix(KITS);
+    project.tool("build -j1").fails(1).says("demo.o, which all variants share");
+    project.c_matrix("").tool("build").ok().says("warning: the build wrote");
 }

@@ -111,6 +111,9 @@ fn publish_refuses_files_that_failed_a_newer_test_and_a_verdict_that_was_edited(
 
     project.write("dist/manifest.json", manifest).write("check.sh", "false").tool("test").fails(1);
     project.tool("publish --to shelf").fails(1).says("has failed its tests: test-command");
+    project.write("check.sh", "true").edit("demo.c", "a + b", "a + b + (a == 77)").lock_and_commit();
+    project.tool("test").ok();
+    project.tool("publish --to shelf").fails(1).says("has failed its tests").says("but this checkout is at commit");
     assert!(!project.path("shelf").exists());
 }
 
@@ -138,9 +141,14 @@ fn a_command_with_a_cache_of_its_own_runs_again_after_a_test_is_edited() {
 }
 
 #[test]
-fn a_variable_that_a_test_mentions_runs_the_tests_again() {
+fn a_pass_under_a_variable_that_updates_snapshots_is_not_reused_without_it() {
     let project = Project::bare();
-    project.write("check.sh", FAILS_IF_BROKEN).c_matrix("test-command = ['sh', 'check.sh']").tool("package").ok();
-    project.tool("package").env("UNRELATED", "1").ok().never_says("Testing");
-    project.tool("package").env("BROKEN", "/").fails(1).says("tests failed");
+    project
+        .write("../check.sh", "[ -z \"$UPDATE\" ] || echo new >snapshot; grep new snapshot")
+        .write("snapshot", "old");
+    project.c_matrix(format!("test-command = ['sh', {:?}]", project.dir.with_file_name("check.sh")));
+    project.tool("package").env("UPDATE", "1").ok().says("the tests changed snapshot in their copy");
+    project.tool("package").env("UPDATE", "1").ok().never_says("Testing");
+    project.tool("package").fails(1).says("tests failed");
+    assert_eq!(read(project.path("snapshot")), "old");
 }

@@ -7,6 +7,7 @@ mod access;
 mod changes;
 mod git_dir;
 mod place;
+mod programs;
 mod state;
 mod surroundings;
 mod update;
@@ -19,6 +20,7 @@ use anyhow::Result;
 
 pub use self::changes::Changes;
 pub use self::place::Place;
+use self::programs::SearchPath;
 use self::state::State;
 pub use self::state::Step;
 use self::surroundings::Writes;
@@ -33,6 +35,8 @@ const STATE: &str = "sources.json";
 /// finds one knows what was cut short.
 const UPDATING: &str = "updating";
 const BUILDING: &str = "building";
+/// The build tools that compare the times of files without reading them.
+const TIME_DRIVEN_TOOLS: [&str; 5] = ["make", "gmake", "ninja", "cmake", "meson"];
 
 /// The copy of the sources in one variant's work directory.
 #[derive(Debug)]
@@ -49,6 +53,9 @@ pub struct SourceCopy<'a> {
     records_reads: bool,
     /// Whether the build is told the absolute path of the sources, and so may read them unseen.
     knows_original: bool,
+    /// The text of the build's command, and its `PATH`.
+    command: String,
+    search_path: SearchPath,
     /// When the build's present step began.
     step_began: SystemTime,
 }
@@ -61,6 +68,8 @@ pub struct Recipe<'a> {
     /// The command's own text, which may mention environment variables as a script does.
     pub command: &'a [String],
     pub variables: Variables,
+    /// The value of `PATH`.
+    pub search_path: &'a str,
     /// The files that the project lists as its `inputs`. They count as read.
     pub inputs: &'a [PathBuf],
 }
@@ -80,6 +89,8 @@ pub struct Update {
     pub changes: Changes,
     /// The environment variables that differ from those of the last build.
     pub variables: Names,
+    /// Whether a source was edited that the build may look at by its time alone, as make does with a prerequisite.
+    pub has_newer_prerequisite: bool,
 }
 
 impl<'a> SourceCopy<'a> {
@@ -96,6 +107,8 @@ impl<'a> SourceCopy<'a> {
             records_reads: access::is_recorded(work)?,
             knows_original: mentioned.iter().any(is_among_sources),
             own_dirs,
+            command: String::new(),
+            search_path: SearchPath::default(),
             step_began: SystemTime::now(),
         };
         if work.join(BUILDING).exists() {
@@ -119,6 +132,8 @@ impl<'a> SourceCopy<'a> {
     /// `decide` is given what has changed and what the last build wrote, and says what that means for its builder. For
     /// [`Changes::Any`], all that was written is removed. The builder must then clean up, and call [`Self::begin`].
     pub fn update(&mut self, recipe: &Recipe<'_>, decide: impl FnOnce(Changes, Written) -> Changes) -> Result<Update> {
+        self.command = recipe.command.join(" ");
+        self.search_path = SearchPath::parse(recipe.search_path);
         let sources = self.sources();
         let contents = self.place.contents(self.tree)?;
         let variables = recipe.variables.changed_since(&self.state.variables);
@@ -136,6 +151,7 @@ impl<'a> SourceCopy<'a> {
         if changes == Changes::Any {
             update::reset(&self.place, self.tree, &sources, &comparison.outdated, &contents, &mut self.state)?;
             self.state.outside.clear();
+            self.state.programs.clear();
             self.state.git_was_read = false;
         } else {
             update::refresh(&self.place, &comparison.outdated, &comparison.strays, &mut self.state)?;
@@ -151,7 +167,9 @@ impl<'a> SourceCopy<'a> {
         if !is_current || has_new_git_dir || has_new_tokens || has_new_inputs || !variables.is_empty() {
             self.save()?;
         }
-        Ok(Update { changes, variables })
+        let goes_by_times = TIME_DRIVEN_TOOLS.iter().any(|name| self.state.programs.contains_key(*name));
+        let has_newer_prerequisite = goes_by_times && comparison.outdated.iter().any(|file| !file.is_bystander());
+        Ok(Update { changes, variables, has_newer_prerequisite })
     }
 
     /// Notes that a step of the build starts. It must be followed by [`Self::record`] or [`Self::record_nothing`].
@@ -185,9 +203,11 @@ impl<'a> SourceCopy<'a> {
         let may_have_asked_git = self.state.git_was_read || !self.records_reads || self.knows_original;
         if self.work.join(UPDATING).exists()
             || self.state.recipe != Some(recipe.digest)
-            || variables.are_in(recipe.command.join(" ").as_bytes())
+            || variables.are_in(self.command.as_bytes())
             || self.state.git.is_some() != git.is_some()
-            || (self.state.git != git && may_have_asked_git)
+            // Whether `make` regenerates a source depends on which files are committed; see `update::reset`.
+            || (self.state.git != git && (may_have_asked_git || self.written() == Written::Sources))
+            || self.state.programs.iter().any(|(name, digest)| self.search_path.digest_of(name) != Some(*digest))
         {
             return Ok(true);
         }
@@ -199,7 +219,8 @@ impl<'a> SourceCopy<'a> {
         Ok(false)
     }
 
-    fn written(&self) -> Written {
+    /// Returns what the builds since the last reset have written among the sources.
+    pub fn written(&self) -> Written {
         if changes::overwrites_sources(self.tree, &self.state) {
             Written::Sources
         } else if self.state.has_writes() {

@@ -32,6 +32,8 @@ pub struct State {
     pub git_was_read: bool,
     /// The digests of the files and directories outside the copy that the build has used.
     pub outside: BTreeMap<PathBuf, Sha256>,
+    /// The digests of the programs on `PATH` that the build's scripts mention, by their names.
+    pub programs: BTreeMap<String, Sha256>,
     /// The names of the sources that tests have ever read here. A test command with a cache of its own, such as
     /// `cargo test`, depends on a file without reading it each time.
     pub read_by_tests: BTreeSet<String>,

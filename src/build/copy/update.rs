@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::access;
 use super::place::{self, Contents, Place, Present};
 use super::state::{Record, Source, State};
+use crate::project::git::{Checkout, Tracking};
 use crate::project::scan::EntryKind;
 use crate::project::tree::{SourceFile, SourceTree};
 use crate::sys::digest::Sha256;
@@ -17,8 +18,10 @@ use crate::sys::files;
 
 /// How much older than the sources the leftovers of the user's own builds are made, so that `make` replaces them.
 const LEFTOVER_AGE: Duration = Duration::from_secs(3600);
+/// How much older than an uncommitted edit the other sources are made, so that `make` regenerates a committed file.
+const COMMITTED_AGE: Duration = Duration::from_millis(1);
 
-/// Makes the copy equal to a new one: removes all that is not a source, and gives the sources one time.
+/// Makes the copy equal to a new one: removes all that is not a source, and dates the sources anew.
 ///
 /// `outdated` are those of the `sources` that differ from their copies.
 pub fn reset(
@@ -49,10 +52,17 @@ pub fn reset(
     make_dirs(place, tree)?;
 
     let now = SystemTime::now();
+    let uncommitted = tree.git.checkout().map(Checkout::changed_files).unwrap_or_default();
     let earlier = std::mem::take(&mut state.files);
     for file in sources {
         let key = place::key(&file.path);
-        let modified = if file.is_leftover() { now - LEFTOVER_AGE } else { now };
+        let modified = if file.is_leftover() {
+            now - LEFTOVER_AGE
+        } else if file.tracking == Tracking::Untracked || uncommitted.contains(&file.path) {
+            now
+        } else {
+            now - COMMITTED_AGE
+        };
         let record = match earlier.get(&key) {
             Some(record) if kept.contains(&key) => dated(&place.of(&file.path), record.source, modified)?,
             _ => copy(place, file, modified)?,

@@ -8,7 +8,6 @@ use anyhow::{Result, anyhow};
 use super::place::{self, Contents, Present};
 use super::state::{Record, Step};
 use super::{BUILDING, SourceCopy, access, git_dir};
-use crate::build::variables::Names;
 use crate::project::git::{Git, Tracking};
 use crate::project::scan::{EntryKind, SharedBecause};
 use crate::project::tree::SourceFile;
@@ -17,7 +16,7 @@ use crate::stage::origin::Origin;
 use crate::stage::run::{SourcesNow, SourcesRead};
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
-use crate::sys::{file_digest, files, progress, tree_digest};
+use crate::sys::{file_digest, files, progress, text, tree_digest};
 
 /// The file that the first build of a crate writes, and that need not be committed.
 const CARGO_LOCK: &str = "Cargo.lock";
@@ -25,8 +24,8 @@ const CARGO_LOCK: &str = "Cargo.lock";
 impl SourceCopy<'_> {
     /// Records what a step of the build has read and written, also if it failed.
     ///
-    /// Fails if the step wrote into a directory of the project that is too large to be copied.
-    pub fn record(&mut self, step: Step) -> Result<()> {
+    /// Returns the files that it wrote outside the copy. Fails if one is in a directory that is too large to be copied.
+    pub fn record(&mut self, step: Step) -> Result<Vec<PathBuf>> {
         let mut contents = self.place.contents(self.tree)?;
         let followed = self.followed_links(&contents)?;
         for (key, present) in &mut contents.files {
@@ -46,9 +45,41 @@ impl SourceCopy<'_> {
             let head = git_dir::head(&self.place, checkout);
             self.state.git_was_read |= head.symlink_metadata().is_ok_and(|metadata| access::was_read(&metadata));
         }
+        let programs = self.search_path.mentioned_in(&self.command, self.read_sources());
+        self.state.programs.extend(programs);
         self.save()?;
         files::remove(&self.work.join(BUILDING))?;
-        followed.iter().try_for_each(|path| self.check_unwritten(path))
+        let mut written = Vec::new();
+        for path in &followed {
+            written.extend(self.written_below(path)?);
+        }
+        Ok(written)
+    }
+
+    /// Returns the originals of the sources that the library's build has read, or may have.
+    fn read_sources(&self) -> impl Iterator<Item = &Path> {
+        let is_read = |file: &&SourceFile| {
+            let record = self.state.files.get(&place::key(&file.path));
+            !self.records_reads || record.is_some_and(|record| record.read == Some(Step::Library))
+        };
+        self.tree.files.iter().filter(is_read).map(|file| file.path.as_path())
+    }
+
+    /// Returns whether a build can be continued after an edit of these files: its reads can be seen, and no source
+    /// includes one of them, which a makefile would hardly declare.
+    pub fn can_follow_edits(&self, originals: &BTreeSet<PathBuf>) -> bool {
+        let names: Vec<String> = originals.iter().map(|path| files::name(path)).collect();
+        let includes_one = |line: &str| line.contains("include") && names.iter().any(|name| line.contains(name));
+        let has_include = |path: &Path| {
+            let bytes = fs_err::read(path).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).lines().any(includes_one)
+        };
+        self.records_reads && !self.read_sources().any(has_include)
+    }
+
+    /// Returns whether the present step has read the copy of each of these files.
+    pub fn has_read(&self, originals: &BTreeSet<PathBuf>) -> bool {
+        originals.iter().all(|path| Present::at(self.place.of(path)).is_ok_and(|present| present.was_read))
     }
 
     fn record_file(&mut self, key: &str, present: &mut Present, step: Step) -> Result<()> {
@@ -164,23 +195,20 @@ impl SourceCopy<'_> {
         Ok(targets)
     }
 
-    /// Objects if the present step has written into `dir`, which all variants share.
-    fn check_unwritten(&self, dir: &Path) -> Result<()> {
+    /// Returns the files that the present step has written into `dir`, which all variants share.
+    fn written_below(&self, dir: &Path) -> Result<Vec<PathBuf>> {
         let skipped: Vec<&Path> = self.own_dirs.iter().map(PathBuf::as_path).collect();
-        let found = if dir.is_dir() { tree_digest::files_below(dir, &skipped) } else { Vec::new() };
-        let Some(written) = found.iter().find(|file| file.stat.has_changed_since(self.step_began)) else {
-            return Ok(());
-        };
-        let message = format!("the build wrote {}, which all variants share", files::display(&written.path));
+        let mut found = if dir.is_dir() { tree_digest::files_below(dir, &skipped) } else { Vec::new() };
+        found.retain(|file| file.stat.has_changed_since(self.step_began));
         let is_large = |file: &SourceFile| file.path == dir && file.kind == EntryKind::Shared(SharedBecause::Large);
-        if self.tree.files.iter().any(is_large) {
+        if let Some(written) = found.first()
+            && self.tree.files.iter().any(is_large)
+        {
+            let error = anyhow!("the build wrote {}, which all variants share", files::display(&written.path));
             let name = files::display(dir);
-            return Err(
-                anyhow!(message).help(format!("{name} is too large to be copied; if a build made it, delete it"))
-            );
+            return Err(error.help(format!("{name} is too large to be copied; if a build made it, delete it")));
         }
-        progress::warn(format!("{message}, as it is outside the sources; write it among them instead"));
-        Ok(())
+        Ok(found.into_iter().map(|file| file.path).collect())
     }
 
     /// Returns the origin of what was built, given the digest of the `lock`.
@@ -226,6 +254,7 @@ impl SourceCopy<'_> {
         let result = run_tests();
 
         let contents = self.place.contents(self.tree)?;
+        self.warn_of_changes_by_tests(&contents);
         let mut files = Digests::new();
         for file in &self.tree.files {
             let was_read = contents.files.get(&place::key(&file.path)).is_none_or(|present| present.was_read);
@@ -260,14 +289,22 @@ impl SourceCopy<'_> {
         Ok(SourcesNow { files, names: self.tree.digests.names, contents: self.tree.digests.contents })
     }
 
-    /// Returns whether any of the `names` is in a source that the build read, or that is among the tests' `files`.
-    pub fn mentions(&self, names: &Names, files: &Digests) -> bool {
-        let is_used = |file: &SourceFile| {
-            self.may_be_read_unseen(file)
-                || files.contains_key(&self.tree.name_of(&file.path))
-                || self.state.files.get(&place::key(&file.path)).is_some_and(|record| record.read.is_some())
-        };
-        !names.is_empty() && self.tree.files.iter().any(|file| is_used(file) && names.are_in_file(&file.path))
+    /// Warns if the tests have changed sources, as they do when they update snapshots.
+    fn warn_of_changes_by_tests(&self, contents: &Contents) {
+        let mut changed = Vec::new();
+        for file in self.tree.files.iter().filter(|file| file.is_origin()) {
+            let key = place::key(&file.path);
+            if self.state.files.get(&key).is_some_and(|record| !record.describes(contents.files.get(&key))) {
+                changed.push(self.tree.name_of(&file.path));
+            }
+        }
+        if !changed.is_empty() {
+            progress::warn(format!(
+                "the tests changed {} in their copy of the sources, and not in your checkout; to update a file \
+                 there, run them without xtask-dist",
+                text::join(changed, ", ")
+            ));
+        }
     }
 }
 
