@@ -3,7 +3,7 @@
 //! They are the git checkout or, without git, the directory of `matrix.toml`, together with the crate's workspace and
 //! path dependencies. Times play no part in what counts as a change.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -144,8 +144,17 @@ impl SourceTree {
     }
 
     /// Returns the name of a file in records and messages: its path from the directory of `matrix.toml`.
+    ///
+    /// A path that is not UTF-8 is escaped, so that no two files share a name.
     pub fn name_of(&self, path: &Path) -> String {
-        files::relative(path, &self.root).to_string_lossy().into_owned()
+        let relative = files::relative(path, &self.root).into_os_string();
+        relative.into_string().unwrap_or_else(|name| name.as_encoded_bytes().escape_ascii().to_string())
+    }
+
+    /// Returns the paths of the files whose names are escaped, by those names.
+    pub fn escaped_names(&self) -> HashMap<String, &Path> {
+        let paths = self.files.iter().map(|file| file.path.as_path());
+        paths.filter(|path| path.to_str().is_none()).map(|path| (self.name_of(path), path)).collect()
     }
 }
 

@@ -41,6 +41,7 @@ fn release(project: &Project, url: &str) -> Command {
 #[test]
 fn a_download_that_works_leaves_the_token_in_no_output_and_no_file() {
     let (project, server) = project_and_server();
+    project.write(&format!("mirror/{TOKEN}/notes"), "a file that nothing reads");
     let url = format!("{}/t/${{TOKEN}}/kit.tar.gz", server.url());
     release(&project, &url).ok().says(&format!("GET {url}")).never_says(MARK);
     assert_eq!(server.take_log()[0].path, "/t/a%20b-hunter2/kit.tar.gz");

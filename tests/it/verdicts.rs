@@ -79,6 +79,22 @@ fn a_pass_does_not_outlive_its_tests_their_data_or_the_run_time_libraries() {
 }
 
 #[test]
+fn test_data_counts_file_by_file_when_its_names_are_not_utf_8() {
+    let project = gpu_project();
+    let names = [r"$(printf 'data-\350')", r"$(printf 'data-\351')"];
+    project.write("device.sh", "cat data-*").sh(&format!("echo 1 >{}; echo 2 >{}", names[0], names[1])).ok();
+    project.lock_and_commit();
+    for name in names {
+        on_device(&project, "test", Device::Working).exits(0);
+        project.tool("package").ok();
+        assert_eq!(packaged_verdicts(&project), ["passed"]);
+        project.sh(&format!("echo >>{name}")).ok();
+        project.tool("package").ok();
+        assert_eq!(packaged_verdicts(&project), ["untested"], "{name}");
+    }
+}
+
+#[test]
 fn gathering_bundles_no_library_under_a_pass_that_another_earned() {
     let project = gpu_project();
     project.append("matrix.toml", "[archive]\nruntime = 'bundled'");

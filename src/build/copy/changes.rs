@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::place::{self, Contents};
+use super::place::{self, Contents, Key};
 use super::state::{Record, Source, State};
 use crate::build::variables::Names;
 use crate::project::scan::EntryKind;
@@ -48,7 +48,7 @@ pub struct Comparison<'a> {
     /// The sources that must be copied again, whether or not the build is concerned with them.
     pub outdated: Vec<&'a SourceFile>,
     /// The keys of the files in the copy that are neither sources nor written by the build.
-    pub strays: Vec<String>,
+    pub strays: Vec<Key>,
 }
 
 /// Compares the `sources` with the `contents` of their copy, which `state` describes as the last build left it.
@@ -97,13 +97,13 @@ pub fn compare<'a>(
     let mut strays = Vec::new();
     for (key, record) in state.files.iter().filter(|(key, _)| !source_keys.contains(*key)) {
         if is_unused_bystander(record) {
-            strays.push(key.clone());
+            strays.push(*key);
         } else if record.source.is_some() || !record.describes(contents.files.get(key)) {
             changes = Changes::Any;
         }
     }
-    let is_known = |key: &String| source_keys.contains(key) || state.files.contains_key(key);
-    strays.extend(contents.files.keys().filter(|key| !is_known(key)).cloned());
+    let is_known = |key: &Key| source_keys.contains(key) || state.files.contains_key(key);
+    strays.extend(contents.files.keys().filter(|key| !is_known(key)).copied());
     Comparison { changes, outdated, strays }
 }
 
@@ -137,8 +137,9 @@ mod tests {
         let mut contents = Contents::default();
         for (path, read) in [("/p/a.c", Some(Step::Library)), ("/p/README", None)] {
             let record = Record { source: Some(Source::of(&source(path, "1"))), written: None, token: 7, read };
-            state.files.insert(path.to_owned(), record);
-            contents.files.insert(path.to_owned(), Present { path: path.into(), token: 7, was_read: false });
+            let key = place::key(Path::new(path));
+            state.files.insert(key, record);
+            contents.files.insert(key, Present { path: path.into(), token: 7, was_read: false });
         }
         compare(&Vec::from_iter(now), &contents, &state, &Names::default(), |_| false).changes
     }

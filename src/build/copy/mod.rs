@@ -154,7 +154,7 @@ impl<'a> SourceCopy<'a> {
             self.state.programs.clear();
             self.state.git_was_read = false;
         } else {
-            update::refresh(&self.place, &comparison.outdated, &comparison.strays, &mut self.state)?;
+            update::refresh(&self.place, &comparison.outdated, &comparison.strays, &contents, &mut self.state)?;
             update::make_dirs(&self.place, self.tree)?;
         }
         let has_new_git_dir = self.update_git_dir(&changes)?;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::access;
@@ -21,6 +22,12 @@ pub struct Place {
     pub base: PathBuf,
 }
 
+/// What a file of the copy is recorded under: the digest of its original's path.
+///
+/// A path need not be valid text, and may contain a secret. Its digest can be stored all the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Key(Sha256);
+
 /// A file or symlink that is in the copy.
 #[derive(Debug)]
 pub struct Present {
@@ -30,10 +37,10 @@ pub struct Present {
     pub was_read: bool,
 }
 
-/// What is in the copy, by the paths of the originals.
+/// What is in the copy.
 #[derive(Debug, Default)]
 pub struct Contents {
-    pub files: HashMap<String, Present>,
+    pub files: HashMap<Key, Present>,
     /// The directories, parents first.
     pub dirs: Vec<PathBuf>,
 }
@@ -93,8 +100,8 @@ fn is_cache(dir: &Path, original: &Path, tree: &SourceTree) -> bool {
 }
 
 /// Returns the key under which the copy of `original` is recorded.
-pub fn key(original: &Path) -> String {
-    original.to_string_lossy().into_owned()
+pub fn key(original: &Path) -> Key {
+    Key(Sha256::of(original.as_os_str().as_encoded_bytes()))
 }
 
 impl Present {

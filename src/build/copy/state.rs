@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::place::Present;
+use super::place::{Key, Present};
 use crate::build::variables::Variables;
 use crate::project::scan::EntryKind;
 use crate::project::tree::SourceFile;
@@ -37,8 +37,8 @@ pub struct State {
     /// The names of the sources that tests have ever read here. A test command with a cache of its own, such as
     /// `cargo test`, depends on a file without reading it each time.
     pub read_by_tests: BTreeSet<String>,
-    /// Each file and symlink, by the path of its original.
-    pub files: HashMap<String, Record>,
+    /// Each file and symlink.
+    pub files: HashMap<Key, Record>,
 }
 
 /// One file or symlink of the copy.

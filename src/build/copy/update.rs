@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use super::access;
-use super::place::{self, Contents, Place, Present};
+use super::place::{self, Contents, Key, Place, Present};
 use super::state::{Record, Source, State};
 use crate::project::git::{Checkout, Tracking};
 use crate::project::scan::EntryKind;
@@ -73,9 +73,17 @@ pub fn reset(
 }
 
 /// Copies the `outdated` sources, which become newer than anything that was built, and removes the `strays`.
-pub fn refresh(place: &Place, outdated: &[&SourceFile], strays: &[String], state: &mut State) -> Result<()> {
+pub fn refresh(
+    place: &Place,
+    outdated: &[&SourceFile],
+    strays: &[Key],
+    contents: &Contents,
+    state: &mut State,
+) -> Result<()> {
     for key in strays {
-        files::remove(&place.of(Path::new(key)))?;
+        if let Some(present) = contents.files.get(key) {
+            files::remove(&present.path)?;
+        }
         state.files.remove(key);
     }
     let now = SystemTime::now();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use super::place::{self, Contents, Present};
+use super::place::{self, Contents, Key, Present};
 use super::state::{Record, Step};
 use super::{BUILDING, SourceCopy, access, git_dir};
 use crate::project::git::{Git, Tracking};
@@ -29,7 +29,7 @@ impl SourceCopy<'_> {
         let mut contents = self.place.contents(self.tree)?;
         let followed = self.followed_links(&contents)?;
         for (key, present) in &mut contents.files {
-            self.record_file(key, present, step)?;
+            self.record_file(*key, present, step)?;
         }
         // A source that the build has deleted is restored by the next run, as one that it has changed.
         self.state.files.retain(|key, record| record.source.is_some() || contents.files.contains_key(key));
@@ -82,9 +82,9 @@ impl SourceCopy<'_> {
         originals.iter().all(|path| Present::at(self.place.of(path)).is_ok_and(|present| present.was_read))
     }
 
-    fn record_file(&mut self, key: &str, present: &mut Present, step: Step) -> Result<()> {
+    fn record_file(&mut self, key: Key, present: &mut Present, step: Step) -> Result<()> {
         let created = Record { source: None, written: None, token: 0, read: None };
-        let record = self.state.files.entry(key.to_owned()).or_insert(created);
+        let record = self.state.files.entry(key).or_insert(created);
         let is_touched = present.token != record.token;
         // A hard link to a file changes its token, and is read in its place.
         if present.was_read || is_touched {
@@ -278,8 +278,12 @@ impl SourceCopy<'_> {
     /// Returns the present state of the sources, with the digests of the files that have these `names`.
     pub fn sources_now<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Result<SourcesNow> {
         let mut files = BTreeMap::new();
+        let escaped_names = self.tree.escaped_names();
         for name in names {
-            let path = files::without_dots(&self.tree.root.join(name));
+            let path = match escaped_names.get(name) {
+                Some(path) => path.to_path_buf(),
+                None => files::without_dots(&self.tree.root.join(name)),
+            };
             let digest = match self.state.files.get(&place::key(&path)).and_then(|record| record.source) {
                 Some(source) if !self.place.of(&path).is_symlink() => source.digest,
                 _ => self.digest_of_outside(&path)?,
