@@ -117,8 +117,10 @@ def memory(work: Path) -> list[Row]:
     project = bundling(work / "project")
 
     def peak(version: str, *, cold: bool) -> float:
-        package(project, version, cold=cold, wrapper=("time", "--format=%M", "--output=peak"))
-        return int((project / "peak").read_text()) / 1024
+        # A new file among the sources would start the compiler, whose memory would count.
+        report = work / "peak"
+        package(project, version, cold=cold, wrapper=("time", "--format=%M", f"--output={report}"))
+        return int(report.read_text()) / 1024
 
     # Compiles the Java loader, so that the JDK's memory is not taken for ours.
     run(project, "xtask-dist", "package", *VARIANT)
