@@ -2,7 +2,7 @@
 //!
 //! The baseline records the API that later releases must stay compatible with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -17,7 +17,7 @@ const FORMAT: u32 = 1;
 const HEADER: &str = "# The C API that releases must keep. Written by `xtask-dist abi update`; review its changes.\n";
 
 /// Everything about a library that a program built against it can depend on.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Api {
     format: u32,
@@ -25,6 +25,9 @@ pub struct Api {
     pub version: semver::Version,
     /// The type of each exported symbol.
     pub symbols: BTreeMap<String, SymbolType>,
+    /// The `symbols` that only some variants have, each with the names of those variants.
+    #[serde(default, rename = "extra-symbols", skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra_symbols: BTreeMap<String, BTreeSet<String>>,
     /// The layout of each struct, union and enum that the headers define or use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub types: BTreeMap<TypeName, Layout>,
@@ -37,7 +40,33 @@ impl Api {
         symbols: BTreeMap<String, SymbolType>,
         types: BTreeMap<TypeName, Layout>,
     ) -> Self {
-        Self { format: FORMAT, version, symbols, types }
+        Self { format: FORMAT, version, symbols, extra_symbols: BTreeMap::new(), types }
+    }
+
+    /// Joins the APIs of variants that differ in their exports, each given with the names of the variants that have it.
+    pub fn merge(apis: &[(Self, BTreeSet<String>)]) -> Option<Self> {
+        let mut merged = apis.first()?.0.clone();
+        for (api, variants) in apis {
+            for (name, ctype) in &api.symbols {
+                merged.symbols.entry(name.clone()).or_insert_with(|| ctype.clone());
+                if apis.iter().any(|(other, _)| !other.symbols.contains_key(name)) {
+                    merged.extra_symbols.entry(name.clone()).or_default().extend(variants.iter().cloned());
+                }
+            }
+            for (name, layout) in &api.types {
+                merged.types.entry(name.clone()).or_insert_with(|| layout.clone());
+            }
+        }
+        Some(merged)
+    }
+
+    /// Removes from a baseline what only other variants than `variant` have. `has_type` says which types that one has.
+    pub fn narrow(&mut self, variant: &str, has_type: impl Fn(&TypeName) -> bool) {
+        let count = self.symbols.len();
+        self.symbols.retain(|name, _| self.extra_symbols.get(name).is_none_or(|owners| owners.contains(variant)));
+        if self.symbols.len() < count {
+            self.types.retain(|name, _| has_type(name));
+        }
     }
 
     /// Reads a baseline file.

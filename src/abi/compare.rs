@@ -12,6 +12,7 @@ use super::api::Api;
 use super::ctype::{Layout, SymbolType, TypeKind, TypeMember, TypeName, UNNAMED};
 use crate::plan::version::abi_series;
 use crate::sys::error::Diagnostic;
+use crate::sys::text;
 
 /// How an API differs from its baseline. This is the document that `abi check --json` prints.
 #[derive(Debug, Serialize)]
@@ -57,6 +58,15 @@ impl Comparison {
             additions: Vec::new(),
             breaks_allowed: starts_new_series,
         }
+    }
+
+    /// Joins the comparisons of several variants with one baseline.
+    pub fn merge(comparisons: Vec<Self>) -> Option<Self> {
+        comparisons.into_iter().reduce(|first, other| Self {
+            breaks: text::unique([first.breaks, other.breaks].concat()),
+            additions: text::unique([first.additions, other.additions].concat()),
+            ..first
+        })
     }
 
     /// Returns an error that lists the breaks, unless there are none or the new version allows them.

@@ -65,7 +65,7 @@ pub enum CType {
 }
 
 /// The definition of a struct, union or enum.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Layout {
     /// The size in bytes.

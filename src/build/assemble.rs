@@ -1,8 +1,7 @@
 //! Turns the output of Cargo or the build command into a stage, unless the existing stage is up to date.
 //!
 //! A stage is the directory with one variant's libraries, headers and licences, which `stage.json` describes. Its
-//! evidence is the record of its test runs. Sealing links a static library into one object in which only the API is
-//! global; both shipped libraries are made from that object.
+//! evidence is the record of its test runs.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,11 +10,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::job::Job;
+use super::link::{self, Unlinked};
 use super::output::{BuildOutput, BuiltLibrary};
-use super::seal::Sealed;
 use super::toolchain::Toolchain;
-use super::unsealed::Unsealed;
-use super::{audit, install, runtime, seal};
+use super::{audit, declarations, install, runtime};
 use crate::plan::version::Versions;
 use crate::stage::evidence::{EVIDENCE, JUNIT};
 use crate::stage::origin::Origin;
@@ -36,7 +34,7 @@ pub struct Built {
 struct StageInputs<'a> {
     files: Vec<InputFile<'a>>,
     header_names: Vec<&'a Path>,
-    static_library: Option<&'a Unsealed>,
+    unlinked: Option<&'a Unlinked>,
     /// The digest of the xtask-dist executable, which includes its templates.
     tool: Sha256,
     name: &'a str,
@@ -85,25 +83,24 @@ fn stamp(inputs: Sha256, dir: &Path) -> Result<String> {
 
 /// Returns the digest of everything that [`fill_stage`] reads.
 fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput, origin: &Origin) -> Result<Sha256> {
-    let mut paths: Vec<&PathBuf> = output.headers.iter().map(|header| &header.path).collect();
-    paths.extend(output.licenses.iter().map(|license| &license.path));
-    let mut static_library = None;
+    let mut paths: Vec<PathBuf> = output.headers.iter().map(|header| header.path.clone()).collect();
+    paths.extend(output.licenses.iter().map(|license| license.path.clone()));
+    let mut unlinked = None;
     match &output.library {
-        BuiltLibrary::Shared(path) => paths.push(path),
-        BuiltLibrary::Static(unsealed) => {
-            paths.push(&unsealed.archive);
-            paths.extend(&unsealed.companions);
-            static_library = Some(unsealed);
+        BuiltLibrary::Shared(path) => paths.push(path.clone()),
+        BuiltLibrary::Unlinked(library) => {
+            paths.extend(library.line.files());
+            unlinked = Some(library);
         }
     }
     let mut files = Vec::new();
-    for path in paths {
+    for path in &paths {
         files.push(InputFile { path, sha256: file_digest::sha256(path)? });
     }
     Sha256::of_value(&StageInputs {
         files,
         header_names: output.headers.iter().map(|header| header.name.as_path()).collect(),
-        static_library,
+        unlinked,
         tool: *file_digest::THIS_PROGRAM,
         name: &job.plan.name,
         lib_name: &job.core.lib_name,
@@ -136,21 +133,11 @@ fn fill_stage(
     dir: &Path,
 ) -> Result<()> {
     let scratch = files::temp_dir_beside(&toolchain.work.join("seal"))?;
-    let info = match &output.library {
-        BuiltLibrary::Shared(path) => stage_libraries(job, toolchain, path, None, &output.ingredients, origin, dir)?,
-        BuiltLibrary::Static(unsealed) => {
-            let sealed = seal::seal(job, toolchain, unsealed, scratch.path())?;
-            // Code from these static libraries may have been linked in, so their licences ship too.
-            for archive in &sealed.sdk_archives {
-                output.licenses.extend(job.sdk.licenses_of(archive)?);
-            }
-            stage_libraries(job, toolchain, &sealed.shared, Some(&sealed), &output.ingredients, origin, dir)?
-        }
-    };
     // These are written rather than copied, so that they do not keep their sources' permissions.
     for header in &output.headers {
         files::write(&dir.join("include").join(&header.name), fs_err::read(&header.path)?)?;
     }
+    let info = stage_libraries(job, toolchain, &mut output, origin, scratch.path(), dir)?;
     for license in &output.licenses {
         files::write(&dir.join("licenses").join(&license.name), fs_err::read(&license.path)?)?;
     }
@@ -163,24 +150,44 @@ fn fill_stage(
     Stage::write_info(dir, info)
 }
 
-/// Puts the libraries into the stage in `dir`, and audits them: checks their exports, dependencies and GPU code.
+/// Links the libraries if the builder has not, puts them into the stage in `dir`, and audits them.
 ///
-/// Returns the contents of `stage.json`, with the list of files still empty. `sealed` is what `shared_library` was
-/// linked from, and is `None` if the build produced only a shared library.
+/// Returns the contents of `stage.json`, with the list of files still empty. Adds to the licences of `output`.
 fn stage_libraries(
     job: &Job<'_>,
     toolchain: &Toolchain,
-    shared_library: &Path,
-    sealed: Option<&Sealed>,
-    ingredients: &[Ingredient],
+    output: &mut BuildOutput,
     origin: &Origin,
+    scratch: &Path,
     dir: &Path,
 ) -> Result<Info> {
-    let object = sealed.map(|sealed| sealed.object.as_path());
-    let libraries = install::libraries(job, toolchain, shared_library, object, dir)?;
+    let declared = declarations::read(job, toolchain, &dir.join("include"), scratch)?;
     let runtime_files = runtime::read_libraries(job)?;
-    let audit = audit::audit(job, toolchain, &libraries, sealed.map(|sealed| &sealed.exports), &runtime_files)?;
-    let mut ingredients = ingredients.to_vec();
+    let (unstripped, linked) = match &output.library {
+        BuiltLibrary::Shared(path) => (path.clone(), None),
+        BuiltLibrary::Unlinked(unlinked) => {
+            let linked = link::link(job, toolchain, unlinked, &declared, &runtime_files, scratch)?;
+            (linked.shared.clone(), Some(linked))
+        }
+    };
+    // Code from these static libraries may have been linked in, so their licences ship too.
+    for archive in linked.iter().flat_map(|linked| &linked.sdk_archives) {
+        output.licenses.extend(job.sdk.licenses_of(archive)?);
+    }
+    let object = linked.as_ref().map(|linked| linked.object.as_path());
+    let libraries = install::libraries(job, toolchain, &unstripped, object, dir)?;
+    let audit = audit::audit(&audit::Subject {
+        job,
+        toolchain,
+        libraries: &libraries,
+        unstripped: &unstripped,
+        linked: linked.as_ref(),
+        declared: &declared,
+        runtime_files: &runtime_files,
+        dependency_dirs: &output.dependency_dirs,
+        scratch,
+    })?;
+    let mut ingredients = output.ingredients.clone();
     ingredients.extend(toolchain.compiler_ingredient()?);
     ingredients.sort();
     let variant = job.variant;
@@ -198,7 +205,7 @@ fn stage_libraries(
         pins: job.sdk.pins.clone(),
         audit,
         runtime: runtime::describe(&libraries.dynamic, &runtime_files, &variant.settings, &job.host_libraries()),
-        static_link: sealed.map(|sealed| sealed.link_flags.clone()).unwrap_or_default(),
+        static_link: linked.map(|linked| linked.link_flags).unwrap_or_default(),
         ingredients,
         files: BTreeMap::new(),
     })

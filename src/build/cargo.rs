@@ -10,21 +10,24 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use cargo_metadata::{Artifact, Message};
 
+use super::audit::{Report, cpu};
 use super::copy::{Place, SourceCopy, Step};
+use super::exports::{CrateSymbols, Dependency};
 use super::job::Job;
+use super::link::{Unlinked, record};
 use super::output::{BuildOutput, BuiltLibrary};
-use super::probe::{RUSTFLAGS_SEPARATOR, RustSetup};
+use super::probe::{self, RUSTFLAGS_SEPARATOR, RustSetup};
 use super::remap::Remap;
 use super::toolchain::Toolchain;
-use super::unsealed::Unsealed;
-use super::{cargo_clean, cargo_home, cargo_messages, faults, ingredients, recipe, side_effects, variables};
+use super::{advice, cargo_clean, cargo_home, cargo_messages, ingredients, recipe, side_effects, variables};
+use crate::model::check::Check;
 use crate::net::http::Url;
 use crate::plan::axis_value::AxisValue;
 use crate::project::cargo::{self, Crate};
 use crate::stage::Profile;
 use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
-use crate::sys::{files, jobs, process, progress, text};
+use crate::sys::{files, jobs, log_file, process, progress, text};
 
 /// Cargo, with the features and flags of one variant.
 #[derive(Debug)]
@@ -41,6 +44,8 @@ pub struct Cargo<'a> {
     features: Vec<String>,
     /// All the flags for rustc, the project's own included.
     rustflags: Vec<String>,
+    /// The compiler that links.
+    linker: String,
 }
 
 /// What Cargo reports about a build of the tests.
@@ -68,7 +73,7 @@ pub fn features<'a>(value: &'a AxisValue, krate: &Crate) -> Result<&'a [String],
 }
 
 impl<'a> Cargo<'a> {
-    /// Works out the variant's features and rustflags. Fails on an unknown feature, or on `target-cpu=native`.
+    /// Works out the variant's features and rustflags. Fails on an unknown feature.
     pub fn new(job: &'a Job<'a>, toolchain: &'a Toolchain, krate: &'a Crate) -> Result<Self> {
         let mut all_features = job.plan.settings.core.features.clone();
         for value in &job.variant.values {
@@ -76,14 +81,19 @@ impl<'a> Cargo<'a> {
         }
         let rust = job.probes.rust_setup(krate, job.variant.platform, &toolchain.env, &toolchain.work)?;
         let mut rustflags = codegen_flags(job, &rust.flags)?;
-        faults::refuse_native_cpu(&rustflags)?;
         // These `--remap-path-prefix` flags keep this machine's directories out of the library.
         rustflags.extend(toolchain.remaps.iter().map(Remap::rust_flag));
         rustflags.extend(link_flags(job, toolchain));
+        let projects_linker = probe::linker(&rust, &rustflags);
+        let linker = if job.variant.settings.cc.is_some() { toolchain.linker_program() } else { projects_linker };
+        // Under the name `cc`, the fetched gcc is told to use rustc's own lld wherever the host's compiler would be.
+        let is_fetched = Path::new(&toolchain.cc.program).starts_with(&job.sdk.tools.root);
+        let script = record::write_script(&toolchain.work, &linker, if is_fetched { "cc" } else { &linker })?;
+        rustflags.push(format!("-Clinker={}", script.display()));
         let place = Place::in_work_dir(&toolchain.work);
         let url = Url::from_file_path(place.of(&krate.dir)).ok().context("the crate's path is not absolute")?;
         let package_id = format!("path+{url}#{}@{}", krate.name, krate.package.version);
-        Ok(Self { job, toolchain, krate, place, package_id, rust, features: all_features, rustflags })
+        Ok(Self { job, toolchain, krate, place, package_id, rust, features: all_features, rustflags, linker })
     }
 
     /// Returns the variant's own target directory.
@@ -91,11 +101,20 @@ impl<'a> Cargo<'a> {
         self.toolchain.work.join("cargo")
     }
 
+    /// Returns the name of the Cargo profile that is built.
+    fn profile(&self) -> &str {
+        match self.job.options.profile {
+            Profile::Release => self.job.plan.settings.core.profile.as_deref().unwrap_or("release"),
+            Profile::Debug => "dev",
+        }
+    }
+
     /// Returns the directory in which Cargo puts the crate's binaries.
     pub fn profile_dir(&self) -> PathBuf {
-        let name = match self.job.options.profile {
-            Profile::Release => "release",
-            Profile::Debug => "debug",
+        let name = match self.profile() {
+            "dev" | "test" => "debug",
+            "bench" => "release",
+            name => name,
         };
         self.target_dir().join(self.job.triple()).join(name)
     }
@@ -115,19 +134,18 @@ impl<'a> Cargo<'a> {
         // A build directory from the project's config would be shared by the variants.
         command.env("CARGO_BUILD_BUILD_DIR", self.target_dir());
         command.env("CARGO_ENCODED_RUSTFLAGS", self.rustflags.join(RUSTFLAGS_SEPARATOR));
+        // This puts a hash into the name of a `cdylib`, as of other libraries. Without it, the one that is built for the
+        // tests and the one that is shipped would replace each other, and both be compiled again in every run.
+        command.env("__CARGO_DEFAULT_LIB_METADATA", "xtask-dist");
+        let setting = |key: &str| format!("CARGO_PROFILE_{}_{key}", self.profile().to_uppercase().replace('-', "_"));
         match options.profile {
             Profile::Release => {
-                command.arg("--release");
-                command.env("CARGO_INCREMENTAL", "0");
-                command.env("CARGO_PROFILE_RELEASE_STRIP", "none");
-                command.env("CARGO_PROFILE_RELEASE_SPLIT_DEBUGINFO", "off");
+                command.args(["--profile", self.profile()]).env("CARGO_INCREMENTAL", "0");
+                command.env(setting("SPLIT_DEBUGINFO"), "off");
             }
-            Profile::Debug => {
-                command.env("CARGO_PROFILE_DEV_OPT_LEVEL", "0");
-                command.env("CARGO_PROFILE_DEV_DEBUG", "full");
-                command.env("CARGO_PROFILE_DEV_STRIP", "none");
-            }
+            Profile::Debug => drop(command.env(setting("OPT_LEVEL"), "0").env(setting("DEBUG"), "full")),
         }
+        command.env(setting("STRIP"), "none");
         let offline_and_locked = cargo_home::flags(self.krate, options);
         command.args(offline_and_locked).args(cargo_home::local_registry_flags(&self.krate.dir));
         if let Some(count) = options.jobs {
@@ -163,39 +181,48 @@ impl<'a> Cargo<'a> {
     pub fn build_tests(&self, copy: &mut SourceCopy<'_>) -> Result<BuiltTests> {
         let messages = self.run(self.test_command().args(["--no-run", "--message-format=json"]), copy, Step::Tests)?;
         let artifacts = cargo_messages::artifacts(&messages).filter(|artifact| self.is_core(artifact));
+        restore_plain_names(&messages)?;
         Ok(BuiltTests {
             artifacts: artifacts.cloned().collect(),
             script_settings: cargo_messages::script_settings(&messages)?,
         })
     }
 
-    /// Compiles the crate as a static library, whatever crate types it declares.
+    /// Compiles the crate as a `cdylib`, whatever crate types it declares, and records how rustc would link that.
     ///
-    /// The output also lists the native libraries to link with, and the crates and licences that went in (the
-    /// ingredients, for the SBOM). It has no headers: the caller adds those.
+    /// The output also lists the crates and licences that went in (the ingredients, for the SBOM). It has no headers: the
+    /// caller adds those.
     pub(super) fn build_library(&self, copy: &mut SourceCopy<'_>) -> Result<BuildOutput> {
+        self.check_cpu_features()?;
         self.update_sources(copy)?;
         let mut command = self.crate_command("rustc");
-        command.args(["--lib", "--crate-type=staticlib", "--message-format=json", "--", "--print=native-static-libs"]);
+        command.args(["--lib", "--crate-type=cdylib", "--message-format=json", "--"]);
+        command.arg(format!("-Clink-arg={}", record::MARK));
         let messages = self.run(&mut command, copy, Step::Library)?;
         cargo_clean::record_scripts(&messages, &self.toolchain.work)?;
 
         let platform_dir = self.target_dir().join(self.job.triple());
-        let workspace = self.place.of(&self.krate.workspace);
-        let native = cargo_messages::native_libraries(&messages, &platform_dir, &workspace, &self.rustflags);
-        let unsealed = Unsealed::new(self.find_archive(&messages)?, Some(self.krate.target.clone()), native);
+        // Build scripts and procedural macros are built for the host, elsewhere, and are not linked in.
+        let dependencies: Vec<&Artifact> = cargo_messages::artifacts(&messages)
+            .filter(|artifact| !self.is_core(artifact))
+            .filter(|artifact| artifact.filenames.iter().any(|path| path.starts_with(&platform_dir)))
+            .collect();
+        let recorded = record::read(&self.find_record(&messages)?, &self.linker)?;
+        let krate = CrateSymbols {
+            cargo_exports: recorded.cargo_exports,
+            dependencies: rlibs(&dependencies),
+            rust_libraries: self.rust.sysroot.join("lib/rustlib"),
+        };
         let mut output = BuildOutput {
-            library: BuiltLibrary::Static(unsealed),
+            library: BuiltLibrary::Unlinked(Unlinked { line: recorded.line, krate: Some(krate) }),
             headers: Vec::new(),
             out_dir: self.out_dir(&messages),
+            dependency_dirs: cargo_messages::dependency_dirs(&messages),
             licenses: Vec::new(),
             ingredients: Vec::new(),
         };
-        for artifact in cargo_messages::artifacts(&messages) {
-            // Build scripts and procedural macros are built for the host, elsewhere, and are not linked in.
-            if !self.is_core(artifact) && artifact.filenames.iter().any(|path| path.starts_with(&platform_dir)) {
-                self.add_dependency(artifact, &mut output)?;
-            }
+        for artifact in dependencies {
+            self.add_dependency(artifact, &mut output)?;
         }
         output.licenses.sort();
         output.licenses.extend(ingredients::rust_std_licenses(&self.rust.sysroot));
@@ -208,11 +235,26 @@ impl<'a> Cargo<'a> {
         artifact.manifest_path == self.place.of(&self.krate.dir).join("Cargo.toml")
     }
 
-    /// Returns the path of the core's static library.
-    fn find_archive(&self, messages: &[Message]) -> Result<PathBuf> {
+    /// Fails if the rustflags turn on a CPU feature that the variant does not ask of a host.
+    fn check_cpu_features(&self) -> Result<()> {
+        let mut fault = cpu::native_flag(self.rustflags.iter().map(String::as_str));
+        if fault.is_none()
+            && self.rustflags.iter().any(|flag| flag.contains("target-cpu") || flag.contains("target-fea"))
+        {
+            let mut rustc = probe::rustc_command(&self.krate.dir, &self.toolchain.env);
+            rustc.envs(&self.toolchain.env).args(["--print=cfg", "--target", self.job.triple()]).args(&self.rustflags);
+            fault = cpu::of_rust_cfg(self.job.variant, &process::run(&mut rustc)?);
+        }
+        let mut report = Report::new(self.job);
+        report.add(Check::CpuFeatures, fault);
+        report.finish()
+    }
+
+    /// Returns the path of the file that Cargo takes for the core's shared library, and that has its link line.
+    fn find_record(&self, messages: &[Message]) -> Result<PathBuf> {
         let artifacts = cargo_messages::artifacts(messages).filter(|artifact| self.is_core(artifact));
-        let archive = artifacts.flat_map(|artifact| &artifact.filenames).find(|path| path.extension() == Some("a"));
-        Ok(archive.context("Cargo reported no static library")?.into())
+        let record = artifacts.flat_map(|artifact| &artifact.filenames).find(|path| path.extension() == Some("so"));
+        Ok(record.context("Cargo reported no shared library")?.into())
     }
 
     /// Brings the copy of the sources up to date, and makes Cargo forget what it built from earlier ones.
@@ -221,6 +263,7 @@ impl<'a> Cargo<'a> {
         settings.retain(|name, _| name.starts_with("CARGO_PROFILE_"));
         let default_features = self.job.variant.settings.default_features;
         let flags = (&self.features, default_features, &self.rustflags, &self.rust.version, &self.krate.dir, settings);
+        let flags = (flags, self.profile());
         let update = copy.update(&recipe::of(self.job, self.toolchain, &flags)?, cargo_clean::decide)?;
         let stale = cargo_clean::stale_packages(self.krate, &update, &self.toolchain.work);
         if !stale.is_empty() && self.target_dir().exists() {
@@ -243,13 +286,14 @@ impl<'a> Cargo<'a> {
             Step::Tests => (format!("the build of the tests of {name}"), "build-tests.log"),
         };
         copy.begin()?;
-        let result = cargo_messages::run(command, &self.place, title, &self.job.log_dir().join(log_name));
+        let log = self.job.log_dir().join(log_name);
+        let result = cargo_messages::run(command, &self.place, title, &log);
         if result.as_ref().is_ok_and(|messages| cargo_messages::are_fresh(messages)) {
             copy.record_nothing()?;
         } else {
             side_effects::check_shared_writes(self.job, &copy.record(step)?)?;
         }
-        result
+        result.map_err(|error| advice::for_output(self.job, error, log_file::lines(&log).into_iter().flatten()))
     }
 
     /// Returns the `OUT_DIR` of the core's build script, if it has one.
@@ -269,7 +313,7 @@ impl<'a> Cargo<'a> {
     fn add_dependency(&self, artifact: &Artifact, output: &mut BuildOutput) -> Result<()> {
         let id = &artifact.package_id.repr;
         let manifest: &Path = artifact.manifest_path.as_std_path();
-        let dependency = ingredients::dependency(manifest, id, &artifact.target.name)?;
+        let dependency = ingredients::dependency(manifest, id)?;
         if id.starts_with("path+") && !self.place.original(manifest).starts_with(&self.krate.workspace) {
             progress::warn(format!(
                 "this build is not reproducible in another directory: `{}` is a path dependency outside the \
@@ -281,6 +325,31 @@ impl<'a> Cargo<'a> {
         output.ingredients.push(dependency.ingredient);
         Ok(())
     }
+}
+
+/// Returns the Rust libraries of the core's `dependencies`, in a fixed order.
+fn rlibs(dependencies: &[&Artifact]) -> Vec<Dependency> {
+    let mut rlibs = Vec::new();
+    for artifact in dependencies {
+        let is_local = artifact.package_id.repr.starts_with("path+");
+        let paths = artifact.filenames.iter().filter(|path| path.extension() == Some("rlib"));
+        rlibs.extend(paths.map(|path| Dependency { rlib: path.into(), is_local }));
+    }
+    rlibs.sort();
+    rlibs
+}
+
+/// Gives each `cdylib` of the project the name that it has under `cargo test`, by which a test may open it.
+fn restore_plain_names(messages: &[Message]) -> Result<()> {
+    for artifact in cargo_messages::artifacts(messages).filter(|artifact| artifact.target.is_cdylib()) {
+        let plain = format!("lib{}.so", artifact.target.name.replace('-', "_"));
+        for path in artifact.filenames.iter().filter(|path| path.extension() == Some("so")) {
+            if artifact.package_id.repr.starts_with("path+") && path.file_name() != Some(&plain) {
+                files::hard_link(path.as_ref(), path.with_file_name(&plain).as_ref())?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Returns the code generation flags: xtask-dist's, then the project's, then the variant's. Later flags win.
@@ -300,18 +369,15 @@ fn codegen_flags(job: &Job<'_>, project_flags: &[String]) -> Result<Vec<String>>
     Ok(flags)
 }
 
-/// Returns the flags that make rustc link against the SDK and the sysroot, with the variant's `cc` if it sets one.
+/// Returns the flags that make rustc link against the SDK and the sysroot.
 fn link_flags(job: &Job<'_>, toolchain: &Toolchain) -> Vec<String> {
-    let mut flags = Vec::new();
+    let mut flags = vec![format!("-Lnative={}", toolchain.system.first_libraries.display())];
     // Stubs are the SDK's link-time stand-ins for the GPU driver's libraries.
     for dir in job.sdk.lib_dirs().into_iter().chain(job.sdk.stub_dirs()) {
         flags.push(format!("-Lnative={}", dir.display()));
     }
     for flag in &toolchain.link {
         flags.push(format!("-Clink-arg={flag}"));
-    }
-    if job.variant.settings.cc.is_some() {
-        flags.push(format!("-Clinker={}", toolchain.linker_program()));
     }
     flags
 }

@@ -118,6 +118,18 @@ pub fn local_registry_flags(crate_dir: &Path) -> Vec<String> {
     flags
 }
 
+/// Returns the value that `[env]` in Cargo's config gives a variable. Cargo applies it only if the variable is not set.
+pub fn configured_variable(crate_dir: &Path, name: &str) -> Option<String> {
+    config_files(crate_dir).iter().find_map(|path| {
+        let setting = read_config(path)?.get("env")?.get(name)?.clone();
+        let value = setting.get("value").unwrap_or(&setting).as_str()?;
+        if setting.get("relative").and_then(toml::Value::as_bool) == Some(true) {
+            return Some(path.ancestors().nth(2)?.join(value).display().to_string());
+        }
+        Some(value.to_owned())
+    })
+}
+
 /// Returns the first `build.jobs` in Cargo's config files.
 fn configured_jobs(crate_dir: &Path) -> Option<toml::Value> {
     config_files(crate_dir).iter().find_map(|path| read_config(path)?.get("build")?.get("jobs").cloned())

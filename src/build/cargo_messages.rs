@@ -6,10 +6,9 @@ use std::process::Command;
 
 use anyhow::Result;
 use cargo_metadata::diagnostic::DiagnosticLevel;
-use cargo_metadata::{Artifact, BuildScript, Message};
+use cargo_metadata::{Artifact, Message};
 
 use super::copy::Place;
-use super::unsealed::NativeLibraries;
 use crate::sys::digest::Sha256;
 use crate::sys::supervise::Supervisor;
 use crate::sys::{files, log_file, progress, text};
@@ -99,92 +98,26 @@ pub fn script_settings(messages: &[Message]) -> Result<Sha256> {
     Sha256::of_value(&settings)
 }
 
-/// Returns the native libraries that a static library needs, according to rustc, the build scripts and `rustflags`.
-///
-/// Build scripts of host dependencies are skipped: only those whose output is below `platform_dir` are used. A relative
-/// path from a build script is resolved against `workspace`.
-pub fn native_libraries(
-    messages: &[Message],
-    platform_dir: &Path,
-    workspace: &Path,
-    rustflags: &[String],
-) -> NativeLibraries {
-    let mut native = NativeLibraries::default();
+/// Returns the directories of the downloaded packages, and the `OUT_DIR` of each that has a build script.
+pub fn dependency_dirs(messages: &[Message]) -> Vec<PathBuf> {
+    let mut dirs = Vec::new();
     for message in messages {
         match message {
-            Message::CompilerMessage(compiler) => {
-                if let Some(flags) = compiler.message.message.strip_prefix("native-static-libs:") {
-                    native.flags.extend(flags.split_whitespace().map(str::to_owned));
-                }
+            Message::CompilerArtifact(artifact) if !artifact.package_id.repr.starts_with("path+") => {
+                dirs.extend(artifact.manifest_path.parent().map(PathBuf::from));
             }
-            Message::BuildScriptExecuted(script) if script.out_dir.starts_with(platform_dir) => {
-                add_build_script(&mut native, script, workspace);
+            Message::BuildScriptExecuted(script) if !script.package_id.repr.starts_with("path+") => {
+                dirs.push(script.out_dir.clone().into());
             }
             _ => {}
         }
     }
-    // Build scripts finish in no fixed order, so sort to keep the result reproducible.
-    native.search_dirs.sort();
-    for flag in rustflags {
-        // A bare `native=DIR` is the second word of `-L native=DIR`.
-        if let Some(dir) = flag.strip_prefix("-Lnative=").or(flag.strip_prefix("native=")) {
-            native.search_dirs.push(PathBuf::from(dir));
-        }
-    }
-    native.search_dirs = text::unique(native.search_dirs);
-    native
-}
-
-/// Adds a build script's library search paths to `native`, and the names of the libraries that it links statically.
-fn add_build_script(native: &mut NativeLibraries, script: &BuildScript, workspace: &Path) {
-    for path in &script.linked_paths {
-        native.search_dirs.push(workspace.join(without_kind(path.as_str())));
-    }
-    for library in &script.linked_libs {
-        if library.as_str().starts_with("static") {
-            native.declared_static.push(without_kind(library.as_str()).to_owned());
-        }
-    }
-}
-
-/// Removes the `KIND=` from a build script's `native=/usr/lib` or `static=z`. An `=` within a path stays.
-fn without_kind(text: &str) -> &str {
-    match text.split_once('=') {
-        Some((kind, rest)) if !kind.contains('/') => rest,
-        _ => text,
-    }
+    dirs
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-
-    fn build_script(out_dir: &str, libraries: &[&str], paths: &[&str]) -> Message {
-        let message = json!({
-            "reason": "build-script-executed",
-            "package_id": "path+file:///project#demo@1.0.0",
-            "linked_libs": libraries,
-            "linked_paths": paths,
-            "cfgs": [],
-            "env": [],
-            "out_dir": out_dir,
-        });
-        serde_json::from_value(message).unwrap()
-    }
-
-    #[test]
-    fn search_directories_come_from_the_targets_scripts_and_then_from_rustflags() {
-        let messages = [
-            build_script("/target/x86/build/a", &["static:+whole-archive=z", "dylib=m"], &["native=vendor", "/a=b"]),
-            build_script("/target/release/build/b", &["static=host"], &["/host"]),
-        ];
-        let rustflags = ["-Lnative=/0", "-L", "native=/sdk", "-Lnative=/a=b"].map(str::to_owned);
-        let native = native_libraries(&messages, Path::new("/target/x86"), Path::new("/project"), &rustflags);
-        assert_eq!(native.search_dirs, ["/a=b", "/project/vendor", "/0", "/sdk"].map(PathBuf::from));
-        assert_eq!(native.declared_static, ["z"]);
-    }
 
     #[test]
     fn cargos_own_error_is_shown_without_its_progress() {

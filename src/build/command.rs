@@ -3,20 +3,21 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use super::copy::{Changes, SourceCopy, Step, Update, Written};
 use super::job::Job;
+use super::link::Unlinked;
+use super::link::line::LinkLine;
 use super::output::{BuildOutput, BuiltLibrary};
 use super::toolchain::Toolchain;
-use super::unsealed::{NativeLibraries, Unsealed};
-use super::{recipe, side_effects};
-use crate::elf::{Dynamic, policy};
+use super::{advice, recipe, side_effects};
+use crate::elf::{Dynamic, objects, policy};
 use crate::project::sources::Header;
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
 use crate::sys::supervise::Supervisor;
-use crate::sys::{files, jobs, process, tree_digest};
+use crate::sys::{files, jobs, log_file, process, tree_digest};
 
 /// The system libraries that a static library may need. The linker drops any that are unused.
 const SYSTEM_LIBRARIES: [&str; 5] = ["-lstdc++", "-lm", "-lrt", "-lpthread", "-ldl"];
@@ -37,13 +38,20 @@ static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>, words: &[String]) -> Result<BuildOutput> {
     let out_dir = toolchain.work.join("out");
     run_if_needed(job, toolchain, copy, words, &out_dir)?;
-    let library = find_library(&out_dir.join("lib"), &job.core.lib_name, &job.variant.settings.runtime_libs)?;
+    let library = find_library(job, toolchain, &out_dir.join("lib"))?;
     let include_dir = out_dir.join("include");
     let mut headers = Vec::new();
     for name in files::walk(&include_dir)? {
         headers.push(Header { path: include_dir.join(&name), name });
     }
-    Ok(BuildOutput { library, headers, out_dir: None, licenses: Vec::new(), ingredients: Vec::new() })
+    Ok(BuildOutput {
+        library,
+        headers,
+        out_dir: None,
+        dependency_dirs: Vec::new(),
+        licenses: Vec::new(),
+        ingredients: Vec::new(),
+    })
 }
 
 /// Brings the copy up to date, and runs the command unless it may be skipped.
@@ -119,24 +127,30 @@ fn run(job: &Job<'_>, toolchain: &Toolchain, copy: &SourceCopy<'_>, words: &[Str
     command.env("XTASK_DIST_OUT", out_dir).env("XTASK_DIST_WORK", scratch_dir);
     let log = job.log_dir().join("build.log");
     let supervisor = Supervisor::for_build(format!("the build of {}", job.variant.name), &log);
-    supervisor.run_build(&mut command, &|error| copy.place.with_original_paths(error))
+    let result = supervisor.run_build(&mut command, &|error| copy.place.with_original_paths(error));
+    result.map_err(|error| advice::for_output(job, error, log_file::lines(&log).into_iter().flatten()))
 }
 
-/// Finds the library `name` in `lib_dir`: the static one if there is one, and otherwise the shared one.
-///
-/// A static library is assumed to need the same libraries as the shared one or, without a shared one, `runtime_libs`.
-fn find_library(lib_dir: &Path, name: &str, runtime_libs: &[String]) -> Result<BuiltLibrary> {
+/// Finds the library in `lib_dir`: the static one if there is one, and otherwise the shared one.
+fn find_library(job: &Job<'_>, toolchain: &Toolchain, lib_dir: &Path) -> Result<BuiltLibrary> {
+    let name = &job.core.lib_name;
     let shared = files::glob(lib_dir, &format!("lib{name}.so*"))?.into_iter().next();
     let archive = lib_dir.join(format!("lib{name}.a"));
     if archive.is_file() {
+        objects::members(&files::map(&archive)?)
+            .with_context(|| format!("cannot read {}", files::display(&archive)))?;
         // A static library does not record what it needs, but a shared one from the same build does.
         let needed = match shared {
             Some(path) => Dynamic::read(&path)?.needed,
-            None => runtime_libs.to_vec(),
+            None => declared_libraries(job, toolchain),
         };
-        let native = NativeLibraries { flags: link_flags(&needed), ..NativeLibraries::default() };
-        // `Unsealed` is a static library whose internal symbols have not been hidden yet.
-        return Ok(BuiltLibrary::Static(Unsealed::new(archive, None, native)));
+        let mut words = vec!["-shared".to_owned(), "-Wl,--gc-sections,--as-needed,-z,relro,-z,now".to_owned()];
+        words.push(archive.display().to_string());
+        words.extend(link_flags(&needed).into_iter().chain(toolchain.link.iter().cloned()));
+        let driver = toolchain.cc.words().into_iter().map(str::to_owned).collect();
+        let search_path = toolchain.env.get("PATH").cloned().unwrap_or_default();
+        let line = LinkLine::parse(driver, lib_dir.to_owned(), search_path, &words)?;
+        return Ok(BuiltLibrary::Unlinked(Unlinked { line, krate: None }));
     }
     let Some(shared) = shared else {
         let error = anyhow!("the command left neither lib/lib{name}.a nor lib/lib{name}.so in $XTASK_DIST_OUT");
@@ -145,10 +159,17 @@ fn find_library(lib_dir: &Path, name: &str, runtime_libs: &[String]) -> Result<B
     Ok(BuiltLibrary::Shared(shared))
 }
 
-/// Returns a `-l:` flag for each SONAME in `needed` that is not part of glibc, followed by [`SYSTEM_LIBRARIES`].
+/// Returns the SONAMEs of the variant's `runtime-libs`, and of those `host-libs` that this machine has.
+fn declared_libraries(job: &Job<'_>, toolchain: &Toolchain) -> Vec<String> {
+    let is_here = |soname: &&String| toolchain.system.last_libraries.join(soname).exists();
+    let host_libs = job.plan.settings.core.host_libs.iter().filter(is_here);
+    job.variant.settings.runtime_libs.iter().chain(host_libs).cloned().collect()
+}
+
+/// Returns a `-l:` flag for each SONAME in `needed` that [`SYSTEM_LIBRARIES`] do not cover, followed by those.
 fn link_flags(needed: &[String]) -> Vec<String> {
-    let outside_glibc = needed.iter().filter(|soname| !policy::is_glibc(soname));
-    outside_glibc.map(|soname| format!("-l:{soname}")).chain(SYSTEM_LIBRARIES.map(str::to_owned)).collect()
+    let others = needed.iter().filter(|soname| !policy::is_glibc(soname) && *soname != "libstdc++.so.6");
+    others.map(|soname| format!("-l:{soname}")).chain(SYSTEM_LIBRARIES.map(str::to_owned)).collect()
 }
 
 #[cfg(test)]

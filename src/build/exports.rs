@@ -2,66 +2,158 @@
 //!
 //! `patterns` are the globs of `exports` in `[core]`. A C name is a symbol name that no compiler mangled or generated.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use glob::Pattern;
+use serde::Serialize;
 
-use crate::elf::objects::ObjectFile;
+use super::declarations::Declared;
+use super::job::Job;
+use crate::elf::{Dynamic, objects};
 use crate::sys::error::Help;
+use crate::sys::{files, progress, text};
 
 /// The prefixes of the symbols that C++ and Rust compilers generate, by mangling or for their runtimes.
 const GENERATED_PREFIXES: [&str; 8] =
     ["_ZN", "_R", "__rust", "rust_eh_", "rust_begin_unwind", "rust_panic", "__rdl_", "__rg_"];
+/// The symbols that linkers and start files define in a library that has no version script.
+const LINKER_SYMBOLS: [&str; 5] = ["_init", "_fini", "_end", "_edata", "__bss_start"];
 
-/// Chooses the exports among the symbols that the `members` of a static library define.
+/// What Cargo and rustc say about the symbols of a crate.
+#[derive(Debug, Serialize)]
+pub struct CrateSymbols {
+    /// The symbols that Cargo's own `cdylib` would export, which include those of every dependency.
+    pub cargo_exports: BTreeSet<String>,
+    pub dependencies: Vec<Dependency>,
+    /// The directory of Rust's standard library.
+    pub rust_libraries: PathBuf,
+}
+
+/// A crate that the core depends on.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Dependency {
+    pub rlib: PathBuf,
+    /// Whether it is the project's own, and not from a registry or a repository.
+    pub is_local: bool,
+}
+
+/// The symbols that the files of a link line define.
+#[derive(Debug)]
+pub struct Defined<'a> {
+    /// Those of the project and its dependencies that are not hidden.
+    pub visible: &'a BTreeSet<String>,
+    /// Those of `visible` that are not from a static library.
+    pub in_objects: &'a BTreeSet<String>,
+    /// Those of the SDK's static libraries.
+    pub in_sdk: &'a HashSet<String>,
+}
+
+/// Chooses the exports of a library that is about to be linked. Fails if there are none.
 ///
-/// With `patterns`, the exports are the matching symbols of any member. Without, they are the C names that the crate
-/// `core_crate` defines or, if there is no crate, all C names. Hidden symbols are never exported.
-pub fn of_archive(
-    members: &[&ObjectFile<'_>],
-    patterns: Option<&[Pattern]>,
-    core_crate: Option<&str>,
+/// With patterns, they are the matching symbols. Without, they are what the headers declare and the C names of the
+/// crate itself or, if there is no crate, all C names.
+pub fn choose(
+    job: &Job<'_>,
+    defined: &Defined<'_>,
+    krate: Option<&CrateSymbols>,
+    declared: &Declared,
 ) -> Result<BTreeSet<String>> {
-    let mut visible = BTreeSet::new();
-    for member in members {
-        if patterns.is_some() || core_crate.is_none_or(|name| is_object_of_crate(&member.name, name)) {
-            visible.extend(member.globals().into_iter().filter(|symbol| symbol.visible).map(|symbol| symbol.name));
+    // `name@@VERSION` is the default version of `name`.
+    let plain = |name: &String| name.split("@@").next().unwrap_or(name).to_owned();
+    let mut available: BTreeSet<String> = defined.visible.iter().map(plain).collect();
+    available.extend(krate.iter().flat_map(|krate| krate.cargo_exports.iter().cloned()));
+    if let Some(patterns) = patterns(job) {
+        return nonempty(by_patterns(available, &patterns)?, krate.is_some());
+    }
+    let is_available = |name: &&String| available.contains(*name) || defined.in_sdk.contains(*name);
+    let mut chosen: BTreeSet<String> = declared.in_any_branch.iter().filter(is_available).cloned().collect();
+    match krate {
+        Some(krate) => chosen.extend(of_crate(job, krate, defined.in_objects, declared)?),
+        None => chosen.extend(available.into_iter().filter(|name| is_c_name(name))),
+    }
+    nonempty(chosen, krate.is_some())
+}
+
+/// Returns the C names that a crate defines itself or, if it only re-exports, those of its dependencies.
+///
+/// Link-time optimisation puts the code of all crates into one object, so the crate's own are those that no dependency has.
+fn of_crate(
+    job: &Job<'_>,
+    krate: &CrateSymbols,
+    in_objects: &BTreeSet<String>,
+    declared: &Declared,
+) -> Result<BTreeSet<String>> {
+    let mut own: BTreeSet<String> =
+        krate.cargo_exports.union(in_objects).filter(|name| is_c_name(name)).cloned().collect();
+    let mut of_local_crates = BTreeSet::new();
+    for dependency in &krate.dependencies {
+        for name in objects::indexed_symbols(&files::map(&dependency.rlib)?)? {
+            if own.remove(&name) && dependency.is_local && krate.cargo_exports.contains(&name) {
+                of_local_crates.insert(name);
+            }
         }
     }
-    choose(visible, patterns, core_crate)
-}
-
-/// Returns whether rustc compiled an archive member, such as `demo-1f2e.demo.3a-cgu.0.rcgu.o`, from the crate.
-fn is_object_of_crate(member_name: &str, crate_name: &str) -> bool {
-    member_name.ends_with(".rcgu.o") && member_name.split(['-', '.']).next() == Some(crate_name)
-}
-
-/// Returns the `symbols` that match `patterns` or, without patterns, all the C names. Fails if there are none.
-///
-/// `core_crate` only decides whether the error's help is for Rust or for C.
-fn choose(
-    mut symbols: BTreeSet<String>,
-    patterns: Option<&[Pattern]>,
-    core_crate: Option<&str>,
-) -> Result<BTreeSet<String>> {
-    symbols.retain(|name| is_c_name(name) || is_named_explicitly(name, patterns.unwrap_or_default()));
-    match patterns {
-        Some(patterns) if !patterns.is_empty() => matching(patterns, &symbols),
-        None if !symbols.is_empty() => Ok(symbols),
-        _ => Err(anyhow!("the core exports nothing").help(how_to_export(core_crate))),
+    if own.is_empty() {
+        return Ok(krate.cargo_exports.iter().filter(|name| is_c_name(name)).cloned().collect());
     }
+    if !of_local_crates.is_empty() && declared.in_any_branch.is_empty() {
+        progress::warn(format!(
+            "{} does not export {}, which other crates of the project define; to choose, set `headers` or `exports` \
+             in [core]",
+            job.variant.name,
+            text::short_list(of_local_crates)
+        ));
+    }
+    Ok(own)
 }
 
-/// Returns the help for a core without exports: for Rust if it is a crate, and otherwise for C and C++.
-fn how_to_export(core_crate: Option<&str>) -> &'static str {
-    if core_crate.is_some() {
+/// Returns the patterns of the variant's exports, or `None` if `[core]` has none.
+pub fn patterns(job: &Job<'_>) -> Option<Vec<Pattern>> {
+    let common = job.plan.settings.core.exports.as_deref()?;
+    // A lone `*` allows any difference between variants, and asks for nothing.
+    let extra = job.variant.settings.extra_exports.iter().filter(|pattern| pattern.as_str() != "*");
+    Some(common.iter().chain(extra).cloned().collect())
+}
+
+/// Returns what a shared library exports, without the symbols that linkers make up.
+pub fn of_shared(library: &Dynamic) -> BTreeSet<String> {
+    let is_made_up =
+        |name: &str| LINKER_SYMBOLS.contains(&name) || name.starts_with("__start_") || name.starts_with("__stop_");
+    library.exports.iter().filter(|name| !is_made_up(name)).cloned().collect()
+}
+
+/// Adds to `chosen` what the project's own link arguments have made `library` export, as far as the patterns allow.
+pub fn with_linkers_own(job: &Job<'_>, mut chosen: BTreeSet<String>, library: &Dynamic) -> BTreeSet<String> {
+    let patterns = patterns(job);
+    for name in of_shared(library) {
+        let is_allowed = |patterns: &Vec<Pattern>| patterns.iter().any(|pattern| pattern.matches(&name));
+        if !chosen.contains(&name) && patterns.as_ref().is_none_or(is_allowed) {
+            chosen.insert(name);
+        }
+    }
+    chosen
+}
+
+/// Returns the `symbols` that match `patterns`. Fails if a pattern matches nothing.
+fn by_patterns(mut symbols: BTreeSet<String>, patterns: &[Pattern]) -> Result<BTreeSet<String>> {
+    symbols.retain(|name| is_c_name(name) || is_named_explicitly(name, patterns));
+    matching(patterns, &symbols)
+}
+
+/// Fails if there are no `exports`, with help for Rust if the core is a crate, and otherwise for C and C++.
+fn nonempty(exports: BTreeSet<String>, is_crate: bool) -> Result<BTreeSet<String>> {
+    if !exports.is_empty() {
+        return Ok(exports);
+    }
+    Err(anyhow!("the core exports nothing").help(if is_crate {
         "mark its C API `#[unsafe(no_mangle)] pub extern \"C\"`, or list symbols of its dependencies or C code in \
          `exports`"
     } else {
         "give the functions of its C API default visibility, no `static` and, in C++, `extern \"C\"`. If `exports` is \
          set, list them there"
-    }
+    }))
 }
 
 /// Returns whether `name` is a plain C identifier without any of the [`GENERATED_PREFIXES`].
@@ -89,8 +181,8 @@ pub fn matching(patterns: &[Pattern], defined: &BTreeSet<String>) -> Result<BTre
     if !unmatched.is_empty() {
         let error = anyhow!("`exports` lists what the library does not define: {}", unmatched.join(", "));
         return Err(error.help(
-            "define it in every variant (in Rust, as a `#[unsafe(no_mangle)] pub extern \"C\" fn`), or remove it from \
-             the list",
+            "define it under that plain name, or remove it from the list. If only some variants have it, move it to \
+             `extra-exports` of their value",
         ));
     }
     Ok(chosen)
@@ -106,13 +198,15 @@ mod tests {
 
     fn exports(patterns: &[&str]) -> Result<Vec<String>> {
         let patterns: Vec<Pattern> = patterns.iter().map(|text| Pattern::new(text).unwrap()).collect();
-        Ok(Vec::from_iter(choose(SYMBOLS.map(str::to_owned).into(), Some(&patterns), None)?))
+        Ok(Vec::from_iter(by_patterns(SYMBOLS.map(str::to_owned).into(), &patterns)?))
     }
 
     #[test]
-    fn without_patterns_every_c_name_is_exported() {
-        let chosen = choose(SYMBOLS.map(str::to_owned).into(), None, None).unwrap();
-        assert_eq!(Vec::from_iter(chosen), ["demo_add", "demo_sub", "helper"]);
+    fn a_c_name_is_one_that_no_compiler_made_up() {
+        assert_eq!(
+            Vec::from_iter(SYMBOLS.into_iter().filter(|name| is_c_name(name))),
+            ["demo_add", "demo_sub", "helper"]
+        );
     }
 
     #[test]
@@ -128,23 +222,9 @@ mod tests {
     }
 
     #[test]
-    fn exporting_nothing_is_an_error() {
-        assert!(exports(&[]).is_err());
-        assert!(choose(["_ZN4demo3addEv".to_owned()].into(), None, None).is_err());
-    }
-
-    #[test]
-    fn a_crates_objects_are_told_from_those_of_its_dependencies() {
-        assert!(is_object_of_crate("demo-1f2e.demo.3a-cgu.0.rcgu.o", "demo"));
-        assert!(is_object_of_crate("demo.demo.3a-cgu.0.rcgu.o", "demo"));
-        assert!(!is_object_of_crate("demo_sys-1f2e.demo_sys.3a-cgu.0.rcgu.o", "demo"));
-        assert!(!is_object_of_crate("demo.o", "demo"));
-    }
-
-    #[test]
     fn only_a_crate_that_exports_nothing_gets_advice_for_rust() {
-        let help = |core_crate| Diagnostic::of(&of_archive(&[], None, core_crate).unwrap_err()).help.join("");
-        assert!(help(Some("demo")).contains("no_mangle"));
-        assert!(help(None).contains("default visibility"));
+        let help = |is_crate| Diagnostic::of(&nonempty(BTreeSet::new(), is_crate).unwrap_err()).help.join("");
+        assert!(help(true).contains("no_mangle"));
+        assert!(help(false).contains("default visibility"));
     }
 }

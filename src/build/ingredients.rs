@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
+use crate::project::cargo;
 use crate::project::identity::CargoManifest;
 use crate::stage::{Ingredient, IngredientKind};
-use crate::sys::files;
 use crate::sys::license::{self, LicenseFile};
+use crate::sys::{disk_cache, file_digest, files};
 
 /// The licence files that Rust toolchains have in `share/doc/rust`. Which of them exist depends on the version.
 const RUST_LICENSE_FILES: [&str; 5] =
@@ -20,36 +22,67 @@ pub struct LinkedCrate {
     pub licenses: Vec<LicenseFile>,
 }
 
+/// What a package says about its licence.
+#[derive(Debug, Serialize, Deserialize)]
+struct Terms {
+    name: String,
+    license: Option<String>,
+    license_file: Option<PathBuf>,
+    /// The root of its workspace, or its own directory.
+    workspace: PathBuf,
+}
+
 /// Reads a dependency's name, version and licence, and finds its licence files.
 ///
-/// `target_name` is used if the manifest has no package name.
-pub fn dependency(manifest_path: &Path, package_id: &str, target_name: &str) -> Result<LinkedCrate> {
-    let manifest = CargoManifest::read(manifest_path)?;
-    let name = manifest.package_field("name")?.unwrap_or_else(|| target_name.to_owned());
+/// Those are its `license-file`, and the texts in its directory or, failing that, at the root of its workspace.
+pub fn dependency(manifest_path: &Path, package_id: &str) -> Result<LinkedCrate> {
     // A package id ends in `#name@version`, or in `#version` if the name is that of its directory.
     let version = package_id.rsplit(['#', '@']).next().unwrap_or_default().to_owned();
-
     let dir = manifest_path.parent().unwrap_or(manifest_path);
-    let mut paths = license::nearest_files(&[dir])?;
-    if let Some(declared) = declared_license_file(&manifest, dir)?
-        && !paths.iter().any(|path| path.file_name() == declared.file_name())
-    {
+    let is_published = !package_id.starts_with("path+") && !package_id.starts_with("git+");
+    let Terms { name, license, license_file, workspace } =
+        if is_published { Terms::of_published(manifest_path, dir)? } else { Terms::ask_cargo(manifest_path, dir)? };
+
+    let mut paths = license::nearest_files(&[dir, &workspace])?;
+    if let Some(declared) = license_file.filter(|path| path.is_file()) {
+        paths.retain(|path| path.file_name() != declared.file_name());
         paths.push(declared);
     }
     let mut licenses = Vec::new();
     for path in paths {
         licenses.push(LicenseFile { name: format!("{name}-{version}/{}", files::name(&path)), path });
     }
-    let license = manifest.package_field("license")?;
     Ok(LinkedCrate { ingredient: Ingredient { kind: IngredientKind::Crate, name, version, license }, licenses })
 }
 
-/// Returns the file that `license-file` names in the manifest of the crate in `dir`, if it exists.
-fn declared_license_file(manifest: &CargoManifest, dir: &Path) -> Result<Option<PathBuf>> {
-    let Some(relative) = manifest.package_field("license-file")? else { return Ok(None) };
-    // A path inherited from the workspace is relative to its root, so also try each ancestor that has a Cargo.toml.
-    let manifest_dirs = dir.ancestors().filter(|ancestor| ancestor.join("Cargo.toml").is_file());
-    Ok(manifest_dirs.map(|base| base.join(&relative)).find(|path| path.is_file()))
+impl Terms {
+    /// Reads a manifest that Cargo has written for a registry, with all that it inherits filled in.
+    fn of_published(manifest_path: &Path, dir: &Path) -> Result<Self> {
+        let manifest = CargoManifest::read(manifest_path)?;
+        Ok(Self {
+            name: manifest.package_field("name")?.unwrap_or_else(|| files::name(dir)),
+            license: manifest.package_field("license")?,
+            license_file: manifest.package_field("license-file")?.map(|relative| dir.join(relative)),
+            workspace: dir.to_owned(),
+        })
+    }
+
+    /// Runs `cargo metadata` on a package of the project or of a repository, unless no manifest above it has changed.
+    fn ask_cargo(manifest_path: &Path, dir: &Path) -> Result<Self> {
+        let manifests = dir.ancestors().map(|ancestor| file_digest::sha256(&ancestor.join("Cargo.toml")).ok());
+        disk_cache::get_or_compute(&("licence", manifest_path, Vec::from_iter(manifests)), || {
+            // Cargo refuses to read on its own a crate that lies in a workspace without being a member.
+            let Ok(metadata) = cargo::metadata_of(manifest_path) else { return Self::of_published(manifest_path, dir) };
+            let package = metadata.packages.iter().find(|package| package.manifest_path == manifest_path);
+            let Some(package) = package else { return Self::of_published(manifest_path, dir) };
+            Ok(Self {
+                name: package.name.to_string(),
+                license: package.license.clone(),
+                license_file: package.license_file().map(PathBuf::from),
+                workspace: metadata.workspace_root.clone().into(),
+            })
+        })
+    }
 }
 
 /// Returns the ingredient for the Rust compiler, whose standard library is linked in.
@@ -93,7 +126,8 @@ fn compiler(name: &str, version: &str, license: &str) -> Ingredient {
 mod tests {
     use super::*;
 
-    const WORKSPACE: &str = "[workspace.package]\nlicense = 'Zlib'\nlicense-file = 'legal/terms.txt'\n";
+    const WORKSPACE: &str =
+        "[workspace]\nmembers = ['helper']\n[workspace.package]\nlicense = 'Zlib'\nlicense-file = 'legal/terms.txt'\n";
 
     /// Reads a member of `WORKSPACE` that has a `LICENSE` of its own, and `keys` in its `[package]`.
     fn member(keys: &str) -> LinkedCrate {
@@ -102,8 +136,9 @@ mod tests {
         files::write(&root.path().join("Cargo.toml"), WORKSPACE).unwrap();
         files::write(&root.path().join("legal/terms.txt"), "terms").unwrap();
         files::write(&root.path().join("helper/LICENSE"), "text").unwrap();
+        files::write(&root.path().join("helper/src/lib.rs"), "").unwrap();
         files::write(&manifest, format!("[package]\nname = 'my-helper'\n{keys}")).unwrap();
-        dependency(&manifest, "path+file:///project/helper#my-helper@0.3.1", "my_helper").unwrap()
+        dependency(&manifest, "path+file:///project/helper#my-helper@0.3.1").unwrap()
     }
 
     fn license_names(linked: &LinkedCrate) -> Vec<&str> {

@@ -3,11 +3,13 @@
 //! The core is the native library that is shipped. A variant is one combination of axis values, such as `cuda = 12.9`,
 //! and its SDK is the libraries, headers and tools that it is built against.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::probe::Probes;
+use crate::model::check::Check;
 use crate::plan::Plan;
 use crate::plan::axis_value::AxisValue;
 use crate::plan::variant::Variant;
@@ -102,6 +104,15 @@ impl<'a> Job<'a> {
     /// Returns the SONAMEs of the libraries that come with the host, and that no package may contain.
     pub(super) fn host_libraries(&self) -> Vec<&'a str> {
         self.variant.settings.host_libs.iter().chain(&self.plan.settings.core.host_libs).map(String::as_str).collect()
+    }
+
+    /// Returns the checks of the audit that the variant does not have to pass.
+    pub(super) fn waived(&self) -> BTreeSet<Check> {
+        self.plan.settings.core.waived.iter().chain(&self.variant.settings.waived).copied().collect()
+    }
+
+    pub fn waives(&self, check: Check) -> bool {
+        self.waived().contains(&check)
     }
 
     /// Expands `${VARIABLE}`s and placeholders such as `{sdk}` in `text`, a setting of the axis value `value`.

@@ -3,6 +3,7 @@
 //! The result is a stage: a directory with the variant's libraries, headers and licences. On the way, a static library
 //! is sealed (everything but its API is hidden), and the libraries are audited (checked for portability).
 
+pub mod advice;
 mod assemble;
 mod audit;
 pub mod cargo;
@@ -12,24 +13,25 @@ mod cargo_messages;
 mod command;
 pub mod compiler;
 pub mod copy;
+mod declarations;
 mod environment;
 mod exports;
-mod faults;
+mod flags;
 mod ingredients;
 mod install;
 mod job;
+mod link;
 mod output;
 pub mod probe;
 mod recipe;
 mod remap;
 mod runtime;
-mod seal;
 mod side_effects;
+pub mod system;
 pub mod toolchain;
-mod unsealed;
 pub mod variables;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -37,11 +39,11 @@ pub use self::assemble::Built;
 use self::cargo::Cargo;
 use self::copy::SourceCopy;
 pub use self::job::{BuildOptions, Job};
-use self::output::BuildOutput;
+use self::output::{BuildOutput, BuiltLibrary};
 pub use self::recipe::open_copy;
 use self::toolchain::Toolchain;
 use crate::project::core::Builder;
-use crate::project::sources;
+use crate::project::{cbindgen, sources};
 use crate::sys::license::LicenseFile;
 use crate::sys::{files, timings};
 
@@ -52,8 +54,19 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) ->
 
     let mut output = timings::step("compile", &job.variant.name, || compile(job, toolchain, copy))?;
     // The globs are expanded only now, as the build may have written what they match.
-    let headers = sources::headers(&copy.root(), output.out_dir.as_deref(), &job.plan.settings.core.files.headers)?;
-    copy.count_as_shipped(&headers.iter().map(|header| header.path.as_path()).collect::<Vec<&Path>>())?;
+    let headers = match (&job.plan.settings.core.files.headers, &job.core.builder) {
+        (Some(globs), _) => sources::headers(&copy.root(), output.out_dir.as_deref(), globs)?,
+        (None, Builder::Cargo(krate)) => {
+            cbindgen::headers(krate, &copy.place.of(&krate.dir), output.out_dir.as_deref())?
+        }
+        (None, Builder::Command(_)) => Vec::new(),
+    };
+    // These files are read only after the compiler has ended.
+    let mut shipped: Vec<PathBuf> = headers.iter().map(|header| header.path.clone()).collect();
+    if let BuiltLibrary::Unlinked(unlinked) = &output.library {
+        shipped.extend(unlinked.line.files().into_iter().filter(|path| path.starts_with(&copy.place.base)));
+    }
+    copy.count_as_shipped(&shipped.iter().map(PathBuf::as_path).collect::<Vec<&Path>>())?;
     output.headers.extend(headers);
     for path in &job.sources.license_files {
         output.licenses.push(LicenseFile { name: files::name(path), path: path.clone() });

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::unsealed::Unsealed;
+use super::link::Unlinked;
 use crate::project::sources::Header;
 use crate::stage::Ingredient;
 use crate::sys::license::LicenseFile;
@@ -14,6 +14,8 @@ pub struct BuildOutput {
     pub headers: Vec<Header>,
     /// The `OUT_DIR` of the crate's build script, if it has one.
     pub out_dir: Option<PathBuf>,
+    /// The directories of the dependencies that are not the project's own, and those that their build scripts wrote.
+    pub dependency_dirs: Vec<PathBuf>,
     pub licenses: Vec<LicenseFile>,
     /// The crates and compilers that the library was made from.
     pub ingredients: Vec<Ingredient>,
@@ -22,8 +24,8 @@ pub struct BuildOutput {
 /// The library that the builder produced.
 #[derive(Debug)]
 pub enum BuiltLibrary {
-    /// A static library with its internal symbols still global. Both shipped libraries are made from it.
-    Static(Unsealed),
+    /// Objects and static libraries, with the line that links them. Both shipped libraries are made from these.
+    Unlinked(Unlinked),
     /// A shared library, which is shipped as it is, except for its debug information.
     Shared(PathBuf),
 }

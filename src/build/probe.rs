@@ -28,10 +28,22 @@ const ERROR_LINES: usize = 30;
 pub struct RustSetup {
     /// The rustflags from the project's config or the environment.
     pub flags: Vec<String>,
+    /// The linker that the project's config sets for the platform.
+    linker: Option<String>,
     /// The version of rustc, such as `1.88.0`.
     pub version: String,
     /// The directory in which the Rust toolchain is installed.
     pub sysroot: PathBuf,
+}
+
+/// Returns the linker that rustc uses with `flags`: the last that they name, or else the one of the config, or `cc`.
+pub fn linker(setup: &RustSetup, flags: &[String]) -> String {
+    let named = flags.iter().rev().find_map(|flag| {
+        // `-C` and `--codegen` may be words of their own.
+        let option = flag.strip_prefix("-C").or(flag.strip_prefix("--codegen=")).unwrap_or(flag);
+        option.strip_prefix("linker=")
+    });
+    named.or(setup.linker.as_deref()).unwrap_or("cc").to_owned()
 }
 
 /// Caches probe results during a run. Variants with the same platform and `RUST*` and `CARGO*` variables share one.
@@ -72,24 +84,25 @@ fn probe(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> R
     // holds one. So a dedicated thread is used.
     std::thread::scope(|scope| {
         let rustc = scope.spawn(|| ask_rustc(crate_dir, env));
-        let flags = ask_cargo(crate_dir, platform, env, probe_dir);
+        let answer = ask_cargo(crate_dir, platform, env, probe_dir);
         let setup = rustc.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Ok(RustSetup { flags: flags?, ..setup? })
+        let CargoAnswer { flags, linker } = answer?;
+        Ok(RustSetup { flags, linker, ..setup? })
     })
 }
 
-/// Returns rustc's version and sysroot, with `flags` left empty.
+/// Returns rustc's version and sysroot, with the rest left empty.
 fn ask_rustc(crate_dir: &Path, env: &Env) -> Result<RustSetup> {
     let banner = process::run(rustc_command(crate_dir, env).arg("--version"))?;
     let sysroot = process::run(rustc_command(crate_dir, env).arg("--print=sysroot"))?;
     let version = banner.split_whitespace().nth(1).unwrap_or_default().to_owned();
-    Ok(RustSetup { flags: Vec::new(), version, sysroot: sysroot.trim_end().into() })
+    Ok(RustSetup { flags: Vec::new(), linker: None, version, sysroot: sysroot.trim_end().into() })
 }
 
 /// Returns a command that starts the rustc that Cargo would use, given the variables `env`.
 ///
 /// rustup selects the toolchain by `RUSTUP_TOOLCHAIN`, or else by the directory, so rustc runs in `crate_dir`.
-fn rustc_command(crate_dir: &Path, env: &Env) -> Command {
+pub(super) fn rustc_command(crate_dir: &Path, env: &Env) -> Command {
     let program = env.get("RUSTC").cloned().or_else(|| std::env::var("RUSTC").ok()).unwrap_or("rustc".to_owned());
     let mut command = Command::new(program);
     command.current_dir(crate_dir);
@@ -99,11 +112,18 @@ fn rustc_command(crate_dir: &Path, env: &Env) -> Command {
     command
 }
 
-/// Returns the project's rustflags, by running `cargo check` on the probe crate.
+/// What the probe's build script has reported.
+#[derive(Debug)]
+struct CargoAnswer {
+    flags: Vec<String>,
+    linker: Option<String>,
+}
+
+/// Returns the project's rustflags and linker, by running `cargo check` on the probe crate.
 ///
 /// Cargo runs in `crate_dir`, so that it reads the project's config. The probe's build script prints the flags as
 /// `cargo:rustc-env=FLAGS=...`, which Cargo repeats in its JSON message about that script.
-fn ask_cargo(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> Result<Vec<String>> {
+fn ask_cargo(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) -> Result<CargoAnswer> {
     write_probe_crate(probe_dir)?;
     let target_dir = probe_dir.join("target");
     let mut command = cargo::command();
@@ -115,11 +135,10 @@ fn ask_cargo(crate_dir: &Path, platform: Platform, env: &Env, probe_dir: &Path) 
     // The exit status is ignored: the project's flags may deny a lint that the probe crate triggers, but by then the
     // build script has already reported.
     for message in Message::parse_stream(finished.stdout.as_bytes()) {
-        // The script sets only one variable, so `last` is `FLAGS`.
-        if let Ok(Message::BuildScriptExecuted(script)) = message
-            && let Some((_, reported)) = script.env.last()
-        {
-            return Ok(decode_flags(reported));
+        if let Ok(Message::BuildScriptExecuted(script)) = message {
+            let mut reported: HashMap<String, String> = script.env.into_iter().collect();
+            let flags = decode_flags(reported.get("FLAGS").map_or("", String::as_str));
+            return Ok(CargoAnswer { flags, linker: reported.remove("LINKER") });
         }
     }
     Err(finished.failure(format!("Cargo cannot build here:\n{}", text::tail(&finished.stderr, ERROR_LINES))))
@@ -157,7 +176,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let env = Env::from([("CARGO_ENCODED_RUSTFLAGS".to_owned(), "--cfg\x1ffast".to_owned())]);
         let crate_dir = Path::new(env!("CARGO_MANIFEST_DIR"));
-        assert_eq!(ask_cargo(crate_dir, host::platform().unwrap(), &env, dir.path()).unwrap(), ["--cfg", "fast"]);
+        assert_eq!(ask_cargo(crate_dir, host::platform().unwrap(), &env, dir.path()).unwrap().flags, ["--cfg", "fast"]);
     }
 
     #[test]

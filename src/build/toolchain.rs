@@ -11,10 +11,11 @@ use anyhow::{Result, anyhow};
 
 use super::compiler::CompilerCommand;
 use super::environment::{self, CTools, NOT_FINGERPRINTED};
-use super::ingredients;
 use super::job::Job;
 use super::remap::{self, Remap};
+use super::system::SystemView;
 use super::variables;
+use super::{flags, ingredients};
 use crate::plan::platform::Platform;
 use crate::plan::variant::Compiler;
 use crate::project::core::Builder;
@@ -32,6 +33,8 @@ const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 /// The subdirectories of the work directory for the scripts that run a compiler command that is not bare.
 const CC_SCRIPT_DIR: &str = "cc";
 const CXX_SCRIPT_DIR: &str = "cxx";
+/// The subdirectory for the script that nvcc runs as its C++ compiler.
+const NVCC_SCRIPT_DIR: &str = "nvcc-host";
 
 /// The tools that build one variant. While it exists, no other run can use the variant's work directory.
 #[derive(Debug)]
@@ -44,8 +47,13 @@ pub struct Toolchain {
     pub cxx: CompilerCommand,
     /// The flags that make the compiler use the sysroot, and keep this machine's paths out of its output.
     pub cflags: Vec<String>,
+    /// Those of `cflags` that choose the system's headers.
+    pub header_flags: Vec<String>,
     /// The flags that make the compiler link against the sysroot, and find the SDK.
     pub link: Vec<String>,
+    /// The static C++ library of a fetched compiler, which is linked in because it is newer than that of most hosts.
+    pub sealed_cxx_library: Option<PathBuf>,
+    pub(super) system: SystemView,
     /// The directories of this machine that the compilers replace with fixed names in their output.
     pub remaps: Vec<Remap>,
     pub made_with: MadeWith,
@@ -76,19 +84,26 @@ impl Toolchain {
             return Err(error.help("install gcc or clang, or name one in $CC"));
         };
         let remaps = remap::remaps(job, &work)?;
-        let cflags = compile_flags(job, &remaps);
-        let mut link = link_flags(job);
+        let system = SystemView::in_work_dir(&work);
+        let header_flags = flags::for_headers(job, &system);
+        let cflags = flags::for_compiler(job, &remaps, &header_flags);
+        let sealed_cxx_library = flags::sealed_cxx_library(job, &cxx)?;
+        let mut link = flags::for_linker(job, &system, sealed_cxx_library.is_some());
         let is_fetched_compiler = cc_path.starts_with(&job.sdk.tools.root);
-        let specs = if is_fetched_compiler { corrected_specs(&cc_path)? } else { None };
+        let specs = if is_fetched_compiler { flags::corrected_specs(&cc_path)? } else { None };
         if specs.is_some() {
             link.push(format!("-specs={}", work.join(SPECS_FILE).display()));
         }
+        let nvcc_host = nvcc_host(job, &cxx, &remaps, &[&cflags[..], &link].concat());
         let tools = CTools {
             cc: env_value(&cc, &job.core.builder, &work.join(CC_SCRIPT_DIR)),
             cxx: env_value(&cxx, &job.core.builder, &work.join(CXX_SCRIPT_DIR)),
             ar: binutil(&cc.program, "ar"),
+            nvcc_host: nvcc_host.script_path(&work.join(NVCC_SCRIPT_DIR)).display().to_string(),
             compile_flags: &cflags,
+            clang_flags: &flags::for_libclang(job, &cxx, &header_flags)?,
             link_flags: &link,
+            system: &system,
         };
         let env = environment::variables(job, tools)?;
         let variables = fingerprinted_variables(&env);
@@ -103,9 +118,28 @@ impl Toolchain {
 
         let host = job.plan.host;
         let target = job.variant.platform;
-        let toolchain =
-            Self { work, env, cc, cxx, cflags, link, remaps, made_with, fingerprint, host, target, _lock: lock };
+        let toolchain = Self {
+            work,
+            env,
+            cc,
+            cxx,
+            cflags,
+            header_flags,
+            link,
+            sealed_cxx_library,
+            system,
+            remaps,
+            made_with,
+            fingerprint,
+            host,
+            target,
+            _lock: lock,
+        };
         toolchain.prepare_work_dir(&job.variant.name, specs.as_deref())?;
+        toolchain.system.write(job, toolchain.sealed_cxx_library.as_deref())?;
+        if job.variant.version_on("cuda").is_some() {
+            nvcc_host.write_script(&toolchain.work.join(NVCC_SCRIPT_DIR))?;
+        }
         Ok(toolchain)
     }
 
@@ -180,6 +214,17 @@ impl Toolchain {
         }
     }
 
+    /// Returns the flags and programs that the build is given, and that a library may record.
+    pub(super) fn given_words(&self, job: &Job<'_>) -> Vec<String> {
+        let mut words: Vec<String> = self.cflags.iter().chain(&self.link).cloned().collect();
+        words.extend(job.sdk.include_dirs().iter().map(|dir| format!("-I{}", dir.display())));
+        words.extend(self.remaps.iter().map(Remap::rust_flag));
+        words.extend(self.cc.words().into_iter().chain(self.cxx.words()).map(str::to_owned));
+        let tools = self.env.iter().filter(|(name, _)| ["AR", "CC", "CXX", "NVCC_CCBIN"].contains(&name.as_str()));
+        words.extend(tools.map(|(_, program)| program.clone()));
+        words
+    }
+
     /// Copies `from` to `to` with objcopy, which strips what `option`, such as `--strip-debug`, selects.
     pub fn strip(&self, option: &str, from: &Path, to: &Path) -> Result<()> {
         process::run(self.tool("objcopy").arg(option).args([from, to]))?;
@@ -238,33 +283,17 @@ fn env_value(compiler: &CompilerCommand, builder: &Builder, script_dir: &Path) -
     }
 }
 
-/// Returns the C flags that remap this machine's paths and select the sysroot.
-fn compile_flags(job: &Job<'_>, remaps: &[Remap]) -> Vec<String> {
-    let mut flags: Vec<String> = remaps.iter().map(Remap::c_flag).collect();
-    if let Some(sysroot) = job.sysroot() {
-        flags.push(format!("--sysroot={}", sysroot.display()));
+/// Returns the command that nvcc is to run for host code, which takes no flags from the environment.
+///
+/// The host's own C++ compiler does not get the sysroot's `flags`, as parts of its library compile only with its own glibc.
+fn nvcc_host(job: &Job<'_>, cxx: &CompilerCommand, remaps: &[Remap], flags: &[String]) -> CompilerCommand {
+    let mut command = cxx.clone();
+    if job.variant.settings.cxx.is_some() {
+        command.flags.extend_from_slice(flags);
+    } else {
+        command.flags.extend(remaps.iter().map(Remap::c_flag));
     }
-    flags
-}
-
-/// Returns the C compiler flags for linking against the sysroot, the SDK, and the SDK's stubs of driver libraries.
-fn link_flags(job: &Job<'_>) -> Vec<String> {
-    let mut flags = Vec::new();
-    if let Some(sysroot) = job.sysroot() {
-        let sysroot = sysroot.display();
-        flags.push(format!("--sysroot={sysroot}"));
-        // With --sysroot alone, the host's start files and libc would still be found first.
-        flags.push(format!("-B{sysroot}/usr/lib64"));
-        flags.push(format!("-L{}/lib", job.sdk.base_root().display()));
-        flags.push(format!("-L{sysroot}/usr/lib64"));
-        flags.push(format!("-L{sysroot}/lib64"));
-    }
-    for dir in job.sdk.lib_dirs().into_iter().chain(job.sdk.stub_dirs()) {
-        flags.push(format!("-L{}", dir.display()));
-    }
-    // The SDK's own dependencies are resolved at run time, and may be newer than what the sysroot has.
-    flags.push("-Wl,--allow-shlib-undefined".to_owned());
-    flags
+    command
 }
 
 /// Returns the program for the binutil `name`: the one with the path and prefix of `compiler`, or else plain `name`.
@@ -305,35 +334,6 @@ fn fingerprinted_variables(env: &Env) -> Env {
     seen
 }
 
-/// Returns a specs file that stops a fetched gcc from adding its packager's build directory to every RPATH.
-///
-/// Returns `None` if the compiler has no specs file, or one without such an RPATH.
-fn corrected_specs(gcc: &Path) -> Result<Option<String>> {
-    let path = process::run(Command::new(gcc).arg("-print-file-name=specs"))?;
-    let Ok(specs) = fs_err::read_to_string(path.trim()) else { return Ok(None) };
-    let corrected = specs_without_rpath(&specs);
-    Ok(if corrected.is_empty() { None } else { Some(corrected) })
-}
-
-/// Returns only the entries of gcc's `specs` that have an absolute `-rpath`, each with that option removed.
-///
-/// Repeating the others would undo what gcc adds to them before it reads the file, such as the sysroot in `link`.
-fn specs_without_rpath(specs: &str) -> String {
-    const RPATH: &str = "-rpath /";
-    let mut corrected = String::new();
-    for spec in specs.split("\n\n").filter(|spec| spec.contains(RPATH)) {
-        let mut pieces = spec.trim().split(RPATH);
-        corrected += pieces.next().unwrap_or_default();
-        // Each remaining piece starts with the rest of an RPATH's directory, which is dropped.
-        for piece in pieces {
-            let path_end = piece.find(['}', ' ', '\n']).unwrap_or(0);
-            corrected += &piece[path_end..];
-        }
-        corrected += "\n\n";
-    }
-    corrected
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -345,13 +345,6 @@ mod tests {
         assert_eq!(ld("/usr/bin/clang").unwrap(), "/usr/bin/ld");
         assert_eq!(ld("cc").unwrap(), "ld");
         assert_eq!(ld("zig"), None);
-    }
-
-    #[test]
-    fn only_the_specs_with_an_absolute_rpath_are_corrected() {
-        let specs = "*link:\n-m elf_x86_64\n\n*link_command:\n%{!static:-rpath /a/lib} -rpath /b -lc\n\n*lib:\n-lc\n";
-        assert_eq!(specs_without_rpath(specs), "*link_command:\n%{!static:}  -lc\n\n");
-        assert_eq!(specs_without_rpath("*link:\n-rpath $ORIGIN\n"), "");
     }
 
     #[test]

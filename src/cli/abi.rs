@@ -2,6 +2,7 @@
 //!
 //! The baseline is a committed file that records the library's C API at an earlier version.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -13,6 +14,7 @@ use crate::abi::compare::Comparison;
 use crate::pipeline::abi;
 use crate::pipeline::session::{Session, lock_out_dir};
 use crate::pipeline::variants::{self, Goal};
+use crate::plan::variant::Variant;
 use crate::sys::files;
 
 #[derive(Debug, PartialEq, clap::Subcommand)]
@@ -31,19 +33,32 @@ pub fn run(shared: &Shared, command: &AbiCommand) -> Result<()> {
         abi::require_baseline(baseline)?;
     }
     let mut selected = shared.variants(&project)?;
-    // All variants have the same headers and exports, so by default one is enough.
+    // Variants have the same API unless their `extra-exports` differ, so by default one of each kind is enough.
     if shared.variant.is_empty() {
-        selected.truncate(1);
+        let mut kinds = HashSet::new();
+        selected.retain(|variant| kinds.insert(&variant.settings.extra_exports));
     }
     let out = lock_out_dir(&project.out)?;
     project.claim_build_dirs(&selected)?;
     let outcomes = variants::run(&Session::open_to_build(&project)?, &out, &selected, Goal::ReadApi)?;
     outcomes::stop_on_failure(shared, &outcomes)?;
-    // All variants have the same API.
-    let api = outcomes.into_iter().find_map(|outcome| outcome.api).context("no variant was built")?;
+    let apis = outcomes.into_iter().filter_map(|outcome| Some((outcome.api?, outcome.variant)));
     match command {
-        AbiCommand::Check => show_comparison(shared, &abi::check(&api, baseline)?),
+        AbiCommand::Check => {
+            let mut comparisons = Vec::new();
+            for (api, variant) in apis {
+                comparisons.push(abi::check(&api, &variant.name, baseline)?);
+            }
+            show_comparison(shared, &Comparison::merge(comparisons).context("no variant was built")?)
+        }
         AbiCommand::Update => {
+            let of_same_kind = |built: &Variant| {
+                let variants = project.plan.variants.iter();
+                let same = variants.filter(|variant| variant.settings.extra_exports == built.settings.extra_exports);
+                same.map(|variant| variant.name.to_string()).collect()
+            };
+            let apis: Vec<_> = apis.map(|(api, variant)| (api, of_same_kind(variant))).collect();
+            let api = Api::merge(&apis).context("no variant was built")?;
             abi::update(&api, baseline)?;
             show_baseline(shared, &api, baseline)
         }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::spanned::Spanned;
+use crate::model::check::Check;
 use crate::model::library::LibraryName;
 use crate::model::timeout::Timeout;
 
@@ -15,6 +16,8 @@ pub struct CoreTable {
     /// The crate's directory, or its name in the workspace.
     #[serde(rename = "crate")]
     pub krate: Option<Spanned<String>>,
+    /// The Cargo profile of a release build. Default: `release`.
+    pub profile: Option<Spanned<String>>,
     /// The command that builds a non-Cargo project.
     pub command: Option<Vec<String>>,
     /// Globs of files that the build reads. With them, a `command` runs only after a change.
@@ -36,13 +39,15 @@ pub struct CoreTable {
     /// The URL of the source repository. Default: the crate's.
     pub repository: Option<String>,
     /// Globs of the public headers, which the build may write. `{out-dir}/` starts one in a build script's OUT_DIR.
-    pub headers: Vec<Spanned<String>>,
+    pub headers: Option<Vec<Spanned<String>>>,
     /// The symbols of the C API, or globs of them.
     pub exports: Option<Vec<Spanned<String>>>,
     /// Cargo features for every variant.
     pub features: Vec<String>,
     /// The SONAMEs of libraries that users install themselves.
     pub host_libs: Vec<LibraryName>,
+    /// The checks of the audit that no variant has to pass.
+    pub waive: Vec<Check>,
     /// A C program that is linked to each shipped library and run.
     pub smoke: Option<Spanned<String>>,
     /// A test whose name contains this text needs a GPU.

@@ -7,11 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::spanned::{OneOrMany, Spanned};
+use crate::model::check::Check;
 use crate::model::day::Day;
 use crate::model::gpu::{ComputeCapability, GpuCodeKind};
 use crate::model::library::{LibraryName, VersionCheck};
 use crate::model::macros::Macros;
 use crate::model::package_spec::PackageSpec;
+use crate::model::symbol_glob::SymbolGlob;
 use crate::sys::digest::Sha256;
 use crate::sys::version::NumericVersion;
 
@@ -50,6 +52,10 @@ pub struct Definition {
     pub default_features: Option<bool>,
     /// Flags for rustc.
     pub rustflags: Option<Vec<String>>,
+    /// Globs of the symbols that its variants export and that others may lack.
+    pub extra_exports: Option<Vec<SymbolGlob>>,
+    /// The checks of the audit that its variants do not have to pass.
+    pub waive: Option<Vec<Check>>,
     /// Conda packages for the target platform.
     pub packages: Option<Vec<PackageSpec>>,
     /// Conda packages for the build host.
@@ -136,6 +142,8 @@ impl Definition {
             ("features", self.features.is_some()),
             ("default-features", self.default_features.is_some()),
             ("rustflags", self.rustflags.is_some()),
+            ("extra-exports", self.extra_exports.is_some()),
+            ("waive", self.waive.is_some()),
             ("packages", self.packages.is_some()),
             ("tools", self.tools.is_some()),
             ("components", self.components.is_some()),

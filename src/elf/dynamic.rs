@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
-use object::{Endianness, Object, ObjectSymbol, elf};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Rela, SectionHeader, Sym};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, elf};
 
 use crate::sys::files;
 
@@ -22,6 +22,14 @@ pub struct Dynamic {
     pub executable_stack: bool,
     /// The global symbols that it defines.
     pub exports: BTreeSet<String>,
+    /// The symbols that another library must define for it. Weak ones may be missing, and are left out.
+    pub imports: BTreeSet<String>,
+    /// The symbol versions that it defines.
+    pub defined_versions: BTreeSet<String>,
+    /// The bytes of thread-local storage that the dynamic loader must place at a fixed offset in every thread.
+    pub static_tls: u64,
+    /// Whether it has the table by which a panic or a C++ exception finds its way through its functions.
+    pub has_unwind_table: bool,
     /// The symbol versions that it needs from other libraries.
     pub versions: Vec<VersionNeed>,
     /// The GNU build ID in hex, which links the file to its debug information.
@@ -53,6 +61,9 @@ impl Dynamic {
             executable_stack: has_executable_stack(&file),
             build_id: file.build_id()?.map(hex::encode),
             versions: version_needs(&file)?,
+            defined_versions: defined_versions(&file)?,
+            static_tls: static_tls(&file)?,
+            has_unwind_table: has_unwind_table(&file),
             ..Self::default()
         };
         dynamic.read_dynamic_section(&file)?;
@@ -77,16 +88,21 @@ impl Dynamic {
         Ok(())
     }
 
-    /// Fills in the exports, and adds each imported symbol to its existing entry in `self.versions`.
+    /// Fills in the exports and imports, and adds each imported symbol to its existing entry in `self.versions`.
     fn read_symbols(&mut self, file: &ElfFile64<'_>) -> Result<()> {
         let endian = file.endian();
         let versions = file.elf_section_table().versions(endian, file.data())?.unwrap_or_default();
         for symbol in file.dynamic_symbols().filter(ObjectSymbol::is_global) {
             let name = lossy(symbol.name_bytes()?);
             if symbol.is_undefined() {
+                if !symbol.is_weak() {
+                    self.imports.insert(name.clone());
+                }
                 let index = versions.version_index(endian, symbol.index()).index();
                 if let Some(version) = versions.version(index)?
-                    && let Some(need) = self.versions.iter_mut().find(|need| need.name.as_bytes() == version.name())
+                    && let Some(need) = self.versions.iter_mut().find(|need| {
+                        need.name.as_bytes() == version.name() && Some(need.library.as_bytes()) == version.file()
+                    })
                 {
                     need.symbols.push(name);
                 }
@@ -102,11 +118,60 @@ impl Dynamic {
 /// Returns whether loading the file makes the stack executable.
 fn has_executable_stack(file: &ElfFile64<'_>) -> bool {
     let endian = file.endian();
-    match file.elf_program_headers().iter().find(|header| header.p_type(endian) == elf::PT_GNU_STACK) {
+    match segment(file, elf::PT_GNU_STACK) {
         Some(header) => header.p_flags(endian).0 & elf::PF_X.0 != 0,
         // Without the header, x86-64 makes the stack executable.
         None => true,
     }
+}
+
+/// Returns the size of the file's thread-local storage if any of it is reached by a fixed offset, and otherwise 0.
+///
+/// The relocations decide, because not every linker sets the flag `DF_STATIC_TLS`.
+fn static_tls(file: &ElfFile64<'_>) -> Result<u64> {
+    let endian = file.endian();
+    let Some(storage) = segment(file, elf::PT_TLS) else { return Ok(0) };
+    let symbols = file.elf_dynamic_symbol_table();
+    for section in file.elf_section_table().iter() {
+        let Some((relocations, _)) = section.rela(endian, file.data())? else { continue };
+        for relocation in relocations {
+            let is_fixed =
+                [elf::R_X86_64_TPOFF64, elf::R_AARCH64_TLS_TPREL].contains(&relocation.r_type(endian, false));
+            let is_imported = |index| symbols.symbol(index).is_ok_and(|symbol| symbol.is_undefined(endian));
+            if is_fixed && !relocation.symbol(endian, false).is_some_and(is_imported) {
+                return Ok(storage.p_memsz(endian));
+            }
+        }
+    }
+    Ok(0)
+}
+
+/// Returns whether the file has unwind information, and the index without which the unwinder does not find it.
+fn has_unwind_table(file: &ElfFile64<'_>) -> bool {
+    /// The size of the mark that ends the information.
+    const END_MARK: u64 = 4;
+    let has_index = segment(file, elf::PT_GNU_EH_FRAME).is_some_and(|index| index.p_memsz(file.endian()) > 0);
+    has_index && file.section_by_name(".eh_frame").is_some_and(|frames| frames.size() > END_MARK)
+}
+
+fn segment<'a>(file: &ElfFile64<'a>, kind: elf::ProgramType) -> Option<&'a elf::ProgramHeader64<Endianness>> {
+    file.elf_program_headers().iter().find(|header| header.p_type(file.endian()) == kind)
+}
+
+/// Lists the names of the symbol versions that the file defines.
+fn defined_versions(file: &ElfFile64<'_>) -> Result<BTreeSet<String>> {
+    let endian = file.endian();
+    let sections = file.elf_section_table();
+    let mut names = BTreeSet::new();
+    let Some((definitions, strings_index)) = sections.gnu_verdef(endian, file.data())? else { return Ok(names) };
+    let strings = sections.strings(endian, file.data(), strings_index)?;
+    for definition in definitions {
+        // The entries after the first name the version's parents.
+        if let Some(own) = definition?.1.next()? {
+            names.insert(lossy(own.name(endian, strings)?));
+        }
+    }
+    Ok(names)
 }
 
 /// Lists the symbol versions that the file needs, each with its `symbols` still empty.
@@ -136,8 +201,6 @@ fn lossy(bytes: &[u8]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use object::ObjectSection;
-
     use super::*;
     use crate::elf::policy;
     use crate::elf::sample::SAMPLE;

@@ -4,7 +4,10 @@ mod dynamic;
 pub mod gpu;
 pub mod objects;
 pub mod policy;
+pub mod producers;
 #[cfg(test)]
 mod sample;
 
-pub use self::dynamic::{Dynamic, VersionNeed};
+pub use self::dynamic::Dynamic;
+#[cfg(test)]
+pub use self::dynamic::VersionNeed;

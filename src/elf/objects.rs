@@ -1,9 +1,13 @@
 //! Reads the object files in a static library.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use object::read::archive::ArchiveFile;
-use object::read::elf::ElfFile64;
+use object::read::elf::{ElfFile64, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, elf};
+
+use crate::sys::digest::Sha256;
 
 /// Sections whose names start with one of these list the functions that run at load or at exit.
 const CONSTRUCTOR_SECTIONS: [&str; 4] = [".init_array", ".ctors", ".fini_array", ".dtors"];
@@ -21,6 +25,15 @@ pub struct GlobalSymbol {
     pub name: String,
     /// Whether its visibility lets a shared library export it.
     pub visible: bool,
+    /// Whether a second definition of it is an error.
+    pub strong: bool,
+}
+
+/// A compiler whose link-time optimisation leaves its own form of a program in an object file, in place of machine code.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lto {
+    Gcc,
+    Llvm,
 }
 
 /// Lists the members of a static library, in order.
@@ -35,7 +48,66 @@ pub fn members(archive: &[u8]) -> Result<Vec<ObjectFile<'_>>> {
     Ok(members)
 }
 
+/// Lists the symbols in the index of a static library, which also covers members that are not machine code.
+pub fn indexed_symbols(archive: &[u8]) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for symbol in ArchiveFile::parse(archive)?.symbols()?.into_iter().flatten() {
+        names.push(String::from_utf8_lossy(symbol?.name()).into_owned());
+    }
+    Ok(names)
+}
+
+/// Turns the C++ symbols of an object file that exist once per process into weak ones, which objcopy can make local.
+pub fn weaken_unique_symbols(object: &mut [u8]) -> Result<()> {
+    let file = ElfFile64::<Endianness>::parse(&*object)?;
+    let Some((table, _)) = file.section_by_name(".symtab").and_then(|section| section.file_range()) else {
+        return Ok(());
+    };
+    let unique = file.symbols().filter(|symbol| symbol.elf_symbol().st_bind() == elf::STB_GNU_UNIQUE);
+    let indices: Vec<usize> = unique.map(|symbol| symbol.index().0).collect();
+    for index in indices {
+        type Symbol = elf::Sym64<Endianness>;
+        let info = usize::try_from(table)? + index * size_of::<Symbol>() + std::mem::offset_of!(Symbol, st_info);
+        // The binding is the upper half of this byte.
+        object[info] = (elf::STB_WEAK.0 << 4) | (object[info] & 0xf);
+    }
+    Ok(())
+}
+
 impl ObjectFile<'_> {
+    /// Returns the compiler that must turn the file into machine code, unless it has that already.
+    pub fn lto(&self) -> Option<Lto> {
+        if self.bytes.starts_with(b"BC\xC0\xDE") {
+            return Some(Lto::Llvm);
+        }
+        let file = self.as_elf()?;
+        let is_gccs = file.sections().any(|section| section.name().is_ok_and(|name| name.starts_with(".gnu.lto_")));
+        (is_gccs && file.symbol_by_name("__gnu_lto_slim").is_some()).then_some(Lto::Gcc)
+    }
+
+    /// Returns a digest of the code and data that it adds to a program. Debug information does not count.
+    pub fn code_digest(&self) -> Sha256 {
+        let Some(file) = self.as_elf() else { return Sha256::of(self.bytes) };
+        let mut code = Vec::new();
+        for section in file.sections() {
+            if section.elf_section_header().sh_flags(file.endian()).0 & elf::SHF_ALLOC.0 != 0 {
+                code.extend_from_slice(section.data().unwrap_or_default());
+            }
+        }
+        for symbol in file.symbols().filter(ObjectSymbol::is_global) {
+            code.extend_from_slice(symbol.name_bytes().unwrap_or_default());
+        }
+        Sha256::of(code)
+    }
+
+    /// Lists the sections that the file reads as tables, through the symbols `__start_NAME` and `__stop_NAME`.
+    pub fn table_sections(&self) -> BTreeSet<String> {
+        let Some(file) = self.as_elf() else { return BTreeSet::new() };
+        let undefined = file.symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
+        let tables = undefined.filter_map(|name| name.strip_prefix("__start_").or(name.strip_prefix("__stop_")));
+        tables.map(str::to_owned).collect()
+    }
+
     /// Returns whether the file has code that runs at load or at exit, which a linker could drop as unreferenced.
     pub fn has_constructors(&self) -> bool {
         let Some(file) = self.as_elf() else { return false };
@@ -44,7 +116,7 @@ impl ObjectFile<'_> {
 
     /// Lists the symbols that the file defines for other object files. A member that is not 64-bit ELF has none.
     ///
-    /// C++'s unique symbols are left out: they exist once per process by design, and cannot be made local.
+    /// C++'s unique symbols are left out: they belong to inline functions, and are no part of an API.
     pub fn globals(&self) -> Vec<GlobalSymbol> {
         let Some(file) = self.as_elf() else { return Vec::new() };
         let mut globals = Vec::new();
@@ -54,6 +126,7 @@ impl ObjectFile<'_> {
                 globals.push(GlobalSymbol {
                     name: String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default()).into_owned(),
                     visible: matches!(raw.st_visibility(), elf::STV_DEFAULT | elf::STV_PROTECTED),
+                    strong: !symbol.is_weak() && !symbol.is_common(),
                 });
             }
         }

@@ -2,15 +2,22 @@
 //!
 //! A symbol version, such as `GLIBCXX_3.4.21`, consists of a family (`GLIBCXX`) and usually a number.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
 use super::dynamic::{Dynamic, VersionNeed};
 use crate::sys::version::NumericVersion;
 
 /// ELF's number for 64-bit Arm.
 const MACHINE_AARCH64: u16 = 183;
-/// The glibc that introduced symbol versions without a number, the first of which is `GLIBC_ABI_DT_RELR`.
-const GLIBC_WITH_UNNUMBERED_VERSIONS: &[u64] = &[2, 36];
+/// The glibc of the oldest policy that a wheel is tagged with, unless its variant promises an older one.
+const OLDEST_TAG: &[u64] = &[2, 17];
+/// The families of symbol versions that the policies limit.
+const FAMILIES: [&str; 6] = ["CXXABI", "GCC", "GLIBC", "GLIBCXX", "LIBATOMIC", "ZLIB"];
 
-/// The libraries that are part of glibc, except for the dynamic loader.
+/// The libraries that are part of every glibc, except for the dynamic loader.
 pub const GLIBC: [&str; 9] = [
     "libc.so.6",
     "libm.so.6",
@@ -23,119 +30,103 @@ pub const GLIBC: [&str; 9] = [
     "libanl.so.1",
 ];
 
-/// The libraries outside glibc that the policies allow a file to need.
-const OTHER_SYSTEM_LIBRARIES: [&str; 14] = [
-    "libgcc_s.so.1",
-    "libstdc++.so.6",
-    "libatomic.so.1",
-    "libz.so.1",
-    "libexpat.so.1",
-    "libGL.so.1",
-    "libX11.so.6",
-    "libXext.so.6",
-    "libXrender.so.1",
-    "libICE.so.6",
-    "libSM.so.6",
-    "libglib-2.0.so.0",
-    "libgobject-2.0.so.0",
-    "libgthread-2.0.so.0",
-];
+/// Names, by the glibc of a policy.
+type ByPolicy = BTreeMap<NumericVersion, Vec<String>>;
 
-/// One manylinux policy: a glibc, and the newest symbol version of each other family that comes with it.
-#[derive(Debug)]
-struct Manylinux {
-    glibc: &'static [u64],
-    /// The newest `GLIBC_` version that this glibc has on 64-bit Arm.
-    glibc_on_arm: &'static [u64],
-    glibcxx: &'static [u64],
-    cxxabi: &'static [u64],
-    gcc: &'static [u64],
-    gcc_on_arm: &'static [u64],
-    zlib: &'static [u64],
+/// The contents of `manylinux.toml`, which describes each table.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Facts {
+    libraries: ByPolicy,
+    patchy_symbols: BTreeMap<String, BTreeMap<String, Vec<String>>>,
+    policies: Policies,
 }
 
-/// The policies, oldest first.
-static POLICIES: [Manylinux; 2] = [
-    Manylinux {
-        glibc: &[2, 17],
-        // The first glibc for Arm had some symbols of 2.18 backported.
-        glibc_on_arm: &[2, 18],
-        glibcxx: &[3, 4, 19],
-        cxxabi: &[1, 3, 7],
-        gcc: &[4, 8, 0],
-        gcc_on_arm: &[4, 7],
-        zlib: &[1, 2, 5, 2],
-    },
-    Manylinux {
-        glibc: &[2, 28],
-        glibc_on_arm: &[2, 28],
-        glibcxx: &[3, 4, 24],
-        cxxabi: &[1, 3, 11],
-        gcc: &[7, 0, 0],
-        gcc_on_arm: &[7, 0, 0],
-        zlib: &[1, 2, 9],
-    },
-];
+#[derive(Debug, Deserialize)]
+struct Policies {
+    x86_64: ByPolicy,
+    aarch64: ByPolicy,
+}
+
+#[allow(clippy::expect_used, reason = "the file is part of this program, and every test of this module reads it")]
+static FACTS: LazyLock<Facts> =
+    LazyLock::new(|| toml::from_str(include_str!("manylinux.toml")).expect("manylinux.toml is valid"));
 
 /// Returns whether a library is part of glibc, which includes the dynamic loader.
 pub fn is_glibc(library: &str) -> bool {
     GLIBC.contains(&library) || library.starts_with("ld-linux")
 }
 
-/// Returns whether every Linux can be assumed to have a library, so that no package needs to ship it.
-pub fn is_everywhere(library: &str) -> bool {
-    is_glibc(library) || OTHER_SYSTEM_LIBRARIES.contains(&library)
+/// Returns whether every Linux with `glibc` can be assumed to have a library, so that no package needs to ship it.
+pub fn is_everywhere(library: &str, glibc: &NumericVersion) -> bool {
+    is_glibc(library) || libraries(glibc).any(|allowed| allowed == library)
+}
+
+/// Lists the libraries that every Linux with `glibc` has, except for the dynamic loader.
+pub fn libraries(glibc: &NumericVersion) -> impl Iterator<Item = &str> {
+    FACTS.libraries.range(..=glibc).flat_map(|(_, names)| names).map(String::as_str)
+}
+
+/// Returns whether any policy counts a library as part of the system.
+pub fn is_system_library(library: &str) -> bool {
+    is_glibc(library) || FACTS.libraries.values().flatten().any(|name| name == library)
 }
 
 /// Lists the symbol versions that `file` needs from system libraries, and that a system with `glibc` may lack.
 pub fn too_new<'a>(file: &'a Dynamic, glibc: &NumericVersion) -> Vec<&'a VersionNeed> {
-    let system_needs = file.versions.iter().filter(|need| is_everywhere(&need.library));
+    let system_needs = file.versions.iter().filter(|need| is_system_library(&need.library));
     system_needs.filter(|need| is_too_new(&need.name, file.machine, glibc)).collect()
 }
 
-/// Returns the oldest policy's glibc whose symbol versions suffice for all `files`, but at most `promised`.
-pub fn floor(files: &[&Dynamic], promised: &NumericVersion) -> NumericVersion {
-    for policy in &POLICIES {
-        let glibc = NumericVersion::new(policy.glibc);
-        if glibc < *promised && files.iter().all(|file| too_new(file, &glibc).is_empty()) {
-            return glibc;
+/// Lists the imports of `file` that only some systems with `glibc` have, each after the library that may lack it.
+pub fn patchy_imports(file: &Dynamic, glibc: &NumericVersion) -> Vec<(&'static str, &'static str)> {
+    let mut found = Vec::new();
+    for (library, by_policy) in FACTS.patchy_symbols.iter().filter(|(library, _)| file.needed.contains(library)) {
+        for (allowed_from, symbols) in by_policy {
+            if !allowed_from.parse::<NumericVersion>().is_ok_and(|from| from <= *glibc) {
+                let imported = symbols.iter().filter(|symbol| file.imports.contains(*symbol));
+                found.extend(imported.map(|symbol| (library.as_str(), symbol.as_str())));
+            }
         }
     }
-    promised.clone()
+    found
+}
+
+/// Returns the glibc of the oldest policy that all `files` satisfy, but at most `promised`.
+pub fn floor(files: &[&Dynamic], promised: &NumericVersion) -> NumericVersion {
+    let satisfies = |file: &Dynamic, glibc: &NumericVersion| {
+        let mut system_libraries = file.needed.iter().filter(|library| is_system_library(library));
+        system_libraries.all(|library| is_everywhere(library, glibc))
+            && too_new(file, glibc).is_empty()
+            && patchy_imports(file, glibc).is_empty()
+    };
+    // From this one on, both processors have the same policies.
+    let candidates = FACTS.policies.x86_64.range(NumericVersion::new(OLDEST_TAG)..).map(|(glibc, _)| glibc);
+    let mut older = candidates.take_while(|glibc| *glibc < promised);
+    older.find(|glibc| files.iter().all(|file| satisfies(file, glibc))).unwrap_or(promised).clone()
 }
 
 /// Returns whether a system with `glibc` may lack a symbol version such as `GLIBCXX_3.4.21`.
 fn is_too_new(symbol_version: &str, machine: u16, glibc: &NumericVersion) -> bool {
-    let Some((family, suffix)) = symbol_version.split_once('_') else { return false };
-    match suffix.parse::<NumericVersion>() {
-        Ok(version) => newest_allowed(family, machine, glibc).is_some_and(|limit| version > limit),
-        // `GLIBC_PRIVATE` is never portable. Any other version without a number needs `GLIBC_WITH_UNNUMBERED_VERSIONS`.
-        Err(_) if family == "GLIBC" => {
-            suffix == "PRIVATE" || *glibc < NumericVersion::new(GLIBC_WITH_UNNUMBERED_VERSIONS)
-        }
-        Err(_) => false,
+    let Some((family, suffix)) = symbol_version.split_once('_').filter(|(family, _)| FAMILIES.contains(family)) else {
+        return false;
+    };
+    let allowed = policy_for(machine, glibc);
+    let Ok(version) = suffix.parse::<NumericVersion>() else {
+        return !allowed.iter().any(|name| name == symbol_version);
+    };
+    // A glibc between two policies still has all of its own versions.
+    if family == "GLIBC" && version <= *glibc {
+        return false;
     }
+    let of_family = allowed.iter().filter_map(|name| name.strip_prefix(family)?.strip_prefix('_'));
+    of_family.filter_map(|number| number.parse::<NumericVersion>().ok()).all(|newest| version > newest)
 }
 
-/// Returns the newest version of `family` that a system with `glibc` is sure to have, or `None` for no limit.
-fn newest_allowed(family: &str, machine: u16, glibc: &NumericVersion) -> Option<NumericVersion> {
-    let policy = policy_for(glibc);
-    let is_arm = machine == MACHINE_AARCH64;
-    match family {
-        "GLIBC" if is_arm => Some(glibc.clone().max(NumericVersion::new(policy.glibc_on_arm))),
-        "GLIBC" => Some(glibc.clone()),
-        "GLIBCXX" => Some(NumericVersion::new(policy.glibcxx)),
-        "CXXABI" => Some(NumericVersion::new(policy.cxxabi)),
-        "GCC" if is_arm => Some(NumericVersion::new(policy.gcc_on_arm)),
-        "GCC" => Some(NumericVersion::new(policy.gcc)),
-        "ZLIB" => Some(NumericVersion::new(policy.zlib)),
-        _ => None,
-    }
-}
-
-/// Returns the newest policy whose glibc is not newer than `glibc`, or else the oldest policy.
-fn policy_for(glibc: &NumericVersion) -> &'static Manylinux {
-    POLICIES.iter().rfind(|policy| NumericVersion::new(policy.glibc) <= *glibc).unwrap_or(&POLICIES[0])
+/// Returns the symbol versions of the newest policy whose glibc is not newer than `glibc`, or else of the oldest.
+fn policy_for(machine: u16, glibc: &NumericVersion) -> &'static [String] {
+    let policies = if machine == MACHINE_AARCH64 { &FACTS.policies.aarch64 } else { &FACTS.policies.x86_64 };
+    policies.range(..=glibc).next_back().or(policies.first_key_value()).map_or(&[], |(_, versions)| versions)
 }
 
 #[cfg(test)]
@@ -170,9 +161,15 @@ mod tests {
             ("2.28", X86_64, "ZLIB_1.2.9", "ZLIB_1.2.12"),
             ("2.28", AARCH64, "GLIBC_2.28", "GLIBC_2.29"),
             ("2.28", AARCH64, "GCC_7.0.0", "GCC_11.0"),
-            // A glibc without a policy of its own takes the other limits from the one before it, or from the first.
-            ("2.24", X86_64, "GLIBC_2.24", "GLIBC_2.25"),
-            ("2.24", X86_64, "GLIBCXX_3.4.19", "GLIBCXX_3.4.20"),
+            ("2.24", X86_64, "GLIBCXX_3.4.22", "GLIBCXX_3.4.23"),
+            ("2.26", AARCH64, "GLIBCXX_3.4.24", "GLIBCXX_3.4.25"),
+            ("2.31", X86_64, "GLIBCXX_3.4.28", "GLIBCXX_3.4.29"),
+            ("2.35", X86_64, "GLIBCXX_3.4.30", "GLIBCXX_3.4.31"),
+            ("2.39", AARCH64, "CXXABI_1.3.15", "CXXABI_1.3.16"),
+            ("2.17", AARCH64, "LIBATOMIC_1.0", "LIBATOMIC_1.1"),
+            // A glibc without a policy of its own takes the other limits from the one before it.
+            ("2.25", X86_64, "GLIBC_2.25", "GLIBC_2.26"),
+            ("2.25", X86_64, "GLIBCXX_3.4.22", "GLIBCXX_3.4.23"),
             ("2.12", X86_64, "GLIBC_2.9", "GLIBC_2.14"),
         ] {
             assert!(allows(glibc, machine, newest_allowed), "{newest_allowed} with {glibc}");
@@ -181,16 +178,17 @@ mod tests {
     }
 
     #[test]
-    fn versions_without_a_number_are_judged_only_for_glibc() {
+    fn a_version_without_a_number_must_be_named_by_the_policy() {
         assert!(!allows("2.35", X86_64, "GLIBC_ABI_DT_RELR"));
         assert!(allows("2.36", X86_64, "GLIBC_ABI_DT_RELR"));
         assert!(!allows("2.40", X86_64, "GLIBC_PRIVATE"));
         assert!(allows("2.17", X86_64, "CXXABI_TM_1"));
+        assert!(!allows("2.17", X86_64, "CXXABI_FLOAT128") && allows("2.24", X86_64, "CXXABI_FLOAT128"));
     }
 
     #[test]
     fn unknown_families_and_shipped_libraries_have_no_limit() {
-        assert!(allows("2.17", X86_64, "LIBATOMIC_9.9"));
+        assert!(allows("2.17", X86_64, "EXPAT_9.9"));
         assert!(too_new(&needing(X86_64, "libgomp.so.1", "GCC_99.0"), &"2.17".parse().unwrap()).is_empty());
     }
 
@@ -201,7 +199,7 @@ mod tests {
         let newest = needing(X86_64, "libc.so.6", "GLIBC_2.33");
         let floor_of = |files: &[&Dynamic], promised: &str| floor(files, &promised.parse().unwrap()).to_string();
         assert_eq!(floor_of(&[&old], "2.34"), "2.17");
-        assert_eq!(floor_of(&[&old, &newer], "2.34"), "2.28");
+        assert_eq!(floor_of(&[&old, &newer], "2.34"), "2.24");
         assert_eq!(floor_of(&[&old, &newest], "2.34"), "2.34");
         assert_eq!(floor_of(&[&old], "2.14"), "2.14");
     }
@@ -209,7 +207,17 @@ mod tests {
     #[test]
     fn system_libraries_are_known_by_their_soname() {
         assert!(is_glibc("libm.so.6") && is_glibc("ld-linux-aarch64.so.1"));
-        assert!(is_everywhere("libstdc++.so.6") && !is_glibc("libstdc++.so.6"));
-        assert!(!is_everywhere("libgomp.so.1") && !is_everywhere("libz.so"));
+        let everywhere = |library, glibc: &str| is_everywhere(library, &glibc.parse().unwrap());
+        assert!(everywhere("libstdc++.so.6", "2.17") && !is_glibc("libstdc++.so.6"));
+        assert!(!everywhere("libgomp.so.1", "2.41") && !everywhere("libz.so", "2.41"));
+        assert!(!everywhere("libmvec.so.1", "2.17") && everywhere("libmvec.so.1", "2.24"));
+    }
+
+    #[test]
+    fn a_symbol_that_only_some_distributions_have_raises_the_floor() {
+        let imports = ["uncompress2".to_owned(), "deflate".to_owned()].into();
+        let file = Dynamic { needed: vec!["libz.so.1".to_owned()], imports, ..Dynamic::default() };
+        assert_eq!(patchy_imports(&file, &"2.31".parse().unwrap()), [("libz.so.1", "uncompress2")]);
+        assert_eq!(floor(&[&file], &"2.39".parse().unwrap()).to_string(), "2.34");
     }
 }

@@ -52,7 +52,7 @@ struct FittingVariant<'a> {
 /// Splits `variants` into those that fit `host` and those that do not. Each name appears once, whatever its platforms.
 ///
 /// The fitting variants are ordered by [`Fit`], and then by [`by_preference`]: the newest CUDA, the highest `priority`,
-/// the newest cuDNN.
+/// the newest cuDNN, the newest `sm`.
 pub fn choose<'a>(variants: impl IntoIterator<Item = &'a Variant>, host: &Host) -> Choice<'a> {
     let mut fitting = Vec::new();
     let mut rejected = Vec::new();

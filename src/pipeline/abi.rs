@@ -31,11 +31,13 @@ pub(super) fn record(stage: &Stage, toolchain: &Toolchain) -> Result<Api> {
     Ok(api)
 }
 
-/// Compares `api` with the baseline. A breaking change is part of the result, and is not an error here.
+/// Compares the `api` of a variant with the baseline. A breaking change is part of the result, and is not an error here.
 ///
 /// Warns if the baseline is of an older major version, since any change is then allowed.
-pub fn check(api: &Api, baseline: &Path) -> Result<Comparison> {
-    let comparison = compare(&Api::read(baseline)?, api);
+pub fn check(api: &Api, variant: &str, baseline: &Path) -> Result<Comparison> {
+    let mut old = Api::read(baseline)?;
+    old.narrow(variant, |name| api.types.contains_key(name));
+    let comparison = compare(&old, api);
     warn_if_outdated(&comparison, baseline);
     Ok(comparison)
 }
@@ -53,22 +55,24 @@ fn warn_if_outdated(comparison: &Comparison, baseline: &Path) {
 }
 
 /// Fails on a breaking change to the C API that the version number does not allow.
-pub(super) fn guard(api: &Api, baseline: &Path) -> Result<()> {
-    Ok(check(api, baseline)?.check()?)
+pub(super) fn guard(api: &Api, variant: &str, baseline: &Path) -> Result<()> {
+    Ok(check(api, variant, baseline)?.check()?)
 }
 
 /// Works like [`guard`] for a stage that was built elsewhere. If it has no recorded API, only its exports are compared.
 pub(super) fn guard_stage(stage: &Stage, baseline: &Path) -> Result<()> {
     let path = stage.dir.join(API);
     if path.exists() {
-        return guard(&Api::read(&path)?, baseline);
+        return guard(&Api::read(&path)?, &stage.info.variant, baseline);
     }
     progress::warn(format!(
         "{} does not record its C API, so only the names of its exports are compared with the baseline; to compare \
          their types too, run `xtask-dist abi check` where it is built",
         files::display(&stage.dir)
     ));
-    let comparison = compare_exports(&Api::read(baseline)?, &stage.info.version, &stage.info.audit.exports);
+    let mut old = Api::read(baseline)?;
+    old.narrow(&stage.info.variant, |_| true);
+    let comparison = compare_exports(&old, &stage.info.version, &stage.info.audit.exports);
     warn_if_outdated(&comparison, baseline);
     Ok(comparison.check()?)
 }

@@ -218,10 +218,12 @@ fn mismatch_of_checkout(session: &Session<'_>, checkout: Option<&Status>, stage:
 
 /// Describes why `stage` cannot be released with `all` the others: its exports differ, or another copy of it does.
 fn mismatch_of_content(stage: &Stage, all: &[Stage]) -> Option<String> {
-    let first = &all[0];
-    let differing = text::join(stage.info.audit.exports.symmetric_difference(&first.info.audit.exports), ", ");
-    if !differing.is_empty() {
-        return Some(format!("and {} differ in their exports: {differing}", files::display(&first.dir)));
+    for other in all.iter().take_while(|other| other.dir != stage.dir) {
+        let (own, others) = (&stage.info.audit, &other.info.audit);
+        let differing = text::join([own.exports_missing_from(others), others.exports_missing_from(own)].concat(), ", ");
+        if !differing.is_empty() {
+            return Some(format!("and {} differ in their exports: {differing}", files::display(&other.dir)));
+        }
     }
     let first_copy = all.iter().find(|other| other.id() == stage.id())?;
     if stage.info.files != first_copy.info.files {

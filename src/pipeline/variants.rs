@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::session::{OutDir, Session};
 use super::{abi, source_tree};
@@ -21,7 +21,7 @@ use crate::sdk::installed::Sdk;
 use crate::sdk::pins::Pins;
 use crate::stage::Stage;
 use crate::stage::evidence::Evidence;
-use crate::sys::error::{Diagnostic, Help};
+use crate::sys::error::Diagnostic;
 use crate::sys::jobs::{self, Concurrency};
 use crate::sys::{progress, text, timings};
 use crate::test::{self, TestMode};
@@ -219,7 +219,7 @@ impl Pass<'_> {
                 return Ok(());
             }
             _ if !baseline.exists() => {}
-            Goal::Package => abi::guard(&abi::record(stage, toolchain)?, baseline)?,
+            Goal::Package => abi::guard(&abi::record(stage, toolchain)?, name, baseline)?,
             // `package --stages` has no compiler to read the API with. It warns if this has failed.
             Goal::StageTests | Goal::Test(_) => drop(abi::record(stage, toolchain)),
         }
@@ -238,28 +238,36 @@ impl Pass<'_> {
     }
 }
 
-/// Marks as failed each variant whose exported symbols differ from those of the first built variant, and discards its
-/// build and test results. Code that calls the library is written once, and must work with every variant.
+/// Marks as failed each variant whose exports differ from those of an earlier one in a way that the matrix does not allow,
+/// and discards its build and test results. Code that calls the library is written once, and must work with every variant.
 fn refuse_different_exports(outcomes: &mut [VariantOutcome<'_>]) {
-    let Some(first) = outcomes.iter().position(|outcome| outcome.built.is_some()) else { return };
-    let [VariantOutcome { variant: reference, built: Some(expected), .. }, others @ ..] = &mut outcomes[first..] else {
-        return;
-    };
-    for outcome in others {
-        let Some(built) = &outcome.built else { continue };
-        let differing = expected.stage.info.audit.exports.symmetric_difference(&built.stage.info.audit.exports);
-        let differing = text::join(differing, ", ");
-        if differing.is_empty() {
-            continue;
+    for index in 1..outcomes.len() {
+        let (earlier, later) = outcomes.split_at_mut(index);
+        let outcome = &mut later[0];
+        let difference = |other| unexpected_exports(outcome, other).or_else(|| unexpected_exports(other, outcome));
+        if let Some(error) = earlier.iter().find_map(difference) {
+            outcome.error = Some(error);
+            outcome.built = None;
+            outcome.evidence = None;
         }
-        let error = anyhow!(
-            "the audit failed: only one of {} and {} exports {differing}",
-            reference.name,
-            outcome.variant.name
-        )
-        .help("define each export in every variant, if only to return an error");
-        outcome.error = Some(Diagnostic::of(&error));
-        outcome.built = None;
-        outcome.evidence = None;
     }
+}
+
+/// Reports the exports of `one` that the `other` variant lacks, and that are not among its `extra-exports`.
+fn unexpected_exports(one: &VariantOutcome<'_>, other: &VariantOutcome<'_>) -> Option<Diagnostic> {
+    let names = one.built.as_ref()?.stage.info.audit.exports_missing_from(&other.built.as_ref()?.stage.info.audit);
+    if names.is_empty() {
+        return None;
+    }
+    let (one, other) = (one.variant, other.variant);
+    let message =
+        format!("the audit failed: only one of {} and {} exports {}", other.name, one.name, text::short_list(&names));
+    let own_value = one.values.iter().find(|value| other.values.iter().all(|theirs| theirs.table() != value.table()));
+    let table = own_value.map_or("a value that only it has".to_owned(), |value| value.table());
+    Some(Diagnostic::new(message).help(format!(
+        "define each export in every variant, if only to return an error; or allow {} to have more, with \
+         `extra-exports = {}` in {table}",
+        one.name,
+        text::toml_list(names)
+    )))
 }

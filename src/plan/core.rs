@@ -9,6 +9,7 @@ use super::selection::Located;
 use super::version;
 use crate::config::Config;
 use crate::config::spanned::Spanned;
+use crate::model::check::Check;
 use crate::sys::error::{ConfigError, Location};
 use crate::sys::text;
 
@@ -19,6 +20,8 @@ pub struct CoreSettings {
     pub at: Location,
     /// How the core is built. It may be `None` in a project that only downloads existing builds or publishes.
     pub builder: Option<BuilderSettings>,
+    /// The Cargo profile of a release build, if it is not `release`.
+    pub profile: Option<String>,
     pub name: Option<String>,
     pub lib_name: Option<String>,
     pub version: Option<semver::Version>,
@@ -32,6 +35,8 @@ pub struct CoreSettings {
     pub features: Vec<String>,
     /// The SONAMEs of libraries that users install themselves.
     pub host_libs: Vec<String>,
+    /// The checks of the audit that are waived for every variant.
+    pub waived: Vec<Check>,
     pub tests: TestSettings,
     /// The path of the ABI baseline, which may not exist.
     pub abi_baseline: PathBuf,
@@ -65,7 +70,8 @@ pub struct TestSettings {
 pub struct FileGlobs {
     pub inputs: Vec<Located>,
     pub license_files: Vec<Located>,
-    pub headers: Vec<Located>,
+    /// `None` if the key is left out, which ships the headers that cbindgen writes.
+    pub headers: Option<Vec<Located>>,
     pub smoke: Option<Located>,
     pub test_files: Vec<Located>,
     pub gdb_script: Option<Located>,
@@ -96,6 +102,7 @@ impl CoreSettings {
         Ok(Self {
             at,
             builder,
+            profile: profile_name(config, table.profile.as_ref())?,
             name: package_name(config, table.name.as_ref())?,
             lib_name: package_name(config, table.lib_name.as_ref())?,
             version,
@@ -106,6 +113,7 @@ impl CoreSettings {
             exports,
             features: table.features.clone(),
             host_libs: table.host_libs.iter().map(|name| name.0.clone()).collect(),
+            waived: table.waive.clone(),
             tests: TestSettings {
                 device_filter: table.device_tests.clone(),
                 command: table.test_command.clone(),
@@ -116,7 +124,7 @@ impl CoreSettings {
             files: FileGlobs {
                 inputs: file_globs(config, &table.inputs)?,
                 license_files: file_globs(config, &table.license_files)?,
-                headers: file_globs(config, &table.headers)?,
+                headers: table.headers.as_ref().map(|globs| file_globs(config, globs)).transpose()?,
                 smoke: file_globs(config, table.smoke.as_slice())?.pop(),
                 test_files: file_globs(config, &table.test_files)?,
                 gdb_script: file_globs(config, table.gdb_script.as_slice())?.pop(),
@@ -124,11 +132,14 @@ impl CoreSettings {
         })
     }
 
-    /// Returns a warning if a key has no effect: `features` with `command`.
+    /// Returns a warning if a key has no effect: `features` or `profile` with `command`.
     pub fn unused_key_warning(&self) -> Option<&'static str> {
         match self.builder.as_ref()? {
             BuilderSettings::Command(_) if !self.features.is_empty() => {
                 Some("`features` in [core] has no effect, because a `command` builds the core, and not Cargo")
+            }
+            BuilderSettings::Command(_) if self.profile.is_some() => {
+                Some("`profile` in [core] has no effect, because a `command` builds the core, and not Cargo")
             }
             _ => None,
         }
@@ -148,6 +159,16 @@ fn package_name(config: &Config, name: Option<&Spanned<String>>) -> Result<Optio
     }
     let error = ConfigError::new(format!("`{}` is not a valid package name", name.value));
     Err(error.at(&config.at(name)).help(text::PLAIN_NAME_HELP))
+}
+
+/// Checks the name of a Cargo profile, which becomes part of variables' names and of a path.
+fn profile_name(config: &Config, name: Option<&Spanned<String>>) -> Result<Option<String>, ConfigError> {
+    let Some(name) = name else { return Ok(None) };
+    if !name.value.is_empty() && name.value.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_') {
+        return Ok(Some(name.value.clone()));
+    }
+    let error = ConfigError::new(format!("`{}` is not the name of a Cargo profile", name.value));
+    Err(error.at(&config.at(name)).help("for [profile.dist] of Cargo.toml, write `profile = \"dist\"`"))
 }
 
 fn parse_glob(config: &Config, typed: &Spanned<String>) -> Result<glob::Pattern, ConfigError> {

@@ -39,9 +39,9 @@ impl KnownValues {
         self.0.axes.get(axis)?.find(typed)
     }
 
-    /// Returns the highest version on `axis`.
-    pub fn newest(&self, axis: &str) -> Option<&str> {
-        self.0.axes.get(axis)?.values().pop()
+    /// Returns the values of `axis`, the lowest version first.
+    pub fn values(&self, axis: &str) -> Vec<&str> {
+        self.0.axes.get(axis).map(|axis| axis.values()).unwrap_or_default()
     }
 
     /// Returns the day on which a version was released.

@@ -162,7 +162,7 @@ fn lay_over(base: &mut Definition, over: &Definition) {
         // These shape the matrix, and are read from the layers before any variant exists.
         label: _, aliases: _, released: _, generation: _, extends: _, uses: _, requires: _, when: _,
         packages, url, sha256, path, tools, lacks, version_files, macros, components, component, defaults,
-        priority, device, features, default_features, rustflags, env, cc, cxx, sysroot, runner,
+        priority, device, features, default_features, rustflags, extra_exports, waive, env, cc, cxx, sysroot, runner,
         runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env,
         archs, newest_gpu, gpu_code, ptx_version, driver, native_driver, glibc, cpu_features,
     } = over.clone();
@@ -184,6 +184,8 @@ fn lay_over(base: &mut Definition, over: &Definition) {
     replace(&mut base.features, features);
     replace(&mut base.default_features, default_features);
     replace(&mut base.rustflags, rustflags);
+    replace(&mut base.extra_exports, extra_exports);
+    replace(&mut base.waive, waive);
     replace(&mut base.cc, cc);
     replace(&mut base.cxx, cxx);
     replace(&mut base.sysroot, sysroot);
@@ -217,7 +219,7 @@ fn add_component(base: &mut Definition, component: Definition) {
         label: _, aliases: _, released: _, generation: _, extends: _, uses: _, requires: _, when: _,
         url: _, sha256: _, path: _, component: _,
         packages, tools, lacks, version_files, macros, components, defaults,
-        priority, device, features, default_features, rustflags, env, cc, cxx, sysroot, runner,
+        priority, device, features, default_features, rustflags, extra_exports, waive, env, cc, cxx, sysroot, runner,
         runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env,
         archs, newest_gpu, gpu_code, ptx_version, driver, native_driver, glibc, cpu_features,
     } = component;
@@ -228,6 +230,8 @@ fn add_component(base: &mut Definition, component: Definition) {
     append(&mut base.components, components);
     append(&mut base.features, features);
     append(&mut base.rustflags, rustflags);
+    append(&mut base.extra_exports, extra_exports);
+    append(&mut base.waive, waive);
     append(&mut base.runtime_libs, runtime_libs);
     append(&mut base.host_libs, host_libs);
     append(&mut base.version_checks, version_checks);

@@ -129,6 +129,7 @@ pub fn cpuinfo_name(feature: &str) -> String {
         "sha" => "sha_ni",
         "crc" => "crc32",
         "lse" => "atomics",
+        "rcpc" => "lrcpc",
         "rdm" => "asimdrdm",
         "fhm" => "asimdfhm",
         "fp16" => "asimdhp",

@@ -12,6 +12,7 @@ use super::axis_value::{AxisValue, PLATFORM_AXIS};
 use super::merge::MergedValue;
 use super::needs::{self, Needs};
 use super::platform::Platform;
+use crate::model::check::Check;
 use crate::model::gpu::ComputeCapability;
 use crate::model::library::VersionCheck;
 use crate::model::variant_name::{VariantGlob, VariantName};
@@ -88,6 +89,10 @@ pub struct VariantSettings {
     pub runner: Vec<String>,
     /// The names of the components that were asked for.
     pub components: Vec<String>,
+    /// Globs of the symbols that it exports and that other variants may lack.
+    pub extra_exports: Vec<glob::Pattern>,
+    /// The checks of the audit that its values waive.
+    pub waived: Vec<Check>,
     /// The SONAMEs of the SDK's run-time libraries, in load order.
     pub runtime_libs: Vec<String>,
     /// The SONAMEs of the libraries that come with the host's driver, and are never shipped.
@@ -141,7 +146,7 @@ impl VariantSettings {
         settings
     }
 
-    /// Applies one value's build settings, which override those of earlier values. Components accumulate.
+    /// Applies one value's build settings, which override those of earlier values. Lists add up.
     fn add_build_settings(&mut self, MergedValue { definition, value }: &MergedValue) {
         if let Some(default_features) = definition.default_features {
             self.default_features = default_features;
@@ -162,6 +167,8 @@ impl VariantSettings {
             self.ptx_limit = Some(PtxLimit { version: version.clone(), set_by: Arc::clone(value) });
         }
         self.components.extend(definition.components.iter().flatten().cloned());
+        self.extra_exports.extend(definition.extra_exports.iter().flatten().map(|glob| glob.0.clone()));
+        self.waived.extend(definition.waive.iter().flatten());
     }
 
     /// Adds one value's run-time settings to those of earlier values.
@@ -186,7 +193,8 @@ impl VariantSettings {
     }
 }
 
-/// Sorts variants, best first: GPU before CPU, then by the newest CUDA, the highest priority and the newest cuDNN.
+/// Sorts variants, best first: GPU before CPU, then by the newest CUDA, the highest priority, the newest cuDNN and the
+/// newest `sm`.
 ///
 /// Native GPU code is better than PTX too, but that depends on the host's GPU, so `host::rule` adds it.
 pub fn by_preference<'a>(variants: impl IntoIterator<Item = &'a Variant>) -> Vec<&'a Variant> {
@@ -194,7 +202,7 @@ pub fn by_preference<'a>(variants: impl IntoIterator<Item = &'a Variant>) -> Vec
     variants.sort_by_cached_key(|variant| {
         let has_gpu = variant.needs.gpu.is_some();
         let merit = (has_gpu, variant.version_on("cuda"), variant.settings.priority, variant.version_on("cudnn"));
-        (std::cmp::Reverse(merit), variant.name.clone(), variant.platform)
+        (std::cmp::Reverse((merit, variant.version_on("sm"))), variant.name.clone(), variant.platform)
     });
     variants
 }

@@ -48,6 +48,13 @@ pub fn metadata(dir: &Path) -> Result<Metadata> {
     Ok(serde_json::from_str(&process::run(&mut cargo)?)?)
 }
 
+/// Works like [`metadata`] for a dependency, whose own Cargo config and Rust toolchain do not apply.
+pub fn metadata_of(manifest: &Path) -> Result<Metadata> {
+    let mut cargo = command();
+    cargo.args(["metadata", "--format-version=1", "--no-deps", "--offline", "--manifest-path"]).arg(manifest);
+    Ok(serde_json::from_str(&process::run(&mut cargo)?)?)
+}
+
 /// Returns a package's library target, of any crate type but `proc-macro`.
 pub fn library(package: &Package) -> Option<&Target> {
     let kinds = [TargetKind::Lib, TargetKind::RLib, TargetKind::CDyLib, TargetKind::StaticLib, TargetKind::DyLib];

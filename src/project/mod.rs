@@ -6,7 +6,9 @@
 //! - `tree` lists all the sources with their digests, and asks `git` about them.
 
 pub mod cargo;
+pub mod cbindgen;
 pub mod core;
+pub mod dependencies;
 pub mod git;
 pub mod identity;
 mod path_dependencies;

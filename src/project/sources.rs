@@ -42,7 +42,7 @@ impl Sources {
         let globs = &settings.core.files;
         if !may_write_files(&core.builder) {
             // Nothing can make up for a missing file, so it is reported before the build.
-            headers(root, None, &globs.headers)?;
+            headers(root, None, globs.headers.as_deref().unwrap_or_default())?;
             test_files(root, &globs.test_files)?;
         }
         let license_files = if globs.license_files.is_empty() {
@@ -71,14 +71,14 @@ fn may_write_files(builder: &Builder) -> bool {
 
 /// Returns the globs of `headers` and `test-files` that match nothing in the checkout, so that the build must write it.
 pub fn unmatched_globs(settings: &Settings) -> Vec<&Located> {
-    let globs = settings.core.files.headers.iter().chain(&settings.core.files.test_files);
+    let globs = settings.core.files.headers.iter().flatten().chain(&settings.core.files.test_files);
     globs.filter(|glob| !glob.text.starts_with(OUT_DIR) && expand(&settings.root, glob).is_err()).collect()
 }
 
 /// Returns the existing directories that the globs of `headers` reach through `..`, unless they contain the project.
 pub fn header_dirs_outside(settings: &Settings) -> Vec<PathBuf> {
     let mut dirs = Vec::new();
-    for glob in settings.core.files.headers.iter().filter(|glob| glob.text.starts_with("..")) {
+    for glob in settings.core.files.headers.iter().flatten().filter(|glob| glob.text.starts_with("..")) {
         let fixed = settings.root.join(before_wildcard(&glob.text));
         let nearest = fixed.ancestors().find(|dir| dir.is_dir()).and_then(|dir| fs_err::canonicalize(dir).ok());
         dirs.extend(nearest.filter(|dir| !settings.root.starts_with(dir)));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
 use crate::elf::gpu::EmbeddedGpuCode;
+use crate::model::check::Check;
 use crate::model::library::VersionCheck;
 use crate::model::variant_name::VariantName;
 use crate::plan::needs::Needs;
@@ -75,11 +76,24 @@ pub struct MadeWith {
 pub struct Audit {
     pub soname: String,
     pub exports: BTreeSet<String>,
+    /// Those of the `exports` that other variants may lack.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub extra_exports: BTreeSet<String>,
+    /// The checks that the matrix waives.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub waived: BTreeSet<Check>,
     /// The SONAMEs of the libraries that it links to directly.
     pub needed: Vec<String>,
     /// The glibc version of the oldest manylinux policy that it and its run-time libraries satisfy.
     pub manylinux: NumericVersion,
     pub gpu_code: EmbeddedGpuCode,
+}
+
+impl Audit {
+    /// Returns the exports that `other` lacks, although the matrix does not say that it may.
+    pub fn exports_missing_from<'a>(&'a self, other: &'a Self) -> Vec<&'a String> {
+        self.exports.difference(&other.exports).filter(|name| !self.extra_exports.contains(*name)).collect()
+    }
 }
 
 /// What the library needs of its SDK when it is loaded.

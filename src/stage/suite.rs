@@ -26,6 +26,8 @@ pub const FILES: &str = "files";
 pub const SMOKE_SHARED: &str = "smoke-shared";
 /// The smoke program, linked to the static library.
 pub const SMOKE_STATIC: &str = "smoke-static";
+/// The program that opens the shared library by `dlopen`.
+pub const DLOPEN: &str = "dlopen";
 /// The directory with a crate's binaries and examples. The test programs are then in its `deps/`, as with Cargo.
 pub const TARGET: &str = "target";
 /// The directory with what the crate's build script wrote, if a test looks for that in `OUT_DIR`.

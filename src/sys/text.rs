@@ -90,3 +90,27 @@ macro_rules! serde_as_text {
     };
 }
 pub(crate) use serde_as_text;
+
+/// Joins the first few items with commas, and says how many more there are.
+pub fn short_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    const MAX_LISTED: usize = 12;
+    let items: Vec<T> = items.into_iter().collect();
+    let listed = join(items.iter().take(MAX_LISTED), ", ");
+    if items.len() > MAX_LISTED { format!("{listed} and {} more", items.len() - MAX_LISTED) } else { listed }
+}
+
+/// Writes names as a list of TOML, for advice that says which line to add.
+pub fn toml_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    format!("[{}]", join(items.into_iter().map(|item| format!("\"{item}\"")), ", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_is_cut_after_twelve_items() {
+        assert_eq!(short_list(1..=14), "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12 and 2 more");
+        assert!(short_list(1..=12).ends_with("11, 12"));
+    }
+}

@@ -16,7 +16,7 @@ use super::environment::TestEnvironment;
 use super::libtest::{self, DOCTESTS};
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
-use crate::stage::suite::{Program, Suite};
+use crate::stage::suite::{DLOPEN, Program, Suite};
 use crate::sys::supervise::{Supervisor, TimeLimit};
 use crate::sys::{files, jobs, log_file, process, secrets, text};
 
@@ -179,6 +179,11 @@ impl<'a> Runner<'a> {
         let mut run = self.run_apart(SMOKE, &files::name(path), &mut self.command_for(path)?)?;
         run.case.shipped = true;
         Ok(run)
+    }
+
+    /// Runs the program at `path`, which opens the shared library.
+    pub fn dlopen(&self, path: &Path) -> Result<Case> {
+        self.run(SMOKE, DLOPEN, self.command_for(path)?.arg(self.stage.shared_library()))
     }
 
     /// Returns the command that starts a test program as Cargo would.

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use super::case::{Case, CaseOutcome, Results};
 use super::libtest::DOCTESTS;
 use super::runner::{COMMANDS, CaseRun, Runner, SMOKE};
-use crate::stage::suite::{self, Program, SMOKE_SHARED, SMOKE_STATIC, Suite};
+use crate::stage::suite::{self, DLOPEN, Program, SMOKE_SHARED, SMOKE_STATIC, Suite};
 use crate::stage::{INFO, Stage};
 use crate::sys::error::Diagnostic;
 use crate::sys::jobs::{self, Concurrency};
@@ -55,6 +55,7 @@ pub fn run_all(runner: &Runner<'_>, doctests: Option<Command>) -> Result<Results
         results.cases.push(runner.device_test_command(words)?);
     }
     results.cases.extend(run_smoke_programs(runner)?);
+    open_shared_library(runner, &mut results)?;
     if runner.stub_may_cause_failures() {
         count_failures_as_not_run(&mut results.cases);
     }
@@ -84,6 +85,23 @@ fn run_program(runner: &Runner<'_>, program: &Program, results: &mut Results) ->
         let test = |name: &String| runner.test(program, name);
         let cases: Result<Vec<Case>> = jobs::in_order(names.into_iter(), concurrency, test, |cases| cases.collect());
         results.cases.extend(cases?);
+    }
+    Ok(())
+}
+
+/// Opens the shared library as the loaders do. That can fail a variant, but does not count as a test of it.
+fn open_shared_library(runner: &Runner<'_>, results: &mut Results) -> Result<()> {
+    let Some(path) = suite::smoke(runner.stage, DLOPEN).filter(|_| runner.is_chosen(SMOKE, DLOPEN)) else {
+        return Ok(());
+    };
+    let step = runner.dlopen(&path)?;
+    let info = &runner.stage.info;
+    let is_missing = |soname: &&String| step.output.contains(&format!("{soname}: cannot open shared object file"));
+    match info.runtime.host_libraries.iter().find(is_missing) {
+        Some(soname) => {
+            progress::warn(format!("{} was not opened by dlopen, as this host lacks {soname}", info.variant))
+        }
+        None => results.add_step(step),
     }
     Ok(())
 }

@@ -14,14 +14,15 @@ use super::checkout::Checkout;
 use crate::build::Job;
 use crate::build::copy::SourceCopy;
 use crate::build::toolchain::Toolchain;
+use crate::model::check::Check;
 use crate::plan::core::TestSettings;
 use crate::project::core::Builder;
 use crate::project::sources;
 use crate::stage::Stage;
 use crate::stage::evidence::History;
-use crate::stage::suite::{self, FILES, SMOKE_SHARED, SMOKE_STATIC, Suite, TESTS};
+use crate::stage::suite::{self, DLOPEN, FILES, SMOKE_SHARED, SMOKE_STATIC, Suite, TESTS};
 use crate::sys::digest::Sha256;
-use crate::sys::{file_digest, files, process};
+use crate::sys::{file_digest, files, process, template};
 
 /// The file of the work directory that has the digests of what the suite was made from, and of the suite.
 const STAMP: &str = "suite.fingerprint";
@@ -128,6 +129,10 @@ fn write_tests(
             link_smoke(toolchain, stage, source, &library, &stage.info.static_link, &dir.join(SMOKE_STATIC))?;
         }
     }
+    // A library that needs one of these waivers is not meant to be opened on its own.
+    if ![Check::Dlopen, Check::StaticTls, Check::UndefinedSymbols].into_iter().any(|check| job.waives(check)) {
+        build_dlopen(toolchain, &dir.join(DLOPEN))?;
+    }
     let working_dir = cargo_tests.crate_dir.as_ref().and_then(|crate_dir| crate_dir.strip_prefix(&root).ok());
     let suite = Suite {
         fingerprint,
@@ -153,6 +158,29 @@ fn path_in_project<'a>(path: &'a Path, root: &Path) -> Result<&'a Path> {
         Ok(relative) if files::is_below(relative) => Ok(relative),
         _ => bail!("the test file {} is outside the directory of matrix.toml", files::relative(path, root).display()),
     }
+}
+
+/// Writes the program that opens the shared library to `executable`. It is compiled once for each toolchain.
+fn build_dlopen(toolchain: &Toolchain, executable: &Path) -> Result<()> {
+    let source = template::render("c/dlopen.c", &())?;
+    let compiled = toolchain.work.join(format!("dlopen-{}", Sha256::of(&source).short()));
+    if !compiled.exists() {
+        let scratch = files::temp_dir_beside(&compiled)?;
+        files::write(&scratch.path().join("dlopen.c"), source)?;
+        let mut cc = toolchain.linker()?;
+        cc.current_dir(scratch.path()).args([
+            "-s",
+            "dlopen.c",
+            "-o",
+            DLOPEN,
+            "-ldl",
+            "-Wl,--no-as-needed",
+            "-lpthread",
+        ]);
+        process::run(&mut cc).context("cannot build the program that opens the shared library")?;
+        fs_err::rename(scratch.path().join(DLOPEN), &compiled)?;
+    }
+    files::copy(&compiled, executable)
 }
 
 /// Compiles the smoke program `source` and links it to a shipped library, as a user of the stage would.

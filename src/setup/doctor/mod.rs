@@ -2,6 +2,7 @@
 //!
 //! The core is the native library that is released, and a variant is one build of it, such as `gpu-cu129`.
 
+mod cxx;
 mod downloads;
 mod findings;
 mod programs;
@@ -47,6 +48,9 @@ pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>>
         programs::check_build_tools(variant, &settings.root, &mut findings);
         sdks::check(variant, cache.as_ref(), &mut findings);
         check_testable(variant, &host, &mut findings);
+    }
+    if let Some(core) = core {
+        cxx::check(settings, core, variants, &host, &mut findings);
     }
     if let Some(cache) = &cache {
         downloads::check(project, variants, cache, &mut findings);

@@ -42,7 +42,12 @@ pub(super) fn has_c_api(source_dir: &Path) -> bool {
 /// If any headers are in `include` directories, each such directory gets one glob, and other headers get none.
 /// Otherwise each header is listed by its own path.
 pub(super) fn header_globs(paths: &[PathBuf], crate_dir: &Path, root: &Path) -> Vec<String> {
-    let headers: Vec<&PathBuf> = paths.iter().filter(|path| is_public_header(path, crate_dir)).collect();
+    let mut headers: Vec<&PathBuf> = paths.iter().filter(|path| is_public_header(path, crate_dir)).collect();
+    // cbindgen's command line may have left its header among the sources.
+    if headers.is_empty() && paths.contains(&crate_dir.join("cbindgen.toml")) {
+        let source_dir = crate_dir.join("src");
+        headers.extend(paths.iter().filter(|path| has_extension(path, "h") && path.parent() == Some(&source_dir)));
+    }
     let include_dirs = text::unique(headers.iter().filter_map(|header| include_dir_of(header, root)));
     if include_dirs.is_empty() {
         headers.iter().map(|header| Pattern::escape(&display_relative(header, root))).collect()

@@ -4,7 +4,10 @@
 
 mod crate_files;
 mod features;
+mod gated_exports;
+mod needs;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -13,8 +16,11 @@ use serde::Serialize;
 
 use self::crate_files::{display_relative, has_extension, header_globs};
 use self::features::{FeatureKind, best_feature, defaults_without_backends};
+use self::needs::BuildNeeds;
+use crate::host;
 use crate::plan::known_values::KnownValues;
-use crate::project::cargo;
+use crate::project::dependencies::Features;
+use crate::project::{cargo, cbindgen};
 use crate::sys::error::ConfigError;
 use crate::sys::{files, license, progress, template};
 
@@ -33,12 +39,15 @@ struct MatrixValues<'a> {
     gpu_feature: Option<&'a str>,
     cudnn_feature: Option<&'a str>,
     mkl_feature: Option<&'a str>,
-    /// The newest CUDA version that this tool has a built-in definition for.
-    cuda_version: Option<&'a str>,
-    /// The cuDNN version that goes with it.
+    /// The cuDNN version that goes with the CUDA version.
     cudnn_version: Option<&'a str>,
-    /// Whether the crate has CUDA sources, and so needs nvcc.
-    has_kernels: bool,
+    /// Whether the build script writes the headers with cbindgen.
+    uses_cbindgen: bool,
+    /// The exports that exist only with each backend's feature.
+    gpu_exports: BTreeSet<String>,
+    cudnn_exports: BTreeSet<String>,
+    mkl_exports: BTreeSet<String>,
+    needs: &'a BuildNeeds,
     /// The default features that turn on no backend, or `None` if that is all of them.
     defaults_without_backends: Option<Vec<&'a str>>,
 }
@@ -49,6 +58,8 @@ struct LibraryCrate<'a> {
     package: &'a Package,
     /// The directory of its `Cargo.toml`.
     dir: &'a Path,
+    /// The directory of its library's sources.
+    source_dir: &'a Path,
     /// Whether its sources export any symbol under a C name.
     has_c_api: bool,
     /// Whether it is built as a `cdylib` or a `staticlib`.
@@ -81,7 +92,8 @@ fn draft(root: &Path) -> Result<String> {
     let Some((core, others)) = libraries.split_first() else {
         return Err(ConfigError::new("no crate here has a library").help("add src/lib.rs, with the C API").into());
     };
-    if !core.has_c_api {
+    // A C library without such symbols of its own passes on those of its dependencies.
+    if !core.has_c_api && (!core.is_c_library || core.package.dependencies.is_empty()) {
         let name = &core.package.name;
         progress::warn(format!(
             "{name} seems to have no C API yet; mark its functions `#[unsafe(no_mangle)] pub extern \"C\"`"
@@ -101,7 +113,19 @@ fn render_matrix(
     let features = &core.package.features;
     let cudnn_feature = best_feature(features, FeatureKind::Cudnn);
     let known_values = KnownValues::built_in()?;
-    let cuda_version = known_values.newest("cuda");
+    let gpu_feature = best_feature(features, FeatureKind::Gpu).or(cudnn_feature);
+    let mkl_feature = best_feature(features, FeatureKind::Mkl);
+    let plain_defaults = defaults_without_backends(features);
+    let with = |more: &[Option<&str>]| {
+        let named = plain_defaults.iter().flatten().chain(more.iter().flatten());
+        Features { default: plain_defaults.is_none(), named: named.map(|name| (*name).to_owned()).collect() }
+    };
+    let has_kernels = paths.iter().any(|path| has_extension(path, "cu"));
+    let variants = [&with(&[]), &with(&[gpu_feature, cudnn_feature])];
+    let needs = BuildNeeds::of(core.package, variants, has_kernels, &known_values, host::platform()?);
+    let gated = |feature: Option<&str>| {
+        feature.map(|feature| gated_exports::of_feature(core.source_dir, feature)).unwrap_or_default()
+    };
     let alternatives = others.iter().filter(|other| other.has_c_api);
     let values = MatrixValues {
         crate_dir: display_relative(core.dir, root),
@@ -109,13 +133,16 @@ fn render_matrix(
         headers: header_globs(&paths, core.dir, root),
         has_license: core.package.license.is_some() || core.package.license_file.is_some(),
         has_license_file: !license::nearest_files(&[core.dir, workspace, root])?.is_empty(),
-        gpu_feature: best_feature(features, FeatureKind::Gpu).or(cudnn_feature),
+        gpu_feature,
         cudnn_feature,
-        mkl_feature: best_feature(features, FeatureKind::Mkl),
-        cuda_version,
-        cudnn_version: cuda_version.and_then(|version| known_values.default_cudnn(version)),
-        has_kernels: paths.iter().any(|path| has_extension(path, "cu")),
-        defaults_without_backends: defaults_without_backends(features),
+        mkl_feature,
+        cudnn_version: needs.cuda_version.as_ref().and_then(|version| known_values.default_cudnn(version)),
+        uses_cbindgen: cbindgen::is_used_by(core.package),
+        gpu_exports: gated(gpu_feature),
+        cudnn_exports: gated(cudnn_feature),
+        mkl_exports: gated(mkl_feature),
+        needs: &needs,
+        defaults_without_backends: plain_defaults.clone(),
     };
     template::render("setup/matrix.toml", &values)
 }
@@ -130,9 +157,10 @@ fn find_libraries<'a>(metadata: &'a Metadata, root: &'a Path) -> Vec<LibraryCrat
         if let Some(library) = cargo::library(package)
             && dir.starts_with(root)
         {
-            let has_c_api = library.src_path.as_std_path().parent().is_some_and(crate_files::has_c_api);
+            let source_dir = library.src_path.as_std_path().parent().unwrap_or(dir);
+            let has_c_api = crate_files::has_c_api(source_dir);
             let is_c_library = library.is_cdylib() || library.is_staticlib();
-            libraries.push(LibraryCrate { package, dir, has_c_api, is_c_library });
+            libraries.push(LibraryCrate { package, dir, source_dir, has_c_api, is_c_library });
         }
     }
     // `false` sorts first, so each condition is negated.

@@ -1,0 +1,228 @@
+//! The checks of a library's exports, headers and GPU code. Each returns what is wrong and how to fix it.
+//!
+//! Throughout, `name` is the library's file name, for messages. A variant is one build configuration, such as
+//! `gpu-cu129`. Native GPU code is compiled for one architecture; PTX is compiled by the driver at run time.
+
+use std::collections::BTreeSet;
+
+use crate::build::toolchain::Toolchain;
+use crate::elf::Dynamic;
+use crate::elf::gpu::EmbeddedGpuCode;
+use crate::model::gpu::ComputeCapability;
+use crate::plan::needs::GpuNeeds;
+use crate::plan::platform::Platform;
+use crate::plan::variant::Variant;
+use crate::sys::error::Diagnostic;
+use crate::sys::text::{self, short_list};
+
+/// The bytes that glibc sets aside in each thread for the static thread-local storage of all libraries that are opened.
+const SPARE_STATIC_TLS: u64 = 1664;
+/// A library that imports one of these throws, or lets a panic or an exception pass.
+const UNWINDING: [&str; 3] = ["_Unwind_RaiseException", "_Unwind_Resume", "__cxa_throw"];
+
+/// Checks that a library exports exactly the `expected` symbols. Extra ones are reported only if none is missing.
+///
+/// `is_linked_here` is false for a shared library that the project's command has linked.
+pub fn wrong_exports(
+    name: &str,
+    found: &BTreeSet<String>,
+    expected: &BTreeSet<String>,
+    is_linked_here: bool,
+) -> Option<Diagnostic> {
+    if !expected.is_subset(found) {
+        let message = format!("{name} does not export {}", short_list(expected.difference(found)));
+        return Some(Diagnostic::new(message).help(
+            "give it default visibility, and see that no version script or --exclude-libs hides it; or leave it out of \
+             `exports`",
+        ));
+    }
+    if found != expected {
+        let message =
+            format!("{name} exports what `exports` does not list: {}", short_list(found.difference(expected)));
+        return Some(Diagnostic::new(message).help(if is_linked_here {
+            "list it there, or remove it from the project's version script"
+        } else {
+            "hide it, or build a static library, which xtask-dist then seals"
+        }));
+    }
+    None
+}
+
+/// Describes a shared library that the project's command has linked, and that has no exports.
+pub fn nothing_exported(name: &str, toolchain: &Toolchain) -> Diagnostic {
+    let fault = Diagnostic::new(format!("{name} exports nothing"));
+    if toolchain.env.get("LDFLAGS").is_some_and(|flags| flags.contains("--exclude-libs,ALL")) {
+        return fault.help(
+            "$LDFLAGS has --exclude-libs,ALL, which hides all that comes from a static library: link the objects \
+             themselves, or install the static library, which xtask-dist then seals",
+        );
+    }
+    fault.help("give the functions of its C API default visibility, and see that no version script or --exclude-libs hides them")
+}
+
+pub fn wrong_machine(name: &str, library: &Dynamic, platform: Platform) -> Option<Diagnostic> {
+    let fault = || Diagnostic::new(format!("{name} is not built for {platform}")).help("compile it with $CC");
+    (library.machine != platform.names().elf_machine).then(fault)
+}
+
+pub fn executable_stack(name: &str, library: &Dynamic) -> Option<Diagnostic> {
+    let message = format!("{name} asks for an executable stack, which hardened systems and glibc 2.41 refuse");
+    let help = "give each assembly file a `.section .note.GNU-stack,\"\",%progbits`, and do not take the address of a \
+        nested function";
+    library.executable_stack.then(|| Diagnostic::new(message).help(help))
+}
+
+/// Checks that a shared library has only `$ORIGIN` RPATHs.
+pub fn outside_search_path(name: &str, library: &Dynamic) -> Option<Diagnostic> {
+    let dirs = text::join(library.search_paths.iter().filter(|dir| !starts_at_origin(dir)), ", ");
+    let message = format!("{name} has a search path (RPATH) outside its own directory: {dirs}");
+    let is_outside = !library.search_paths.iter().all(|dir| starts_at_origin(dir));
+    is_outside.then(|| Diagnostic::new(message).help("link it with -rpath '$ORIGIN' alone"))
+}
+
+/// Returns whether a search path is relative to the library's own directory.
+pub fn starts_at_origin(search_path: &str) -> bool {
+    search_path.starts_with("$ORIGIN") || search_path.starts_with("${ORIGIN}")
+}
+
+/// Checks that a library which unwinds has the table for that.
+pub fn lost_unwind_table(name: &str, library: &Dynamic) -> Option<Diagnostic> {
+    if library.has_unwind_table || !UNWINDING.iter().any(|symbol| library.imports.contains(*symbol)) {
+        return None;
+    }
+    let fault = Diagnostic::new(format!("{name} has lost its unwind tables, so whatever it throws ends the process"));
+    Some(fault.help("keep the sections .eh_frame and .eh_frame_hdr when it is linked and stripped"))
+}
+
+/// Checks that `dlopen` has room for a library's thread-local storage.
+pub fn static_tls(name: &str, library: &Dynamic, is_crate: bool) -> Option<Diagnostic> {
+    if library.static_tls <= SPARE_STATIC_TLS {
+        return None;
+    }
+    let fault = Diagnostic::new(format!(
+        "{name} has {} bytes of static thread-local storage (TLS), and dlopen has room for {SPARE_STATIC_TLS}, so \
+         neither Python nor Java can load it",
+        library.static_tls
+    ));
+    let fault = fault.help("compile it without -ftls-model=initial-exec, and without that `tls_model` attribute");
+    let feature = "if it comes from an allocator, turn on that crate's feature for this, such as \
+        `disable_initial_exec_tls` of jemalloc";
+    Some(if is_crate { fault.help(feature) } else { fault })
+}
+
+/// Describes a `path` of the build machine that a library holds.
+pub fn build_path(name: &str, path: &str, is_crate: bool) -> Diagnostic {
+    Diagnostic::new(format!("{name} contains a path of the build machine: {path}")).help(if is_crate {
+        "do not embed an absolute path, such as env!(\"OUT_DIR\")"
+    } else {
+        "do not embed an absolute path, and compile with $CFLAGS or $CXXFLAGS, which shorten those of __FILE__"
+    })
+}
+
+/// Says that a variant for one architecture has PTX, which would serve newer GPUs if the matrix promised it.
+pub fn unclaimed_ptx(code: &EmbeddedGpuCode, variant: &Variant) -> Option<String> {
+    let is_unclaimed = variant.axes.contains_key("sm") && variant.needs.gpu.as_ref()?.ptx.is_none();
+    (is_unclaimed && !code.ptx.is_empty()).then(|| {
+        "it holds PTX, and yet no newer GPU gets it; to change that, set `gpu-code = [\"native\", \"ptx\"]` in \
+         [variants.sm._defaults]"
+            .to_owned()
+    })
+}
+
+/// Checks that a library has code for every GPU that its variant claims, and no PTX too new for the variant's driver.
+pub fn of_gpu_code(name: &str, code: &EmbeddedGpuCode, variant: &Variant) -> Vec<Diagnostic> {
+    let Some(claim) = &variant.needs.gpu else { return Vec::new() };
+    // A library with no GPU code of its own only calls the SDK's.
+    if code.is_empty() {
+        return Vec::new();
+    }
+    let mut faults = Vec::new();
+    let missing = missing_gpu_code(code, claim);
+    if !missing.is_empty() {
+        let present = format!("native code: {}; PTX: {}", arch_list(&code.native), arch_list(&code.ptx));
+        let fault = Diagnostic::new(format!("{name} lacks {} (it has {present})", missing.join(", ")));
+        faults
+            .push(fault.help("compile for each of $CUDAARCHS, or set `archs` and `gpu-code` to what the core builds"));
+    }
+    if let Some(version) = &code.ptx_version
+        && let Some(limit) = &variant.settings.ptx_limit
+        && *version > limit.version
+    {
+        let toolkit = limit.set_by.title();
+        let message =
+            format!("{name} has PTX of version {version}, and the driver of {toolkit} reads up to {}", limit.version);
+        faults.push(Diagnostic::new(message).help("compile it with the toolkit in $CUDA_PATH"));
+    }
+    faults
+}
+
+/// Describes each kind of code that `claim` calls for and `code` does not have.
+fn missing_gpu_code(code: &EmbeddedGpuCode, claim: &GpuNeeds) -> Vec<String> {
+    let mut missing = Vec::new();
+    for &gpu in &claim.native {
+        // Native code for compute capability X.y runs on X.z if z is at least y.
+        if !code.native.iter().any(|&arch| ComputeCapability(arch).runs_on(gpu)) {
+            missing.push(format!("native code for sm_{}", gpu.0));
+        }
+    }
+    // PTX runs on its own architecture and on every newer one.
+    if let Some(gpu) = claim.ptx
+        && !code.ptx.iter().any(|&arch| arch <= gpu.0)
+    {
+        missing.push(format!("PTX for sm_{}", gpu.0));
+    }
+    missing
+}
+
+/// Formats architectures like `sm_75, sm_80`, or as `none`.
+fn arch_list(archs: &BTreeSet<u32>) -> String {
+    if archs.is_empty() {
+        return "none".to_owned();
+    }
+    text::join(archs.iter().map(|arch| format!("sm_{arch}")), ", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::version::NumericVersion;
+
+    fn strings<C: FromIterator<String>>(words: &str) -> C {
+        words.split_whitespace().map(str::to_owned).collect()
+    }
+
+    fn messages(faults: impl IntoIterator<Item = Diagnostic>) -> Vec<String> {
+        faults.into_iter().map(|fault| fault.message).collect()
+    }
+
+    #[test]
+    fn exports_must_match_exactly() {
+        let faults = |found| messages(wrong_exports("lib.so", &strings(found), &strings("a b"), true));
+        assert!(faults("a b").is_empty());
+        assert_eq!(faults("a c"), ["lib.so does not export b"]);
+        assert_eq!(faults("a b c"), ["lib.so exports what `exports` does not list: c"]);
+    }
+
+    #[test]
+    fn only_a_search_path_outside_the_librarys_directory_is_a_fault() {
+        let fault =
+            |paths| outside_search_path("lib.so", &Dynamic { search_paths: strings(paths), ..Dynamic::default() });
+        assert!(fault("$ORIGIN/../lib /opt/kit ${ORIGIN}").unwrap().message.ends_with("directory: /opt/kit"));
+        assert!(fault("$ORIGIN").is_none());
+    }
+
+    #[test]
+    fn gpu_code_for_an_older_architecture_counts_only_where_it_runs() {
+        let claim = GpuNeeds {
+            native: vec![ComputeCapability(61), ComputeCapability(70)],
+            ptx: Some(ComputeCapability(70)),
+            newest: None,
+            native_driver: NumericVersion::new(&[418]),
+            ptx_driver: NumericVersion::new(&[418]),
+        };
+        let code =
+            |native: [u32; 2], ptx| EmbeddedGpuCode { native: native.into(), ptx: [ptx].into(), ptx_version: None };
+        assert!(missing_gpu_code(&code([60, 70], 60), &claim).is_empty());
+        assert_eq!(missing_gpu_code(&code([60, 75], 75), &claim), ["native code for sm_70", "PTX for sm_70"]);
+    }
+}

@@ -1,0 +1,147 @@
+//! Checks that a library needs no other libraries, and no newer symbols, than a host is expected to have.
+
+use super::Report;
+use crate::build::advice;
+use crate::build::job::Job;
+use crate::build::runtime::RuntimeFile;
+use crate::elf::{Dynamic, policy};
+use crate::model::check::Check;
+use crate::sys::error::Diagnostic;
+use crate::sys::text::short_list;
+use crate::sys::version::NumericVersion;
+
+/// What a variant's libraries may expect of a host.
+#[derive(Debug)]
+struct Expected<'a> {
+    /// The oldest glibc on which the variant promises to run.
+    glibc: &'a NumericVersion,
+    /// The SONAMEs in `runtime-libs` and `host-libs`, which may be assumed present although not every Linux has them.
+    declared: Vec<&'a str>,
+}
+
+/// A symbol that a host may lack.
+#[derive(Debug, PartialEq)]
+struct NewSymbol<'a> {
+    library: &'a str,
+    /// Its name and version, such as `getrandom@GLIBC_2.25`.
+    name: String,
+}
+
+/// Checks the library `soname` and its run-time libraries.
+pub fn check(job: &Job<'_>, soname: &str, library: &Dynamic, runtime_files: &[RuntimeFile], report: &mut Report<'_>) {
+    let mut declared = job.host_libraries();
+    declared.extend(runtime_files.iter().map(|file| file.soname.as_str()));
+    let expected = Expected { glibc: &job.variant.needs.glibc, declared };
+    let runtime = runtime_files.iter().map(|file| (file.soname.as_str(), &file.dynamic));
+    for (name, file) in [(soname, library)].into_iter().chain(runtime) {
+        report.add(Check::Libraries, libraries_fault(job, name, &expected.undeclared_libraries(file)));
+        report.add(Check::SymbolVersions, symbols_fault(job, name, name == soname, &expected.too_new_symbols(file)));
+    }
+}
+
+impl Expected<'_> {
+    /// Lists the dependencies of `library` that are neither declared nor allowed by the manylinux policies.
+    fn undeclared_libraries(&self, library: &Dynamic) -> Vec<String> {
+        let is_expected = |soname: &str| policy::is_everywhere(soname, self.glibc) || self.declared.contains(&soname);
+        library.needed.iter().filter(|soname| !is_expected(soname)).cloned().collect()
+    }
+
+    /// Lists the symbols that `library` needs from system libraries, and that a host may lack.
+    ///
+    /// Symbols of a declared library are exempt.
+    fn too_new_symbols<'a>(&self, library: &'a Dynamic) -> Vec<NewSymbol<'a>> {
+        let mut symbols = Vec::new();
+        for need in policy::too_new(library, self.glibc) {
+            // The mangled names of C++ are long, and say no more than their version does.
+            let plain = need.symbols.iter().filter(|symbol| !symbol.starts_with("_Z"));
+            let mut names: Vec<String> = plain.map(|symbol| format!("{symbol}@{}", need.name)).collect();
+            if names.is_empty() {
+                names.push(need.name.clone());
+            }
+            symbols.extend(names.into_iter().map(|name| NewSymbol { library: &need.library, name }));
+        }
+        for (library, name) in policy::patchy_imports(library, self.glibc) {
+            if !symbols.iter().any(|listed| listed.name.split('@').next() == Some(name)) {
+                symbols.push(NewSymbol { library, name: name.to_owned() });
+            }
+        }
+        symbols.retain(|symbol| !self.declared.contains(&symbol.library));
+        symbols
+    }
+}
+
+fn libraries_fault(job: &Job<'_>, name: &str, undeclared: &[String]) -> Option<Diagnostic> {
+    if undeclared.is_empty() {
+        return None;
+    }
+    let mut fault = Diagnostic::new(format!("{name} needs {}, which not every Linux has", short_list(undeclared)));
+    let mut others = Vec::new();
+    for soname in undeclared {
+        if soname == "libgomp.so.1" {
+            fault = fault.help(advice::openmp(job.variant));
+        } else if job.sdk.library(soname).is_some() {
+            fault = fault.help(format!("the SDK has {soname}: add it to `runtime-libs` of the value that brings it"));
+        } else {
+            others.push(soname.clone());
+        }
+    }
+    Some(if others.is_empty() { fault } else { fault.help(advice::system_library(job, &others)) })
+}
+
+/// Describes the `symbols` of the library `name`. `is_built` is false if that comes from the SDK.
+fn symbols_fault(job: &Job<'_>, name: &str, is_built: bool, symbols: &[NewSymbol<'_>]) -> Option<Diagnostic> {
+    if symbols.is_empty() {
+        return None;
+    }
+    let variant = job.variant;
+    let list = short_list(symbols.iter().map(|symbol| &symbol.name));
+    let mut fault =
+        Diagnostic::new(format!("{name} needs symbols that a system with glibc {} lacks: {list}", variant.needs.glibc));
+    let raise = format!("raise `glibc` in [variants.platform.{}]", variant.platform);
+    for symbol in symbols {
+        let is_cxx = symbol.library == "libstdc++.so.6" || symbol.name.starts_with("__libc_single_threaded");
+        fault = fault.help(if !is_built {
+            format!("use an older build of it, or {raise}")
+        } else if is_cxx && variant.settings.cxx.is_none() {
+            format!("{}; or {raise}", advice::pinned_gcc(variant))
+        } else if policy::is_glibc(symbol.library) {
+            format!("compile and link all of it with $CC, $CFLAGS and $LDFLAGS, which name the sysroot; or {raise}")
+        } else {
+            format!("link {} statically, or list it in `host-libs` of [core], or {raise}", symbol.library)
+        });
+    }
+    Some(fault)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::elf::VersionNeed;
+
+    fn strings(words: &str) -> Vec<String> {
+        words.split_whitespace().map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn a_library_may_need_only_what_is_everywhere_or_declared() {
+        let need = |library: &str, name: &str, symbols| VersionNeed {
+            library: library.to_owned(),
+            name: name.to_owned(),
+            symbols: strings(symbols),
+        };
+        let library = Dynamic {
+            needed: strings("libc.so.6 libstdc++.so.6 libcudart.so.10 libextra.so.3"),
+            versions: vec![
+                need("libc.so.6", "GLIBC_2.14", "memcpy"),
+                need("libc.so.6", "GLIBC_2.25", "getrandom"),
+                need("libstdc++.so.6", "GLIBCXX_3.4.30", ""),
+            ],
+            ..Dynamic::default()
+        };
+        let glibc = NumericVersion::new(&[2, 17]);
+        let expected = Expected { glibc: &glibc, declared: vec!["libcudart.so.10", "libstdc++.so.6"] };
+        assert_eq!(expected.undeclared_libraries(&library), ["libextra.so.3"]);
+        let getrandom = NewSymbol { library: "libc.so.6", name: "getrandom@GLIBC_2.25".to_owned() };
+        assert_eq!(expected.too_new_symbols(&library), [getrandom]);
+    }
+}

@@ -1,0 +1,144 @@
+//! Makes the shared and the static library from one link line, so that both behave as the builder's own would.
+//!
+//! For a crate, that line is rustc's. A constructor is a function that runs when the library is loaded.
+
+mod inputs;
+pub mod line;
+mod lto;
+pub mod record;
+mod seal;
+mod shared;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use self::inputs::{Constructor, ForeignDirs, Inputs};
+use self::line::{Arg, LinkLine};
+use super::audit::imports;
+use super::declarations::Declared;
+use super::exports::{self, CrateSymbols, Defined};
+use super::job::Job;
+use super::runtime::RuntimeFile;
+use super::toolchain::Toolchain;
+use crate::elf::Dynamic;
+use crate::sys::{files, progress, text};
+
+/// What a builder has compiled, and how it would link that.
+#[derive(Debug, Serialize)]
+pub struct Unlinked {
+    pub line: LinkLine,
+    /// What is known about the symbols of a crate. It is `None` if Cargo is not the builder.
+    pub krate: Option<CrateSymbols>,
+}
+
+/// Both libraries, not yet stripped.
+#[derive(Debug)]
+pub struct Linked {
+    pub shared: PathBuf,
+    /// The one object of the static library.
+    pub object: PathBuf,
+    pub exports: BTreeSet<String>,
+    /// Those of the `exports` that have only old symbol versions, which the static library cannot hold.
+    pub retired: BTreeSet<String>,
+    /// The `-l` flags that a program needs if it links `object`.
+    pub link_flags: Vec<String>,
+    /// The directories in which the link looked for libraries.
+    pub search_dirs: Vec<PathBuf>,
+    /// The SDK's static libraries that code may have been taken from.
+    pub sdk_archives: BTreeSet<PathBuf>,
+}
+
+/// Links both libraries in the scratch directory `dir`. `declared` are the symbols of the shipped headers.
+pub fn link(
+    job: &Job<'_>,
+    toolchain: &Toolchain,
+    unlinked: &Unlinked,
+    declared: &Declared,
+    runtime_files: &[RuntimeFile],
+    dir: &Path,
+) -> Result<Linked> {
+    let mut line = unlinked.line.clone();
+    shared::remove_local_options(job, toolchain, &mut line);
+    let inputs = Inputs::read(&line, &foreign_dirs(job, toolchain, unlinked), dir)?;
+    line.args.extend(inputs.lto.map(|kind| lto::options(&line, kind)).unwrap_or_default());
+    let defined = Defined { visible: &inputs.visible, in_objects: &inputs.in_objects, in_sdk: &inputs.in_sdk };
+    let chosen = exports::choose(job, &defined, unlinked.krate.as_ref(), declared)?;
+
+    // A symbol that has a version in its name is exported under that version, whatever the list says.
+    let versioned: BTreeSet<&str> = inputs.visible.iter().filter_map(|name| Some(name.split_once('@')?.0)).collect();
+    let listed = chosen.iter().filter(|name| !versioned.contains(name.as_str())).cloned().collect();
+    let roots = write_roots(&chosen, dir)?;
+    let link_shared = |line: &LinkLine| shared::link(job, line, &listed, &roots, dir);
+    let search_dirs: Vec<PathBuf> = line.search_dirs().into_iter().map(Path::to_owned).collect();
+    let is_complete = |library: &Path| -> Result<bool> {
+        let undefined = imports::undefined(job, &Dynamic::read(library)?, runtime_files, &search_dirs)?;
+        Ok(undefined.symbols.is_empty())
+    };
+    let (line, shared) = link_with_constructors(job, line, &inputs.constructors, link_shared, is_complete)?;
+
+    let library = Dynamic::read(&shared)?;
+    let exports = exports::with_linkers_own(job, chosen, &library);
+    let partial = seal::link_partially(toolchain, &line, &write_roots(&exports, dir)?, inputs.lto, dir)?;
+    seal::warn_of_lost_options(job, &line);
+    let current: BTreeSet<&str> = inputs.visible.iter().filter_map(|name| name.split("@@").next()).collect();
+    let retired = versioned.difference(&current).map(|name| (*name).to_owned()).collect();
+    Ok(Linked {
+        shared,
+        object: seal::hide(job, toolchain, &partial, &exports)?,
+        retired,
+        exports,
+        link_flags: seal::link_flags(&line, &library.needed),
+        search_dirs,
+        sdk_archives: inputs.sdk_archives,
+    })
+}
+
+fn foreign_dirs(job: &Job<'_>, toolchain: &Toolchain, unlinked: &Unlinked) -> ForeignDirs {
+    let mut dirs =
+        vec![job.sdk.base_root().to_owned(), job.sdk.tools.root.clone(), toolchain.system.first_libraries.clone()];
+    dirs.extend(unlinked.krate.as_ref().map(|krate| krate.rust_libraries.clone()));
+    ForeignDirs { sdk: job.sdk.lib_dirs(), toolchain: dirs }
+}
+
+/// Writes the options that make a linker look for each of the `exports`, and returns the argument that reads them.
+fn write_roots(exports: &BTreeSet<String>, dir: &Path) -> Result<Arg> {
+    let path = dir.join("roots");
+    files::write(&path, exports.iter().map(|name| format!("--undefined={name}\n")).collect::<String>())?;
+    Ok(Arg::linker([&format!("@{}", path.display())]))
+}
+
+/// Links the shared library with the `constructors`, and returns it with the line that made it.
+///
+/// Nothing refers to their files, so they may need what the builder's `line` does not have. They are then left out, as they
+/// are by the builder itself.
+fn link_with_constructors(
+    job: &Job<'_>,
+    line: LinkLine,
+    constructors: &[Constructor],
+    link: impl Fn(&LinkLine) -> Result<PathBuf>,
+    is_complete: impl Fn(&Path) -> Result<bool>,
+) -> Result<(LinkLine, PathBuf)> {
+    let mut extended = line.clone();
+    for constructor in constructors.iter().rev() {
+        extended.args.insert(constructor.before, Arg::Object(constructor.path.clone()));
+    }
+    let first = link(&extended);
+    if constructors.is_empty() || first.as_ref().is_ok_and(|library| is_complete(library).unwrap_or(true)) {
+        return Ok((extended, first?));
+    }
+    let library = link(&line)?;
+    if !is_complete(&library)? {
+        // They are not the cause.
+        return Ok((extended.clone(), link(&extended)?));
+    }
+    progress::warn(format!(
+        "{}: the library does not link with all of these files, which have constructors, so only those that its code \
+         refers to are in it: {}",
+        job.variant.name,
+        text::short_list(constructors.iter().map(|constructor| &constructor.title))
+    ));
+    Ok((line, library))
+}

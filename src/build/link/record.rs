@@ -1,0 +1,129 @@
+//! Records the link line that rustc has for a crate's `cdylib`, and reads it back.
+//!
+//! rustc is given a script as its linker. That writes the line where the library would be, so Cargo's own rules say when
+//! the record is out of date.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::Serialize;
+
+use super::line::{Arg, LinkLine};
+use crate::sys::error::Help;
+use crate::sys::{files, process, template};
+
+/// The directory of the script, in the variant's work directory.
+const SCRIPT_DIR: &str = "record-link";
+/// The link argument by which the script knows the shipped library.
+pub const MARK: &str = "--xtask-dist-record";
+/// The name of the version script in which rustc lists the symbols that Cargo's own library would export.
+const RUSTC_EXPORTS: &str = "list";
+
+/// What rustc has asked of its linker.
+#[derive(Debug)]
+pub struct Recorded {
+    pub line: LinkLine,
+    /// The symbols that Cargo's own library would export.
+    pub cargo_exports: BTreeSet<String>,
+}
+
+/// The values of the template `c/record-link.sh`.
+#[derive(Debug, Serialize)]
+struct ScriptValues {
+    mark: &'static str,
+    linker: String,
+}
+
+/// Writes the script that stands in for `linker`, and returns its path.
+///
+/// It gets the file name of `named_after`, as rustc chooses its arguments by that.
+pub fn write_script(work: &Path, linker: &str, named_after: &str) -> Result<PathBuf> {
+    let name = files::name(Path::new(named_after));
+    if name == "ld" || name.starts_with("ld.") || name.ends_with("-ld") || name.ends_with("lld") {
+        let error = anyhow!("the crate's linker is `{named_after}`, which cannot be given a sysroot as a compiler can");
+        return Err(error.help("make a C compiler the linker, and choose yours with `-Clink-arg=-fuse-ld=NAME`"));
+    }
+    let path = work.join(SCRIPT_DIR).join(name);
+    files::write(
+        &path,
+        template::render("c/record-link.sh", &ScriptValues { mark: MARK, linker: process::quote([linker]) })?,
+    )?;
+    files::make_executable(&path)?;
+    Ok(path)
+}
+
+/// Reads the `record` that the script has written in place of a library. `linker` is what the script stood in for.
+pub fn read(record: &Path, linker: &str) -> Result<Recorded> {
+    let Ok(text) = String::from_utf8(fs_err::read(record)?) else {
+        let error = anyhow!("rustc has linked the library itself, and its link line was not recorded");
+        return Err(error
+            .help("if a wrapper of rustc sets the linker, remove that; if the line is very long, raise `ulimit -s`"));
+    };
+    let mut words = text.split_terminator('\0').map(str::to_owned);
+    let (Some(dir), Some(search_path)) = (words.next(), words.next()) else { bail!("rustc's link line is empty") };
+    let mut words: Vec<String> = words.filter(|word| word != MARK).collect();
+
+    let position = words.iter().position(|word| word == "-o").context("rustc's link line has no output")?;
+    let output = words.get(position + 1).context("rustc's link line has no output")?;
+    let kept = format!("{output}.inputs");
+    words.drain(position..position + 2);
+    let temporary = words.iter().find_map(|word| word.strip_suffix("/symbols.o")).map(str::to_owned);
+    let temporary = temporary.context("rustc's link line has no symbols.o")?;
+    for word in &mut words {
+        if word.ends_with(".rcgu.o") {
+            *word = format!("{kept}/{}", files::name(Path::new(word)));
+        } else {
+            *word = word.replace(&temporary, &kept);
+        }
+    }
+
+    let mut line = LinkLine::parse(vec![linker.to_owned()], dir.into(), search_path, &words)?;
+    let list = format!("{kept}/{RUSTC_EXPORTS}");
+    let is_list = |arg: &Arg| arg.as_option().is_some_and(|option| option.value == list);
+    line.args.retain(|arg| !is_list(arg));
+    Ok(Recorded { line, cargo_exports: listed_globals(&fs_err::read_to_string(&list)?) })
+}
+
+/// Returns the names in a version script of rustc, which has one on each line.
+fn listed_globals(script: &str) -> BTreeSet<String> {
+    let globals = script.lines().map(str::trim).take_while(|line| *line != "local:");
+    globals.filter_map(|line| line.strip_suffix(';')).map(|name| name.trim_matches('"').to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn the_line_is_read_back_after_rustc_has_deleted_its_files() {
+        let dir = tempfile::tempdir().unwrap();
+        let at = |name: &str| format!("{}/my deps/{name}", dir.path().display());
+        files::write(at("rustc12/list").as_ref(), "{\n  global:\n    add;\n\n  local:\n    *;\n};\n").unwrap();
+        files::write(at("rustc12/symbols.o").as_ref(), "symbols").unwrap();
+        files::write(at("a.rcgu.o").as_ref(), "code").unwrap();
+        let script = write_script(dir.path(), "false", "/opt/bin/clang").unwrap();
+        assert!(script.ends_with("clang"));
+        let mut rustc = Command::new("sh");
+        rustc.arg(script).arg(format!("-Wl,--version-script={}", at("rustc12/list")));
+        process::run(rustc.args([&at("rustc12/symbols.o"), &at("a.rcgu.o"), "-o", &at("a.so"), "-shared", MARK]))
+            .unwrap();
+        files::remove(at("rustc12").as_ref()).unwrap();
+        files::remove(at("a.rcgu.o").as_ref()).unwrap();
+
+        let recorded = read(at("a.so").as_ref(), "/opt/bin/clang").unwrap();
+        assert_eq!(Vec::from_iter(recorded.cargo_exports), ["add"]);
+        let contents = recorded.line.files().into_iter().map(|path| fs_err::read_to_string(path).unwrap());
+        assert_eq!(contents.collect::<Vec<_>>(), ["symbols", "code"]);
+        assert_eq!(recorded.line.args[2..], [Arg::Driver(vec!["-shared".to_owned()])]);
+    }
+
+    #[test]
+    fn a_linker_that_is_not_a_compiler_is_refused() {
+        for linker in ["rust-lld", "/usr/bin/ld.gold", "aarch64-linux-gnu-ld"] {
+            assert!(write_script(Path::new("/nonexistent"), linker, linker).unwrap_err().to_string().contains(linker));
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! A glob of symbol names, as `extra-exports` lists them.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// A valid glob, such as `demo_cuda_*`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline, with = "String")]
+pub struct SymbolGlob(pub glob::Pattern);
+
+impl TryFrom<String> for SymbolGlob {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        glob::Pattern::new(&text).map(Self).map_err(|error| format!("`{text}` is not a valid glob: {}", error.msg))
+    }
+}

@@ -1,0 +1,52 @@
+//! Says which variants compile C++ with the host's compiler, whose library is too new for their glibc.
+
+use super::findings::{Findings, Level, Scope};
+use crate::build::advice;
+use crate::host::Host;
+use crate::plan::settings::Settings;
+use crate::plan::variant::Variant;
+use crate::project::core::{Builder, Core};
+use crate::project::dependencies::{Dependencies, Features};
+use crate::sys::error::Diagnostic;
+use crate::sys::files;
+
+const EXTENSIONS: [&str; 5] = ["cc", "cpp", "cxx", "c++", "cu"];
+/// How many levels of directories are searched for C++ files.
+const SEARCH_DEPTH: usize = 4;
+
+/// Adds a note for each variant that should ask for the fetched gcc.
+pub(super) fn check(settings: &Settings, core: &Core, variants: &[&Variant], host: &Host, findings: &mut Findings) {
+    let mut answers: Vec<(Features, Option<String>)> = Vec::new();
+    for variant in variants {
+        let has_newer_glibc = host.glibc.as_ref().is_some_and(|glibc| *glibc > variant.needs.glibc);
+        if variant.settings.cxx.is_some() || !has_newer_glibc {
+            continue;
+        }
+        let named = settings.core.features.iter().chain(variant.values.iter().flat_map(|value| &value.features));
+        let features = Features { default: variant.settings.default_features, named: named.cloned().collect() };
+        let known = answers.iter().find(|(asked, _)| *asked == features).map(|(_, user)| user.clone());
+        let user = known.unwrap_or_else(|| cxx_user(settings, core, &features));
+        answers.push((features, user.clone()));
+        let nvcc = variant.settings.components.iter().find(|component| *component == "nvcc").cloned();
+        if let Some(user) = user.or(nvcc) {
+            let problem = Diagnostic::new(format!(
+                "{user} uses C++, and most C++ from this host's compiler does not run on glibc {}",
+                variant.needs.glibc
+            ));
+            findings.add(Level::Note, Scope::Variant(variant), problem.help(advice::pinned_gcc(variant)));
+        }
+    }
+}
+
+/// Returns the crate or the file that shows that the core uses C++. Crates that are not downloaded yet are not examined.
+fn cxx_user(settings: &Settings, core: &Core, features: &Features) -> Option<String> {
+    let Builder::Cargo(krate) = &core.builder else {
+        let walk = walkdir::WalkDir::new(&settings.root).max_depth(SEARCH_DEPTH).sort_by_file_name();
+        let paths = walk.into_iter().filter_entry(|entry| !entry.path().join("CACHEDIR.TAG").exists()).flatten();
+        let mut paths = paths.map(walkdir::DirEntry::into_path);
+        let found = paths.find(|path| EXTENSIONS.iter().any(|own| path.extension() == Some(own.as_ref())))?;
+        return Some(files::display(&found));
+    };
+    let dependencies = Dependencies::read(&krate.package, features, &["--frozen"]);
+    Some(format!("the crate {}", dependencies.unwrap_or_else(|_| Dependencies::only(&krate.package)).cxx_user()?))
+}
