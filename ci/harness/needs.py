@@ -117,6 +117,9 @@ NEEDS = {
     # C, and other languages
     "abidiff": Need(on_path("abidiff"), [Apt(["abigail-tools"])]),
     "clang": Need(on_path("clang"), [Apt(["clang"])]),
+    "libclang": Need(lambda: any(Path("/usr/lib").glob("llvm-*/lib/libclang.so")), [Apt(["libclang-dev"])], ["clang"]),
+    "libssl": Need(exist("/usr/include/openssl/crypto.h"), [Apt(["libssl-dev"])]),
+    "perl": Need(runs("perl", "-MFindBin", "-MIPC::Cmd", "-e1"), [Apt(["perl"])]),
     "gcc": Need(on_path("gcc"), [Apt(["gcc"])]),
     "g++": Need(on_path("c++"), [Apt(["g++"])]),
     "gdb": Need(runs("gdb", "-batch", "-ex", "python pass"), [Apt(["gdb"])]),

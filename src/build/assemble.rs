@@ -90,6 +90,7 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput, origi
         BuiltLibrary::Shared(path) => paths.push(path.clone()),
         BuiltLibrary::Unlinked(library) => {
             paths.extend(library.line.files());
+            paths.extend(library.line.driver_path());
             unlinked = Some(library);
         }
     }

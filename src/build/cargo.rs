@@ -44,7 +44,7 @@ pub struct Cargo<'a> {
     features: Vec<String>,
     /// All the flags for rustc, the project's own included.
     rustflags: Vec<String>,
-    /// The compiler that links.
+    /// The compiler that links the shipped library.
     linker: String,
 }
 
@@ -84,11 +84,13 @@ impl<'a> Cargo<'a> {
         // These `--remap-path-prefix` flags keep this machine's directories out of the library.
         rustflags.extend(toolchain.remaps.iter().map(Remap::rust_flag));
         rustflags.extend(link_flags(job, toolchain));
-        let projects_linker = probe::linker(&rust, &rustflags);
-        let linker = if job.variant.settings.cc.is_some() { toolchain.linker_program() } else { projects_linker };
+        let variants_linker = job.variant.settings.cc.as_ref().map(|_| toolchain.linker_program());
+        let chosen = variants_linker.or_else(|| probe::linker(&rust, &rustflags));
+        let of_tests = chosen.as_deref().unwrap_or("cc");
         // Under the name `cc`, the fetched gcc is told to use rustc's own lld wherever the host's compiler would be.
         let is_fetched = Path::new(&toolchain.cc.program).starts_with(&job.sdk.tools.root);
-        let script = record::write_script(&toolchain.work, &linker, if is_fetched { "cc" } else { &linker })?;
+        let script = record::write_script(&toolchain.work, of_tests, if is_fetched { "cc" } else { of_tests })?;
+        let linker = chosen.unwrap_or_else(|| toolchain.linker_program());
         rustflags.push(format!("-Clinker={}", script.display()));
         let place = Place::in_work_dir(&toolchain.work);
         let url = Url::from_file_path(place.of(&krate.dir)).ok().context("the crate's path is not absolute")?;

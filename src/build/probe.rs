@@ -36,14 +36,14 @@ pub struct RustSetup {
     pub sysroot: PathBuf,
 }
 
-/// Returns the linker that rustc uses with `flags`: the last that they name, or else the one of the config, or `cc`.
-pub fn linker(setup: &RustSetup, flags: &[String]) -> String {
+/// Returns the project's own linker: the last that `flags` name, or else the one of Cargo's config.
+pub fn linker(setup: &RustSetup, flags: &[String]) -> Option<String> {
     let named = flags.iter().rev().find_map(|flag| {
         // `-C` and `--codegen` may be words of their own.
         let option = flag.strip_prefix("-C").or(flag.strip_prefix("--codegen=")).unwrap_or(flag);
         option.strip_prefix("linker=")
     });
-    named.or(setup.linker.as_deref()).unwrap_or("cc").to_owned()
+    named.or(setup.linker.as_deref()).map(str::to_owned)
 }
 
 /// Caches probe results during a run. Variants with the same platform and `RUST*` and `CARGO*` variables share one.

@@ -12,8 +12,8 @@ use crate::sys::version::NumericVersion;
 
 /// ELF's number for 64-bit Arm.
 const MACHINE_AARCH64: u16 = 183;
-/// The glibc of the oldest policy that a wheel is tagged with, unless its variant promises an older one.
-const OLDEST_TAG: &[u64] = &[2, 17];
+/// The policies that a wheel may be tagged with in place of its variant's glibc. More would rename released wheels.
+const TAGS: [&[u64]; 2] = [&[2, 17], &[2, 28]];
 /// The families of symbol versions that the policies limit.
 const FAMILIES: [&str; 6] = ["CXXABI", "GCC", "GLIBC", "GLIBCXX", "LIBATOMIC", "ZLIB"];
 
@@ -92,7 +92,7 @@ pub fn patchy_imports(file: &Dynamic, glibc: &NumericVersion) -> Vec<(&'static s
     found
 }
 
-/// Returns the glibc of the oldest policy that all `files` satisfy, but at most `promised`.
+/// Returns the glibc of the oldest of the [`TAGS`] that all `files` satisfy, but at most `promised`.
 pub fn floor(files: &[&Dynamic], promised: &NumericVersion) -> NumericVersion {
     let satisfies = |file: &Dynamic, glibc: &NumericVersion| {
         let mut system_libraries = file.needed.iter().filter(|library| is_system_library(library));
@@ -100,10 +100,8 @@ pub fn floor(files: &[&Dynamic], promised: &NumericVersion) -> NumericVersion {
             && too_new(file, glibc).is_empty()
             && patchy_imports(file, glibc).is_empty()
     };
-    // From this one on, both processors have the same policies.
-    let candidates = FACTS.policies.x86_64.range(NumericVersion::new(OLDEST_TAG)..).map(|(glibc, _)| glibc);
-    let mut older = candidates.take_while(|glibc| *glibc < promised);
-    older.find(|glibc| files.iter().all(|file| satisfies(file, glibc))).unwrap_or(promised).clone()
+    let mut older = TAGS.into_iter().map(NumericVersion::new).filter(|glibc| glibc < promised);
+    older.find(|glibc| files.iter().all(|file| satisfies(file, glibc))).unwrap_or_else(|| promised.clone())
 }
 
 /// Returns whether a system with `glibc` may lack a symbol version such as `GLIBCXX_3.4.21`.
@@ -199,7 +197,7 @@ mod tests {
         let newest = needing(X86_64, "libc.so.6", "GLIBC_2.33");
         let floor_of = |files: &[&Dynamic], promised: &str| floor(files, &promised.parse().unwrap()).to_string();
         assert_eq!(floor_of(&[&old], "2.34"), "2.17");
-        assert_eq!(floor_of(&[&old, &newer], "2.34"), "2.24");
+        assert_eq!(floor_of(&[&old, &newer], "2.34"), "2.28");
         assert_eq!(floor_of(&[&old, &newest], "2.34"), "2.34");
         assert_eq!(floor_of(&[&old], "2.14"), "2.14");
     }
@@ -218,6 +216,7 @@ mod tests {
         let imports = ["uncompress2".to_owned(), "deflate".to_owned()].into();
         let file = Dynamic { needed: vec!["libz.so.1".to_owned()], imports, ..Dynamic::default() };
         assert_eq!(patchy_imports(&file, &"2.31".parse().unwrap()), [("libz.so.1", "uncompress2")]);
-        assert_eq!(floor(&[&file], &"2.39".parse().unwrap()).to_string(), "2.34");
+        assert_eq!(floor(&[&file], &"2.34".parse().unwrap()).to_string(), "2.34");
+        assert!(patchy_imports(&file, &"2.34".parse().unwrap()).is_empty());
     }
 }

@@ -1,28 +1,31 @@
 #!/bin/sh
 # Written by xtask-dist, and run by rustc as its linker. It passes every link on, except that of the shipped library.
-# For that, the output is the working directory, the search path and the arguments, each ended by a NUL, and the inputs
-# that rustc deletes afterwards are kept beside it.
+# For that, the output is the working directory, the search path, the list of exports and the arguments, each ended by
+# a NUL. The inputs that rustc deletes afterwards are kept beside it.
 set -e
 is_shipped=
 output=
 previous=
-temporary=
+list=
 for argument; do
     if [ "$previous" = -o ]; then output=$argument; fi
     case $argument in
     {{ mark }}) is_shipped=yes ;;
-    */rustc*/symbols.o) temporary=${argument%/*} ;;
+    *--version-script=*/rustc??????/list) list=${argument#*=} ;;
     esac
     previous=$argument
 done
 if [ -z "$is_shipped" ]; then
     exec {{ linker }} "$@"
 fi
-printf '%s\0' "$(pwd -P)" "$PATH" "$@" >"$output"
+if [ -z "$output" ] || [ ! -f "$list" ]; then
+    echo "error: xtask-dist finds no output or no list of exports in rustc's link line" >&2
+    exit 1
+fi
+printf '%s\0' "$(pwd -P)" "$PATH" "$list" "$@" >"$output"
 
 rm -rf "$output.inputs"
-mkdir "$output.inputs"
-cp -R "$temporary"/. "$output.inputs"
+cp -R "${list%/list}" "$output.inputs"
 for argument; do
     shift
     case $argument in

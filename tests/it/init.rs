@@ -13,7 +13,7 @@ fn init_finds_the_member_with_a_c_api_and_its_backends_and_never_overwrites() {
     assert_eq!(strings(&project.tool("list --json").ok().json()["variants"], "name"), ["cpu", "mkl", "gpu-cu130"]);
     let matrix = read(project.path("matrix.toml"));
     for line in [
-        "features = [\"use-nvidia\"]\ncomponents = [\"nvcc\"]",
+        "features = [\"use-nvidia\"]\ncomponents = [\"nvcc\", \"gcc\"]",
         "features = [\"with_cudnn\"]",
         "features = [\"intel-mkl\"]",
         "# license =",

@@ -24,6 +24,7 @@ mod init;
 mod installation;
 mod interruption;
 mod lifecycle;
+mod linking;
 mod loaders;
 mod model;
 mod ownership;

@@ -13,8 +13,7 @@ fn documented(text: &str) -> String {
 #[ignore = "needs network, pip, jdk, pkg-config, podman"]
 fn rure_releases_from_init_and_its_own_c_tests_pass_against_both_libraries() {
     let project = Project::pinned();
-    let fetch = fixture!("third-party/fetch-rure.sh");
-    project.sh(fetch).ok();
+    project.sh(fixture!("published/fetch.sh")).env("CRATE", "rure@0.2").ok();
     project.write("matrix.lock", read(repository("matrix.lock"))).tool("init").ok();
     project.tool("release --verify").ok().says("archive jar wheel image").never_says("not checked");
     let script = fixture!("third-party/test-rure.sh");
@@ -31,7 +30,7 @@ fn full_a_crate_on_cudarc_builds_against_the_stub_and_is_untested() {
     project.edit("Cargo.toml", "[features]", fixture!("third-party/cudarc-dependency.toml"));
     project.write("src/lib.rs", format!("{}{ON_CUDARC}", LIB_RS));
     let bundled = fixture!("matrix/bundled-archives.toml");
-    let matrix = |more: &str| format!("{CRATE}{more}{}{bundled}{NO_IMAGES}", documented("cudarc/"));
+    let matrix = |more: &str| format!("{CRATE}{more}{}{bundled}{NO_IMAGES}", documented("curand"));
     project
         .matrix(matrix(""))
         .tool("test")

@@ -52,9 +52,10 @@ impl Expected<'_> {
     fn too_new_symbols<'a>(&self, library: &'a Dynamic) -> Vec<NewSymbol<'a>> {
         let mut symbols = Vec::new();
         for need in policy::too_new(library, self.glibc) {
-            // The mangled names of C++ are long, and say no more than their version does.
-            let plain = need.symbols.iter().filter(|symbol| !symbol.starts_with("_Z"));
-            let mut names: Vec<String> = plain.map(|symbol| format!("{symbol}@{}", need.name)).collect();
+            // The mangled names of C++ are long, so one stands for all of its version.
+            let (mangled, plain): (Vec<_>, Vec<_>) = need.symbols.iter().partition(|symbol| symbol.starts_with("_Z"));
+            let shown = plain.into_iter().chain(mangled.into_iter().min_by_key(|symbol| symbol.len()));
+            let mut names: Vec<String> = shown.map(|symbol| format!("{symbol}@{}", need.name)).collect();
             if names.is_empty() {
                 names.push(need.name.clone());
             }

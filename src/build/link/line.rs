@@ -141,6 +141,11 @@ impl LinkLine {
         Ok(command)
     }
 
+    /// Returns the driver's program, if it can be found.
+    pub fn driver_path(&self) -> Option<PathBuf> {
+        which::which_in(self.driver.first()?, Some(&self.search_path), &self.dir).ok()
+    }
+
     pub fn search_dirs(&self) -> Vec<&Path> {
         let dirs = self.args.iter().filter_map(|arg| if let Arg::SearchDir(dir) = arg { Some(dir) } else { None });
         dirs.map(PathBuf::as_path).collect()

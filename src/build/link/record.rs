@@ -61,20 +61,21 @@ pub fn read(record: &Path, linker: &str) -> Result<Recorded> {
             .help("if a wrapper of rustc sets the linker, remove that; if the line is very long, raise `ulimit -s`"));
     };
     let mut words = text.split_terminator('\0').map(str::to_owned);
-    let (Some(dir), Some(search_path)) = (words.next(), words.next()) else { bail!("rustc's link line is empty") };
+    let (Some(dir), Some(search_path), Some(list)) = (words.next(), words.next(), words.next()) else {
+        bail!("rustc's link line is empty")
+    };
     let mut words: Vec<String> = words.filter(|word| word != MARK).collect();
 
     let position = words.iter().position(|word| word == "-o").context("rustc's link line has no output")?;
     let output = words.get(position + 1).context("rustc's link line has no output")?;
     let kept = format!("{output}.inputs");
     words.drain(position..position + 2);
-    let temporary = words.iter().find_map(|word| word.strip_suffix("/symbols.o")).map(str::to_owned);
-    let temporary = temporary.context("rustc's link line has no symbols.o")?;
+    let temporary = list.trim_end_matches(RUSTC_EXPORTS).trim_end_matches('/');
     for word in &mut words {
         if word.ends_with(".rcgu.o") {
             *word = format!("{kept}/{}", files::name(Path::new(word)));
         } else {
-            *word = word.replace(&temporary, &kept);
+            *word = word.replace(temporary, &kept);
         }
     }
 
@@ -101,16 +102,16 @@ mod tests {
     fn the_line_is_read_back_after_rustc_has_deleted_its_files() {
         let dir = tempfile::tempdir().unwrap();
         let at = |name: &str| format!("{}/my deps/{name}", dir.path().display());
-        files::write(at("rustc12/list").as_ref(), "{\n  global:\n    add;\n\n  local:\n    *;\n};\n").unwrap();
-        files::write(at("rustc12/symbols.o").as_ref(), "symbols").unwrap();
+        files::write(at("rustc123456/list").as_ref(), "{\n  global:\n    add;\n\n  local:\n    *;\n};\n").unwrap();
+        files::write(at("rustc123456/symbols.o").as_ref(), "symbols").unwrap();
         files::write(at("a.rcgu.o").as_ref(), "code").unwrap();
         let script = write_script(dir.path(), "false", "/opt/bin/clang").unwrap();
         assert!(script.ends_with("clang"));
         let mut rustc = Command::new("sh");
-        rustc.arg(script).arg(format!("-Wl,--version-script={}", at("rustc12/list")));
-        process::run(rustc.args([&at("rustc12/symbols.o"), &at("a.rcgu.o"), "-o", &at("a.so"), "-shared", MARK]))
+        rustc.arg(script).arg(format!("-Wl,--version-script={}", at("rustc123456/list")));
+        process::run(rustc.args([&at("rustc123456/symbols.o"), &at("a.rcgu.o"), "-o", &at("a.so"), "-shared", MARK]))
             .unwrap();
-        files::remove(at("rustc12").as_ref()).unwrap();
+        files::remove(at("rustc123456").as_ref()).unwrap();
         files::remove(at("a.rcgu.o").as_ref()).unwrap();
 
         let recorded = read(at("a.so").as_ref(), "/opt/bin/clang").unwrap();
@@ -118,6 +119,16 @@ mod tests {
         let contents = recorded.line.files().into_iter().map(|path| fs_err::read_to_string(path).unwrap());
         assert_eq!(contents.collect::<Vec<_>>(), ["symbols", "code"]);
         assert_eq!(recorded.line.args[2..], [Arg::Driver(vec!["-shared".to_owned()])]);
+    }
+
+    #[test]
+    fn a_line_without_a_list_of_exports_is_an_error_and_nothing_is_written() {
+        let dir = tempfile::tempdir().unwrap();
+        let script = write_script(dir.path(), "false", "cc").unwrap();
+        let mut rustc = Command::new("sh");
+        let error = process::run(rustc.current_dir(dir.path()).arg(script).args(["-o", "a.so", MARK])).unwrap_err();
+        assert!(error.to_string().contains("no list of exports"));
+        assert_eq!(files::children(dir.path()).unwrap(), [dir.path().join(SCRIPT_DIR)]);
     }
 
     #[test]

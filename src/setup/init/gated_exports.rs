@@ -21,7 +21,7 @@ pub(super) fn of_feature(source_dir: &Path, feature: &str) -> BTreeSet<String> {
 fn behind(source: &str, attribute: &str, path: &Path) -> Vec<String> {
     let mut names = Vec::new();
     for (position, _) in source.match_indices(attribute) {
-        let start = source[..position].rfind(['}', ';']).map_or(0, |end| end + 1);
+        let start = source[..position].rfind(['{', '}', ';']).map_or(0, |end| end + 1);
         let Some(length) = source[position..].find(['{', ';']) else { continue };
         let (head, rest) = (&source[start..position + length], &source[position + length..]);
         match word_after(&source[position..position + length], "mod ") {
