@@ -17,7 +17,7 @@ if [ "$1" = rustc ]; then
     # The loop builds the project itself, and not the variant's copy of it.
     copy=${PWD%%/target/package/*}/target/package
     cd "${PWD#"$copy"}"
-    for word in "${@:2}"; do [ "$word" = --crate-type=staticlib ] && break; flags+=("${word/"$copy"/}"); done
+    for word in "${@:2}"; do [ "$word" = --crate-type=cdylib ] && break; flags+=("${word/"$copy"/}"); done
     { (unset CARGO CARGO_MAKEFLAGS; export -p); printf 'cd %q\n' "$PWD"; printf '%q ' cargo build "${flags[@]}"; } \
         >"$SCRIPTS/$XTASK_DIST_VARIANT.sh"
     cd "$OLDPWD"

@@ -60,6 +60,10 @@ pub fn for_output(job: &Job<'_>, mut error: anyhow::Error, output: impl Iterator
         if line.contains("libgomp.spec") || line.contains("-lgomp") && is_missing_library(&line) {
             return error.help(openmp(job.variant));
         }
+        // Cargo takes a profile for defined once the tool has set one of its keys.
+        if line.contains("is missing an `inherits` directive") {
+            return error.help("define that profile in the workspace's Cargo.toml, or correct `profile` in [core]");
+        }
         missing = missing.or_else(|| missing_libraries(job, &line));
     }
     if let Some(sonames) = missing {

@@ -78,7 +78,8 @@ pub fn choose(
 
 /// Returns the C names that a crate defines itself or, if it only re-exports, those of its dependencies.
 ///
-/// Link-time optimisation puts the code of all crates into one object, so the crate's own are those that no dependency has.
+/// Link-time optimisation puts the code of all crates into one object, so the crate's own are those that no dependency
+/// has.
 fn of_crate(
     job: &Job<'_>,
     krate: &CrateSymbols,

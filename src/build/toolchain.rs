@@ -285,7 +285,8 @@ fn env_value(compiler: &CompilerCommand, builder: &Builder, script_dir: &Path) -
 
 /// Returns the command that nvcc is to run for host code, which takes no flags from the environment.
 ///
-/// The host's own C++ compiler does not get the sysroot's `flags`, as parts of its library compile only with its own glibc.
+/// The host's own C++ compiler does not get the sysroot's `flags`, as parts of its library compile only with its own
+/// glibc.
 fn nvcc_host(job: &Job<'_>, cxx: &CompilerCommand, remaps: &[Remap], flags: &[String]) -> CompilerCommand {
     let mut command = cxx.clone();
     if job.variant.settings.cxx.is_some() {

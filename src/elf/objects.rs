@@ -29,7 +29,8 @@ pub struct GlobalSymbol {
     pub strong: bool,
 }
 
-/// A compiler whose link-time optimisation leaves its own form of a program in an object file, in place of machine code.
+/// A compiler whose link-time optimisation leaves its own form of a program in an object file, in place of machine
+/// code.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lto {
     Gcc,

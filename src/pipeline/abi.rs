@@ -31,7 +31,8 @@ pub(super) fn record(stage: &Stage, toolchain: &Toolchain) -> Result<Api> {
     Ok(api)
 }
 
-/// Compares the `api` of a variant with the baseline. A breaking change is part of the result, and is not an error here.
+/// Compares the `api` of a variant with the baseline. A breaking change is part of the result, and is not an error
+/// here.
 ///
 /// Warns if the baseline is of an older major version, since any change is then allowed.
 pub fn check(api: &Api, variant: &str, baseline: &Path) -> Result<Comparison> {

@@ -238,8 +238,9 @@ impl Pass<'_> {
     }
 }
 
-/// Marks as failed each variant whose exports differ from those of an earlier one in a way that the matrix does not allow,
-/// and discards its build and test results. Code that calls the library is written once, and must work with every variant.
+/// Marks as failed each variant whose exports differ from those of an earlier one in a way that the matrix does not
+/// allow, and discards its build and test results. Code that calls the library is written once, and must work with
+/// every variant.
 fn refuse_different_exports(outcomes: &mut [VariantOutcome<'_>]) {
     for index in 1..outcomes.len() {
         let (earlier, later) = outcomes.split_at_mut(index);

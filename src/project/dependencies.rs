@@ -83,7 +83,8 @@ impl Dependencies {
         found.map(|used| used.package.name.as_str())
     }
 
-    /// Returns whether OpenMP is linked. A downloaded crate's script may only offer that, so there a feature must say so.
+    /// Returns whether OpenMP is linked. A downloaded crate's script may only offer that, so there a feature must say
+    /// so.
     pub fn use_openmp(&self) -> bool {
         self.0.iter().any(|used| {
             let is_own = used.package.source.is_none();

@@ -1,4 +1,5 @@
-//! Reports the rustflags and the linker that Cargo has chosen, through environment variables that show in Cargo's messages.
+//! Reports the rustflags and the linker that Cargo has chosen, through environment variables that show in Cargo's
+//! messages.
 
 fn main() {
     println!("cargo:rerun-if-changed=build.rs");

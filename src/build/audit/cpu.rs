@@ -21,7 +21,8 @@ const NATIVE_DISABLED_FEATURES: usize = 20;
 /// How the options start that add no feature.
 const NEUTRAL_OPTIONS: [&str; 6] = ["-m64", "-mtune", "-mno-", "-mabi", "-mlittle-endian", "-mtls"];
 
-/// The features that are checked, as `/proc/cpuinfo` spells them, each with the macro by which a C compiler announces it.
+/// The features that are checked, as `/proc/cpuinfo` spells them, each with the macro by which a C compiler announces
+/// it.
 ///
 /// SSE3 is left out: all but the very first 64-bit processors have it, and conda's packages assume it.
 const FEATURES: [(&str, &str); 51] = [

@@ -57,7 +57,7 @@ pub fn nothing_exported(name: &str, toolchain: &Toolchain) -> Diagnostic {
              themselves, or install the static library, which xtask-dist then seals",
         );
     }
-    fault.help("give the functions of its C API default visibility, and see that no version script or --exclude-libs hides them")
+    fault.help("give its C API default visibility, and see that no version script or --exclude-libs hides it")
 }
 
 pub fn wrong_machine(name: &str, library: &Dynamic, platform: Platform) -> Option<Diagnostic> {

@@ -1,6 +1,7 @@
 //! Finds the symbols that a library imports, and that none of the libraries on a user's machine would define.
 //!
-//! Those are the sysroot's, which stand for the oldest supported Linux, and the ones that the variant declares or links.
+//! Those are the sysroot's, which stand for the oldest supported Linux, and the ones that the variant declares or
+//! links.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -197,7 +197,8 @@ fn check_imports(subject: &Subject<'_>, soname: &str, report: &mut Report<'_>) -
     Ok(())
 }
 
-/// Links the static library with the flags that users are given, and reports what it lacks that the shared one does not.
+/// Links the static library with the flags that users are given, and reports what it lacks that the shared one does
+/// not.
 fn static_link_fault(subject: &Subject<'_>) -> Result<Option<Diagnostic>> {
     let (Some(archive), Some(linked)) = (&subject.libraries.archive, subject.linked) else { return Ok(None) };
     let trial = subject.scratch.join("trial.so");

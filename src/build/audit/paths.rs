@@ -1,7 +1,8 @@
 //! Finds the paths of the build machine that a library holds.
 //!
-//! The project's own code may try to open such a path on a user's machine. A dependency that records its compiler's flags or
-//! its build directory does that in every build of it, and only makes the bytes depend on where they were built.
+//! The project's own code may try to open such a path on a user's machine. A dependency that records its compiler's
+//! flags or its build directory does that in every build of it, and only makes the bytes depend on where they were
+//! built.
 
 use std::ops::Range;
 use std::path::PathBuf;

@@ -40,7 +40,8 @@ pub fn read(job: &Job<'_>, toolchain: &Toolchain, include_dir: &Path, scratch: &
         if headers.is_empty() || preprocessor.scan(&headers, language, &mut seen)? {
             continue;
         }
-        // They may exclude each other, or be C++ despite their names. One that no compiler reads counts as it is written.
+        // They may exclude each other, or be C++ despite their names. One that no compiler reads counts as it is
+        // written.
         for header in headers.chunks(1) {
             if !preprocessor.scan(header, language, &mut seen)? && language == Language::C {
                 preprocessor.scan(header, Language::Cxx, &mut seen)?;

@@ -41,7 +41,8 @@ pub fn add_variables(env: &mut Env, job: &Job<'_>, host_compiler: &str) {
     }
 }
 
-/// Returns whether the project turns on a feature such as `cuda-12090`. cudarc does not compile for two versions at once.
+/// Returns whether the project turns on a feature such as `cuda-12090`. cudarc does not compile for two versions at
+/// once.
 fn chooses_cudarc_version(job: &Job<'_>) -> bool {
     let Builder::Cargo(krate) = &job.core.builder else { return false };
     let features = job.variant.values.iter().flat_map(|value| &value.features).chain(&job.plan.settings.core.features);

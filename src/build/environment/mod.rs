@@ -102,7 +102,8 @@ fn add_search_paths(env: &mut Env, job: &Job<'_>) {
 
 /// Returns what the names of the C tools' variables end in.
 ///
-/// A cross build with Cargo also compiles for the host. Crates apply a variable such as `CC_<target>` to that target only.
+/// A cross build with Cargo also compiles for the host. Crates apply a variable such as `CC_<target>` to that target
+/// only.
 fn target_suffix(job: &Job<'_>) -> String {
     if job.is_cross() && matches!(job.core.builder, Builder::Cargo(_)) {
         format!("_{}", job.triple().replace('-', "_"))

@@ -1,7 +1,7 @@
 //! Reads the objects and static libraries of a link line: what they define, and which of them have constructors.
 //!
-//! A constructor is a function that runs when the library is loaded. Code is the project's own, or its dependencies', unless
-//! it comes from the SDK or from a compiler's libraries.
+//! A constructor is a function that runs when the library is loaded. Code is the project's own, or its dependencies',
+//! unless it comes from the SDK or from a compiler's libraries.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};

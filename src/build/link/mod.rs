@@ -112,8 +112,8 @@ fn write_roots(exports: &BTreeSet<String>, dir: &Path) -> Result<Arg> {
 
 /// Links the shared library with the `constructors`, and returns it with the line that made it.
 ///
-/// Nothing refers to their files, so they may need what the builder's `line` does not have. They are then left out, as they
-/// are by the builder itself.
+/// Nothing refers to their files, so they may need what the builder's `line` does not have. They are then left out, as
+/// they are by the builder itself.
 fn link_with_constructors(
     job: &Job<'_>,
     line: LinkLine,

@@ -1,7 +1,7 @@
 //! Records the link line that rustc has for a crate's `cdylib`, and reads it back.
 //!
-//! rustc is given a script as its linker. That writes the line where the library would be, so Cargo's own rules say when
-//! the record is out of date.
+//! rustc is given a script as its linker. That writes the line where the library would be, so Cargo's own rules say
+//! when the record is out of date.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

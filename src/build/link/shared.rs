@@ -14,8 +14,8 @@ use crate::sys::{files, process, progress};
 
 /// Removes the options of the builder that do not suit a shipped library, and warns if one of them may be missed.
 ///
-/// It is stripped later, after its debug information has been set aside. A search path outside `$ORIGIN` names a directory
-/// of this machine, and is usually there for the tests.
+/// It is stripped later, after its debug information has been set aside. A search path outside `$ORIGIN` names a
+/// directory of this machine, and is usually there for the tests.
 pub fn remove_local_options(job: &Job<'_>, toolchain: &Toolchain, line: &mut LinkLine) {
     line.args.retain(|arg| match arg.as_option() {
         Some(option) if ["s", "S", "strip-all", "strip-debug", "soname", "h"].contains(&option.name) => false,

@@ -1,7 +1,7 @@
 //! Chooses and corrects the pkg-config files that a variant's build sees.
 //!
-//! A build must not find a library that happens to be installed here, and that its users may lack. Many crates then compile
-//! a copy of their own.
+//! A build must not find a library that happens to be installed here, and that its users may lack. Many crates then
+//! compile a copy of their own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

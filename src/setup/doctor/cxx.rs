@@ -38,7 +38,8 @@ pub(super) fn check(settings: &Settings, core: &Core, variants: &[&Variant], hos
     }
 }
 
-/// Returns the crate or the file that shows that the core uses C++. Crates that are not downloaded yet are not examined.
+/// Returns the crate or the file that shows that the core uses C++. Crates that are not downloaded yet are not
+/// examined.
 fn cxx_user(settings: &Settings, core: &Core, features: &Features) -> Option<String> {
     let Builder::Cargo(krate) = &core.builder else {
         let walk = walkdir::WalkDir::new(&settings.root).max_depth(SEARCH_DEPTH).sort_by_file_name();

@@ -120,7 +120,8 @@ fn rust_and_c_may_be_optimised_together_by_the_linker() {
 
 #[test]
 fn the_matrix_chooses_cargos_profile() {
-    let source = "#[unsafe(no_mangle)] extern \"C\" fn demo_answer() -> i64 { cfg!(panic = \"abort\").into() } #[test] fn t() {}";
+    let source = "#[unsafe(no_mangle)] extern \"C\" fn demo_answer() -> i64 { cfg!(panic = \"abort\").into() }
+        #[test] fn t() {}";
     let project = bare_crate(source);
     project
         .append("Cargo.toml", "[profile.for-users]\ninherits = 'release'\npanic = 'abort'\nlto = true\nstrip = true");
@@ -128,7 +129,7 @@ fn the_matrix_chooses_cargos_profile() {
     assert_eq!(project.answer(ASK_DEMO), "0");
     project.matrix(format!("{PLAIN}profile = 'for-users'")).tool("test").ok().says("1 passed");
     assert_eq!(project.answer(ASK_DEMO), "1");
-    project.matrix(format!("{PLAIN}profile = 'missing'")).tool("build").fails(1).says("`missing` is not defined");
+    project.matrix(format!("{PLAIN}profile = 'missing'")).tool("build").fails(1).says("correct `profile` in [core]");
     project.matrix(format!("{PLAIN}profile = '../x'")).tool("list").fails(2).says("not the name of a Cargo profile");
 }
 

@@ -35,7 +35,7 @@ fn cxx_of_a_crate_is_told_the_component_that_seals_libstdcxx_in() {
     project.tool("build").fails(1).says(cure);
     project.tool("doctor").ran().says("the crate demo uses C++").says(cure);
 
-    project.sh("rm matrix.toml").ok();
+    project.sh("rm matrix.toml demo.h").ok();
     project.tool("init").ok();
     project.tool("doctor").ran().never_says("C++");
     project.tool("test").ok().never_says("warning");

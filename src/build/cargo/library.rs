@@ -1,0 +1,130 @@
+//! Has Cargo compile the library that is shipped, and collects its link line, its dependencies and their licences.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use cargo_metadata::{Artifact, Message};
+
+use super::Cargo;
+use crate::build::audit::{Report, cpu};
+use crate::build::copy::{SourceCopy, Step};
+use crate::build::exports::{CrateSymbols, Dependency};
+use crate::build::link::{Unlinked, record};
+use crate::build::output::{BuildOutput, BuiltLibrary};
+use crate::build::{cargo_clean, cargo_messages, ingredients, probe};
+use crate::model::check::Check;
+use crate::sys::{files, process, progress};
+
+impl Cargo<'_> {
+    /// Compiles the crate as a `cdylib`, whatever crate types it declares, and records how rustc would link that.
+    ///
+    /// The output also lists the crates and licences that went in (the ingredients, for the SBOM). It has no headers:
+    /// the caller adds those.
+    pub(in crate::build) fn build_library(&self, copy: &mut SourceCopy<'_>) -> Result<BuildOutput> {
+        self.check_cpu_features()?;
+        self.update_sources(copy)?;
+        let mut command = self.crate_command("rustc");
+        command.args(["--lib", "--crate-type=cdylib", "--message-format=json", "--"]);
+        command.arg(format!("-Clink-arg={}", record::MARK));
+        let messages = self.run(&mut command, copy, Step::Library)?;
+        cargo_clean::record_scripts(&messages, &self.toolchain.work)?;
+
+        let platform_dir = self.target_dir().join(self.job.triple());
+        // Build scripts and procedural macros are built for the host, elsewhere, and are not linked in.
+        let dependencies: Vec<&Artifact> = cargo_messages::artifacts(&messages)
+            .filter(|artifact| !self.is_core(artifact))
+            .filter(|artifact| artifact.filenames.iter().any(|path| path.starts_with(&platform_dir)))
+            .collect();
+        let path = self.find_record(&messages)?;
+        let recorded = record::read(&path, &self.linker)?;
+        // Cargo links it there again in each run, and a test that searches that directory must not take it for a
+        // library.
+        if path.parent() == Some(&self.profile_dir()) {
+            files::remove(&path)?;
+        }
+        let krate = CrateSymbols {
+            cargo_exports: recorded.cargo_exports,
+            dependencies: rlibs(&dependencies),
+            rust_libraries: self.rust.sysroot.join("lib/rustlib"),
+        };
+        let mut output = BuildOutput {
+            library: BuiltLibrary::Unlinked(Unlinked { line: recorded.line, krate: Some(krate) }),
+            headers: Vec::new(),
+            out_dir: self.out_dir(&messages),
+            dependency_dirs: cargo_messages::dependency_dirs(&messages),
+            licenses: Vec::new(),
+            ingredients: Vec::new(),
+        };
+        for artifact in dependencies {
+            self.add_dependency(artifact, &mut output)?;
+        }
+        output.licenses.sort();
+        output.licenses.extend(ingredients::rust_std_licenses(&self.rust.sysroot));
+        output.ingredients.push(ingredients::rustc(&self.rust.version));
+        output.ingredients.sort();
+        Ok(output)
+    }
+
+    /// Fails if the rustflags turn on a CPU feature that the variant does not ask of a host.
+    fn check_cpu_features(&self) -> Result<()> {
+        let mut fault = cpu::native_flag(self.rustflags.iter().map(String::as_str));
+        let chooses_features = |flag: &String| flag.contains("target-cpu") || flag.contains("target-feature");
+        if fault.is_none() && self.rustflags.iter().any(chooses_features) {
+            let mut rustc = probe::rustc_command(&self.krate.dir, &self.toolchain.env);
+            rustc.envs(&self.toolchain.env).args(["--print=cfg", "--target", self.job.triple()]).args(&self.rustflags);
+            fault = cpu::of_rust_cfg(self.job.variant, &process::run(&mut rustc)?);
+        }
+        let mut report = Report::new(self.job);
+        report.add(Check::CpuFeatures, fault);
+        report.finish()
+    }
+
+    /// Returns the path of the file that Cargo takes for the core's shared library, and that has its link line.
+    fn find_record(&self, messages: &[Message]) -> Result<PathBuf> {
+        let artifacts = cargo_messages::artifacts(messages).filter(|artifact| self.is_core(artifact));
+        let record = artifacts.flat_map(|artifact| &artifact.filenames).find(|path| path.extension() == Some("so"));
+        Ok(record.context("Cargo reported no shared library")?.into())
+    }
+
+    /// Returns the `OUT_DIR` of the core's build script, if it has one.
+    fn out_dir(&self, messages: &[Message]) -> Option<PathBuf> {
+        let core = cargo_messages::artifacts(messages).find(|artifact| self.is_core(artifact))?;
+        messages.iter().find_map(|message| match message {
+            Message::BuildScriptExecuted(script) if script.package_id == core.package_id => {
+                Some(script.out_dir.clone().into())
+            }
+            _ => None,
+        })
+    }
+
+    /// Records a crate that is linked into the library, with its licence files.
+    ///
+    /// Warns if the crate is a path dependency outside the workspace, which makes the build depend on its location.
+    fn add_dependency(&self, artifact: &Artifact, output: &mut BuildOutput) -> Result<()> {
+        let id = &artifact.package_id.repr;
+        let manifest: &Path = artifact.manifest_path.as_std_path();
+        let dependency = ingredients::dependency(manifest, id)?;
+        if id.starts_with("path+") && !self.place.original(manifest).starts_with(&self.krate.workspace) {
+            progress::warn(format!(
+                "this build is not reproducible in another directory: `{}` is a path dependency outside the \
+                 workspace, and Cargo hashes its absolute path into every symbol",
+                dependency.ingredient.name
+            ));
+        }
+        output.licenses.extend(dependency.licenses);
+        output.ingredients.push(dependency.ingredient);
+        Ok(())
+    }
+}
+
+/// Returns the Rust libraries of the core's `dependencies`, in a fixed order.
+fn rlibs(dependencies: &[&Artifact]) -> Vec<Dependency> {
+    let mut rlibs = Vec::new();
+    for artifact in dependencies {
+        let is_local = artifact.package_id.repr.starts_with("path+");
+        let paths = artifact.filenames.iter().filter(|path| path.extension() == Some("rlib"));
+        rlibs.extend(paths.map(|path| Dependency { rlib: path.into(), is_local }));
+    }
+    rlibs.sort();
+    rlibs
+}
