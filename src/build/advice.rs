@@ -35,7 +35,8 @@ fn with_component(variant: &Variant, name: &str) -> String {
 /// Returns the advice for libraries that are not part of the sysroot. `sonames` may be empty if they are not known.
 pub fn system_library(job: &Job<'_>, sonames: &[String]) -> String {
     let packages = format!(
-        "to ship it, add its conda package to `packages` in {}, and its SONAME to `runtime-libs` there",
+        "to ship it, add its conda package to `packages` in {}, or the directory with its `lib/` as `path`, and its \
+         SONAME to `runtime-libs` there",
         job.variant.values.iter().find(|value| value.axis == "backend").map_or(String::new(), |value| value.table())
     );
     if job.is_cross() {
@@ -59,6 +60,9 @@ pub fn for_output(job: &Job<'_>, mut error: anyhow::Error, output: impl Iterator
         }
         if line.contains("libgomp.spec") || line.contains("-lgomp") && is_missing_library(&line) {
             return error.help(openmp(job.variant));
+        }
+        if line.contains("recompile with -fPIC") {
+            return error.help("a shared library is made from that code, so compile it with -fPIC, as $CFLAGS does");
         }
         // Cargo takes a profile for defined once the tool has set one of its keys.
         if line.contains("is missing an `inherits` directive") {
@@ -98,6 +102,9 @@ fn missing_libraries(job: &Job<'_>, line: &str) -> Option<Vec<String>> {
     };
     if is_missing_library(line) {
         return Some(sonames_of_libraries(&[word_after(" -l")?], host));
+    }
+    if let Some(package) = word_after("Could NOT find ").filter(|_| line.contains("_LIBRAR")) {
+        return Some(sonames_of_package(&package.to_lowercase(), host));
     }
     if line.contains("not found") || line.contains("No package") {
         let package = word_after("system library ").or(word_after("Package ")).or(word_after("No package "));

@@ -145,12 +145,15 @@ fn find_library(job: &Job<'_>, toolchain: &Toolchain, lib_dir: &Path) -> Result<
             None => declared_libraries(job, toolchain),
         };
         let mut words = vec!["-shared".to_owned(), "-Wl,--gc-sections,--as-needed,-z,relro,-z,now".to_owned()];
-        words.push(archive.display().to_string());
+        // It may need the other static libraries that the command has installed.
+        let mut helpers = files::glob(lib_dir, "*.a")?;
+        helpers.retain(|path| *path != archive);
+        words.extend([&archive].into_iter().chain(&helpers).map(|path| path.display().to_string()));
         words.extend(link_flags(&needed).into_iter().chain(toolchain.link.iter().cloned()));
         let driver = toolchain.cc.words().into_iter().map(str::to_owned).collect();
         let search_path = toolchain.env.get("PATH").cloned().unwrap_or_default();
         let line = LinkLine::parse(driver, lib_dir.to_owned(), search_path, &words)?;
-        return Ok(BuiltLibrary::Unlinked(Unlinked { line, krate: None }));
+        return Ok(BuiltLibrary::Unlinked(Unlinked { line, krate: None, helpers }));
     }
     let Some(shared) = shared else {
         let error = anyhow!("the command left neither lib/lib{name}.a nor lib/lib{name}.so in $XTASK_DIST_OUT");

@@ -65,7 +65,8 @@ pub fn choose(
     let mut available: BTreeSet<String> = defined.visible.iter().map(plain).collect();
     available.extend(krate.iter().flat_map(|krate| krate.cargo_exports.iter().cloned()));
     if let Some(patterns) = patterns(job) {
-        return nonempty(by_patterns(available, &patterns)?, krate.is_some());
+        let named_by_hand = krate.map(|krate| &krate.cargo_exports);
+        return nonempty(by_patterns(available, named_by_hand, &patterns)?, krate.is_some());
     }
     let is_available = |name: &&String| available.contains(*name) || defined.in_sdk.contains(*name);
     let mut chosen: BTreeSet<String> = declared.in_any_branch.iter().filter(is_available).cloned().collect();
@@ -76,7 +77,7 @@ pub fn choose(
     nonempty(chosen, krate.is_some())
 }
 
-/// Returns the C names that a crate defines itself or, if it only re-exports, those of its dependencies.
+/// Returns the symbols that a crate names itself or, if it only re-exports, those of its dependencies.
 ///
 /// Link-time optimisation puts the code of all crates into one object, so the crate's own are those that no dependency
 /// has.
@@ -86,8 +87,9 @@ fn of_crate(
     in_objects: &BTreeSet<String>,
     declared: &Declared,
 ) -> Result<BTreeSet<String>> {
-    let mut own: BTreeSet<String> =
-        krate.cargo_exports.union(in_objects).filter(|name| is_c_name(name)).cloned().collect();
+    let mut own = krate.cargo_exports.clone();
+    // Its assembly may define more.
+    own.extend(in_objects.iter().filter(|name| is_c_name(name)).cloned());
     let mut of_local_crates = BTreeSet::new();
     for dependency in &krate.dependencies {
         for name in objects::indexed_symbols(&files::map(&dependency.rlib)?)? {
@@ -97,7 +99,7 @@ fn of_crate(
         }
     }
     if own.is_empty() {
-        return Ok(krate.cargo_exports.iter().filter(|name| is_c_name(name)).cloned().collect());
+        return Ok(krate.cargo_exports.clone());
     }
     if !of_local_crates.is_empty() && declared.in_any_branch.is_empty() {
         progress::warn(format!(
@@ -108,6 +110,24 @@ fn of_crate(
         ));
     }
     Ok(own)
+}
+
+/// Returns globs for the C++ namespaces and classes of the headers that have `visible` symbols, and none among
+/// `exports`.
+pub fn hidden_cxx_api(visible: &BTreeSet<String>, exports: &BTreeSet<String>, declared: &Declared) -> Vec<String> {
+    let has = |names: &BTreeSet<String>, prefix: &String| {
+        names.range(prefix.clone()..).next().is_some_and(|name| name.starts_with(prefix))
+    };
+    let mut globs = Vec::new();
+    for scope in &declared.cxx_scopes {
+        // These start functions, constant member functions, virtual tables and type information.
+        let prefixes =
+            ["_ZN", "_ZNK", "_ZTVN", "_ZTIN", "_ZTV", "_ZTI"].map(|kind| format!("{kind}{}{scope}", scope.len()));
+        if has(visible, &prefixes[0]) && !has(exports, &prefixes[0]) {
+            globs.extend(prefixes.iter().filter(|prefix| has(visible, prefix)).map(|prefix| format!("{prefix}*")));
+        }
+    }
+    globs
 }
 
 /// Returns the patterns of the variant's exports, or `None` if `[core]` has none.
@@ -137,9 +157,15 @@ pub fn with_linkers_own(job: &Job<'_>, mut chosen: BTreeSet<String>, library: &D
     chosen
 }
 
-/// Returns the `symbols` that match `patterns`. Fails if a pattern matches nothing.
-fn by_patterns(mut symbols: BTreeSet<String>, patterns: &[Pattern]) -> Result<BTreeSet<String>> {
-    symbols.retain(|name| is_c_name(name) || is_named_explicitly(name, patterns));
+/// Returns the `symbols` that match `patterns`. Those `named_by_hand` count as C names. Fails if a pattern matches
+/// nothing.
+fn by_patterns(
+    mut symbols: BTreeSet<String>,
+    named_by_hand: Option<&BTreeSet<String>>,
+    patterns: &[Pattern],
+) -> Result<BTreeSet<String>> {
+    let is_plain = |name: &String| is_c_name(name) || named_by_hand.is_some_and(|names| names.contains(name));
+    symbols.retain(|name| is_plain(name) || is_named_explicitly(name, patterns));
     matching(patterns, &symbols)
 }
 
@@ -182,8 +208,8 @@ pub fn matching(patterns: &[Pattern], defined: &BTreeSet<String>) -> Result<BTre
     if !unmatched.is_empty() {
         let error = anyhow!("`exports` lists what the library does not define: {}", unmatched.join(", "));
         return Err(error.help(
-            "define it under that plain name, or remove it from the list. If only some variants have it, move it to \
-             `extra-exports` of their value",
+            "write it as `nm` shows it, which for C++ is mangled; or define it, or remove it from the list. If only \
+             some variants have it, move it to `extra-exports` of their value",
         ));
     }
     Ok(chosen)
@@ -199,7 +225,7 @@ mod tests {
 
     fn exports(patterns: &[&str]) -> Result<Vec<String>> {
         let patterns: Vec<Pattern> = patterns.iter().map(|text| Pattern::new(text).unwrap()).collect();
-        Ok(Vec::from_iter(by_patterns(SYMBOLS.map(str::to_owned).into(), &patterns)?))
+        Ok(Vec::from_iter(by_patterns(SYMBOLS.map(str::to_owned).into(), None, &patterns)?))
     }
 
     #[test]

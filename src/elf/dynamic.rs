@@ -1,6 +1,6 @@
 //! Reads what a shared library or a program tells the dynamic loader.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -24,6 +24,8 @@ pub struct Dynamic {
     pub exports: BTreeSet<String>,
     /// The symbols that another library must define for it. Weak ones may be missing, and are left out.
     pub imports: BTreeSet<String>,
+    /// The names of the versions of each export that has any.
+    pub export_versions: BTreeMap<String, Vec<String>>,
     /// The symbol versions that it defines.
     pub defined_versions: BTreeSet<String>,
     /// The bytes of thread-local storage that the dynamic loader must place at a fixed offset in every thread.
@@ -94,12 +96,12 @@ impl Dynamic {
         let versions = file.elf_section_table().versions(endian, file.data())?.unwrap_or_default();
         for symbol in file.dynamic_symbols().filter(ObjectSymbol::is_global) {
             let name = lossy(symbol.name_bytes()?);
+            let version = versions.version(versions.version_index(endian, symbol.index()).index())?;
             if symbol.is_undefined() {
                 if !symbol.is_weak() {
                     self.imports.insert(name.clone());
                 }
-                let index = versions.version_index(endian, symbol.index()).index();
-                if let Some(version) = versions.version(index)?
+                if let Some(version) = version
                     && let Some(need) = self.versions.iter_mut().find(|need| {
                         need.name.as_bytes() == version.name() && Some(need.library.as_bytes()) == version.file()
                     })
@@ -108,6 +110,9 @@ impl Dynamic {
                 }
             } else if !symbol.elf_symbol().is_absolute(endian) {
                 // Absolute symbols are skipped: they are the names of symbol versions, not real exports.
+                if let Some(version) = version {
+                    self.export_versions.entry(name.clone()).or_default().push(lossy(version.name()));
+                }
                 self.exports.insert(name);
             }
         }

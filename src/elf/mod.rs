@@ -3,6 +3,7 @@
 mod dynamic;
 pub mod gpu;
 pub mod objects;
+pub mod patch;
 pub mod policy;
 pub mod producers;
 #[cfg(test)]

@@ -58,23 +58,6 @@ pub fn indexed_symbols(archive: &[u8]) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Turns the C++ symbols of an object file that exist once per process into weak ones, which objcopy can make local.
-pub fn weaken_unique_symbols(object: &mut [u8]) -> Result<()> {
-    let file = ElfFile64::<Endianness>::parse(&*object)?;
-    let Some((table, _)) = file.section_by_name(".symtab").and_then(|section| section.file_range()) else {
-        return Ok(());
-    };
-    let unique = file.symbols().filter(|symbol| symbol.elf_symbol().st_bind() == elf::STB_GNU_UNIQUE);
-    let indices: Vec<usize> = unique.map(|symbol| symbol.index().0).collect();
-    for index in indices {
-        type Symbol = elf::Sym64<Endianness>;
-        let info = usize::try_from(table)? + index * size_of::<Symbol>() + std::mem::offset_of!(Symbol, st_info);
-        // The binding is the upper half of this byte.
-        object[info] = (elf::STB_WEAK.0 << 4) | (object[info] & 0xf);
-    }
-    Ok(())
-}
-
 impl ObjectFile<'_> {
     /// Returns the compiler that must turn the file into machine code, unless it has that already.
     pub fn lto(&self) -> Option<Lto> {

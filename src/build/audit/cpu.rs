@@ -153,7 +153,25 @@ pub fn of_debug_info(variant: &Variant, toolchain: &Toolchain, library: &[u8]) -
             findings.faults.push(fault);
         }
     }
+    if findings.faults.is_empty()
+        && findings.doubts.is_empty()
+        && has_avx_code(variant.platform, library)?
+        && !asks_the_processor(variant.platform, library)?
+    {
+        findings.doubts.extend(fault(variant, "some functions seem to be compiled", &["avx".to_owned()].into()));
+    }
     Ok(findings)
+}
+
+/// Returns whether a function ends as compilers end those that use AVX, which shows even without debug information.
+fn has_avx_code(platform: Platform, library: &[u8]) -> Result<bool> {
+    const VZEROUPPER: &[u8] = b"\xc5\xf8\x77";
+    const RETURN: u8 = 0xc3;
+    /// How many bytes it may take to get from one to the other.
+    const REACH: usize = 32;
+    let code = producers::code(library)?;
+    let mut ends = memchr::memmem::find_iter(code, VZEROUPPER);
+    Ok(platform == Platform::LinuxX86_64 && ends.any(|at| code[at..].iter().take(REACH).any(|byte| *byte == RETURN)))
 }
 
 /// Returns the features that the C compiler turns on for these `-m` options.

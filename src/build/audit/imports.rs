@@ -3,7 +3,7 @@
 //! Those are the sysroot's, which stand for the oldest supported Linux, and the ones that the variant declares or
 //! links.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -15,6 +15,7 @@ use crate::elf::{Dynamic, policy};
 use crate::project::core::Builder;
 use crate::sys::error::Diagnostic;
 use crate::sys::text;
+use crate::sys::version::NumericVersion;
 
 /// The symbols that no library was found to define.
 #[derive(Debug, Default)]
@@ -22,6 +23,8 @@ pub struct Undefined {
     pub symbols: BTreeSet<String>,
     /// The libraries that may define them, and that this machine does not have.
     pub unread: Vec<String>,
+    /// Whether others are newer than the sysroot, and are left out because the variant's glibc has them.
+    pub needs_variants_glibc: bool,
 }
 
 /// Returns the imports of `library` that would be undefined. Libraries are also looked for in `search_dirs`.
@@ -48,6 +51,12 @@ pub fn undefined(
         }
     }
     let mut found = not_in_other_libraries(job, unversioned, library, runtime_files, search_dirs)?;
+    for (symbol, since) in glibc_versions(job, &found.symbols) {
+        if since <= job.variant.needs.glibc {
+            found.symbols.remove(&symbol);
+            found.needs_variants_glibc = true;
+        }
+    }
     found.symbols.extend(lacking);
     Ok(found)
 }
@@ -78,7 +87,7 @@ pub fn not_in_other_libraries(
             None => {}
         }
     }
-    Ok(Undefined { symbols, unread })
+    Ok(Undefined { symbols, unread, needs_variants_glibc: false })
 }
 
 /// Reads the library `soname` as the variant would have it.
@@ -95,24 +104,42 @@ fn find(job: &Job<'_>, soname: &str, search_dirs: &[PathBuf]) -> Option<Dynamic>
     paths.iter().find_map(|path| Dynamic::read(path).ok())
 }
 
+/// Returns the release of glibc that added each of `symbols` that this machine's glibc has.
+fn glibc_versions(job: &Job<'_>, symbols: &BTreeSet<String>) -> BTreeMap<String, NumericVersion> {
+    let mut found = BTreeMap::new();
+    if symbols.is_empty() {
+        return found;
+    }
+    let paths = policy::GLIBC.iter().filter_map(|soname| system::find_library(soname, job.plan.host));
+    for library in paths.filter_map(|path| Dynamic::read(&path).ok()) {
+        for symbol in symbols {
+            let names = library.export_versions.get(symbol).into_iter().flatten();
+            let since: Option<NumericVersion> =
+                names.filter_map(|name| name.strip_prefix("GLIBC_")?.parse().ok()).min();
+            // One that is older than every sysroot, and yet not in it, exists only on this machine's processor.
+            let is_new = |since: &NumericVersion| *since > NumericVersion::new(&[2, 17]);
+            found.extend(since.filter(is_new).map(|since| (symbol.clone(), since)));
+        }
+    }
+    found
+}
+
 /// Describes the undefined `symbols` of the library `name`, with advice for each cause that they show.
 pub fn fault(job: &Job<'_>, name: &str, symbols: &BTreeSet<String>) -> Diagnostic {
     let list = text::short_list(symbols);
     let mut fault =
         Diagnostic::new(format!("{name} has undefined symbols, which none of its libraries defines: {list}"));
-    let libraries = policy::GLIBC.iter().filter_map(|soname| system::find_library(soname, job.plan.host));
-    let hosts_glibc: Vec<Dynamic> = libraries.filter_map(|path| Dynamic::read(&path).ok()).collect();
+    let versions = glibc_versions(job, symbols);
     let variant = job.variant;
     let is_crate = matches!(job.core.builder, Builder::Cargo(_));
     for symbol in symbols {
         let is_cxx_runtime = ["_ZSt", "_ZNSt", "_ZNKSt", "_Znw", "_Zdl", "__cxa_", "__gxx_", "_ZTVN10__cxxabi"];
         let help = if symbol == "__libc_single_threaded" && variant.settings.cxx.is_none() {
             advice::pinned_gcc(variant)
-        } else if hosts_glibc.iter().any(|library| library.exports.contains(symbol)) {
-            format!(
-                "`{symbol}` is newer than glibc {}: do without it, or raise `glibc` in [variants.platform.{}]",
-                variant.needs.glibc, variant.platform
-            )
+        } else if versions.contains_key(symbol) {
+            continue;
+        } else if symbol == "rust_eh_personality" {
+            "the `core` crate refers to it unless it is optimised away: turn `lto` on, or define it".to_owned()
         } else if symbol.starts_with("GOMP_") || symbol.starts_with("omp_") {
             let link = if is_crate { "`cargo:rustc-link-lib=gomp`" } else { "-fopenmp" };
             format!("{}; and link with {link}", advice::openmp(variant))
@@ -122,14 +149,17 @@ pub fn fault(job: &Job<'_>, name: &str, symbols: &BTreeSet<String>) -> Diagnosti
         } else if is_crate {
             "define them, or have a build script link their library, with `cargo:rustc-link-lib`".to_owned()
         } else {
-            "define them, or link their library. A static library is linked with the `runtime-libs` and `host-libs`, \
-             or with what a shared library of the same build needs"
+            "define them, or link their library. A static library is linked with the others beside it, and with the \
+             `runtime-libs` and `host-libs` or what a shared library of the same build needs"
                 .to_owned()
         };
-        // One example of a symbol that is too new is enough.
-        if !help.contains("is newer than") || !fault.help.iter().any(|given| given.contains("is newer than")) {
-            fault = fault.help(help);
-        }
+        fault = fault.help(help);
+    }
+    if let Some((symbol, since)) = versions.iter().max_by_key(|(_, since)| *since) {
+        fault = fault.help(format!(
+            "`{symbol}` is newer than glibc {}: do without it, or raise `glibc` in [variants.platform.{}] to {since}",
+            variant.needs.glibc, variant.platform
+        ));
     }
     fault
 }

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use self::faults::starts_at_origin;
+use self::imports::Undefined;
 use self::paths::Harmless;
 use super::declarations::Declared;
 use super::exports;
@@ -113,7 +114,8 @@ pub fn audit(subject: &Subject<'_>) -> Result<Audit> {
     report.add(Check::UnwindTables, faults::lost_unwind_table(&soname, library));
     report.add(Check::StaticTls, faults::static_tls(&soname, library, is_crate(job)));
     portability::check(job, &soname, library, runtime_files, &mut report);
-    check_imports(subject, &soname, &mut report)?;
+    let undefined = imports::undefined(job, library, runtime_files, search_dirs(subject))?;
+    check_imports(subject, &soname, &undefined, &mut report)?;
     check_cpu_features(subject, &mut report)?;
     if job.options.profile == Profile::Release {
         check_paths(subject, &mut report)?;
@@ -126,6 +128,8 @@ pub fn audit(subject: &Subject<'_>) -> Result<Audit> {
     report.finish()?;
 
     let loaded: Vec<&Dynamic> = runtime_files.iter().map(|file| &file.dynamic).chain([library]).collect();
+    let promised = &variant.needs.glibc;
+    let manylinux = if undefined.needs_variants_glibc { promised.clone() } else { policy::floor(&loaded, promised) };
     let is_extra = |name: &&String| variant.settings.extra_exports.iter().any(|pattern| pattern.matches(name));
     Ok(Audit {
         soname,
@@ -133,7 +137,7 @@ pub fn audit(subject: &Subject<'_>) -> Result<Audit> {
         exports,
         waived: job.waived(),
         needed: library.needed.clone(),
-        manylinux: policy::floor(&loaded, &variant.needs.glibc),
+        manylinux,
         gpu_code,
     })
 }
@@ -179,13 +183,17 @@ fn check_exports(subject: &Subject<'_>, soname: &str, report: &mut Report<'_>) -
         let list = text::short_list(&absent.symbols);
         report.warn(Check::DeclaredFunctions, &format!("the headers declare {list}, which no library exports"));
     }
+    if let Some(linked) = subject.linked.filter(|linked| !linked.hidden_cxx_api.is_empty()) {
+        let globs = text::toml_list(&linked.hidden_cxx_api);
+        let doubt = format!("the C++ API of the headers is not exported, as `exports` in [core] lacks {globs}");
+        report.warn(Check::DeclaredFunctions, &doubt);
+    }
     Ok(expected)
 }
 
 /// Checks that something defines each symbol that the shared library imports, and that the static one needs no more.
-fn check_imports(subject: &Subject<'_>, soname: &str, report: &mut Report<'_>) -> Result<()> {
-    let Subject { job, libraries, runtime_files, .. } = *subject;
-    let undefined = imports::undefined(job, &libraries.dynamic, runtime_files, search_dirs(subject))?;
+fn check_imports(subject: &Subject<'_>, soname: &str, undefined: &Undefined, report: &mut Report<'_>) -> Result<()> {
+    let job = subject.job;
     if undefined.symbols.is_empty() {
         report.add(Check::StaticLink, static_link_fault(subject)?);
     } else if undefined.unread.is_empty() {

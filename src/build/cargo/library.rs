@@ -48,7 +48,7 @@ impl Cargo<'_> {
             rust_libraries: self.rust.sysroot.join("lib/rustlib"),
         };
         let mut output = BuildOutput {
-            library: BuiltLibrary::Unlinked(Unlinked { line: recorded.line, krate: Some(krate) }),
+            library: BuiltLibrary::Unlinked(Unlinked { line: recorded.line, krate: Some(krate), helpers: Vec::new() }),
             headers: Vec::new(),
             out_dir: self.out_dir(&messages),
             dependency_dirs: cargo_messages::dependency_dirs(&messages),

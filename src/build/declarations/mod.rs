@@ -22,6 +22,8 @@ pub struct Declared {
     pub functions: BTreeSet<String>,
     /// Those, the variables, and whatever looks like a declaration in any branch of an `#if`.
     pub in_any_branch: BTreeSet<String>,
+    /// The namespaces and classes of C++.
+    pub cxx_scopes: BTreeSet<String>,
 }
 
 /// Reads the headers in `include_dir`. The preprocessor's files go into the directory `scratch`.
@@ -49,7 +51,8 @@ pub fn read(job: &Job<'_>, toolchain: &Toolchain, include_dir: &Path, scratch: &
         }
     }
     let in_any_branch = [&seen.functions, &seen.variables, &written.functions, &written.variables];
-    Ok(Declared { in_any_branch: in_any_branch.into_iter().flatten().cloned().collect(), functions: seen.functions })
+    let in_any_branch = in_any_branch.into_iter().flatten().cloned().collect();
+    Ok(Declared { in_any_branch, cxx_scopes: &seen.scopes | &written.scopes, functions: seen.functions })
 }
 
 /// What it takes to expand the macros of the shipped headers.

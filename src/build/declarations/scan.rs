@@ -30,6 +30,8 @@ const NOT_LINKED: [&str; 9] =
 pub struct Names {
     pub functions: BTreeSet<String>,
     pub variables: BTreeSet<String>,
+    /// The namespaces and classes of C++.
+    pub scopes: BTreeSet<String>,
 }
 
 /// The language of some text. In C++, only what is `extern "C"` has a plain name.
@@ -131,6 +133,9 @@ fn scan_block(items: &[Item<'_>], language: Language, names: &mut Names) {
     let mut start = 0;
     for (index, item) in items.iter().enumerate() {
         let statement = &items[start..index];
+        if matches!(item, Item::Group { bracket: "{", .. }) {
+            names.scopes.extend(scope_name(statement, language).map(str::to_owned));
+        }
         match (item, statement) {
             (Item::Token(";"), _) => {
                 if language == Language::C || statement.contains(&Item::Token("\"C\"")) {
@@ -146,10 +151,24 @@ fn scan_block(items: &[Item<'_>], language: Language, names: &mut Names) {
                 scan_block(items, language, names);
             }
             // This is the body of a function, which ends its statement.
-            (Item::Group { bracket: "{", .. }, [.., Item::Group { bracket: "(", .. }]) if !is_type(statement) => {}
+            (Item::Group { bracket: "{", items }, [.., Item::Group { bracket: "(", .. }]) if !is_type(statement) => {
+                let statements = items.split(|item| *item == Item::Token(";"));
+                for inner in statements.filter(|inner| inner.first() == Some(&Item::Token("extern"))) {
+                    scan_declaration(inner, names);
+                }
+            }
             _ => continue,
         }
         start = index + 1;
+    }
+}
+
+/// Returns the name of the namespace or the class that a statement before a brace starts.
+fn scope_name<'a>(statement: &[Item<'a>], language: Language) -> Option<&'a str> {
+    match statement {
+        [Item::Token("namespace" | "class"), Item::Token(name), ..] => Some(name),
+        [Item::Token("struct"), Item::Token(name), ..] if language == Language::Cxx => Some(name),
+        _ => None,
     }
 }
 
@@ -163,14 +182,12 @@ fn scan_declaration(statement: &[Item<'_>], names: &mut Names) {
     if NOT_LINKED.iter().any(|word| statement.contains(&Item::Token(word))) {
         return;
     }
-    let is_extern = statement.contains(&Item::Token("extern"));
     for declarator in statement.split(|item| *item == Item::Token(",")) {
         let label = assembler_label(declarator);
         let (functions, variable) = declared_names(declarator);
         names.functions.extend(functions.into_iter().map(|name| label.unwrap_or(name).to_owned()));
-        if is_extern {
-            names.variables.extend(variable.map(|name| label.unwrap_or(name).to_owned()));
-        }
+        // Without `extern`, this may be a function whose type is a typedef.
+        names.variables.extend(variable.map(|name| label.unwrap_or(name).to_owned()));
     }
 }
 
@@ -196,6 +213,13 @@ fn declared_names<'a>(declarator: &[Item<'a>]) -> (Vec<&'a str>, Option<&'a str>
         let next = items.peek().copied();
         match item {
             Item::Token(word) if ANNOTATIONS.contains(word) => drop(items.next_if(|next| is_parenthesis(next))),
+            Item::Token("struct" | "union" | "enum") => {
+                last_name = None;
+                while items.next_if(|next| matches!(next, Item::Token(word) if ANNOTATIONS.contains(word))).is_some() {
+                    items.next();
+                }
+                items.next_if(|tag| matches!(tag, Item::Token(_)));
+            }
             Item::Token(word) if word.starts_with(|c: char| c.is_alphabetic() || c == '_') => last_name = Some(*word),
             // In `int (*handler)(int)` and `int (open)(int)`, the first parentheses hold the name.
             Item::Group { bracket: "(", items: inner } if next.is_some_and(is_suffix) => {
@@ -248,7 +272,9 @@ mod tests {
         typedef struct { int (*member)(void); } table;
         struct __attribute__((packed)) point { int x; };
         enum mode { FAST = (1 << 2), SLOW };
-        static inline int helper(int a) { return inner(a, "}"); }
+        static inline int helper(int a) { extern int f(void); return inner(a, "}"); }
+        callback_type y;
+        struct forward;
         __attribute__((visibility("default"))) const struct point *a(callback f, int crc32), *b(void) [[deprecated]];
         int (c)(int) __attribute__((nonnull(1)));
         void (*d(int, void (*old)(int)))(int);
@@ -260,7 +286,7 @@ mod tests {
 
     #[test]
     fn only_what_a_program_can_link_to_is_declared() {
-        assert_eq!(declared(HEADER, Language::C), "a b c d e|v w x");
+        assert_eq!(declared(HEADER, Language::C), "a b c d e f|v w x y");
     }
 
     #[test]

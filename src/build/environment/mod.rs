@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::cargo_home;
 use super::job::Job;
-use super::system::SystemView;
+use super::system::{self, SystemView};
 use crate::archive::Time;
 use crate::project::core::Builder;
 use crate::stage::Profile;
@@ -125,6 +125,10 @@ fn add_package_paths(env: &mut Env, job: &Job<'_>, system: &SystemView) {
         }
     }
     prepend_dirs(env, job, &format!("CMAKE_PREFIX_PATH{suffix}"), &prefixes);
+    if system::shows_host_headers(job) {
+        prepend_dirs(env, job, "CMAKE_INCLUDE_PATH", std::slice::from_ref(&system.headers));
+        prepend_dirs(env, job, "CMAKE_LIBRARY_PATH", std::slice::from_ref(&system.last_libraries));
+    }
     if !suffix.is_empty() {
         env.entry("PKG_CONFIG_ALLOW_CROSS".to_owned()).or_insert("1".to_owned());
     }
@@ -154,6 +158,10 @@ fn add_c_tools(env: &mut Env, job: &Job<'_>, tools: CTools<'_>) {
         Profile::Debug => "-g",
     };
     flags.push(debug_level.to_owned());
+    // A command's static library becomes a shared one.
+    if matches!(job.core.builder, Builder::Command(_)) {
+        flags.push("-fPIC".to_owned());
+    }
     prepend_flags(env, job, &format!("CFLAGS{suffix}"), &flags);
     prepend_flags(env, job, &format!("CXXFLAGS{suffix}"), &flags);
     // With these, a configure script finds the functions of the sysroot's glibc, and not those of this machine's.

@@ -19,7 +19,7 @@ use crate::sys::files;
 pub struct ForeignDirs {
     /// The SDK's directories of libraries. Cargo may have copied members from there into a crate's library.
     pub sdk: Vec<PathBuf>,
-    /// The directories of the compilers and the sysroot.
+    /// The directories of the compilers and the sysroot, and any other files that are only searched.
     pub toolchain: Vec<PathBuf>,
 }
 

@@ -32,6 +32,8 @@ pub struct Unlinked {
     pub line: LinkLine,
     /// What is known about the symbols of a crate. It is `None` if Cargo is not the builder.
     pub krate: Option<CrateSymbols>,
+    /// The static libraries of the line that only serve the others, and so export nothing.
+    pub helpers: Vec<PathBuf>,
 }
 
 /// Both libraries, not yet stripped.
@@ -43,6 +45,8 @@ pub struct Linked {
     pub exports: BTreeSet<String>,
     /// Those of the `exports` that have only old symbol versions, which the static library cannot hold.
     pub retired: BTreeSet<String>,
+    /// Globs for the parts of a C++ API that the headers declare, and that are not exported.
+    pub hidden_cxx_api: Vec<String>,
     /// The `-l` flags that a program needs if it links `object`.
     pub link_flags: Vec<String>,
     /// The directories in which the link looked for libraries.
@@ -89,6 +93,7 @@ pub fn link(
         shared,
         object: seal::hide(job, toolchain, &partial, &exports)?,
         retired,
+        hidden_cxx_api: exports::hidden_cxx_api(&inputs.visible, &exports, declared),
         exports,
         link_flags: seal::link_flags(&line, &library.needed),
         search_dirs,
@@ -100,14 +105,16 @@ fn foreign_dirs(job: &Job<'_>, toolchain: &Toolchain, unlinked: &Unlinked) -> Fo
     let mut dirs =
         vec![job.sdk.base_root().to_owned(), job.sdk.tools.root.clone(), toolchain.system.first_libraries.clone()];
     dirs.extend(unlinked.krate.as_ref().map(|krate| krate.rust_libraries.clone()));
+    dirs.extend_from_slice(&unlinked.helpers);
     ForeignDirs { sdk: job.sdk.lib_dirs(), toolchain: dirs }
 }
 
 /// Writes the options that make a linker look for each of the `exports`, and returns the argument that reads them.
 fn write_roots(exports: &BTreeSet<String>, dir: &Path) -> Result<Arg> {
     let path = dir.join("roots");
-    files::write(&path, exports.iter().map(|name| format!("--undefined={name}\n")).collect::<String>())?;
-    Ok(Arg::linker([&format!("@{}", path.display())]))
+    // Compilers and linkers read both this option and this quoting.
+    files::write(&path, exports.iter().map(|name| format!("-u {name:?}\n")).collect::<String>())?;
+    Ok(Arg::Driver(vec![format!("@{}", path.display())]))
 }
 
 /// Links the shared library with the `constructors`, and returns it with the line that made it.

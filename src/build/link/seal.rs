@@ -10,8 +10,8 @@ use super::line::{Arg, LinkLine};
 use super::lto;
 use crate::build::job::Job;
 use crate::build::toolchain::Toolchain;
-use crate::elf::objects::{self, Lto, ObjectFile};
-use crate::elf::policy;
+use crate::elf::objects::{Lto, ObjectFile};
+use crate::elf::{patch, policy};
 use crate::sys::{files, process, progress, text};
 
 // objcopy runs in the scratch directory and is given these relative names, so that no path reaches its output.
@@ -86,7 +86,8 @@ fn files_in_a_group(toolchain: &Toolchain, line: &LinkLine) -> Vec<Arg> {
 pub fn hide(job: &Job<'_>, toolchain: &Toolchain, partial: &Path, exports: &BTreeSet<String>) -> Result<PathBuf> {
     let dir = partial.parent().unwrap_or(partial);
     let mut bytes = fs_err::read(partial)?;
-    objects::weaken_unique_symbols(&mut bytes)?;
+    patch::weaken_unique_symbols(&mut bytes)?;
+    patch::forbid_new_relaxations(&mut bytes)?;
     files::write(partial, &bytes)?;
     let object = ObjectFile { name: PARTIAL_OBJECT.to_owned(), bytes: &bytes };
 

@@ -39,8 +39,8 @@ pub(super) fn has_c_api(source_dir: &Path) -> bool {
 
 /// Returns globs, relative to `root`, for the public headers among the `paths` of the crate in `crate_dir`.
 ///
-/// If any headers are in `include` directories, each such directory gets one glob, and other headers get none.
-/// Otherwise each header is listed by its own path.
+/// If any headers are in `include` directories, each such directory gets a glob per extension, and other headers get
+/// none. Otherwise each header is listed by its own path.
 pub(super) fn header_globs(paths: &[PathBuf], crate_dir: &Path, root: &Path) -> Vec<String> {
     let mut headers: Vec<&PathBuf> = paths.iter().filter(|path| is_public_header(path, crate_dir)).collect();
     // cbindgen's command line may have left its header among the sources.
@@ -48,18 +48,22 @@ pub(super) fn header_globs(paths: &[PathBuf], crate_dir: &Path, root: &Path) -> 
         let source_dir = crate_dir.join("src");
         headers.extend(paths.iter().filter(|path| has_extension(path, "h") && path.parent() == Some(&source_dir)));
     }
-    let include_dirs = text::unique(headers.iter().filter_map(|header| include_dir_of(header, root)));
-    if include_dirs.is_empty() {
+    if headers.iter().all(|header| include_dir_of(header, root).is_none()) {
         headers.iter().map(|header| Pattern::escape(&display_relative(header, root))).collect()
     } else {
-        include_dirs.iter().map(|dir| Pattern::escape(&display_relative(dir, root)) + "/**/*.h").collect()
+        let glob = |header: &&PathBuf| {
+            let dir = Pattern::escape(&display_relative(include_dir_of(header, root)?, root));
+            Some(format!("{dir}/**/*.{}", header.extension()?.display()))
+        };
+        text::unique(headers.iter().filter_map(glob))
     }
 }
 
-/// Checks whether `path` is a `.h` file that is not below any of the crate's [`PRIVATE_DIRS`].
+/// Checks whether `path` is a header that is not below any of the crate's [`PRIVATE_DIRS`].
 fn is_public_header(path: &Path, crate_dir: &Path) -> bool {
     let in_crate = path.strip_prefix(crate_dir).unwrap_or(path);
-    has_extension(path, "h") && !PRIVATE_DIRS.iter().any(|dir| in_crate.iter().any(|component| component == *dir))
+    ["h", "hpp"].iter().any(|extension| has_extension(path, extension))
+        && !PRIVATE_DIRS.iter().any(|dir| in_crate.iter().any(|component| component == *dir))
 }
 
 /// Returns the nearest directory called `include` that is above `header` and below `root`.
@@ -88,6 +92,7 @@ mod tests {
     #[test]
     fn an_include_directory_gets_one_glob_and_other_headers_none() {
         assert_eq!(globs(&["config.h", "include/api.h", "include/demo/more.h"]), ["ffi/include/**/*.h"]);
+        assert_eq!(globs(&["include/api.h", "include/api.hpp"]), ["ffi/include/**/*.h", "ffi/include/**/*.hpp"]);
     }
 
     #[test]

@@ -92,6 +92,36 @@ fn the_projects_own_linker_links_the_library_however_it_is_set() {
     }
 }
 
+#[test]
+fn a_comma_or_a_space_in_the_projects_path_changes_nothing() {
+    let project = Project::bare_in("my lib, v2").with_crate(&[]);
+    project.write("src/lib.rs", CALLS_PART).write("part.c", COUNTER).write("more.c", constructor(42));
+    project.with_script(".", "c part.c; c more.c; pack part").matrix(PLAIN).tool("build").ok();
+    assert_eq!(project.answer(ASK_DEMO), "42");
+}
+
+#[test]
+fn a_commands_static_library_takes_what_it_needs_from_those_beside_it() {
+    let project = Project::bare();
+    project.write("demo.c", "extern int shared; long demo_answer(void) { return shared; }");
+    project
+        .write("helper.c", "int shared = 42;")
+        .matrix("[core]\ncommand = ['sh', 'build.sh']\nname = 'demo'\nversion = '1.0.0'");
+    let script =
+        "for n in demo helper; do eval \"$CC $CFLAGS -c $n.c\"; ar rcs \"$XTASK_DIST_OUT/lib/lib$n.a\" $n.o; done";
+    project.write("build.sh", script).tool("build").ok();
+    assert_eq!(project.answer(ASK_DEMO), "42");
+    assert_eq!(project.exports(), "demo_answer");
+}
+
+#[test]
+fn code_from_a_newer_assembler_survives_a_users_older_linker() {
+    let project = bare_crate(CALLS_PART);
+    project.write("push.s", fixture!("linking/push.s")).with_script(".", "c push.s; pack part").tool("build").ok();
+    assert_eq!(project.answer(ASK_DEMO), "42");
+    project.sh("readelf -rW dist/stage/*/lib/libdemo.a | grep -w trap").ok().says("R_X86_64_GOTPCREL ");
+}
+
 fn with_c_lto(project: &Project) -> &Project {
     project.write("part.c", COUNTER).write("unreferenced.c", constructor(42));
     project.write("extra.c", "int demo_extra(void) { return 1; }").write("api.h", "int demo_extra(void);");

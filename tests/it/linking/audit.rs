@@ -33,6 +33,9 @@ fn an_undefined_symbol_is_named_with_advice_for_its_builder_and_none_about_glibc
 fn a_function_of_a_newer_glibc_is_found_although_it_has_no_version() {
     let code = "long getrandom(void *, long, int); int demo_random(int n) { return getrandom(&n, 4, 0); }";
     with_command(&Project::pinned(), code, "").tool("build").fails(1).says("`getrandom` is newer than glibc 2.17");
+    let project = Project::pinned();
+    with_command(&project, code, "").c_matrix("[variants.platform.linux-x86_64]\nglibc = '2.25'").tool("build").ok();
+    assert_eq!(project.json("dist/stage/linux-x86_64-cpu/stage.json")["audit"]["manylinux"], "2.25");
     let weak = code.replace("long getrandom", "long __attribute__((weak)) getrandom");
     with_command(&Project::pinned(), &weak, "").tool("build").ok();
 }
@@ -80,6 +83,8 @@ fn the_features_that_a_project_gives_gcc_must_be_declared_unless_the_library_ask
         .tool("build")
         .fails(1)
         .says("demo.c is compiled with -march=native");
+    let vectors = "void demo_scale(float *v) { for (int i = 0; i < 64; i++) v[i] *= 3; }";
+    with_command(&project, vectors, "-O3 -mavx2 -g0").tool("build").ok().says("seem to be compiled for avx");
     with_command(&project, "", "-mavx2").tool("build").fails(1).says("demo.c is compiled for avx2");
     project.c_matrix("[variants.backend.cpu]\ncpu-features = ['avx2']").tool("build").ok().never_says("warning");
     with_command(&project, "", "").tool("build").env("CFLAGS", "-march=haswell").fails(1).says("avx2, fma");

@@ -47,6 +47,34 @@ fn a_crate_that_only_re_exports_exports_what_cargo_does() {
     project.write("src/lib.rs", "").tool("build").fails(1).says("exports nothing");
 }
 
+#[test]
+fn a_crates_own_symbol_is_exported_however_odd_its_name() {
+    let named = function("dotted").replace("no_mangle", "export_name = \"a.b$c\"");
+    let project = bare_crate(&(function("_Random") + &function("__rust_mine") + &named));
+    for exports in ["", "exports = ['*']"] {
+        project.matrix(format!("{PLAIN}{exports}")).tool("build").ok();
+        let mut names: Vec<String> = project.exports().split(' ').map(str::to_owned).collect();
+        names.sort();
+        assert_eq!(names, ["_Random", "__rust_mine", "a.b$c"]);
+    }
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn a_cxx_api_that_is_not_exported_is_named_with_its_globs() {
+    let project = bare_crate(&function("demo_own"));
+    project.write("api.hpp", "namespace demo { int one(); struct two { int get() const; }; }");
+    project.write(
+        "api.cc",
+        "#include \"api.hpp\"\nint demo::one() { return 1; } int demo::two::get() const { return 2; }",
+    );
+    project.with_script(".", "cxx api.cc; pack api").matrix(format!("{PLAIN}headers = ['api.hpp']"));
+    let globs = "[\"_ZN4demo*\", \"_ZNK4demo*\"]";
+    project.tool("build").ok().says(globs);
+    project.matrix(format!("{PLAIN}headers = ['api.hpp']\nexports = {globs}")).tool("build").ok().never_says("warning");
+    assert_eq!(project.exports(), "_ZN4demo3oneEv _ZNK4demo3two3getEv");
+}
+
 const TWO_BACKENDS: &str = "[matrix]\nbackend = ['cpu', 'more']\n[variants.backend.more]\nfeatures = ['cuda']\n";
 
 #[test]

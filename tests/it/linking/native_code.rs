@@ -70,13 +70,13 @@ fn a_static_library_of_a_command_may_use_cxx_and_openmp() {
 #[ignore = "needs network, qemu"]
 fn full_cxx_and_openmp_work_on_arm() {
     let arm = format!("[matrix]\nplatform = ['linux-aarch64']\n{}{NO_IMAGES}", GCC.replace("'gcc'", "'gcc', 'openmp'"));
-    cxx_command().c_matrix(&arm).tool("test").ok().says("2 passed");
+    cxx_command().c_matrix(&arm).tool("test --platform linux-aarch64").ok().says("2 passed");
 
     let project = pinned_crate(CALLS_PART);
     project.write("part.cc", fixture!("linking/part.cc"));
     let tools = "for name in CXX CXXFLAGS AR; do eval \"$name=\\$${name}_aarch64_unknown_linux_gnu\"; done";
     project.with_script(".", &format!("{tools}\n{LINKS_CXX}")).matrix(format!("{PLAIN}{arm}"));
-    project.tool("test").ok().says("1 passed");
+    project.tool("test --platform linux-aarch64").ok().says("1 passed");
     project.sh("readelf -d dist/stage/*/lib/libdemo.so").ok().never_says("libstdc++");
 }
 
@@ -116,6 +116,17 @@ fn a_library_of_this_machine_is_seen_only_if_it_is_declared() {
         assert_eq!(project.json("dist/stage/linux-x86_64-cpu/stage.json")["audit"]["manylinux"], "2.17");
         assert_eq!(project.answer(ASK_DEMO), "3");
     }
+}
+
+#[test]
+#[ignore = "needs network, cmake, libssl"]
+fn cmake_finds_a_declared_library_of_this_machine_with_the_fetched_gcc() {
+    let project = Project::pinned();
+    project.write("demo.c", SYSTEM_OPENSSL.replace("int part", "long demo_answer"));
+    project.write("CMakeLists.txt", fixture!("linking/openssl-cmake.txt"));
+    let core = fixture!("linking/cuda-cmake.toml").split("[matrix]").next().unwrap();
+    project.matrix(format!("{core}host-libs = ['libcrypto.so.3']\n{GCC}")).tool("build").ok();
+    assert_eq!(project.answer(ASK_DEMO), "3");
 }
 
 const ZSTD: &str = "[variants.backend.cpu]\npackages = ['zstd 1.5.7 hb78ec9c_7']\nruntime-libs = ['libzstd.so.1']\n";

@@ -108,7 +108,7 @@ fn full_jemalloc_is_refused_with_a_cure_that_works() {
 
 #[test]
 #[ignore = "needs network, cmake, g++"]
-fn full_snappy_sys_which_builds_cxx_with_cmake() {
+fn full_parity_snappy_sys_which_builds_cxx_with_cmake() {
     let project = core_on("snappy");
     // CMake 4 refuses its old CMakeLists.txt without this, under plain Cargo too.
     project.write(".cargo/config.toml", "env.CMAKE_POLICY_VERSION_MINIMUM = '3.5'");

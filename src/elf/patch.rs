@@ -1,0 +1,65 @@
+//! Changes to an object file that objcopy cannot make.
+
+use std::mem::offset_of;
+
+use anyhow::Result;
+use object::read::elf::{ElfFile64, FileHeader, Rela, SectionHeader};
+use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol, elf};
+
+type Symbol = elf::Sym64<Endianness>;
+type Relocation = elf::Rela64<Endianness>;
+
+/// Turns the C++ symbols that exist once per process into weak ones, which objcopy can make local.
+pub fn weaken_unique_symbols(object: &mut [u8]) -> Result<()> {
+    let file = ElfFile64::<Endianness>::parse(&*object)?;
+    let Some((table, _)) = file.section_by_name(".symtab").and_then(|section| section.file_range()) else {
+        return Ok(());
+    };
+    let unique = file.symbols().filter(|symbol| symbol.elf_symbol().st_bind() == elf::STB_GNU_UNIQUE);
+    let indices: Vec<usize> = unique.map(|symbol| symbol.index().0).collect();
+    for index in indices {
+        let info = usize::try_from(table)? + index * size_of::<Symbol>() + offset_of!(Symbol, st_info);
+        // The binding is the upper half of this byte.
+        object[info] = (elf::STB_WEAK.0 << 4) | (object[info] & 0xf);
+    }
+    Ok(())
+}
+
+/// Forbids a linker to rewrite the x86-64 instructions that only new linkers rewrite correctly.
+///
+/// The assembler of binutils 2.45 also marks `push` and `imul` as such instructions. An older GNU ld takes that `push`
+/// for a `call`, and the program then runs the function whose address it meant to pass.
+pub fn forbid_new_relaxations(object: &mut [u8]) -> Result<()> {
+    let file = ElfFile64::<Endianness>::parse(&*object)?;
+    if file.architecture() != Architecture::X86_64 {
+        return Ok(());
+    }
+    let endian = file.elf_header().endian()?;
+    let sections = file.elf_section_table();
+    let mut type_offsets = Vec::new();
+    for section in sections.iter() {
+        let Some((relocations, _)) = section.rela(endian, file.data())? else { continue };
+        let code = sections.section(section.info_link(endian))?.data(endian, file.data())?;
+        for (index, relocation) in relocations.iter().enumerate() {
+            let kind = relocation.r_type(endian, false);
+            let before = code.get(..usize::try_from(relocation.r_offset(endian))?).unwrap_or_default();
+            if [elf::R_X86_64_GOTPCRELX, elf::R_X86_64_REX_GOTPCRELX].contains(&kind) && !ends_in_old_opcode(before) {
+                let entry = usize::try_from(section.sh_offset(endian))? + index * size_of::<Relocation>();
+                type_offsets.push(entry + offset_of!(Relocation, r_info));
+            }
+        }
+    }
+    for offset in type_offsets {
+        object[offset..offset + 4].copy_from_slice(&elf::R_X86_64_GOTPCREL.0.to_le_bytes());
+    }
+    Ok(())
+}
+
+/// Returns whether `code` ends in an instruction, up to its address, that every linker rewrites correctly.
+fn ends_in_old_opcode(code: &[u8]) -> bool {
+    matches!(
+        code,
+        // These are `call` and `jmp`; then `mov`, `test` and the eight basic operations from `add` to `cmp`.
+        [.., 0xff, 0x15 | 0x25] | [.., 0x8b | 0x85 | 0x03 | 0x0b | 0x13 | 0x1b | 0x23 | 0x2b | 0x33 | 0x3b, _]
+    )
+}
