@@ -3,10 +3,11 @@
 //! The guesses only fill in a first matrix and the advice of `doctor`. No build depends on them.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cargo_metadata::{Metadata, Package};
+use cargo_metadata::{Dependency, DependencyKind, Metadata, Package};
+use walkdir::{DirEntry, WalkDir};
 
 use super::cargo;
 use crate::sys::{files, process};
@@ -64,9 +65,23 @@ impl Dependencies {
         Ok(Self(used))
     }
 
-    /// Returns the dependencies of a crate that Cargo cannot resolve: the crate alone.
-    pub fn only(package: &Package) -> Self {
-        Self(vec![UsedCrate { script: script_of(package), package: package.clone(), features: BTreeSet::new() }])
+    /// Returns what is known without resolving anything: `package`, and the local crates that it always depends on.
+    pub fn local(package: &Package) -> Self {
+        let mut used: Vec<UsedCrate> = Vec::new();
+        let mut pending = vec![package.clone()];
+        while let Some(package) = pending.pop() {
+            if used.iter().any(|known| known.package.id == package.id) {
+                continue;
+            }
+            let is_always_used = |used: &&Dependency| !used.optional && used.kind != DependencyKind::Development;
+            for dir in package.dependencies.iter().filter(is_always_used).filter_map(|used| used.path.as_ref()) {
+                let manifest = dir.join("Cargo.toml");
+                let members = cargo::metadata_of(manifest.as_ref()).map(|found| found.packages).unwrap_or_default();
+                pending.extend(members.into_iter().filter(|member| member.manifest_path == manifest));
+            }
+            used.push(UsedCrate { script: script_of(&package), package, features: BTreeSet::new() });
+        }
+        Self(used)
     }
 
     pub fn all(&self) -> &[UsedCrate] {
@@ -79,7 +94,12 @@ impl Dependencies {
 
     /// Returns the name of a crate that compiles or links C++.
     pub fn cxx_user(&self) -> Option<&str> {
-        let found = self.0.iter().find(|used| CXX_SIGNS.iter().any(|sign| used.script.contains(sign)));
+        let found = self.0.iter().find(|used| {
+            let is_own_with_script = used.package.source.is_none() && !used.script.is_empty();
+            let dir = used.package.manifest_path.parent().filter(|_| is_own_with_script);
+            CXX_SIGNS.iter().any(|sign| used.script.contains(sign))
+                || dir.is_some_and(|dir| first_cxx_file(dir.as_ref()).is_some())
+        });
         found.map(|used| used.package.name.as_str())
     }
 
@@ -98,6 +118,18 @@ impl Dependencies {
     pub fn have_kernel_builder(&self) -> bool {
         KERNEL_BUILDERS.iter().any(|name| self.get(name).is_some())
     }
+}
+
+/// Finds a C++ file below `dir`. Tests, examples and build directories are not searched.
+pub fn first_cxx_file(dir: &Path) -> Option<PathBuf> {
+    const EXTENSIONS: [&str; 4] = ["cc", "cpp", "cxx", "c++"];
+    const SKIPPED: [&str; 5] = [".git", "benches", "examples", "test", "tests"];
+    const DEPTH: usize = 4;
+    let is_searched =
+        |path: &Path| !SKIPPED.contains(&files::name(path).as_str()) && !path.join("CACHEDIR.TAG").exists();
+    let walk = WalkDir::new(dir).min_depth(1).max_depth(DEPTH).sort_by_file_name().into_iter();
+    let mut paths = walk.filter_entry(|entry| is_searched(entry.path())).flatten().map(DirEntry::into_path);
+    paths.find(|path| EXTENSIONS.iter().any(|extension| path.extension() == Some(extension.as_ref())))
 }
 
 fn script_of(package: &Package) -> String {

@@ -78,10 +78,13 @@ impl SystemView {
 
 /// Returns whether the variant declares a library of this machine, so that its build is to see this machine's headers.
 ///
-/// The GPU driver's libraries do not count, as their headers are in the SDK.
+/// The libraries of the GPU driver and of the compiler do not count, as their headers come with the SDK or with that.
 pub fn shows_host_headers(job: &Job<'_>) -> bool {
-    let is_drivers = |soname: &str| soname.starts_with("libcuda.") || soname.starts_with("libnvidia-");
-    !job.is_cross() && job.host_libraries().into_iter().any(|soname| !is_drivers(soname))
+    let has_own_headers = |soname: &str| {
+        COMPILER_LIBRARIES.contains(&soname)
+            || ["libcuda.", "libnvidia-", "libgomp."].iter().any(|it| soname.starts_with(it))
+    };
+    !job.is_cross() && !job.host_libraries().into_iter().all(has_own_headers)
 }
 
 /// Finds a library of this machine by its file name.

@@ -6,13 +6,9 @@ use crate::host::Host;
 use crate::plan::settings::Settings;
 use crate::plan::variant::Variant;
 use crate::project::core::{Builder, Core};
-use crate::project::dependencies::{Dependencies, Features};
+use crate::project::dependencies::{Dependencies, Features, first_cxx_file};
 use crate::sys::error::Diagnostic;
 use crate::sys::files;
-
-const EXTENSIONS: [&str; 5] = ["cc", "cpp", "cxx", "c++", "cu"];
-/// How many levels of directories are searched for C++ files.
-const SEARCH_DEPTH: usize = 4;
 
 /// Adds a note for each variant that should ask for the fetched gcc.
 pub(super) fn check(settings: &Settings, core: &Core, variants: &[&Variant], host: &Host, findings: &mut Findings) {
@@ -42,12 +38,8 @@ pub(super) fn check(settings: &Settings, core: &Core, variants: &[&Variant], hos
 /// examined.
 fn cxx_user(settings: &Settings, core: &Core, features: &Features) -> Option<String> {
     let Builder::Cargo(krate) = &core.builder else {
-        let walk = walkdir::WalkDir::new(&settings.root).max_depth(SEARCH_DEPTH).sort_by_file_name();
-        let paths = walk.into_iter().filter_entry(|entry| !entry.path().join("CACHEDIR.TAG").exists()).flatten();
-        let mut paths = paths.map(walkdir::DirEntry::into_path);
-        let found = paths.find(|path| EXTENSIONS.iter().any(|own| path.extension() == Some(own.as_ref())))?;
-        return Some(files::display(&found));
+        return first_cxx_file(&settings.root).map(|path| files::display(&path));
     };
     let dependencies = Dependencies::read(&krate.package, features, &["--frozen"]);
-    Some(format!("the crate {}", dependencies.unwrap_or_else(|_| Dependencies::only(&krate.package)).cxx_user()?))
+    Some(format!("the crate {}", dependencies.unwrap_or_else(|_| Dependencies::local(&krate.package)).cxx_user()?))
 }

@@ -76,12 +76,12 @@ impl BuildNeeds {
     }
 }
 
-/// Returns the crates of a build or, with a warning, the crate alone if Cargo cannot resolve them.
+/// Returns the crates of a build or, with a warning, only the local ones if Cargo cannot resolve them.
 fn resolve(package: &Package, features: &Features) -> Dependencies {
     Dependencies::read(package, features, &[]).unwrap_or_else(|error| {
         let cause = Diagnostic::of(&error).message;
         progress::warn(format!("the matrix may lack what the crate's dependencies need, as {cause}"));
-        Dependencies::only(package)
+        Dependencies::local(package)
     })
 }
 

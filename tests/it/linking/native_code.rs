@@ -30,7 +30,6 @@ fn a_static_library_with_cxx_links_into_a_cxx_program() {
 fn cxx_of_a_crate_is_told_the_component_that_seals_libstdcxx_in() {
     let project = pinned_crate(CALLS_PART);
     project.write("part.cc", fixture!("linking/part.cc")).with_script(".", LINKS_CXX);
-    project.append("build.rs", "// It links stdc++.");
     let cure = "components = [\"gcc\"]";
     project.tool("build").fails(1).says(cure);
     project.tool("doctor").ran().says("the crate demo uses C++").says(cure);
@@ -61,6 +60,7 @@ fn cxx_command() -> Project {
 #[ignore = "needs network"]
 fn a_static_library_of_a_command_may_use_cxx_and_openmp() {
     let project = cxx_command();
+    project.c_matrix("").tool("doctor").ran().says("part.cc uses C++");
     project.c_matrix(GCC).tool("build").fails(1).says("components = [\"gcc\", \"openmp\"]");
     project.c_matrix(GCC.replace("'gcc'", "'gcc', 'openmp'")).tool("test").ok().says("2 passed");
     project.sh("readelf -d dist/stage/*/lib/libdemo.so").ok().says("libgomp.so.1").never_says("libstdc++");
