@@ -28,6 +28,8 @@ use crate::sys::{disk_cache, jobs, progress, text, timings};
 const PARALLEL_DOWNLOADS: usize = 6;
 /// The directory below [`Area::Memos`] for the format that `disk_cache` has in this release.
 const MEMO_FORMAT: &str = "1";
+/// Part of every prefix's name. It changes when the same packages are merged differently.
+const PREFIX_FORMAT: &str = "2";
 
 /// One of the cache's top-level directories. Each file or directory that the tool makes in it is an entry.
 #[derive(Clone, Copy, Debug, VariantArray)]
@@ -103,7 +105,7 @@ impl Cache {
     /// Returns the entry in which exactly these packages, in this order, are merged.
     pub fn prefix_dir(&self, pins: &[Pin]) -> PathBuf {
         let members = text::join(pins.iter().map(|pin| format!("{} {}", pin.name(), pin.sha256())), "\n");
-        self.dir(Area::Prefixes).join(Sha256::of(members).short())
+        self.dir(Area::Prefixes).join(Sha256::of(format!("{PREFIX_FORMAT}\n{members}")).short())
     }
 
     /// Checks whether a package has been fetched. This does not check it for damage.

@@ -6,6 +6,7 @@ mod channel;
 mod entries;
 pub mod garbage;
 pub mod installed;
+mod layout;
 mod location;
 pub mod lock;
 pub mod pins;

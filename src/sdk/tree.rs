@@ -12,6 +12,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::layout;
 use crate::archive::unpack::check_links;
 use crate::sys::digest::each_chunk;
 use crate::sys::license::LicenseFile;
@@ -40,7 +41,7 @@ struct Receipt {
 struct ReceiptItem {
     /// The checksum of a file. A symlink has none.
     file: Option<SizeAndCrc>,
-    /// The name of the package that it came from.
+    /// The name of the package that it came from. It is empty for a link of [`layout`].
     package: String,
 }
 
@@ -150,7 +151,7 @@ impl CacheTree {
         json::write(&root.join(RECEIPT), &Receipt { items })
     }
 
-    /// Makes the empty directory `root` a tree of hard links to the packages' files.
+    /// Makes the empty directory `root` a tree of hard links to the packages' files, with the links of [`layout`].
     ///
     /// Where two packages have the same path, the later one wins. A path is skipped if a directory is already there, or
     /// if it is a symlink below another symlink. Fails if any symlink points outside `root`.
@@ -173,6 +174,9 @@ impl CacheTree {
             }
         }
         check_links(root)?;
+        for link in layout::link_target(root)? {
+            items.insert(link, ReceiptItem { file: None, package: String::new() });
+        }
         json::write(&root.join(RECEIPT), &Receipt { items })
     }
 

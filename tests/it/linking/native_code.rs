@@ -178,3 +178,13 @@ fn full_a_crate_on_cudarc_and_candles_kernel_builder_builds_from_init() {
         ["gpu-cu130-sm75", "gpu-cu130-sm80", "gpu-cu130-sm80"]
     );
 }
+
+#[test]
+#[ignore = "needs network"]
+fn full_candle_builds_its_kernels_from_init() {
+    let project = Project::pinned();
+    project.sh("rm ./*").ok();
+    project.copy_fixture("linking/candle").write("matrix.lock", read(repository("matrix.lock"))).tool("init").ok();
+    project.tool("test --variant gpu-cu130-sm80").ok().says("1 passed");
+    project.sh("strings dist/stage/*/lib/libdemo.so | grep '^.target' | sort -u").ok().says(".target sm_80");
+}
