@@ -29,7 +29,9 @@ fn a_signal_stops_the_children_and_leaves_nothing_half_written() {
         assert!(ended.stderr.ends_with(b"error: interrupted\n"), "{ended:?}");
         let state = fs_err::read_to_string(format!("/proc/{}/stat", read(&id).trim()));
         assert!(state.is_err() || state.unwrap().contains(") Z "));
-        project.sh("find dist tmp").ok().never_says(".aside").never_says("packages").never_says("manifest.json");
+        // The build's copy links to the project's neighbours, among which are the temporary files of other tests.
+        let mut left = project.sh("find dist tmp ! '(' -type l -path 'dist/work/*/target/package/*' ')'");
+        left.ok().never_says(".aside").never_says("packages").never_says("manifest.json");
         assert_eq!(project.stage("cpu").join("evidence.json").exists(), name == "INT");
     }
 }
