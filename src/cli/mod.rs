@@ -8,6 +8,7 @@ mod debug;
 mod doctor;
 mod init;
 mod list;
+mod manage;
 mod outcomes;
 mod output;
 mod prune;
@@ -79,6 +80,18 @@ enum Command {
     /// Build, test, package and publish
     #[command(after_help = "Example: xtask-dist release --variant cpu --verify")]
     Release(release::ReleaseArguments),
+    /// Show the releases that each destination holds
+    #[command(after_help = "Example: xtask-dist status --from staging")]
+    Status(manage::StatusArguments),
+    /// Publish a release that one destination holds to another, as the same bytes
+    #[command(after_help = "Example: xtask-dist promote 1.5.0 --from staging --to production")]
+    Promote(manage::PromoteArguments),
+    /// Withdraw a release from resolvers, and delete nothing
+    #[command(after_help = "Example: xtask-dist yank 1.5.0 --from production --reason 'wrong results on sm_90'")]
+    Yank(manage::YankArguments),
+    /// Delete all but the newest prereleases
+    #[command(after_help = "Example: xtask-dist expire --from nightly --keep 7 --apply")]
+    Expire(manage::ExpireArguments),
     /// Show which variant a host gets, why, and how to depend on it
     #[command(after_help = "Example: xtask-dist select --driver 418.39 --gpu 7.5")]
     Select(select::SelectArguments),
@@ -165,6 +178,10 @@ fn dispatch(Arguments { command, shared }: &Arguments) -> Result<()> {
         Command::Verify => verify::run(shared),
         Command::Publish(arguments) => publish::run(shared, arguments),
         Command::Release(arguments) => release::release(shared, arguments),
+        Command::Status(arguments) => manage::status(shared, arguments),
+        Command::Promote(arguments) => manage::promote(shared, arguments),
+        Command::Yank(arguments) => manage::yank(shared, arguments),
+        Command::Expire(arguments) => manage::expire(shared, arguments),
         Command::Select(arguments) => select::run(shared, arguments),
         Command::Support(arguments) => support::run(shared, arguments),
         Command::Prune(arguments) => prune::run(shared, arguments),

@@ -38,7 +38,7 @@ pub struct PruneArguments {
     /// Drop a tested version even if no remaining version has passed its tests
     #[arg(long)]
     force: bool,
-    /// The last release that includes the dropped versions [default: the core's version]
+    /// The last release that includes the dropped versions [default: what the destinations hold, or the core's version]
     #[arg(long, value_name = "VERSION", value_parser = parse_version)]
     last_release: Option<semver::Version>,
 }
@@ -80,7 +80,12 @@ struct CostJson<'a> {
 /// Plans a prune, applies it if `--apply` is given, and shows the result. A refused prune is shown, and then fails.
 pub fn run(shared: &Shared, arguments: &PruneArguments) -> Result<()> {
     let project = shared.project()?;
-    let request = arguments.request(&project.plan)?;
+    let mut request = arguments.request(&project.plan)?;
+    if arguments.last_release.is_none()
+        && let Some(version) = pipeline::prune::published_last_release(&project, &request)?
+    {
+        request.last_release = version;
+    }
     let options = PruneOptions { apply: arguments.apply, force: arguments.force };
     let outcome = pipeline::prune::run(&project, &request, options)?;
     if shared.json {

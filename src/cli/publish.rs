@@ -15,7 +15,7 @@ use crate::pipeline::packaged::{self, PackagedProject};
 use crate::pipeline::session::lock_out_dir;
 use crate::pipeline::{source_tree, verdicts};
 use crate::plan::settings::Settings;
-use crate::publish::{self, DestinationReport, FileAction, PlannedFile};
+use crate::publish::{self, AccessReport, DestinationReport, FileAction, Packages, PlannedFile};
 use crate::store::destination::Destination;
 use crate::store::repository::PublishOptions;
 use crate::sys::{process, text};
@@ -71,7 +71,8 @@ pub fn run(shared: &Shared, arguments: &PublishArguments) -> Result<()> {
     let _cache = project.cache();
     let destinations = Destination::named(&project.plan, &project.out, &arguments.to)?;
     let options = arguments.options();
-    let reports = publish::publish(&project.plan.settings, &manifest, &project.out, &destinations, options)?;
+    let packages = Packages { manifest: &manifest, dir: &project.out };
+    let reports = publish::publish(packages, &project.out, &destinations, options)?;
     if shared.json {
         return output::json(&PublishJson { dry_run: options.dry_run, destinations: &reports });
     }
@@ -109,6 +110,11 @@ fn show_plan(report: &DestinationReport) {
     output::table(["action", "file", "size"], report.files.iter().map(row));
     if !report.indexes.is_empty() {
         output::line(format!("Then, where they differ: {}.", report.indexes.join(", ")));
+    }
+    match (report.access, &report.access_reason) {
+        (AccessReport::NotChecked, Some(reason)) => output::line(format!("Write access: not checked: {reason}.")),
+        (AccessReport::Granted, _) => output::line("Write access: granted."),
+        _ => {}
     }
 }
 

@@ -9,6 +9,7 @@ use super::support::AsOf;
 use crate::lifecycle::policy;
 use crate::lifecycle::report::MatrixReport;
 use crate::lifecycle::test_status::TestStatuses;
+use crate::pipeline::published;
 use crate::sys::files;
 
 #[derive(Debug, clap::Args)]
@@ -33,10 +34,12 @@ struct ReportJson<'a> {
 pub fn run(shared: &Shared, arguments: &ReportArguments) -> Result<()> {
     let project = shared.project()?;
     let today = arguments.as_of.day();
-    let statuses = TestStatuses::read(&project.out);
+    let published = published::read(&project);
+    let (version, statuses) =
+        TestStatuses::for_report(&project.plan, &project.out, shared.set_version.as_ref(), &published);
     // Where each CUDA and cuDNN version stands under the support policy.
     let standings = policy::standings(&project.plan, &statuses, today)?;
-    let report = MatrixReport::new(&project.plan, project.core()?, &statuses, &standings, today)?;
+    let report = MatrixReport::new(&project.plan, project.core()?, &version, &statuses, &published, &standings, today)?;
     if arguments.markdown {
         output::line(report.to_markdown()?.trim_end());
         return Ok(());

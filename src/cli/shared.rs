@@ -35,7 +35,7 @@ pub struct Shared {
     pub matrix: Option<PathBuf>,
     /// Release under this version, such as 1.5.0-dev.20190619
     #[arg(long, global = true, value_name = "VERSION", value_parser = parse_version)]
-    set_version: Option<semver::Version>,
+    pub set_version: Option<semver::Version>,
     /// The output directory [default: dist, next to the matrix]
     #[arg(long, global = true, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -125,6 +125,18 @@ impl Shared {
     /// Reads the matrix and plans the release, which is how most commands start.
     pub fn project(&self) -> Result<Project> {
         self.plan(self.load_matrix()?)
+    }
+
+    /// Plans `version` for a command that works on whole published releases. It needs only the core's name.
+    pub fn published_project(&self, version: Option<&semver::Version>) -> Result<Project> {
+        if !self.variant.is_empty() || self.platform.is_some() || self.set_version.is_some() {
+            let error = ConfigError::new("this command works on whole releases, as they were published");
+            return Err(error.help("leave out --variant, --platform and --set-version").into());
+        }
+        let matrix = self.load_matrix()?;
+        // Without a version, the plan serves only for the names of the packages.
+        let identity = matrix.identity(Some(version.unwrap_or(&semver::Version::new(0, 0, 0))))?;
+        matrix.into_project(identity, self.build_options())
     }
 
     /// Opens the release that `manifest.json` lists, filtered by `--variant` and `--platform`.

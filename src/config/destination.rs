@@ -50,4 +50,6 @@ pub struct DestinationTable {
     pub region: Option<String>,
     /// Whether S3 keys may be taken from a cloud machine's instance metadata.
     pub instance_metadata: Option<bool>,
+    /// The git tag of a GitHub release, with `{version}` and maybe `{name}`. Default: `v{version}`.
+    pub tag: Option<String>,
 }

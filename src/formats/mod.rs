@@ -11,6 +11,7 @@
 mod archive;
 pub mod frontend;
 pub mod image;
+pub mod label;
 mod loader_sources;
 mod loader_table;
 pub mod maven;
@@ -39,6 +40,7 @@ use crate::plan::variant::Variant;
 use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
+use crate::store::inventory::Inventory;
 use crate::store::repository::Repository;
 use crate::sys::process::Env;
 
@@ -108,7 +110,10 @@ pub trait PackageFormat: Sync {
     fn repository_dir(&self) -> &'static str;
 
     /// Opens the format's repository in a directory of plain files, such as Maven's layout or Python's simple index.
-    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a>;
+    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Repository + 'a>>;
+
+    /// Opens the same directory for all releases of the project.
+    fn inventory<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Inventory + 'a>>;
 
     /// Returns the name that `publish` reports for the index that it updates after the uploads, if there is one.
     fn index_title(&self, kind: DestinationKind) -> Option<&'static str>;

@@ -56,7 +56,7 @@ impl PruneCost {
             gpu_losses: GpuLosses::new(plan, &retired, &remaining),
             architectures: unused_architectures(&retired, &remaining),
             sdk_bytes: lock.and_then(|lock| unused_sdk_bytes(plan, lock, &retired, &remaining)),
-            artifact_bytes: artifacts.map(|artifact| artifact.size).sum(),
+            artifact_bytes: artifacts.filter_map(|artifact| artifact.size).sum(),
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod guards;
 mod list_edit;
 pub mod policy;
 pub mod prune;
+pub mod published;
 pub mod release_notes;
 pub mod report;
 mod rules;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::format::Format;
 
-/// What a destination is: a directory, a Maven repository, Maven Central, a Python index, an OCI registry or a bucket.
+/// A directory, a Maven repository, Maven Central, a Python index, an OCI registry, a bucket, or GitHub Releases.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -17,6 +17,7 @@ pub enum DestinationKind {
     Pypi,
     Oci,
     S3,
+    Github,
 }
 
 impl DestinationKind {
@@ -27,6 +28,7 @@ impl DestinationKind {
             Self::Maven | Self::Central => vec![Format::Jar],
             Self::Pypi => vec![Format::Wheel],
             Self::Oci => vec![Format::Image],
+            Self::Github => vec![Format::Archive],
         }
     }
 

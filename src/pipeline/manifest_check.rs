@@ -11,8 +11,11 @@ use crate::manifest::{Artifact, ArtifactKind, Manifest};
 use crate::model::format::Format;
 use crate::plan::Plan;
 use crate::plan::variant::Variant;
+use crate::store::destination::Destination;
 use crate::sys::error::Diagnostic;
 use crate::sys::text;
+
+const OLD_MATRIX_HELP: &str = "if the matrix has changed since the release, pass that of its commit with --matrix";
 
 /// Fails with a list of everything in the manifest that `package` would not have written for this plan.
 pub(super) fn check(manifest: &Manifest, plan: &Plan) -> Result<()> {
@@ -23,6 +26,44 @@ pub(super) fn check(manifest: &Manifest, plan: &Plan) -> Result<()> {
     let items = problems.into_iter().map(Diagnostic::new).collect();
     let error = Diagnostic::list("the manifest does not match the matrix:", items);
     Err(Diagnostic { is_config_error: true, ..error }.help("run `xtask-dist package` again").into())
+}
+
+/// Fails unless a published release, which has these `artifacts`, has all that `targets` take under today's matrix.
+pub(super) fn check_promotion(artifacts: &[Artifact], plan: &Plan, targets: &[Destination<'_>]) -> Result<()> {
+    let mut problems = Vec::new();
+    for artifact in artifacts {
+        if let Some((name, platform)) = artifact.variant.as_ref().zip(artifact.platform)
+            && plan.variant(name, platform).is_none()
+        {
+            problems
+                .push(Diagnostic::new(format!("the matrix has no variant {name} ({platform})")).help(OLD_MATRIX_HELP));
+        }
+    }
+    for (target, format) in targets.iter().flat_map(|target| Format::all().map(move |format| (target, format))) {
+        let variants = target.expected_variants(format);
+        if variants.is_empty() {
+            continue;
+        }
+        if artifacts.iter().all(|artifact| artifact.kind.format() != format) {
+            let problem = Diagnostic::new(format!("{} takes {format}s, and it has none", target.name));
+            problems.push(problem.help("add the destination that has them to --from, or narrow `formats`"));
+            continue;
+        }
+        let mut planned = formats::of(format).loader_artifacts(plan);
+        planned.extend(variants.iter().flat_map(|variant| planned_for_variant(plan, variant)));
+        for expected in planned.iter().filter(|expected| expected.kind.format() == format) {
+            if !artifacts.iter().any(|artifact| expected.matches(artifact)) {
+                let what = format!("{} {}", expected.kind, expected.coordinates);
+                problems.push(
+                    Diagnostic::new(format!("{} takes the {what}, which it lacks", target.name)).help(OLD_MATRIX_HELP),
+                );
+            }
+        }
+    }
+    if problems.is_empty() {
+        return Ok(());
+    }
+    Err(Diagnostic::list("nothing was published, because the release does not match the matrix:", problems).into())
 }
 
 fn problems(manifest: &Manifest, plan: &Plan) -> Vec<String> {

@@ -3,15 +3,19 @@
 //! A prune deprecates or drops old CUDA and cuDNN versions, and each such change is a step. A standing is a version's
 //! state under the support policy. A pin is an exact package that the lock, `matrix.lock`, records.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::project::Project;
+use super::published;
 use crate::lifecycle::cost::PruneCost;
 use crate::lifecycle::guards::{self, DeadGuard};
 use crate::lifecycle::policy::{self, Standing, SupportState};
-use crate::lifecycle::prune::{self, PruneRequest, PruneStep};
+use crate::lifecycle::prune::{self, PruneAction, PruneRequest, PruneStep};
 use crate::lifecycle::test_status::TestStatuses;
 use crate::lifecycle::{edit, release_notes};
+use crate::plan::variant::Variant;
 use crate::sdk::lock::LockFile;
 use crate::sys::error::{ConfigError, Diagnostic};
 use crate::sys::text_file;
@@ -69,6 +73,22 @@ pub fn run(project: &Project, request: &PruneRequest, options: PruneOptions) -> 
         refusal,
         applied,
     })
+}
+
+/// Returns the newest published release that has a variant which the request drops, if a destination shows one.
+pub fn published_last_release(project: &Project, request: &PruneRequest) -> Result<Option<semver::Version>> {
+    let plan = &project.plan;
+    let standings = policy::standings(plan, &TestStatuses::read(&project.out), request.today)?;
+    let mut drops = prune::steps(plan, &standings, request)?;
+    drops.retain(|step| step.action == PruneAction::Drop);
+    if drops.is_empty() {
+        return Ok(None);
+    }
+    let remaining: BTreeSet<_> = prune::remaining_variants(plan, &drops).iter().map(|variant| variant.id()).collect();
+    let dropped: BTreeSet<_> = plan.variants.iter().map(Variant::id).filter(|id| !remaining.contains(id)).collect();
+    let published = published::read(project);
+    let last = published.last_release(|release| !release.variant_ids().is_disjoint(&dropped));
+    Ok(last.map(|release| release.version.clone()))
 }
 
 /// Returns the deprecated versions that none of the steps changes.

@@ -15,7 +15,7 @@ use crate::manifest::Manifest;
 use crate::ownership::packages;
 use crate::package;
 use crate::plan::variant::Variant;
-use crate::publish::{self, DestinationReport};
+use crate::publish::{self, DestinationReport, Packages};
 use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
 use crate::store::destination::Destination;
@@ -131,7 +131,7 @@ pub fn release<'a>(
         checks = Some(results);
     }
     failures::refuse_failed(&packaged.manifest, &project.out)?;
-    let settings = &project.plan.settings;
-    let reports = publish::publish(settings, &packaged.manifest, &project.out, request.destinations, request.options)?;
+    let packages = Packages { manifest: &packaged.manifest, dir: &project.out };
+    let reports = publish::publish(packages, &project.out, request.destinations, request.options)?;
     Ok(ReleaseRun { packaged, checks, reports })
 }

@@ -50,6 +50,8 @@ pub struct DestinationSettings {
     pub region: Option<String>,
     /// Whether S3 keys may be taken from a cloud machine's instance metadata.
     pub instance_metadata: bool,
+    /// The pattern of a GitHub release's tag, if the matrix says.
+    pub tag: Option<String>,
 }
 
 impl DestinationSettings {
@@ -78,6 +80,7 @@ impl DestinationSettings {
             endpoint: None,
             region: None,
             instance_metadata: false,
+            tag: None,
         }
     }
 
@@ -120,6 +123,7 @@ impl DestinationSettings {
             endpoint: table.endpoint.as_deref().map(parse_http_url).transpose()?,
             region: table.region.clone(),
             instance_metadata: table.instance_metadata.unwrap_or(defaults.instance_metadata),
+            tag: table.tag.clone(),
             ..defaults
         };
         settings.check()?;
@@ -141,6 +145,10 @@ impl DestinationSettings {
         if kind != DestinationKind::Dir && self.bucket_path().is_none() {
             self.url()?;
         }
+        if kind == DestinationKind::Github {
+            self.github_repository()?;
+            self.tag.as_deref().map(check_tag_pattern).transpose()?;
+        }
         // These are the destinations that link to it, or read from it.
         if kind == DestinationKind::Central || self.formats.contains(&Format::Archive) {
             self.parsed_public_url()?;
@@ -150,6 +158,41 @@ impl DestinationSettings {
 
     pub fn is_local(&self) -> bool {
         self.name == LOCAL
+    }
+
+    /// Whether it is PyPI or its test instance, which are told from other Python indexes by their upload API's path.
+    pub fn is_warehouse(&self) -> bool {
+        self.kind == DestinationKind::Pypi && self.address.trim_end_matches('/').ends_with("/legacy")
+    }
+
+    /// Returns the address of a Python index's Simple API: `index-url`, or what follows from the upload API's.
+    ///
+    /// PyPI takes uploads at `upload.HOST/legacy/`, and serves `HOST/simple/`. Others serve `simple/` below the same URL.
+    pub fn simple_api(&self) -> Result<Url, ConfigError> {
+        if let Some(url) = &self.index_url {
+            return Ok(url.clone());
+        }
+        let upload_url = self.url()?;
+        let mut base = upload_url.clone();
+        if let Some(parent) = upload_url.path().trim_end_matches('/').strip_suffix("/legacy") {
+            base.set_path(parent);
+            if let Some(host) = upload_url.host_str().and_then(|host| host.strip_prefix("upload.")) {
+                base.set_host(Some(host)).map_err(|_| invalid_url(&self.address))?;
+            }
+        }
+        Ok(http::below(&base, "simple"))
+    }
+
+    /// Returns `OWNER/REPOSITORY` of a `github` destination.
+    pub fn github_repository(&self) -> Result<String, ConfigError> {
+        let url = self.url()?;
+        let path = url.path().trim_matches('/');
+        let path = path.strip_suffix(".git").unwrap_or(path);
+        if path.split('/').count() != 2 {
+            let error = ConfigError::new(format!("`{}` is not the address of a GitHub repository", self.address));
+            return Err(error.help("write it as https://github.example.org/OWNER/REPOSITORY"));
+        }
+        Ok(path.to_owned())
     }
 
     /// Returns the bucket and prefix of an `s3` destination whose address is `s3://BUCKET/PREFIX`.
@@ -190,6 +233,16 @@ fn variable_prefix(name: &str) -> String {
     format!("XTASK_DIST_{}", name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
 }
 
+/// Rejects a pattern of tags that lacks the version, or that git would refuse.
+fn check_tag_pattern(pattern: &str) -> Result<(), ConfigError> {
+    let example = pattern.replace("{version}", "1").replace("{name}", "a");
+    if pattern.matches("{version}").count() != 1 || !example.split('/').all(text::is_plain_name) {
+        let error = ConfigError::new(format!("`{pattern}` is not a valid pattern for a tag"));
+        return Err(error.help("write it as \"v{version}\" or \"{name}-v{version}\""));
+    }
+    Ok(())
+}
+
 /// Parses an `https://` or `http://` URL.
 pub fn parse_http_url(text: &str) -> Result<Url, ConfigError> {
     match text.trim().parse::<Url>() {
@@ -224,7 +277,7 @@ fn address_key(kind: DestinationKind) -> &'static str {
 
 /// Rejects a key that belongs to another kind of destination.
 fn check_keys(table: &DestinationTable) -> Result<(), ConfigError> {
-    use DestinationKind::{Central, Dir, Maven, Oci, Pypi, S3};
+    use DestinationKind::{Central, Dir, Github, Maven, Oci, Pypi, S3};
     let kind = table.kind;
     let check = |key: &str, is_given: bool, kinds: &[DestinationKind]| {
         if !is_given || kinds.contains(&kind) {
@@ -235,13 +288,14 @@ fn check_keys(table: &DestinationTable) -> Result<(), ConfigError> {
         Err(ConfigError::new(format!("a destination of the kind `{kind}` has no key `{key}`")).help(help))
     };
     check("path", table.path.is_some(), &[Dir])?;
-    check("url", table.url.is_some(), &[Maven, Central, Pypi, Oci, S3])?;
+    check("url", table.url.is_some(), &[Maven, Central, Pypi, Oci, S3, Github])?;
     check("server-id", table.server_id.is_some(), &[Maven, Central])?;
     check("auto-publish", table.auto_publish.is_some(), &[Central])?;
     check("index-url", table.index_url.is_some(), &[Pypi])?;
     check("mount-from", table.mount_from.is_some(), &[Oci])?;
     check("endpoint", table.endpoint.is_some(), &[S3])?;
     check("region", table.region.is_some(), &[S3])?;
+    check("tag", table.tag.is_some(), &[Github])?;
     check("instance-metadata", table.instance_metadata.is_some(), &[S3])
 }
 
@@ -261,6 +315,17 @@ mod tests {
     }
 
     #[test]
+    fn the_simple_api_follows_from_the_upload_url() {
+        let index = |url: &str| {
+            let plan = plan(&format!("[publish.to]\nkind = 'pypi'\nurl = '{url}'"));
+            plan.settings.destinations[0].simple_api().unwrap().to_string()
+        };
+        assert_eq!(index("https://upload.example.org/legacy/"), "https://example.org/simple");
+        assert_eq!(index("https://test.example.org/legacy"), "https://test.example.org/simple");
+        assert_eq!(index("https://upload.example.org/team/"), "https://upload.example.org/team/simple");
+    }
+
+    #[test]
     fn credentials_in_a_url_are_refused_without_being_shown() {
         let error =
             plan_error("[publish.my-repo]\nkind = 'maven'\nurl = 'https://me:hunter2@example.org'\nregion = 'x'");
@@ -272,6 +337,8 @@ mod tests {
         let cases = [
             ("kind = 'dir'\nurl = 'https://example.org'", "write `path`"),
             ("kind = 'maven'", "has no `url`"),
+            ("kind = 'github'\nurl = 'https://example.org/team'", "not the address of a GitHub repository"),
+            ("kind = 'github'\nurl = 'https://example.org/a/b'\ntag = 'latest'", "not a valid pattern for a tag"),
             ("kind = 'maven'\nurl = 'example.org'", "not a valid URL"),
             ("kind = 'maven'\nurl = 'https://example.org'\nregion = 'x'", "has no key `region`"),
             ("kind = 'pypi'\nurl = 'https://example.org'\nformats = ['jar']", "cannot hold jars"),

@@ -10,7 +10,7 @@ use super::Identity;
 use super::core::located;
 use super::platform::Platform;
 use super::selection::{ByVariant, Choices, Located};
-use super::variant::Variant;
+use super::variant::{Variant, VariantId};
 use crate::config::Config;
 use crate::config::formats::{BaseImages, SharedKeys};
 use crate::config::spanned::Spanned;
@@ -198,6 +198,17 @@ impl Names {
 
     /// Works like [`Self::variant_name`], with another text for `{version}`, such as `latest`.
     pub fn variant_name_with_version(&self, format: Format, variant: &Variant, version: &str) -> String {
+        self.name_with_labels(format, &variant.id(), &variant.labels, version)
+    }
+
+    /// Returns the own name of any variant, given what each axis adds to it.
+    pub fn name_with_labels(
+        &self,
+        format: Format,
+        variant: &VariantId,
+        labels: &BTreeMap<String, String>,
+        version: &str,
+    ) -> String {
         let settings = &self.formats[&format];
         let mut name = String::new();
         // Splitting at both braces gives literal text and placeholders in turn.
@@ -208,9 +219,7 @@ impl Names {
                 "version" => version,
                 "variant" => &variant.name,
                 "platform" => (settings.rules.platform_name)(variant.platform),
-                axis if self.axes.iter().any(|known| known == axis) => {
-                    variant.labels.get(axis).map_or("", String::as_str)
-                }
+                axis if self.axes.iter().any(|known| known == axis) => labels.get(axis).map_or("", String::as_str),
                 // The braces of an unknown placeholder make the name invalid, so the user is shown the pattern.
                 _ => return settings.variant_name_pattern.clone(),
             };
@@ -218,6 +227,12 @@ impl Names {
         // An empty placeholder leaves a stray hyphen, which is removed.
         let name = text::join(name.split('-').filter(|word| !word.is_empty()), "-");
         if settings.rules.normalizes_variant_name { normalize(&name) } else { name }
+    }
+
+    /// Returns the pattern of the variants' own names in a format, with `{name}` filled in.
+    pub fn variant_pattern(&self, format: Format) -> String {
+        let settings = &self.formats[&format];
+        settings.variant_name_pattern.replace("{name}", &settings.name)
     }
 
     /// Returns the base image of a variant that gets an image, if the matrix names one.

@@ -30,6 +30,23 @@ impl Versions {
         Ok(Self { python: format!("{base}{}", suffixes.python), maven: format!("{base}{}", suffixes.maven), semver })
     }
 
+    /// Finds the version that Maven spells as `text`, if this tool could have published it.
+    pub fn from_maven(text: &str) -> Option<Self> {
+        let versions = Self::new(text.replace("-alpha-alpha.dev.", "-dev.").parse().ok()?).ok()?;
+        (versions.maven == text).then_some(versions)
+    }
+
+    /// Finds the version that Python spells as `text`. A SNAPSHOT is spelt like `-dev.0`, and is taken for that.
+    pub fn from_python(text: &str) -> Option<Self> {
+        let words = [(".dev", "-dev."), ("rc", "-rc."), ("a", "-alpha."), ("b", "-beta.")];
+        let semver = match words.into_iter().find(|(python, _)| text.contains(python)) {
+            Some((python, semver)) => text.replace(python, semver),
+            None => text.to_owned(),
+        };
+        let versions = Self::new(semver.parse().ok()?).ok()?;
+        (versions.python == text).then_some(versions)
+    }
+
     /// Whether it is a Maven SNAPSHOT, which unlike a release may be published again with different contents.
     pub fn is_snapshot(&self) -> bool {
         self.maven.ends_with("-SNAPSHOT")
@@ -65,6 +82,15 @@ impl Suffixes {
             _ => None,
         }
     }
+}
+
+/// Returns a key that sorts versions as pip does, however their prereleases are spelt: dev, alpha, beta, rc, release.
+pub fn precedence(version: &semver::Version) -> impl Ord + use<> {
+    let python = Suffixes::of(&version.pre).unwrap_or_default().python;
+    let word = python.trim_end_matches(|c: char| c.is_ascii_digit());
+    let rank = [".dev", "a", "b", "rc", ""].iter().position(|known| *known == word);
+    let number = python[word.len()..].parse::<u64>().ok();
+    (version.major, version.minor, version.patch, rank, number, version.pre.clone())
 }
 
 /// Parses a semantic version as a user types it, with or without a leading `v`.
@@ -104,6 +130,23 @@ mod tests {
         for typed in ["1.0.0-1", "1.0.0+abc", "1.0.0-post.1", "1.0.0-rc.1.2", "1.0.0-snapshot.1"] {
             assert!(Versions::new(parse(typed).unwrap()).is_err(), "{typed}");
         }
+    }
+
+    #[test]
+    fn a_version_is_found_again_from_its_other_spellings() {
+        for typed in ["1.5.0", "1.5.0-alpha.1", "1.5.0-beta.2", "1.5.0-rc.10", "1.5.0-dev.20190619"] {
+            let versions = Versions::new(parse(typed).unwrap()).unwrap();
+            assert_eq!(Versions::from_python(&versions.python).unwrap().semver, versions.semver);
+            assert_eq!(Versions::from_maven(&versions.maven).unwrap().semver, versions.semver);
+        }
+        assert!(Versions::from_python("1.5.0.post1").is_none() && Versions::from_maven("1.5.0-rc1").is_none());
+    }
+
+    #[test]
+    fn prereleases_sort_by_their_meaning() {
+        let sorted =
+            ["1.0.0-SNAPSHOT", "1.0.0-nightly.9", "1.0.0-dev.10", "1.0.0-a1", "1.0.0-rc9", "1.0.0-rc10", "1.0.0"];
+        assert!(sorted.is_sorted_by_key(|typed| precedence(&parse(typed).unwrap())));
     }
 
     #[test]

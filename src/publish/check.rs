@@ -35,9 +35,11 @@ pub fn problems(
     if !untested.is_empty() {
         problems.push(untested_problem(destination.plan, &untested));
     }
-    if options.partial && destination.takes_one_bundle() {
-        let problem = Diagnostic::new("a Central release is one bundle, so it cannot be --partial");
-        problems.push(problem.help("package all variants in one run"));
+    if options.partial && destination.takes_one_run() {
+        let kind = destination.settings.kind;
+        let problem =
+            Diagnostic::new(format!("a `{kind}` release is published all at once, so it cannot be --partial"));
+        problems.push(problem.help("collect the stages, and package all variants with `xtask-dist package --stages`"));
     }
     if let Some(limit) = destination.size_limit() {
         for artifact in artifacts {

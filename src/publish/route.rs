@@ -1,13 +1,12 @@
-//! What is to be done with each file at a destination, and in which order.
-//!
-//! Besides each variant's files, a release has loaders, which are generated packages that pick a variant, and
-//! frontends, which are the project's own packages that depend on a loader.
+//! What is to be done with each file at a destination.
 
 use serde::Serialize;
 
 use crate::model::format::Format;
 use crate::plan::variant::Variant;
+use crate::store::Access;
 use crate::store::destination::Destination;
+use crate::store::release::{StoredArtifact, Wave};
 use crate::store::repository::{ReleaseFile, Repository};
 
 /// One format at one destination, with the files that go there.
@@ -17,12 +16,16 @@ pub struct Route<'a> {
     pub format: Format,
     pub repository: Box<dyn Repository + 'a>,
     pub files: Vec<RoutedFile<'a>>,
+    /// What the check of the credentials has shown. A route without uploads needs no permission, and is not checked.
+    pub access: Option<Access>,
 }
 
 /// A file of a route, and what is to be done with it.
 #[derive(Debug)]
 pub struct RoutedFile<'a> {
     pub file: &'a ReleaseFile<'a>,
+    /// Its entry in the record of the release.
+    pub stored: StoredArtifact,
     pub action: FileAction,
 }
 
@@ -38,27 +41,10 @@ pub enum FileAction {
     Skip,
 }
 
-/// A group of files that is complete at all destinations before the next one starts.
-///
-/// Each wave depends on the one before it, so in this order no client sees a package whose dependencies are missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Wave {
-    Variants,
-    Loaders,
-    Frontends,
-}
-
 impl RoutedFile<'_> {
     /// Returns the wave in which the file is uploaded.
     pub fn wave(&self) -> Wave {
-        let artifact = self.file.artifact;
-        if artifact.variant.is_some() {
-            Wave::Variants
-        } else if artifact.frontend.is_some() {
-            Wave::Frontends
-        } else {
-            Wave::Loaders
-        }
+        self.stored.wave()
     }
 
     pub fn needs_upload(&self) -> bool {
@@ -70,6 +56,11 @@ impl<'a> Route<'a> {
     /// Returns whether this run has any file of `variant` for the route, even one that is already published.
     pub fn has_files_of(&self, variant: &Variant) -> bool {
         self.files.iter().any(|routed| routed.file.artifact.is_of(variant))
+    }
+
+    /// Returns the files that have to be sent.
+    pub fn uploads(&self) -> impl Iterator<Item = &RoutedFile<'a>> {
+        self.files.iter().filter(|routed| routed.needs_upload())
     }
 
     /// Returns the files that belong to any of `waves`, including those that are already published.

@@ -7,12 +7,16 @@ use std::path::Path;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::open;
+use super::holdings::Holdings;
 use super::origins::OriginGuard;
+use super::recording::Recording;
 use super::route::{FileAction, Route, RoutedFile};
+use super::{open, replacing};
+use crate::manifest::Manifest;
+use crate::model::destination::DestinationKind;
 use crate::model::format::Format;
-use crate::stage::origin::Origin;
 use crate::store::destination::Destination;
+use crate::store::release::{Release, StoredArtifact};
 use crate::store::repository::{FileState, PublishOptions, ReleaseFile, Repository};
 use crate::store::sign::Signer;
 use crate::sys::error::Diagnostic;
@@ -22,17 +26,52 @@ use crate::sys::timings;
 #[derive(Debug)]
 pub struct Survey<'a> {
     pub destination: &'a Destination<'a>,
+    pub manifest: &'a Manifest,
     pub signer: Option<&'a Signer>,
     /// The output directory.
     pub out: &'a Path,
     pub options: PublishOptions,
 }
 
+/// What is to be done at one destination.
+#[derive(Debug, Default)]
+pub struct Findings<'a> {
+    pub routes: Vec<Route<'a>>,
+    /// It is missing for a service that writes its own indexes.
+    pub recording: Option<Recording<'a>>,
+}
+
 impl<'a> Survey<'a> {
-    /// Makes a route for each format that the destination takes, and adds any reason not to publish to `problems`.
+    /// Decides what to do with `files`, and adds any reason not to publish to `problems`.
     ///
-    /// An error also becomes a problem, and its format gets no route. Requests run in the caller's thread pool.
-    pub fn routes(&self, files: &[&'a ReleaseFile<'a>], problems: &mut Vec<Diagnostic>) -> Vec<Route<'a>> {
+    /// An error also becomes a problem. Requests run in the caller's thread pool.
+    pub fn run(&self, files: &[&'a ReleaseFile<'a>], problems: &mut Vec<Diagnostic>) -> Findings<'a> {
+        if !self.destination.has_own_indexes() {
+            return Findings { routes: self.routes(files, &[], problems), recording: None };
+        }
+        let mut find = || {
+            let holdings = Holdings::open(self.destination, self.out)?;
+            let read = || holdings.read(Some(&self.manifest.version));
+            let contents = timings::step("ask", &format!("releases at {}", self.destination.name), read)?;
+            let routes = self.routes(files, &contents.releases, problems);
+            let has_files = routes.iter().any(|route| !route.files.is_empty());
+            let recording =
+                if has_files { Some(Recording::new(holdings, contents, self.manifest, &routes)?) } else { None };
+            Ok(Findings { routes, recording })
+        };
+        find().unwrap_or_else(|error| {
+            problems.push(Diagnostic::of(&error));
+            Findings::default()
+        })
+    }
+
+    /// Makes a route for each format that the destination takes. `releases` are those that it holds.
+    fn routes(
+        &self,
+        files: &[&'a ReleaseFile<'a>],
+        releases: &[Release],
+        problems: &mut Vec<Diagnostic>,
+    ) -> Vec<Route<'a>> {
         let mut routes = Vec::new();
         for format in Format::all() {
             let files: Vec<_> = files.iter().copied().filter(|file| file.format() == format).collect();
@@ -40,7 +79,7 @@ impl<'a> Survey<'a> {
                 continue;
             }
             let subject = format!("{format}s at {}", self.destination.name);
-            match timings::step("ask", &subject, || self.route(format, &files, problems)) {
+            match timings::step("ask", &subject, || self.route(format, &files, releases, problems)) {
                 Ok(route) => routes.push(route),
                 Err(error) => problems.push(Diagnostic::of(&error)),
             }
@@ -48,16 +87,18 @@ impl<'a> Survey<'a> {
         routes
     }
 
-    /// Fails if the destination has variants of other sources than `origin`. `routes` are those of all destinations.
+    /// Fails if the destination has variants of other sources than this run. `routes` are those of all destinations.
     ///
-    /// Returns `None` for the preview, which shows whatever was packaged, and if this run has nothing to send there.
-    pub fn origins(&self, routes: &'a [Route<'a>], origin: Option<&'a Origin>) -> Result<Option<OriginGuard<'a>>> {
+    /// Returns `None` for the preview, which shows whatever was packaged, for GitHub, where one run sends all variants,
+    /// and if this run has nothing to send there.
+    pub fn origins(&self, routes: &'a [Route<'a>]) -> Result<Option<OriginGuard<'a>>> {
         let routes: Vec<_> = routes.iter().filter(|route| route.destination.name == self.destination.name).collect();
-        if self.destination.is_local() || routes.iter().all(|route| route.files.is_empty()) {
+        let is_github = self.destination.settings.kind == DestinationKind::Github;
+        if self.destination.is_local() || is_github || routes.iter().all(|route| route.files.is_empty()) {
             return Ok(None);
         }
         let store = open::record_store(self.destination, self.out)?;
-        let guard = OriginGuard::new(self.destination, routes, origin, self.options, store)?;
+        let guard = OriginGuard::new(self.destination, routes, self.manifest.origin.as_ref(), self.options, store)?;
         guard.check()?;
         Ok(Some(guard))
     }
@@ -67,33 +108,38 @@ impl<'a> Survey<'a> {
         &self,
         format: Format,
         files: &[&'a ReleaseFile<'a>],
+        releases: &[Release],
         problems: &mut Vec<Diagnostic>,
     ) -> Result<Route<'a>> {
-        let mut repository = open::repository(self.destination, format, self.signer, self.out)?;
+        let mut repository = open::repository(self.destination, format, self.manifest, self.signer, self.out)?;
         repository.prepare(files, self.options)?;
         let states: Vec<FileState> = files.par_iter().map(|file| repository.state(file)).collect::<Result<_>>()?;
 
         let mut routed_files = Vec::new();
         let mut conflicts = Vec::new();
         for (file, state) in files.iter().zip(states) {
-            match choose_action(state, self.destination) {
-                Some(action) => routed_files.push(RoutedFile { file, action }),
+            let stored = repository.describe(file)?;
+            match choose_action(state, &stored, self.destination, releases) {
+                Some(action) => routed_files.push(RoutedFile { file, stored, action }),
                 None => conflicts.push(file.artifact.file_name()),
             }
         }
         if !conflicts.is_empty() {
             let message = format!("already published with different contents: {}", conflicts.join(", "));
-            let help = "a release never changes, so raise the version or pass --set-version";
+            let help = if self.destination.can_replace_files() {
+                "a SNAPSHOT replaces only its own files: raise the version, and have {version} in each `variant-name`"
+            } else {
+                "a release never changes, so raise the version or pass --set-version"
+            };
             problems.push(Diagnostic::new(message).help(help));
         }
         if must_be_complete(self.destination, self.options) {
             problems.extend(self.find_missing_variants(format, files, repository.as_ref())?);
         }
         // A run that has nothing to upload needs no permission to write.
-        if routed_files.iter().any(RoutedFile::needs_upload) {
-            repository.check_access()?;
-        }
-        Ok(Route { destination: self.destination, format, repository, files: routed_files })
+        let has_uploads = routed_files.iter().any(RoutedFile::needs_upload);
+        let access = if has_uploads { Some(repository.check_access()?) } else { None };
+        Ok(Route { destination: self.destination, format, repository, files: routed_files, access })
     }
 
     /// Reports the variants that the destination expects, and that neither this run nor an earlier one provides.
@@ -120,12 +166,19 @@ impl<'a> Survey<'a> {
 }
 
 /// Decides what to do with a file. `None` means that it conflicts with a published file which cannot be replaced.
-fn choose_action(state: FileState, destination: &Destination<'_>) -> Option<FileAction> {
+fn choose_action(
+    state: FileState,
+    artifact: &StoredArtifact,
+    destination: &Destination<'_>,
+    releases: &[Release],
+) -> Option<FileAction> {
+    // A layout whose index is damaged has lost its tags, and only the records still know that one is taken.
+    let is_other_image = |known: &StoredArtifact| known.has_place_of(artifact) && !known.is_same_entry(artifact);
+    let is_tag_taken = artifact.image.is_some() && releases.iter().flat_map(Release::stored).any(is_other_image);
     match state {
-        FileState::Missing => Some(FileAction::Upload),
         FileState::Same => Some(FileAction::Skip),
-        FileState::Different if destination.can_replace_files() => Some(FileAction::Replace),
-        FileState::Different => None,
+        FileState::Missing if !is_tag_taken => Some(FileAction::Upload),
+        _ => replacing::may_replace(destination, artifact, releases).then_some(FileAction::Replace),
     }
 }
 
@@ -142,31 +195,11 @@ mod tests {
     use super::*;
     use crate::plan::Plan;
     use crate::plan::test_util::plan;
-    use crate::plan::version::Versions;
 
-    const MATRIX: &str =
-        "[publish.share]\nkind = 'dir'\npath = 'share'\n[publish.index]\nkind = 'pypi'\nurl = 'https://example.org'";
+    const MATRIX: &str = "[publish.share]\nkind = 'dir'\npath = 'share'";
 
     fn destination<'a>(plan: &'a Plan, name: &str) -> Destination<'a> {
         Destination::new(plan, Path::new("dist"), name).unwrap()
-    }
-
-    #[test]
-    fn only_the_preview_replaces_the_files_of_a_release() {
-        let plan = plan(MATRIX);
-        let share = destination(&plan, "share");
-        assert_eq!(choose_action(FileState::Missing, &share), Some(FileAction::Upload));
-        assert_eq!(choose_action(FileState::Same, &share), Some(FileAction::Skip));
-        assert_eq!(choose_action(FileState::Different, &share), None);
-        assert_eq!(choose_action(FileState::Different, &destination(&plan, "local")), Some(FileAction::Replace));
-    }
-
-    #[test]
-    fn a_snapshot_is_replaced_except_at_a_python_index() {
-        let mut plan = plan(MATRIX);
-        plan.versions = Versions::new("1.5.0-SNAPSHOT".parse().unwrap()).unwrap();
-        assert_eq!(choose_action(FileState::Different, &destination(&plan, "share")), Some(FileAction::Replace));
-        assert_eq!(choose_action(FileState::Different, &destination(&plan, "index")), None);
     }
 
     #[test]

@@ -2,96 +2,217 @@
 //!
 //! A route is one format at one destination, with its files. The files go in three waves: the variants, then the
 //! loaders, which pick among the variants, and then the frontends, which are the project's packages that use a loader.
+//! Each wave is complete at all destinations before the next one starts.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
-use super::route::{Route, Wave};
-use crate::store::repository::{PublishOptions, ReleaseFile};
-use crate::sys::{progress, timings};
+use super::recording::Recording;
+use super::route::{Route, RoutedFile};
+use super::service::pypi::NewProjectRefused;
+use crate::model::destination::DestinationKind;
+use crate::store::Access;
+use crate::store::release::Wave;
+use crate::store::repository::PublishOptions;
+use crate::sys::error::Diagnostic;
+use crate::sys::{jobs, progress, timings};
+
+const ALL_WAVES: [Wave; 3] = [Wave::Variants, Wave::Loaders, Wave::Frontends];
+
+/// The sending of one release to all its destinations. Requests run in the caller's thread pool.
+#[derive(Debug)]
+pub struct Upload<'a> {
+    routes: &'a [Route<'a>],
+    recordings: &'a [Recording<'a>],
+    /// The destinations that cannot take the rest of the release today, with the reasons. The others go on.
+    held_back: Mutex<BTreeMap<&'a str, Diagnostic>>,
+}
 
 /// One file that has to be sent to one destination.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 struct PendingUpload<'a> {
     route: &'a Route<'a>,
-    file: &'a ReleaseFile<'a>,
+    routed: &'a RoutedFile<'a>,
 }
 
-/// Uploads the variants' files of all routes. It sends its requests in the caller's thread pool.
-pub fn send_variants(routes: &[Route<'_>]) -> Result<()> {
-    upload_wave(routes, Wave::Variants)
+/// When a file is sent. The phases follow each other in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    /// One file for each server whose access could not be checked, so that a refusal leaves the others untouched.
+    Probe,
+    Variants,
+    /// A loader whose name is still free at a public index, although its variants are not there yet.
+    Claim,
+    /// A Python index takes nothing back, and its token may last only minutes, so its variants go after the others.
+    IndexVariants,
+    Loaders,
+    Frontends,
 }
 
-/// Carries out the rest of all routes, after [`send_variants`]. It sends its requests in the caller's thread pool.
-pub fn complete_release(routes: &[Route<'_>], options: PublishOptions) -> Result<()> {
-    // Loaders and indexes point at all variants, so they wait for the run that completes the release.
-    if options.partial {
-        return Ok(());
-    }
-
-    upload_wave(routes, Wave::Loaders)?;
-    for route in routes {
-        write_indexes(route, &route.files_of(&[Wave::Variants, Wave::Loaders]))?;
-    }
-
-    // Frontends depend on the loaders and variants, so they wait for the indexes through which clients find those.
-    upload_wave(routes, Wave::Frontends)?;
-    for route in routes {
-        let frontends = route.files_of(&[Wave::Frontends]);
-        if !frontends.is_empty() {
-            write_indexes(route, &frontends)?;
+impl Phase {
+    fn of(route: &Route<'_>, routed: &RoutedFile<'_>) -> Self {
+        let is_index = route.destination.settings.kind == DestinationKind::Pypi;
+        let is_unchecked = matches!(route.access, Some(Access::NotChecked(_)));
+        match routed.wave() {
+            Wave::Variants if is_index => Self::IndexVariants,
+            Wave::Variants if is_unchecked && is_smallest_variant_file(route, routed) => Self::Probe,
+            Wave::Variants => Self::Variants,
+            Wave::Loaders if route.repository.claims_name(routed.file) => Self::Claim,
+            Wave::Loaders => Self::Loaders,
+            Wave::Frontends => Self::Frontends,
         }
     }
-    Ok(())
 }
 
-/// Uploads the files of one wave to all destinations, except those that are already there.
-fn upload_wave(routes: &[Route<'_>], wave: Wave) -> Result<()> {
-    let mut first = Vec::new();
-    let mut last = Vec::new();
-    for route in routes {
-        for routed in &route.files {
-            if routed.wave() != wave || !routed.needs_upload() {
+fn is_smallest_variant_file(route: &Route<'_>, routed: &RoutedFile<'_>) -> bool {
+    let of_variants = route.uploads().filter(|other| other.wave() == Wave::Variants);
+    of_variants.min_by_key(|other| other.file.artifact.size).is_some_and(|smallest| std::ptr::eq(smallest, routed))
+}
+
+impl<'a> Upload<'a> {
+    pub fn new(routes: &'a [Route<'a>], recordings: &'a [Recording<'a>]) -> Self {
+        Self { routes, recordings, held_back: Mutex::default() }
+    }
+
+    /// Has each service do what can fail early and be taken back, such as Central's validation.
+    pub fn begin(&self) -> Result<()> {
+        for route in self.routes {
+            let name = &route.destination.name;
+            let result = route.repository.begin(&route.files_of(&ALL_WAVES));
+            result.with_context(|| format!("nothing was published: {name}"))?;
+        }
+        Ok(())
+    }
+
+    /// Uploads the variants' files of all routes.
+    pub fn send_variants(&self) -> Result<()> {
+        self.recordings.iter().try_for_each(Recording::begin)?;
+        for phase in [Phase::Probe, Phase::Variants, Phase::Claim, Phase::IndexVariants] {
+            self.upload_phase(phase)?;
+        }
+        self.recordings.iter().try_for_each(|recording| recording.arrived(Wave::Variants))
+    }
+
+    /// Carries out the rest of all routes, after [`Self::send_variants`].
+    pub fn complete_release(&self, options: PublishOptions) -> Result<()> {
+        // Loaders and indexes point at all variants, so they wait for the run that completes the release.
+        if options.partial {
+            return self.recordings.iter().try_for_each(Recording::write_indexes);
+        }
+
+        self.upload_phase(Phase::Loaders)?;
+        self.commit(&[Wave::Variants, Wave::Loaders])?;
+        for recording in self.recordings {
+            recording.arrived(Wave::Loaders)?;
+            recording.offer()?;
+            recording.write_indexes()?;
+        }
+
+        // Frontends depend on the loaders and variants, so they wait for the indexes through which clients find those.
+        if self.routes.iter().any(|route| !route.files_of(&[Wave::Frontends]).is_empty()) {
+            self.upload_phase(Phase::Frontends)?;
+            self.commit(&[Wave::Frontends])?;
+            for recording in self.recordings {
+                recording.arrived(Wave::Frontends)?;
+                recording.write_indexes()?;
+            }
+        }
+        self.recordings.iter().try_for_each(Recording::complete)?;
+        self.finish()
+    }
+
+    /// Fails if any destination has not taken all of the release.
+    pub fn fail_if_held_back(&self) -> Result<()> {
+        let mut problems: Vec<Diagnostic> = jobs::lock(&self.held_back).values().cloned().collect();
+        if problems.is_empty() {
+            return Ok(());
+        }
+        for route in self.routes.iter().filter(|route| is_announcement(route)) {
+            problems
+                .push(Diagnostic::new("its release is published last, and has to wait").about(&route.destination.name));
+        }
+        Err(Diagnostic::list("the release is complete at all destinations but these:", problems).into())
+    }
+
+    /// Uploads the files of one phase to all destinations, except those that are already there.
+    fn upload_phase(&self, phase: Phase) -> Result<()> {
+        let mut first = Vec::new();
+        let mut last = Vec::new();
+        for route in self.routes {
+            for routed in route.uploads().filter(|routed| Phase::of(route, routed) == phase) {
+                // For example, a POM waits for the jars that it describes.
+                let group = if route.repository.is_uploaded_last(routed.file) { &mut last } else { &mut first };
+                group.push(PendingUpload { route, routed });
+            }
+        }
+        for group in [first, last] {
+            // Sizes differ a lot, so each file is a task of its own that any idle thread can take.
+            group.par_iter().with_max_len(1).try_for_each(|upload| self.upload_file(*upload))?;
+        }
+        Ok(())
+    }
+
+    fn upload_file(&self, PendingUpload { route, routed }: PendingUpload<'a>) -> Result<()> {
+        let destination = route.destination;
+        if jobs::lock(&self.held_back).contains_key(destination.name.as_str()) {
+            return Ok(());
+        }
+        let subject = format!("{} to {}", routed.file.artifact.file_name(), destination.name);
+        // Central has had all its files since `begin`.
+        if !destination.is_local() && destination.settings.kind != DestinationKind::Central {
+            progress::status("Uploading", &subject);
+        }
+        let Err(error) = timings::step("upload", &subject, || route.repository.upload(routed.file)) else {
+            return Ok(());
+        };
+        let Some(NewProjectRefused(reason)) = error.downcast_ref() else {
+            return Err(error.context(format!("cannot publish {subject}")));
+        };
+        jobs::lock(&self.held_back).insert(&destination.name, reason.clone().about(&destination.name));
+        Ok(())
+    }
+
+    /// Has each route write the indexes of this one version, for its files of `waves`.
+    fn commit(&self, waves: &[Wave]) -> Result<()> {
+        for route in self.routes {
+            let files = route.files_of(waves);
+            if files.is_empty() && !waves.contains(&Wave::Variants) {
                 continue;
             }
-            let upload = PendingUpload { route, file: routed.file };
-            // For example, a POM waits for the jars that it describes.
-            if route.repository.is_uploaded_last(routed.file) {
-                last.push(upload);
-            } else {
-                first.push(upload);
-            }
+            let name = &route.destination.name;
+            let result =
+                timings::step("index", &format!("{}s at {name}", route.format), || route.repository.commit(&files));
+            result.with_context(|| format!("cannot complete the release at {name}"))?;
         }
+        Ok(())
     }
-    upload_in_parallel(&first)?;
-    upload_in_parallel(&last)
-}
 
-fn upload_in_parallel(uploads: &[PendingUpload<'_>]) -> Result<()> {
-    // Sizes differ a lot, so each file is a task of its own that any idle thread can take.
-    uploads.par_iter().with_max_len(1).try_for_each(upload_file)
-}
-
-fn upload_file(PendingUpload { route, file }: &PendingUpload<'_>) -> Result<()> {
-    let subject = format!("{} to {}", file.artifact.file_name(), route.destination.name);
-    if !route.destination.is_local() {
-        progress::status("Uploading", &subject);
+    /// Makes the release public where it has been out of sight. An announcement waits until all else is out.
+    fn finish(&self) -> Result<()> {
+        let mut routes: Vec<&Route<'_>> = self.routes.iter().collect();
+        routes.sort_by_key(|route| is_announcement(route));
+        for route in routes {
+            if is_announcement(route) && !jobs::lock(&self.held_back).is_empty() {
+                break;
+            }
+            let result = route.repository.finish(&route.files_of(&ALL_WAVES));
+            result.with_context(|| format!("cannot complete the release at {}", route.destination.name))?;
+        }
+        Ok(())
     }
-    let result = timings::step("upload", &subject, || route.repository.upload(file));
-    result.with_context(|| format!("cannot publish {subject}"))
 }
 
-/// Makes a route's indexes point at `files`. For Maven Central, this is the step that sends the files.
-fn write_indexes(route: &Route<'_>, files: &[&ReleaseFile<'_>]) -> Result<()> {
-    let name = &route.destination.name;
-    let result = timings::step("index", &format!("{}s at {name}", route.format), || route.repository.commit(files));
-    result.with_context(|| format!("cannot complete the release at {name}"))
+/// Returns whether publishing at a route's destination tells the project's users of the release.
+fn is_announcement(route: &Route<'_>) -> bool {
+    route.destination.settings.kind == DestinationKind::Github
 }
 
 #[cfg(test)]
 mod tests {
     use std::path::Path;
-    use std::sync::Mutex;
 
     use serde_json::json;
 
@@ -100,9 +221,10 @@ mod tests {
     use crate::model::format::Format;
     use crate::plan::test_util::plan;
     use crate::plan::variant::Variant;
-    use crate::publish::route::{FileAction, RoutedFile};
+    use crate::publish::route::FileAction;
     use crate::store::destination::Destination;
-    use crate::store::repository::{FileState, Repository};
+    use crate::store::release::StoredArtifact;
+    use crate::store::repository::{FileState, ReleaseFile, Repository};
     use crate::sys::digest::Sha256;
     use crate::sys::{files, text};
 
@@ -119,8 +241,12 @@ mod tests {
             Ok(false)
         }
 
-        fn check_access(&self) -> Result<()> {
-            Ok(())
+        fn describe(&self, file: &ReleaseFile<'_>) -> Result<StoredArtifact> {
+            Ok(StoredArtifact::of(file.artifact, file.artifact.file_name()))
+        }
+
+        fn check_access(&self) -> Result<Access> {
+            Ok(Access::Granted)
         }
 
         fn is_uploaded_last(&self, file: &ReleaseFile<'_>) -> bool {
@@ -163,13 +289,14 @@ mod tests {
         let mut files = Vec::new();
         for file in &opened {
             let action = if file.artifact.file_name() == "old.jar" { FileAction::Skip } else { FileAction::Upload };
-            files.push(RoutedFile { file, action });
+            files.push(RoutedFile { file, stored: StoredArtifact::of(file.artifact, String::new()), action });
         }
         let log = Mutex::default();
         let repository = Box::new(RecordingRepository(&log));
-        let routes = [Route { destination: &destination, format: Format::Jar, repository, files }];
-        send_variants(&routes).unwrap();
-        complete_release(&routes, options).unwrap();
+        let routes = [Route { destination: &destination, format: Format::Jar, repository, files, access: None }];
+        let upload = Upload::new(&routes, &[]);
+        upload.send_variants().unwrap();
+        upload.complete_release(options).unwrap();
         log.lock().unwrap().clone()
     }
 

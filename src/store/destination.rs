@@ -3,7 +3,10 @@
 //! The preview is the built-in destination `local`, in the output directory. A loader is a generated package that picks
 //! a variant, and a frontend is a package of the project's own that depends on a loader.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+use semver::Version;
 
 use crate::manifest::Artifact;
 use crate::model::destination::DestinationKind;
@@ -12,7 +15,7 @@ use crate::plan::Plan;
 use crate::plan::destination::{DestinationSettings, LOCAL};
 use crate::plan::names::NO_GROUP;
 use crate::plan::settings::Settings;
-use crate::plan::variant::Variant;
+use crate::plan::variant::{Variant, VariantId};
 use crate::sys::error::ConfigError;
 use crate::sys::{env, files, text};
 
@@ -20,6 +23,8 @@ use crate::sys::{env, files, text};
 const PYPI_SIZE_LIMIT: u64 = 100 << 20;
 /// Maven Central's limit for one bundle, in bytes.
 const CENTRAL_SIZE_LIMIT: u64 = 1_000_000_000;
+/// GitHub's limit for one asset, in bytes: it must be under 2 GiB.
+const GITHUB_SIZE_LIMIT: u64 = (2 << 30) - 1;
 
 /// A place that one release is published to.
 #[derive(Debug)]
@@ -32,6 +37,13 @@ pub struct Destination<'a> {
     pub plan: &'a Plan,
     /// The variants that its `variants` key selects.
     variants: Vec<&'a Variant>,
+}
+
+/// A variant, with its own name in one format: its wheel, its classifier, its image tag or its archive.
+#[derive(Debug)]
+pub struct VariantPackage {
+    pub id: VariantId,
+    pub name: String,
 }
 
 impl<'a> Destination<'a> {
@@ -77,9 +89,9 @@ impl<'a> Destination<'a> {
 
     /// Returns whether a published file may be replaced by one with different contents.
     ///
-    /// A release never changes, but the preview and a SNAPSHOT do. PyPI and Central still accept each name only once.
+    /// A release never changes, but the preview and a SNAPSHOT do. The public services accept each name only once.
     pub fn can_replace_files(&self) -> bool {
-        let accepts_names_once = matches!(self.settings.kind, DestinationKind::Pypi | DestinationKind::Central);
+        let accepts_names_once = self.settings.kind == DestinationKind::Pypi || self.takes_one_run();
         self.is_local() || (self.plan.versions.is_snapshot() && !accepts_names_once)
     }
 
@@ -88,9 +100,14 @@ impl<'a> Destination<'a> {
         !self.is_local() && !matches!(self.settings.kind, DestinationKind::Pypi | DestinationKind::Oci)
     }
 
-    /// Whether it takes a release as one bundle, which several runs cannot add to.
-    pub fn takes_one_bundle(&self) -> bool {
-        self.settings.kind == DestinationKind::Central
+    /// Whether this tool writes its indexes. The public services write their own.
+    pub fn has_own_indexes(&self) -> bool {
+        self.settings.kind != DestinationKind::Pypi && !self.takes_one_run()
+    }
+
+    /// Whether it takes a release all at once, so that several runs cannot add to it.
+    pub fn takes_one_run(&self) -> bool {
+        matches!(self.settings.kind, DestinationKind::Central | DestinationKind::Github)
     }
 
     /// Returns the variants that must be published here in `format` for the release to be complete.
@@ -99,6 +116,25 @@ impl<'a> Destination<'a> {
             return Vec::new();
         }
         self.variants.iter().copied().filter(|variant| self.plan.names.holds(format, variant)).collect()
+    }
+
+    /// Names the packages that `version` may have in `format`: those of today's variants and of the dropped ones.
+    pub fn possible_packages(&self, format: Format, version: &Version) -> Vec<VariantPackage> {
+        let names = &self.plan.names;
+        let version = version.to_string();
+        let mut packages = Vec::new();
+        for variant in &self.plan.variants {
+            let name = names.variant_name_with_version(format, variant, &version);
+            packages.push(VariantPackage { id: variant.id(), name });
+        }
+        for dropped in &self.plan.dropped {
+            let id = VariantId { platform: dropped.needs.platform, name: dropped.name.clone() };
+            let name = names.name_with_labels(format, &id, &BTreeMap::new(), &version);
+            if packages.iter().all(|package| package.id != id) {
+                packages.push(VariantPackage { id, name });
+            }
+        }
+        packages
     }
 
     /// Returns whether an artifact should be published here, according to the destination's `formats` and `variants`.
@@ -115,13 +151,12 @@ impl<'a> Destination<'a> {
         }
     }
 
-    /// Returns the largest accepted file size in bytes: `max-size`, or else the known limit of PyPI or Central.
+    /// Returns the largest accepted file size in bytes: `max-size`, or else the known limit of the service.
     pub fn size_limit(&self) -> Option<u64> {
-        // PyPI is told apart from other Python indexes by the path of its upload API.
-        let has_pypi_path = self.settings.address.trim_end_matches('/').ends_with("/legacy");
         let default = match self.settings.kind {
-            DestinationKind::Pypi if has_pypi_path => Some(PYPI_SIZE_LIMIT),
+            DestinationKind::Pypi if self.settings.is_warehouse() => Some(PYPI_SIZE_LIMIT),
             DestinationKind::Central => Some(CENTRAL_SIZE_LIMIT),
+            DestinationKind::Github => Some(GITHUB_SIZE_LIMIT),
             _ => None,
         };
         self.settings.max_size.or(default)

@@ -1,10 +1,11 @@
 //! A local directory as a [`Store`], which is a place that files are published to.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Store, StoredFile, WriteCondition};
+use super::{Access, ListedFile, Store, StoredFile, WriteCondition};
 use crate::archive::Blob;
 use crate::net::http::Url;
 use crate::sys::digest::Sha256;
@@ -84,11 +85,43 @@ impl Store for DirStore {
         Ok(may_write)
     }
 
+    fn list(&self, dir: &str) -> Result<Option<Vec<ListedFile>>> {
+        let mut listed = Vec::new();
+        for entry in walkdir::WalkDir::new(self.root.join(dir)).follow_links(true).sort_by_file_name() {
+            let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                Ok(found) => found,
+                // The directory may not exist, and other publishers rename and delete files meanwhile.
+                Err(error) if error.io_error().is_some_and(|error| error.kind() == ErrorKind::NotFound) => continue,
+                Err(error) => return Err(error.into()),
+            };
+            let path = entry.path().strip_prefix(&self.root)?.to_string_lossy().into_owned();
+            if metadata.is_file() && !path.split('/').any(|name| name.starts_with(files::TEMP_PREFIX)) {
+                listed.push(ListedFile { path, size: metadata.len() });
+            }
+        }
+        Ok(Some(listed))
+    }
+
+    /// Deletes a file, and the directories above it that are then empty.
+    fn delete(&self, path: &str) -> Result<()> {
+        let file = self.root.join(path);
+        match fs_err::remove_file(&file) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+            _ => {}
+        }
+        for dir in file.ancestors().skip(1) {
+            if dir == self.root || fs_err::remove_dir(dir).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Checks write access by creating an unnamed file in the root, or in its nearest existing ancestor.
-    fn check_access(&self) -> Result<()> {
+    fn check_access(&self) -> Result<Access> {
         let nearest = self.root.ancestors().find(|dir| dir.exists()).unwrap_or(&self.root);
         tempfile::tempfile_in(nearest).with_context(|| format!("cannot write in {}", nearest.display()))?;
-        Ok(())
+        Ok(Access::Granted)
     }
 
     fn url(&self) -> Result<Url> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use super::sidecar::SHA256;
-use super::{Store, StoredFile, WriteCondition, content_type};
+use super::{Access, ListedFile, Store, StoredFile, WriteCondition, content_type};
 use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Response, Url};
 use crate::net::retry::retry;
@@ -15,6 +15,7 @@ use crate::sys::digest::{HashingWriter, Sha256};
 use crate::sys::error::Help;
 
 const UNAUTHORIZED: u16 = 401;
+const FORBIDDEN: u16 = 403;
 const PRECONDITION_FAILED: u16 = 412;
 
 /// The path that access is checked on. The servers are Maven repositories, which may refuse other names.
@@ -99,10 +100,31 @@ impl Store for HttpStore {
         Ok(true)
     }
 
-    /// Sends OPTIONS, because a server that lets anyone read still authenticates every other method.
-    fn check_access(&self) -> Result<()> {
-        retry(|_| self.send(&self.request(Method::OPTIONS, ACCESS_CHECK_PATH)))?;
+    fn list(&self, _: &str) -> Result<Option<Vec<ListedFile>>> {
+        Ok(None)
+    }
+
+    fn delete(&self, path: &str) -> Result<()> {
+        let request = self.request(Method::DELETE, path);
+        retry(|_| self.send(&request)?.found())
+            .help("the server must allow DELETE, and the account must have that right")?;
         Ok(())
+    }
+
+    /// Sends OPTIONS, which shows a wrong login. It cannot show more: to Nexus that is a read, which anyone may do.
+    fn check_access(&self) -> Result<Access> {
+        let request = self.request(Method::OPTIONS, ACCESS_CHECK_PATH);
+        let response = retry(|_| self.send(&request))?;
+        if self.auth.is_none() {
+            let reason = format!("it has no credentials. If it needs any, {}", self.credentials_help);
+            return Ok(Access::NotChecked(reason));
+        }
+        // A firewall that forbids the method itself forbids it without credentials too.
+        if response.status == FORBIDDEN && retry(|_| request.clone().auth(None).send())?.status != FORBIDDEN {
+            let error = anyhow!("the server refuses the credentials: {}", response.describe());
+            return Err(error.help(&self.credentials_help));
+        }
+        Ok(Access::NotChecked("a Maven server shows only at the first upload whether an account may write".to_owned()))
     }
 
     fn url(&self) -> Result<Url> {
@@ -118,14 +140,14 @@ impl Store for HttpStore {
 }
 
 /// Reads a small file from the response to a GET. Returns `None` for a 404.
-pub(super) fn read_body(response: Response) -> Result<Option<StoredFile>> {
+pub fn read_body(response: Response) -> Result<Option<StoredFile>> {
     let Some(response) = response.found()? else { return Ok(None) };
     let etag = response.header("etag").map(str::to_owned);
     Ok(Some(StoredFile { bytes: response.bytes()?, etag }))
 }
 
 /// Saves the response to a GET at the local path `to`.
-pub(super) fn save_body(response: Response, to: &Path) -> Result<()> {
+pub fn save_body(response: Response, to: &Path) -> Result<()> {
     response.success()?.copy_to(&mut fs_err::File::create(to)?)?;
     Ok(())
 }

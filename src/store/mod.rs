@@ -4,6 +4,8 @@ pub mod destination;
 pub mod dir;
 pub mod http;
 pub mod images;
+pub mod inventory;
+pub mod release;
 pub mod repository;
 pub mod s3;
 pub mod sidecar;
@@ -37,8 +39,14 @@ pub trait Store: Debug + Send + Sync {
     /// Writes a complete file or nothing. Returns `false` if it wrote nothing because `condition` did not hold.
     fn write(&self, path: &str, blob: &Blob, digest: Sha256, condition: WriteCondition<'_>) -> Result<bool>;
 
+    /// Lists the files at any depth below `dir`, which ends in a slash. Returns `None` if the store cannot list.
+    fn list(&self, dir: &str) -> Result<Option<Vec<ListedFile>>>;
+
+    /// Deletes a file, if it exists.
+    fn delete(&self, path: &str) -> Result<()>;
+
     /// Fails if a write would be refused for its credentials or permissions. It changes nothing.
-    fn check_access(&self) -> Result<()>;
+    fn check_access(&self) -> Result<Access>;
 
     /// Returns the URL that the paths are relative to.
     fn url(&self) -> Result<Url>;
@@ -53,6 +61,22 @@ pub trait Store: Debug + Send + Sync {
     fn alias<'a>(&self, _path: &'a str) -> Option<&'a str> {
         None
     }
+}
+
+/// What a check of the credentials has shown, if it did not fail.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Access {
+    Granted,
+    /// Nothing short of an upload would prove the permission to write. The text says why.
+    NotChecked(String),
+}
+
+/// A file in a listing.
+#[derive(Debug)]
+pub struct ListedFile {
+    /// Its path from the store's root.
+    pub path: String,
+    pub size: u64,
 }
 
 /// A small file as it was read from a store.
@@ -88,7 +112,7 @@ impl<'a> WriteCondition<'a> {
 }
 
 /// Returns the media type with which a file must be served to browsers and installers.
-fn content_type(path: &str) -> &'static str {
+pub fn content_type(path: &str) -> &'static str {
     // A path that ends in a slash is the alias of an `index.html`.
     let extension = if path.ends_with('/') { "html" } else { path.rsplit('.').next().unwrap_or_default() };
     match extension {

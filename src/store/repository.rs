@@ -8,6 +8,8 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 
+use super::Access;
+use super::release::StoredArtifact;
 use super::sidecar::{self, Sidecar};
 use crate::archive::Blob;
 use crate::manifest::{Artifact, Manifest};
@@ -37,7 +39,7 @@ pub enum FileState {
 
 /// One format's repository at one destination.
 ///
-/// Only `upload` and `commit` change anything. Both skip work that is already done, so they can be repeated.
+/// Only `begin`, `upload`, `commit` and `finish` change anything. They skip work that is done, so they can be repeated.
 pub trait Repository: Debug + Send + Sync {
     /// Looks at all the files before any other call, and fails if this repository would refuse them.
     fn prepare(&mut self, _files: &[&ReleaseFile<'_>], _options: PublishOptions) -> Result<()> {
@@ -47,11 +49,29 @@ pub trait Repository: Debug + Send + Sync {
     /// Compares a file with what the repository has under its name.
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState>;
 
+    /// Returns the file's entry in the record of the release.
+    fn describe(&self, file: &ReleaseFile<'_>) -> Result<StoredArtifact>;
+
     /// Returns whether another run has published all the files of this variant.
     fn has_variant(&self, variant: &Variant) -> Result<bool>;
 
     /// Fails if an upload would be refused for its credentials.
-    fn check_access(&self) -> Result<()>;
+    fn check_access(&self) -> Result<Access>;
+
+    /// Returns what the user should know of the service's limits before these files are sent.
+    fn warnings(&self, _uploads: &[&ReleaseFile<'_>]) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Does whatever can fail early and be taken back. It is called before any destination is sent a file.
+    fn begin(&self, _files: &[&ReleaseFile<'_>]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns whether this loader is uploaded before the variants, so that nobody else can take its name.
+    fn claims_name(&self, _loader: &ReleaseFile<'_>) -> bool {
+        false
+    }
 
     /// Returns whether this file must be uploaded after the others, because clients then assume that those exist.
     fn is_uploaded_last(&self, _file: &ReleaseFile<'_>) -> bool {
@@ -61,8 +81,13 @@ pub trait Repository: Debug + Send + Sync {
     /// Sends one file, with its sidecars.
     fn upload(&self, file: &ReleaseFile<'_>) -> Result<()>;
 
-    /// Writes the indexes that point at the files. It is called once the files and all variants are there.
+    /// Writes the indexes of this one version. It is called once the files and all variants are there.
     fn commit(&self, _files: &[&ReleaseFile<'_>]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes a release public that has been out of sight so far. It is called after everything else.
+    fn finish(&self, _files: &[&ReleaseFile<'_>]) -> Result<()> {
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 
 use super::http::{hash_body, read_body, save_body};
-use super::{Store, StoredFile, WriteCondition, content_type};
+use super::{Access, ListedFile, Store, StoredFile, WriteCondition, content_type};
 use crate::archive::Blob;
 use crate::net::http::{self, Method, Response, Url};
 use crate::net::retry::retry;
@@ -101,8 +101,19 @@ impl Store for S3Store {
         self.bucket.put(path, blob, content_type(path), &[(DIGEST_HEADER, &digest.to_string())], condition.header())
     }
 
-    fn check_access(&self) -> Result<()> {
-        self.bucket.check_write("access-check").context("the keys cannot write to the bucket")
+    fn list(&self, dir: &str) -> Result<Option<Vec<ListedFile>>> {
+        let objects = self.bucket.list(dir)?.into_iter();
+        Ok(Some(objects.map(|object| ListedFile { path: object.key, size: object.size }).collect()))
+    }
+
+    fn delete(&self, path: &str) -> Result<()> {
+        retry(|_| self.send(Method::DELETE, path)?.found()).help("`expire` also needs permission to delete objects")?;
+        Ok(())
+    }
+
+    fn check_access(&self) -> Result<Access> {
+        self.bucket.check_write("access-check").context("the keys cannot write to the bucket")?;
+        Ok(Access::Granted)
     }
 
     fn url(&self) -> Result<Url> {

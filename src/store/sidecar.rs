@@ -5,6 +5,7 @@ use md5::{Digest, Md5};
 use sha1::Sha1;
 
 use crate::archive::Blob;
+use crate::manifest::Artifact;
 
 /// The extension of the sidecar with a file's SHA-256 digest.
 pub const SHA256: &str = "sha256";
@@ -19,6 +20,11 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
+    /// Returns the checksum file of an archive or an SBOM, which holds one line as `sha256sum` prints it.
+    pub fn checksum_line(artifact: &Artifact) -> Self {
+        Self { extension: SHA256, text: format!("{}  {}\n", artifact.sha256, artifact.file_name()) }
+    }
+
     /// Returns the sidecar's own path, given the path of the file that it describes.
     pub fn path(&self, described: &str) -> String {
         format!("{described}.{}", self.extension)

@@ -9,7 +9,6 @@ use anyhow::{Context, Result};
 
 use super::destination::Destination;
 use super::repository::ReleaseFile;
-use crate::plan::settings::Settings;
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
 use crate::sys::files::TempPath;
@@ -34,11 +33,12 @@ pub struct Signer {
 
 impl Signer {
     /// Sets up a signer and checks that it works, if `[sign]` asks for one and any destination holds signatures.
-    pub fn for_destinations(settings: &Settings, destinations: &[Destination<'_>]) -> Result<Option<Self>> {
-        let Some(signing) = &settings.signing else { return Ok(None) };
-        if !destinations.iter().any(Destination::holds_signatures) {
+    pub fn for_destinations(destinations: &[Destination<'_>]) -> Result<Option<Self>> {
+        let Some(signed) = destinations.iter().find(|destination| destination.holds_signatures()) else {
             return Ok(None);
-        }
+        };
+        let settings = &signed.plan.settings;
+        let Some(signing) = &settings.signing else { return Ok(None) };
         let armored_key = env::credential(KEY_VARIABLE);
         let signer = Self {
             key_name: signing.key.clone(),

@@ -4,7 +4,7 @@
 //! next to the file that it describes. An alias is a second path at which a store must keep a copy of a file.
 
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail};
@@ -12,7 +12,7 @@ use anyhow::{Result, anyhow, bail};
 use super::repository::{FileState, ReleaseFile};
 use super::sidecar::{self, SIGNATURE, Sidecar};
 use super::sign::Signer;
-use super::{Store, WriteCondition};
+use super::{ListedFile, Store, WriteCondition};
 use crate::archive::Blob;
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
@@ -25,11 +25,11 @@ const MOST_UPDATE_ROUNDS: usize = 50;
 static UPDATE_LOCK: Mutex<()> = Mutex::new(());
 
 /// The directory of a store that holds one format's repository, or the stored builds. Paths are relative to it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct StoreDir<'a> {
-    pub store: Box<dyn Store>,
+    pub store: Arc<dyn Store>,
     /// The directory's path in the store with a trailing slash, or an empty string for the store's root.
-    pub prefix: &'static str,
+    pub prefix: String,
     /// Signs each uploaded file, if files are signed here.
     pub signer: Option<&'a Signer>,
     /// Whether a file may be replaced by one with different contents.
@@ -37,6 +37,11 @@ pub struct StoreDir<'a> {
 }
 
 impl StoreDir<'_> {
+    /// Opens a directory whose files are not signed, and are never replaced by [`Self::put`].
+    pub fn new(store: Arc<dyn Store>, prefix: &str) -> Self {
+        Self { store, prefix: prefix.to_owned(), signer: None, can_replace: false }
+    }
+
     /// Returns the path of a file relative to the store's root.
     pub fn store_path(&self, path: &str) -> String {
         format!("{}{path}", self.prefix)
@@ -57,8 +62,26 @@ impl StoreDir<'_> {
         self.store.download(&self.store_path(path), to)
     }
 
-    fn exists(&self, path: &str) -> Result<bool> {
+    pub fn exists(&self, path: &str) -> Result<bool> {
         self.store.exists(&self.store_path(path))
+    }
+
+    /// Lists the files at any depth below `dir`, by their paths from this directory. A store that cannot list has none.
+    pub fn list(&self, dir: &str) -> Result<Vec<ListedFile>> {
+        let mut listed = self.store.list(&self.store_path(dir))?.unwrap_or_default();
+        for file in &mut listed {
+            file.path.drain(..self.prefix.len());
+        }
+        Ok(listed)
+    }
+
+    /// Deletes a published file by its path from the store's root, and then its sidecars and its signature.
+    pub fn delete_published(&self, store_path: &str, sidecars: &[&str]) -> Result<()> {
+        self.store.delete(store_path)?;
+        for extension in sidecars.iter().chain(&[SIGNATURE]) {
+            self.store.delete(&format!("{store_path}.{extension}"))?;
+        }
+        Ok(())
     }
 
     /// Returns whether [`Self::upload`] has finished for a file whose last sidecar has the extension `last_sidecar`.
@@ -227,7 +250,7 @@ mod tests {
 
     fn dir_in(root: &Path) -> StoreDir<'static> {
         let store = DirStore { root: root.to_owned(), uses_hard_links: false };
-        StoreDir { store: Box::new(store), prefix: "sub/", signer: None, can_replace: false }
+        StoreDir::new(Arc::new(store), "sub/")
     }
 
     fn put(dir: &StoreDir<'_>, text: &str) -> Result<()> {

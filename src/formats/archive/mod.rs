@@ -3,6 +3,8 @@
 //!
 //! This file connects the format's modules to [`PackageFormat`], where each method is documented.
 
+mod inventory;
+mod julia;
 mod pack;
 mod repository;
 mod tree_hash;
@@ -24,6 +26,7 @@ use crate::plan::variant::Variant;
 use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
+use crate::store::inventory::Inventory;
 use crate::store::repository::Repository;
 
 /// The implementation of [`Format::Archive`].
@@ -71,12 +74,20 @@ impl PackageFormat for ArchiveFormat {
         "archives/"
     }
 
-    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        repository::open(destination, dir)
+    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Repository + 'a>> {
+        Ok(repository::open(destination, dir))
     }
 
-    fn index_title(&self, _kind: DestinationKind) -> Option<&'static str> {
-        Some("Julia's Artifacts.toml")
+    fn inventory<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Inventory + 'a>> {
+        Ok(inventory::open(destination, dir))
+    }
+
+    fn index_title(&self, kind: DestinationKind) -> Option<&'static str> {
+        Some(if kind == DestinationKind::Github {
+            "the release's manifest and notes"
+        } else {
+            "Julia's Artifacts.toml"
+        })
     }
 
     fn verify(&self, trial: &Trial<'_>) -> Result<CheckResult> {

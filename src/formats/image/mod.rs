@@ -4,10 +4,12 @@
 //! to [`PackageFormat`], where each method is documented.
 
 mod image_config;
+pub mod inventory;
 mod layers;
 mod oci_layout;
 mod pack;
 pub mod repository;
+mod tags;
 mod verify;
 
 use anyhow::Result;
@@ -26,6 +28,7 @@ use crate::plan::variant::Variant;
 use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
+use crate::store::inventory::Inventory;
 use crate::store::repository::Repository;
 use crate::sys::process::Env;
 
@@ -78,8 +81,12 @@ impl PackageFormat for ImageFormat {
         "oci/"
     }
 
-    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
+    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Repository + 'a>> {
         repository::open(destination, dir)
+    }
+
+    fn inventory<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Inventory + 'a>> {
+        inventory::open(destination, dir)
     }
 
     fn index_title(&self, _kind: DestinationKind) -> Option<&'static str> {

@@ -1,36 +1,116 @@
 //! An OCI image layout in a directory or a bucket: blobs under their digests, and the tags in `index.json`.
+//!
+//! A layout has one set of tags, so `oci/` belongs to the first project that publishes images. Others get `oci-NAME/`.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
 
+use super::tags;
 use crate::archive::Blob;
+use crate::model::format::Format;
 use crate::net::oci::{self, Annotations, Descriptor, ImageIndex, ImageManifest};
-use crate::store::StoreDir;
+use crate::store::destination::Destination;
 use crate::store::images::{ImageStore, MayMoveTag, TaggedDocument};
+use crate::store::{Access, StoreDir};
 use crate::sys::digest::Sha256;
-use crate::sys::files;
+use crate::sys::error::Help;
+use crate::sys::{json, progress};
 
 const INDEX_FILE: &str = "index.json";
+/// The file that names the layout's project. It is written after the records that the tags can be restored from.
+const OWNER_FILE: &str = "project.json";
 
 /// A directory of a store that tools such as skopeo read as `oci:DIR:TAG`.
 #[derive(Debug)]
 pub struct OciLayout<'a> {
-    pub dir: StoreDir<'a>,
-    /// The layout's path on this machine, if its unreferenced blobs are to be removed. `None` keeps them.
-    pub path_to_clean: Option<PathBuf>,
+    destination: &'a Destination<'a>,
+    dir: StoreDir<'a>,
+    /// Whether this project is to be named as the owner when it writes a tag.
+    needs_owner: bool,
 }
 
-impl OciLayout<'_> {
-    /// The entries of `index.json`, one for each tag.
-    fn tags(&self) -> Result<Vec<Descriptor>> {
-        parse_tags(self.dir.read(INDEX_FILE)?.as_deref())
+/// The contents of [`OWNER_FILE`].
+#[derive(Debug, Serialize, Deserialize)]
+struct Owner {
+    name: String,
+}
+
+impl<'a> OciLayout<'a> {
+    /// Opens the project's layout: the one in `dir`, unless its tags could collide with another project's there.
+    pub fn open(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Self> {
+        let plan = destination.plan;
+        let mut layout = Self { destination, dir, needs_owner: true };
+        let Some(owner) = layout.owner()? else { return Ok(layout) };
+        if owner != plan.name && !destination.is_local() {
+            let image_name = plan.names.name(Format::Image);
+            if plan.names.variant_pattern(Format::Image).contains(image_name) {
+                layout.needs_owner = false;
+            } else {
+                layout.dir.prefix = format!("{}-{}/", layout.dir.prefix.trim_end_matches('/'), plan.name);
+            }
+        }
+        Ok(layout)
     }
 
-    /// Reads the manifest or the index that a descriptor refers to, if its blob exists.
-    fn read_document(&self, descriptor: &Descriptor) -> Result<Option<Vec<u8>>> {
-        self.dir.read(&oci::blob_path(descriptor.sha256()?))
+    /// Returns the project that the layout belongs to. One without [`OWNER_FILE`] belongs to its first image's.
+    fn owner(&self) -> Result<Option<String>> {
+        if let Some(bytes) = self.dir.read(OWNER_FILE)? {
+            let owner: Owner = json::parse(&bytes, &self.dir.store_path(OWNER_FILE)).help("delete it")?;
+            return Ok(Some(owner.name));
+        }
+        for descriptor in self.tags()? {
+            let document = self.read_document(&descriptor)?.unwrap_or_default();
+            if let Some(title) = tags::annotation(&document, tags::TITLE) {
+                return Ok(Some(title));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Names this project as the owner, and fails if another one has just done so.
+    fn claim(&self) -> Result<()> {
+        if !self.needs_owner || self.destination.is_local() {
+            return Ok(());
+        }
+        let ours = json::to_text(&Owner { name: self.destination.plan.name.clone() })?;
+        self.dir.update(OWNER_FILE, |stored| {
+            ensure!(stored.is_none_or(|stored| stored == ours.as_bytes()), "another project has just taken the layout");
+            Ok(ours.clone().into_bytes())
+        })
+    }
+
+    /// The entries of `index.json`, one for each tag.
+    fn tags(&self) -> Result<Vec<Descriptor>> {
+        self.parse_tags(self.dir.read(INDEX_FILE)?.as_deref())
+    }
+
+    /// Parses the entries of `index.json`. A file that is missing has none, as has a damaged one that can be rebuilt.
+    fn parse_tags(&self, index: Option<&[u8]>) -> Result<Vec<Descriptor>> {
+        let Some(bytes) = index else { return Ok(Vec::new()) };
+        let path = self.dir.store_path(INDEX_FILE);
+        match serde_json::from_slice::<ImageIndex>(bytes) {
+            Ok(index) => Ok(index.manifests),
+            Err(_) if self.destination.is_local() || self.dir.exists(OWNER_FILE)? => {
+                progress::warn(format!("{path} is damaged; publishing rebuilds it from the release records"));
+                Ok(Vec::new())
+            }
+            Err(error) => Err(anyhow!("{path} is damaged: {error}").help("restore it, as no record lists its tags")),
+        }
+    }
+
+    /// Removes the entries of `index.json` that `is_removed` selects.
+    fn remove_entries(&self, is_removed: impl Fn(&Descriptor) -> bool) -> Result<()> {
+        if !self.tags()?.iter().any(&is_removed) {
+            return Ok(());
+        }
+        self.dir.update(INDEX_FILE, |old_index| {
+            let mut entries = self.parse_tags(old_index)?;
+            entries.retain(|entry| !is_removed(entry));
+            Ok(serde_json::to_vec_pretty(&ImageIndex::new(entries, Annotations::new()))?)
+        })
     }
 
     /// Returns the contents of `index.json` with `tag` pointing at `descriptor`.
@@ -43,7 +123,7 @@ impl OciLayout<'_> {
         descriptor: &Descriptor,
         may_move: MayMoveTag<'_>,
     ) -> Result<Vec<u8>> {
-        let mut entries = parse_tags(old_index)?;
+        let mut entries = self.parse_tags(old_index)?;
         if let Some(current) = entries.iter().find(|entry| entry.tag() == Some(tag)) {
             let is_up_to_date = current.digest == descriptor.digest;
             if is_up_to_date || self.read_document(current)?.is_some_and(|bytes| !may_move(&bytes)) {
@@ -61,6 +141,9 @@ impl OciLayout<'_> {
         let mut used = BTreeSet::new();
         let mut unread = self.tags()?;
         while let Some(descriptor) = unread.pop() {
+            if used.contains(&descriptor.digest) {
+                continue;
+            }
             let bytes = self.read_document(&descriptor)?.unwrap_or_default();
             if let Ok(index) = serde_json::from_slice::<ImageIndex>(&bytes) {
                 unread.extend(index.manifests);
@@ -81,35 +164,62 @@ impl ImageStore for OciLayout<'_> {
         Ok(Some(TaggedDocument { descriptor, bytes }))
     }
 
+    fn path(&self) -> String {
+        self.dir.prefix.clone()
+    }
+
+    fn tag_names(&self) -> Result<Vec<String>> {
+        Ok(self.tags()?.iter().filter_map(Descriptor::tag).map(str::to_owned).collect())
+    }
+
+    fn read_document(&self, descriptor: &Descriptor) -> Result<Option<Vec<u8>>> {
+        self.dir.read(&oci::blob_path(descriptor.sha256()?))
+    }
+
+    fn download_blob(&self, digest: Sha256, to: &Path) -> Result<()> {
+        self.dir.download(&oci::blob_path(digest), to)
+    }
+
+    fn remove_tag(&self, tag: &str) -> Result<()> {
+        self.remove_entries(|entry| entry.tag() == Some(tag))
+    }
+
+    fn untag(&self, digests: &[String]) -> Result<()> {
+        self.remove_entries(|entry| digests.contains(&entry.digest))
+    }
+
+    fn free_blobs(&self, candidates: &[Sha256]) -> Result<()> {
+        let used = self.used_digests()?;
+        for digest in candidates {
+            if !used.contains(&format!("sha256:{digest}")) {
+                self.dir.store.delete(&self.dir.store_path(&oci::blob_path(*digest)))?;
+            }
+        }
+        Ok(())
+    }
+
     fn put_blob(&self, digest: Sha256, blob: &Blob) -> Result<()> {
         self.dir.put(&oci::blob_path(digest), blob, digest)
     }
 
     fn put_tag(&self, tag: &str, descriptor: &Descriptor, bytes: &[u8], may_move: MayMoveTag<'_>) -> Result<()> {
+        self.claim()?;
         self.dir.put("oci-layout", &Blob::bytes(oci::LAYOUT), Sha256::of(oci::LAYOUT))?;
         self.put_blob(descriptor.sha256()?, &Blob::bytes(bytes))?;
         self.dir.update(INDEX_FILE, |old_index| self.index_with_tag(old_index, tag, descriptor, may_move))
     }
 
-    fn check_access(&self) -> Result<()> {
+    fn check_access(&self) -> Result<Access> {
         self.dir.store.check_access()
     }
 
+    /// Cleans only the preview. Elsewhere, an untagged blob may belong to a publisher that is still running.
     fn remove_unused_blobs(&self) -> Result<()> {
-        let Some(layout) = &self.path_to_clean else { return Ok(()) };
-        let used = self.used_digests()?;
-        for blob in files::children(&layout.join("blobs/sha256"))? {
-            if !used.contains(&format!("sha256:{}", files::name(&blob))) {
-                files::remove(&blob)?;
-            }
+        if !self.destination.is_local() {
+            return Ok(());
         }
-        Ok(())
+        let blobs = self.dir.list("blobs/sha256/")?;
+        let digests: Vec<Sha256> = blobs.iter().filter_map(|blob| blob.path.rsplit('/').next()?.parse().ok()).collect();
+        self.free_blobs(&digests)
     }
-}
-
-/// Parses the entries of `index.json`. A layout without that file has none.
-fn parse_tags(index: Option<&[u8]>) -> Result<Vec<Descriptor>> {
-    let Some(bytes) = index else { return Ok(Vec::new()) };
-    let index: ImageIndex = serde_json::from_slice(bytes).context("the layout's index.json is damaged")?;
-    Ok(index.manifests)
 }

@@ -18,6 +18,7 @@ use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::format::Format;
 use crate::net::oci::{self, Annotations, Descriptor, ImageIndex, ImageManifest};
 use crate::plan::Plan;
+use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::sdk::base::{self, BaseImage, BaseLayer};
 use crate::sys::digest::Sha256;
@@ -31,8 +32,8 @@ const CONTAINERD_NAME: &str = "io.containerd.image.name";
 
 /// The files of an image's tar, which are collected before it is written.
 #[derive(Debug, Default)]
-struct ImageTar {
-    members: BTreeMap<String, Pieces>,
+pub(super) struct ImageTar {
+    pub members: BTreeMap<String, Pieces>,
 }
 
 /// One image in the `manifest.json` that `docker load` reads. Its paths are those of blobs in the tar.
@@ -55,22 +56,11 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
     let variant = tested.variant;
     let repository = packer.plan.names.name(Format::Image);
     let tag = packer.plan.names.variant_name(Format::Image, variant);
-    let coordinates = coordinates(packer.plan, variant);
-    let reference = coordinates.to_string();
-
     let mut image = ImageTar::default();
     let manifest = add_layers_and_config(&mut image, packer, tested)?;
-    let manifest_blob = image.add_blob(oci::MANIFEST, serde_json::to_vec(&manifest)?);
-    let architecture = variant.platform.names().oci;
-    let mut index_entry = manifest_blob.on(architecture).tagged(&tag);
-    index_entry.annotations.insert(CONTAINERD_NAME.to_owned(), fully_qualified(&reference)?);
-    image.add_file("index.json", serde_json::to_vec(&ImageIndex::new(vec![index_entry], Annotations::new()))?);
-    image.add_file("oci-layout", oci::LAYOUT.into());
-    image.add_file("manifest.json", docker_manifest(&manifest, reference)?);
-
+    let content = image.finish(serde_json::to_vec(&manifest)?, repository, &tag, variant.platform, packer.time)?;
     let file_name = format!("{repository}-{tag}-{}.tar", variant.platform);
-    let content = tar::stored(image.members, packer.time)?;
-    packer.create(ArtifactKind::Image, Some(variant), coordinates, &file_name, &content)
+    packer.create(ArtifactKind::Image, Some(variant), coordinates(packer.plan, variant), &file_name, &content)
 }
 
 /// Adds the base's layers, our own and the configuration to `image`, and returns the manifest that lists them.
@@ -100,6 +90,24 @@ fn fetch_base(packer: &Packer<'_>, variant: &Variant) -> Result<Option<BaseImage
 }
 
 impl ImageTar {
+    /// Adds the manifest of the blobs so far and the files that name the image, and lays out the tar.
+    pub fn finish(
+        mut self,
+        manifest: Vec<u8>,
+        repository: &str,
+        tag: &str,
+        platform: Platform,
+        time: Time,
+    ) -> Result<Pieces> {
+        let reference = format!("{repository}:{tag}");
+        self.add_file("manifest.json", docker_manifest(&serde_json::from_slice(&manifest)?, reference.clone())?);
+        let mut index_entry = self.add_blob(oci::MANIFEST, manifest).on(platform.names().oci).tagged(tag);
+        index_entry.annotations.insert(CONTAINERD_NAME.to_owned(), fully_qualified(&reference)?);
+        self.add_file("index.json", serde_json::to_vec(&ImageIndex::new(vec![index_entry], Annotations::new()))?);
+        self.add_file("oci-layout", oci::LAYOUT.into());
+        tar::stored(self.members, time)
+    }
+
     fn add_file(&mut self, name: &str, bytes: Vec<u8>) {
         self.members.insert(name.to_owned(), Blob::bytes(bytes).into());
     }

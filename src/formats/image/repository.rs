@@ -1,35 +1,30 @@
 //! Images in a registry or an OCI layout.
 //!
-//! Each platform's image gets a tag of its own first. The variant's tag is then an index across the platforms, and
-//! last the floating tag, such as `latest-cpu`, is moved to that index.
+//! Each platform's image gets a tag of its own first. The variant's tag is then an index across the platforms.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
-use semver::Version;
 
 use super::oci_layout::OciLayout;
+use super::tags::{self, platform_tag};
 use crate::archive::{Blob, tar};
 use crate::model::format::Format;
 use crate::net::oci::{self, Annotations, Descriptor, ImageIndex, ImageManifest};
 use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
-use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::images::ImageStore;
+use crate::store::release::StoredArtifact;
 use crate::store::repository::{FileState, ReleaseFile, Repository};
+use crate::store::{Access, StoreDir};
 use crate::sys::digest::Sha256;
 use crate::sys::jobs;
 
-/// The floating tag that prereleases do not move.
-const LATEST: &str = "latest";
-
 /// Opens the repository as an OCI layout in a directory of a destination.
-pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-    // Only the `local` preview is cleaned. Elsewhere, an untagged blob may belong to a publisher that is still running.
-    let path_to_clean = if destination.is_local() { Some(destination.dir.join(dir.prefix)) } else { None };
-    open_in(destination, Box::new(OciLayout { dir, path_to_clean }))
+pub fn open<'a>(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Repository + 'a>> {
+    Ok(open_in(destination, Box::new(OciLayout::open(destination, dir)?)))
 }
 
 /// Opens the repository in any place that holds images, such as a registry.
@@ -76,15 +71,7 @@ impl PackagedImage {
     }
 }
 
-/// A variant's index across its platforms, which has been published under the variant's tag.
-#[derive(Debug)]
-struct PublishedIndex<'a> {
-    /// The variant on any one of the platforms.
-    variant: &'a Variant,
-    bytes: Vec<u8>,
-}
-
-impl<'a> ImageRepository<'a> {
+impl ImageRepository<'_> {
     fn variant_tag(&self, variant: &Variant) -> String {
         self.destination.plan.names.variant_name(Format::Image, variant)
     }
@@ -134,40 +121,19 @@ impl<'a> ImageRepository<'a> {
         if manifests.is_empty() {
             return Ok(None);
         }
-        manifests.sort_by_key(|entry| entry.platform.as_ref().map(ToString::to_string));
-        let version = self.destination.plan.versions.semver.to_string();
-        let annotations = Annotations::from([(oci::VERSION.to_owned(), version)]);
-        Ok(Some(serde_json::to_vec(&ImageIndex::new(manifests, annotations))?))
+        Ok(Some(tags::index_of(manifests, &self.destination.plan.versions.semver)?))
     }
 
     /// Points each variant's tag at an index across its platforms.
-    fn publish_indexes(&self) -> Result<Vec<PublishedIndex<'a>>> {
+    fn publish_indexes(&self) -> Result<()> {
         let mut builds_by_tag: BTreeMap<String, Vec<&Variant>> = BTreeMap::new();
         for variant in self.destination.expected_variants(Format::Image) {
             builds_by_tag.entry(self.variant_tag(variant)).or_default().push(variant);
         }
-        let mut indexes = Vec::new();
         for (tag, builds) in &builds_by_tag {
             let Some(bytes) = self.build_index(tag, builds)? else { continue };
             let always_move = |_: &[u8]| true;
             self.store.put_tag(tag, &Descriptor::of(oci::INDEX, &bytes), &bytes, &always_move)?;
-            indexes.push(PublishedIndex { variant: builds[0], bytes });
-        }
-        Ok(indexes)
-    }
-
-    /// Points each variant's floating tag at its index, unless the tag is at a newer version.
-    fn move_floating_tags(&self, indexes: &[PublishedIndex<'_>]) -> Result<()> {
-        let plan = self.destination.plan;
-        let floating_tag = &self.destination.settings.floating_tag;
-        let version = &plan.versions.semver;
-        if !should_move_floating_tag(floating_tag, version) {
-            return Ok(());
-        }
-        for PublishedIndex { variant, bytes } in indexes {
-            let tag = plan.names.variant_name_with_version(Format::Image, variant, floating_tag);
-            let descriptor = Descriptor::of(oci::INDEX, bytes);
-            self.store.put_tag(&tag, &descriptor, bytes, &|current| !is_newer(current, version))?;
         }
         Ok(())
     }
@@ -186,12 +152,19 @@ impl Repository for ImageRepository<'_> {
         })
     }
 
+    fn describe(&self, file: &ReleaseFile<'_>) -> Result<StoredArtifact> {
+        let image = PackagedImage::open(file)?;
+        let version = &self.destination.plan.versions.semver;
+        let facts = tags::facts(self.destination, version, &image.tag, &image.blob(&image.manifest)?.read()?)?;
+        Ok(StoredArtifact { image: Some(facts), ..StoredArtifact::of(file.artifact, self.store.path()) })
+    }
+
     fn has_variant(&self, variant: &Variant) -> Result<bool> {
         let tag = platform_tag(&self.variant_tag(variant), variant.platform);
         Ok(self.store.read_tag(&tag)?.is_some())
     }
 
-    fn check_access(&self) -> Result<()> {
+    fn check_access(&self) -> Result<Access> {
         self.store.check_access()
     }
 
@@ -213,50 +186,6 @@ impl Repository for ImageRepository<'_> {
     }
 
     fn commit(&self, _: &[&ReleaseFile<'_>]) -> Result<()> {
-        let indexes = self.publish_indexes()?;
-        self.move_floating_tags(&indexes)?;
-        self.store.remove_unused_blobs()
-    }
-}
-
-/// Returns the tag of one platform's image. It lets machines publish one platform each, and a later run combine them.
-fn platform_tag(variant_tag: &str, platform: Platform) -> String {
-    format!("{variant_tag}-{platform}")
-}
-
-/// Returns whether publishing `version` moves the `floating-tag`. An empty tag turns floating tags off.
-fn should_move_floating_tag(floating_tag: &str, version: &Version) -> bool {
-    match floating_tag {
-        "" => false,
-        LATEST => version.pre.is_empty(),
-        _ => true,
-    }
-}
-
-/// Returns whether a manifest or an index is annotated with a newer version than `version`.
-fn is_newer(document: &[u8], version: &Version) -> bool {
-    let Ok(document) = serde_json::from_slice::<serde_json::Value>(document) else { return false };
-    let Some(annotation) = document["annotations"][oci::VERSION].as_str() else { return false };
-    Version::parse(annotation).is_ok_and(|annotated| annotated > *version)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_prerelease_moves_any_floating_tag_but_latest() {
-        let release = Version::new(1, 0, 0);
-        let prerelease = Version::parse("1.0.0-rc.1").unwrap();
-        assert!(should_move_floating_tag("latest", &release) && should_move_floating_tag("nightly", &prerelease));
-        assert!(!should_move_floating_tag("latest", &prerelease) && !should_move_floating_tag("", &release));
-    }
-
-    #[test]
-    fn only_a_newer_version_keeps_its_floating_tag() {
-        let index = br#"{"annotations": {"org.opencontainers.image.version": "1.10.0"}}"#;
-        assert!(is_newer(index, &Version::new(1, 9, 0)));
-        assert!(!is_newer(index, &Version::new(1, 10, 0)));
-        assert!(!is_newer(b"{}", &Version::new(0, 1, 0)));
+        self.publish_indexes()
     }
 }

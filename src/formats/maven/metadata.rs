@@ -2,12 +2,16 @@
 //!
 //! The fields are declared in the order in which they are written.
 
-use anyhow::{Context, Result};
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::version_order::{compare, is_prerelease};
 
 const XML_DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+/// What starts the comment `<!-- xtask-dist: yanked VERSION -->`.
+const COMMENT_START: &str = "<!-- xtask-dist: ";
 
 /// The contents of a `maven-metadata.xml`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +23,18 @@ pub struct MavenMetadata {
     #[serde(skip_serializing_if = "Option::is_none")]
     version: Option<String>,
     pub versioning: Versioning,
+    /// The versions that have been taken off the list. They are comments in the file, which resolvers ignore.
+    #[serde(skip)]
+    pub withdrawn: BTreeMap<String, Withdrawal>,
+}
+
+/// Why a version is not listed.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Withdrawal {
+    Yanked,
+    /// Its files are being deleted.
+    Expiring,
 }
 
 /// The `<versioning>` element.
@@ -99,13 +115,26 @@ impl MavenMetadata {
     /// Parses the file as it was read from a repository.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let text = String::from_utf8_lossy(bytes);
-        quick_xml::de::from_str(text.trim_start_matches('\u{feff}'))
-            .context("the repository's maven-metadata.xml is damaged, and rewriting it would lose versions")
+        let damaged = "the repository's maven-metadata.xml is damaged, and rewriting it would lose versions";
+        let mut metadata: Self = quick_xml::de::from_str(text.trim_start_matches('\u{feff}')).context(damaged)?;
+        ensure!(text.contains("</metadata>") || text.contains("<metadata/>"), damaged);
+        for comment in text.split(COMMENT_START).skip(1) {
+            let mut words = comment.split_whitespace();
+            if let Some(withdrawal) = words.next().and_then(|word| word.parse().ok())
+                && let Some(version) = words.next()
+            {
+                metadata.withdrawn.insert(version.to_owned(), withdrawal);
+            }
+        }
+        Ok(metadata)
     }
 
     /// Formats the file as indented XML.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut text = XML_DECLARATION.to_owned();
+        for (version, withdrawal) in &self.withdrawn {
+            text += &format!("{COMMENT_START}{withdrawal} {version} -->\n");
+        }
         let mut serializer = quick_xml::se::Serializer::new(&mut text);
         serializer.indent(' ', 2);
         self.serialize(serializer)?;
@@ -113,16 +142,25 @@ impl MavenMetadata {
         Ok(text.into_bytes())
     }
 
-    /// Adds a version to the list. `<latest>` and `<release>` follow version order, not the order of publication.
-    pub fn add_version(&mut self, version: &str) {
-        let versions = &mut self.versioning.versions.get_or_insert_default().version;
-        if versions.iter().any(|listed| listed == version) {
+    /// Returns the listed versions.
+    pub fn versions(&self) -> &[String] {
+        self.versioning.versions.as_ref().map_or(&[], |versions| &versions.version)
+    }
+
+    /// Adds versions to the list, and takes others off it.
+    ///
+    /// `<latest>` and `<release>` follow version order, not the order of publication.
+    pub fn set_versions(&mut self, added: &[&str], removed: &[&str]) {
+        let listed: BTreeSet<&str> = self.versions().iter().map(String::as_str).collect();
+        let wanted = &(&listed | &added.iter().copied().collect()) - &removed.iter().copied().collect();
+        if wanted == listed {
             return;
         }
-        versions.push(version.to_owned());
+        let mut versions: Vec<String> = wanted.into_iter().map(str::to_owned).collect();
         versions.sort_by(|a, b| compare(a, b));
         self.versioning.latest = versions.last().cloned();
         self.versioning.release = versions.iter().rfind(|listed| !is_prerelease(listed)).cloned();
+        self.versioning.versions = Some(VersionsElement { version: versions });
     }
 
     /// Makes `build` the current build of a SNAPSHOT version and adds its `files`, unless a newer build is current.
@@ -162,11 +200,23 @@ mod tests {
     fn the_release_is_the_newest_version_that_is_not_a_prerelease() {
         let mut metadata = MavenMetadata::default();
         for version in ["1.10.0", "2.0.0-rc.1", "1.9.0", "1.10.0"] {
-            metadata.add_version(version);
+            metadata.set_versions(&[version], &[]);
         }
         let expected = "<latest>2.0.0-rc.1</latest><release>1.10.0</release><versions>\
             <version>1.9.0</version><version>1.10.0</version><version>2.0.0-rc.1</version></versions>";
         assert!(xml(&metadata).contains(expected), "{}", xml(&metadata));
+    }
+
+    #[test]
+    fn without_its_newest_version_the_release_falls_back_and_the_comment_survives() {
+        let mut metadata = MavenMetadata::default();
+        metadata.set_versions(&["1.0.0", "1.1.0"], &[]);
+        metadata.set_versions(&[], &["1.1.0"]);
+        metadata.withdrawn.insert("1.1.0".to_owned(), Withdrawal::Yanked);
+        assert!(xml(&metadata).contains("<release>1.0.0</release><versions><version>1.0.0</version></versions>"));
+        let bytes = metadata.to_bytes().unwrap();
+        assert_eq!(MavenMetadata::parse(&bytes).unwrap(), metadata);
+        assert!((0..bytes.len() - 1).all(|length| MavenMetadata::parse(&bytes[..length]).is_err()));
     }
 
     #[test]

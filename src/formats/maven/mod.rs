@@ -4,6 +4,7 @@
 //! file connects the format's modules to [`PackageFormat`], where each method is documented.
 
 mod frontend;
+mod inventory;
 pub mod javac;
 mod loader;
 mod metadata;
@@ -33,6 +34,7 @@ use crate::plan::variant::Variant;
 use crate::project::core::Core;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
+use crate::store::inventory::Inventory;
 use crate::store::repository::Repository;
 use crate::sys::process::Env;
 
@@ -106,8 +108,12 @@ impl PackageFormat for MavenFormat {
         "maven/"
     }
 
-    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Box<dyn Repository + 'a> {
-        repository::open(destination, dir)
+    fn repository<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Repository + 'a>> {
+        Ok(repository::open(destination, dir))
+    }
+
+    fn inventory<'a>(&self, destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Box<dyn Inventory + 'a>> {
+        Ok(inventory::open(destination, dir))
     }
 
     fn index_title(&self, kind: DestinationKind) -> Option<&'static str> {

@@ -81,8 +81,10 @@ impl<'a> GridVariant<'a> {
     fn new(variant: &'a Variant, statuses: &TestStatuses) -> Self {
         let mut sizes = Vec::new();
         for artifact in statuses.artifacts(variant) {
-            if !matches!(artifact.kind, ArtifactKind::Debug | ArtifactKind::Sbom) {
-                sizes.push(PackageSize { format: artifact.kind.format(), size: text::size(artifact.size) });
+            if !matches!(artifact.kind, ArtifactKind::Debug | ArtifactKind::Sbom)
+                && let Some(size) = artifact.size
+            {
+                sizes.push(PackageSize { format: artifact.kind.format(), size: text::size(size) });
             }
         }
         Self { name: &variant.name, state: statuses.of(variant), deprecated: variant.notice.is_some(), sizes }

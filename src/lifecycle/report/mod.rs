@@ -2,6 +2,7 @@
 
 mod gpu_table;
 mod grid;
+mod published;
 mod timeline;
 
 use std::path::{Path, PathBuf};
@@ -12,8 +13,10 @@ use serde::Serialize;
 
 use self::gpu_table::GpuRow;
 use self::grid::Grid;
+use self::published::PublishedSection;
 use self::timeline::Timeline;
 use super::policy::Standing;
+use super::published::PublishedReleases;
 use super::test_status::TestStatuses;
 use crate::ownership::documents;
 use crate::plan::Plan;
@@ -31,25 +34,31 @@ pub struct MatrixReport<'a> {
     grid: Grid<'a>,
     timeline: Timeline<'a>,
     gpus: Vec<GpuRow<'a>>,
+    published: Vec<PublishedSection>,
 }
 
 impl<'a> MatrixReport<'a> {
     /// Collects the report's contents. `standings` give each toolkit version's support state as of `today`.
+    ///
+    /// `version` is the one that `statuses` describe.
     pub fn new(
         plan: &'a Plan,
         core: &'a Core,
+        version: &'a semver::Version,
         statuses: &TestStatuses,
+        published: &PublishedReleases<'_>,
         standings: &'a [Standing],
         today: Date,
     ) -> Result<Self> {
         Ok(Self {
             name: &plan.name,
-            version: &plan.versions.semver,
+            version,
             description: &core.description,
             as_of: today.to_string(),
             grid: Grid::new(plan, statuses),
             timeline: Timeline::new(standings, today)?,
             gpus: gpu_table::rows(plan),
+            published: published::sections(published, version)?,
         })
     }
 

@@ -16,6 +16,7 @@ use crate::sys::{progress, secrets};
 
 /// More redirects than this count as a loop.
 const MOST_REDIRECTS: usize = 10;
+const TOO_MANY_REQUESTS: u16 = 429;
 /// The headers of an S3 request start with this. They belong to its signature, and so to its origin.
 const S3_HEADER_PREFIX: &str = "x-amz-";
 
@@ -30,6 +31,8 @@ pub struct Request {
     body: Option<Vec<Blob>>,
     /// Whether a redirect to another origin is followed.
     may_leave_origin: bool,
+    /// Whether a 429 without `Retry-After` is returned, rather than being an error that is worth retrying.
+    returns_quota_errors: bool,
     /// The text that messages show in place of the URL, and of any that it redirects to.
     shown_as: Option<String>,
 }
@@ -44,7 +47,16 @@ struct RequestHeader {
 impl Request {
     /// Starts a request without headers, credentials or a body.
     pub fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: Vec::new(), auth: None, body: None, may_leave_origin: true, shown_as: None }
+        Self {
+            method,
+            url,
+            headers: Vec::new(),
+            auth: None,
+            body: None,
+            may_leave_origin: true,
+            returns_quota_errors: false,
+            shown_as: None,
+        }
     }
 
     /// Starts a `GET` request.
@@ -80,6 +92,11 @@ impl Request {
         Self { may_leave_origin: false, ..self }
     }
 
+    /// Makes [`Self::send`] return a 429 that names no time to wait. Such a quota may last for a day.
+    pub fn returning_quota_errors(self) -> Self {
+        Self { returns_quota_errors: true, ..self }
+    }
+
     /// Sets the text that messages show in place of a URL that holds a secret. They then omit the response body.
     pub fn shown_as(self, text: Option<String>) -> Self {
         Self { shown_as: text, ..self }
@@ -98,6 +115,9 @@ impl Request {
         let mut request = self.clone();
         for _ in 0..MOST_REDIRECTS {
             let response = request.send_once()?;
+            if self.returns_quota_errors && response.status == TOO_MANY_REQUESTS && response.retry_after().is_none() {
+                return Ok(response);
+            }
             if is_temporary_failure(response.status) {
                 return Err(Transient { retry_after: response.retry_after(), message: response.describe() }.into());
             }

@@ -69,8 +69,15 @@ impl Response {
         self.url.join(self.header("location")?).ok()
     }
 
+    /// The URL of a list's next page, which the `Link` header gives as `<URL>; rel="next"`.
+    pub fn next_page(&self) -> Option<Url> {
+        let mut links = self.header("link")?.split('<').filter_map(|link| link.split_once('>'));
+        let (target, _) = links.find(|(_, parameters)| parameters.replace('"', "").contains("rel=next"))?;
+        self.url.join(target).ok()
+    }
+
     /// How long the `Retry-After` header asks the client to wait.
-    pub(super) fn retry_after(&self) -> Option<Duration> {
+    pub fn retry_after(&self) -> Option<Duration> {
         parse_retry_after(self.header("retry-after")?, Timestamp::now())
     }
 

@@ -3,6 +3,7 @@
 mod auth;
 mod documents;
 pub mod registry;
+mod tags;
 
 pub use self::documents::{
     Annotations, CONFIG, Descriptor, INDEX, ImageIndex, ImageManifest, LAYER, LAYOUT, MANIFEST, VERSION, blob_path,

@@ -170,7 +170,7 @@ impl RegistryClient {
     ///
     /// After a challenge, it authenticates and repeats the request once, which also renews an expired token. A 401 or
     /// 403 that remains is an error.
-    fn send(&self, request: &Request) -> Result<Response> {
+    pub(super) fn send(&self, request: &Request) -> Result<Response> {
         if request.url().origin() != self.registry.origin() {
             return request.send();
         }
@@ -192,7 +192,7 @@ impl RegistryClient {
         Ok(response)
     }
 
-    fn manifest_url(&self, reference: &str) -> Url {
+    pub(super) fn manifest_url(&self, reference: &str) -> Url {
         self.url(&format!("manifests/{reference}"))
     }
 
@@ -204,7 +204,7 @@ impl RegistryClient {
         self.url("blobs/uploads/")
     }
 
-    fn url(&self, path: &str) -> Url {
+    pub(super) fn url(&self, path: &str) -> Url {
         http::below(&self.registry, &format!("v2/{}/{path}", self.name))
     }
 }

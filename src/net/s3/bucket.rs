@@ -76,7 +76,17 @@ impl Bucket {
     ///
     /// The signature expires, so each attempt should build its request anew.
     pub fn request(&self, method: Method, key: &str, query: &[Parameter<'_>], headers: &[Parameter<'_>]) -> Request {
-        let mut url = http::below(&self.url, key);
+        self.request_to(method, http::below(&self.url, key), query, headers)
+    }
+
+    /// Works like [`Self::request`], for any URL of the store.
+    pub(super) fn request_to(
+        &self,
+        method: Method,
+        mut url: Url,
+        query: &[Parameter<'_>],
+        headers: &[Parameter<'_>],
+    ) -> Request {
         url.set_path(&escape_for_signing(url.path()));
         let signed_url = rusty_s3::signing::sign(
             &jiff::Timestamp::now(),

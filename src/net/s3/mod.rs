@@ -2,6 +2,7 @@
 
 mod bucket;
 mod keys;
+mod listing;
 
 pub use self::bucket::Bucket;
 pub use self::keys::Keys;

@@ -3,6 +3,7 @@
 //! A destination is a `[publish.NAME]` table of `matrix.toml`, such as a Maven server or a bucket.
 
 mod config_files;
+mod github;
 mod maven_settings;
 mod user_password;
 mod withheld;

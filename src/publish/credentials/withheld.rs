@@ -1,6 +1,6 @@
 //! Decides which environment variables hold credentials, and so are withheld from child processes.
 
-use super::maven_settings;
+use super::{github, maven_settings};
 use crate::model::destination::DestinationKind;
 use crate::plan::destination::DestinationSettings;
 use crate::sys::secrets;
@@ -27,6 +27,9 @@ pub fn withhold(destinations: &[DestinationSettings]) {
     }
     if destinations.iter().any(|destination| destination.kind == DestinationKind::S3) {
         names.extend(AWS_VARIABLES.map(str::to_owned));
+    }
+    if destinations.iter().any(|destination| destination.kind == DestinationKind::Github) {
+        names.extend(github::TOKEN_VARIABLES.map(str::to_owned));
     }
     if destinations.iter().any(reads_maven_settings)
         && let Some(path) = maven_settings::path()

@@ -6,25 +6,21 @@
 
 use std::fmt::Debug;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use super::record::{Change, Record, RecordStore, Records};
-use crate::archive::Blob;
 use crate::formats::maven::repository::layout::MavenFile;
 use crate::model::format::Format;
-use crate::net::oci::{self, Annotations, Descriptor, ImageManifest};
 use crate::plan::Plan;
 use crate::plan::variant::Variant;
 use crate::store::StoreDir;
-use crate::store::images::ImageStore;
+use crate::store::images::{self, ImageStore};
 use crate::sys::digest::Sha256;
 use crate::sys::{disk_cache, json, progress};
 
 /// The annotation of an image's manifest that holds the document.
 const ANNOTATION: &str = "xtask-dist.origin";
-/// The size of a tar file without members, all of whose bytes are zero.
-const EMPTY_TAR_SIZE: usize = 1024;
 
 /// A place that holds one small JSON document for each variant.
 pub trait Documents: Debug + Send + Sync {
@@ -99,7 +95,7 @@ impl Documents for MavenFiles {
     }
 }
 
-/// Annotations of empty images in a registry. Some registries refuse artifacts of other media types, or without layers.
+/// Annotations of empty images in a registry.
 #[derive(Debug)]
 pub struct RegistryTags(pub Box<dyn ImageStore>);
 
@@ -109,32 +105,15 @@ impl RegistryTags {
         let image = format!("{}-{}", plan.names.variant_name(Format::Image, variant), variant.platform);
         format!("origin-{}", Sha256::of(image).short())
     }
-
-    fn put_blob(&self, media_type: &str, bytes: &[u8]) -> Result<Descriptor> {
-        self.0.put_blob(Sha256::of(bytes), &Blob::bytes(bytes))?;
-        Ok(Descriptor::of(media_type, bytes))
-    }
 }
 
 impl Documents for RegistryTags {
     fn get(&self, plan: &Plan, variant: &Variant) -> Result<Option<String>> {
-        let tag = Self::tag(plan, variant);
-        let Some(tagged) = self.0.read_tag(&tag)? else { return Ok(None) };
-        let mut manifest: ImageManifest =
-            serde_json::from_slice(&tagged.bytes).with_context(|| format!("the tag {tag} is not an image"))?;
-        Ok(manifest.annotations.remove(ANNOTATION))
+        images::read_note(self.0.as_ref(), &Self::tag(plan, variant), ANNOTATION)
     }
 
     fn put(&self, plan: &Plan, variant: &Variant, text: &str) -> Result<()> {
-        let layer = self.put_blob(oci::LAYER, &[0; EMPTY_TAR_SIZE])?;
-        let rootfs = json!({ "type": "layers", "diff_ids": [layer.digest] });
-        // Build attestations have this platform too, which keeps container runtimes from running them.
-        let config = json!({ "architecture": "unknown", "os": "unknown", "rootfs": rootfs });
-        let config = self.put_blob(oci::CONFIG, &serde_json::to_vec(&config)?)?;
-        let annotations = Annotations::from([(ANNOTATION.to_owned(), text.to_owned())]);
-        let manifest = serde_json::to_vec(&ImageManifest::new(config, vec![layer], annotations))?;
-        let always_move = |_: &[u8]| true;
-        self.0.put_tag(&Self::tag(plan, variant), &Descriptor::of(oci::MANIFEST, &manifest), &manifest, &always_move)
+        images::put_note(self.0.as_ref(), &Self::tag(plan, variant), ANNOTATION, text)
     }
 }
 

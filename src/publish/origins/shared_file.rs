@@ -8,6 +8,8 @@ use crate::plan::Plan;
 use crate::store::{Store, StoreDir};
 use crate::sys::json;
 
+pub const FILE_NAME: &str = "origins.json";
+
 /// The file `releases/<name>/<version>/origins.json`.
 #[derive(Debug)]
 pub struct SharedFile {
@@ -23,8 +25,8 @@ struct Document {
 
 impl SharedFile {
     pub fn new(store: Box<dyn Store>, plan: &Plan) -> Self {
-        let dir = StoreDir { store, prefix: "releases/", signer: None, can_replace: true };
-        Self { dir, path: format!("{}/{}/origins.json", plan.name, plan.versions.semver) }
+        let dir = StoreDir::new(store.into(), "releases/");
+        Self { dir, path: format!("{}/{}/{FILE_NAME}", plan.name, plan.versions.semver) }
     }
 
     fn parse(&self, stored: Option<&[u8]>) -> Result<Records> {

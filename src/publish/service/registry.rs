@@ -1,5 +1,7 @@
 //! An OCI registry as the destination of images.
 
+use std::path::Path;
+
 use anyhow::Result;
 use oci_spec::distribution::Reference;
 
@@ -7,8 +9,9 @@ use crate::archive::Blob;
 use crate::formats::image;
 use crate::model::format::Format;
 use crate::net::http::Url;
-use crate::net::oci::{Descriptor, registry};
+use crate::net::oci::{Descriptor, ImageIndex, registry};
 use crate::publish::credentials::Credentials;
+use crate::store::Access;
 use crate::store::destination::Destination;
 use crate::store::images::{ImageStore, MayMoveTag, TaggedDocument};
 use crate::store::repository::Repository;
@@ -58,6 +61,34 @@ impl ImageStore for registry::RegistryClient {
         Ok(Some(TaggedDocument { descriptor, bytes }))
     }
 
+    fn tag_names(&self) -> Result<Vec<String>> {
+        self.tags()
+    }
+
+    fn read_document(&self, descriptor: &Descriptor) -> Result<Option<Vec<u8>>> {
+        Ok(self.manifest(&descriptor.digest)?.map(|(_, bytes)| bytes))
+    }
+
+    fn download_blob(&self, digest: Sha256, to: &Path) -> Result<()> {
+        self.pull_blob(digest, to)
+    }
+
+    /// Moves the tag to a copy of its index that has another digest, and deletes that.
+    ///
+    /// Most registries delete only by digest, and then remove all tags of that digest.
+    fn remove_tag(&self, tag: &str) -> Result<()> {
+        let Some(current) = self.read_tag(tag)? else { return Ok(()) };
+        let mut copy: ImageIndex = serde_json::from_slice(&current.bytes)?;
+        copy.annotations.insert("xtask-dist.removed-tag".to_owned(), tag.to_owned());
+        let bytes = serde_json::to_vec(&copy)?;
+        self.put_manifest(tag, &current.descriptor.media_type, &bytes)?;
+        self.delete_manifest(&Descriptor::of(&current.descriptor.media_type, &bytes).digest)
+    }
+
+    fn untag(&self, digests: &[String]) -> Result<()> {
+        digests.iter().try_for_each(|digest| self.delete_manifest(digest))
+    }
+
     fn put_blob(&self, digest: Sha256, blob: &Blob) -> Result<()> {
         self.push_blob(digest, blob)
     }
@@ -77,8 +108,9 @@ impl ImageStore for registry::RegistryClient {
         }
     }
 
-    fn check_access(&self) -> Result<()> {
-        self.check_push()
+    fn check_access(&self) -> Result<Access> {
+        self.check_push()?;
+        Ok(Access::Granted)
     }
 }
 

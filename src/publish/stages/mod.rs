@@ -59,7 +59,7 @@ impl StageStore {
     /// Opens the store at a destination, and fails if that is not a `dir` or an `s3`. `out` is the output directory.
     pub fn open(settings: &Settings, destination: &DestinationSettings, out: &Path, core_name: String) -> Result<Self> {
         let store = open::file_store(settings, destination, out)?;
-        Ok(Self { dir: StoreDir { store, prefix: "stages/", signer: None, can_replace: false }, core_name })
+        Ok(Self { dir: StoreDir::new(store.into(), "stages/"), core_name })
     }
 
     /// Returns the store's directory or URL, as messages show it.

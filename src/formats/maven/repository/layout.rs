@@ -22,6 +22,18 @@ pub struct MavenModule {
 }
 
 impl MavenModule {
+    /// Returns the module that a file with these coordinates belongs to, if they are Maven's.
+    pub fn of(coordinates: &Coordinates) -> Option<Self> {
+        let Coordinates::Maven(coordinates) = coordinates else { return None };
+        Some(MavenFile::new(coordinates.clone(), "jar").module)
+    }
+
+    /// Returns the coordinates of one of its files.
+    pub fn coordinates(&self, classifier: Option<&str>) -> MavenCoordinates {
+        let Self { group, artifact, version } = self.clone();
+        MavenCoordinates { group, artifact, version, classifier: classifier.map(str::to_owned) }
+    }
+
     /// The directory that holds all versions of the artifact.
     pub fn artifact_dir(&self) -> String {
         format!("{}/{}", self.group.replace('.', "/"), self.artifact)
@@ -46,7 +58,7 @@ pub struct MavenFile {
 }
 
 impl MavenFile {
-    fn new(coordinates: MavenCoordinates, extension: &'static str) -> Self {
+    pub fn new(coordinates: MavenCoordinates, extension: &'static str) -> Self {
         let MavenCoordinates { group, artifact, version, classifier } = coordinates;
         Self { module: MavenModule { group, artifact, version }, classifier, extension }
     }

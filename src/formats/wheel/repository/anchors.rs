@@ -2,13 +2,16 @@
 
 const CLOSING_TAG: &str = "</a>";
 const HREF: &str = "href=";
+const YANKED: &str = "data-yanked";
 
 /// One `<a>` element of a page.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Anchor {
     /// The text of the link, which is the name of a file or a project.
     pub text: String,
     pub href: String,
+    /// The reason of `data-yanked`, if the link has that attribute. It may be empty.
+    pub yanked: Option<String>,
     /// The element as it was written, so that attributes such as `data-yanked` survive a rewrite of the page.
     pub html: String,
 }
@@ -31,12 +34,21 @@ pub fn parse(page: &str) -> Vec<Anchor> {
 
 /// Parses one element from its `<a` to its `</a>`. Returns `None` if it has no quoted `href`.
 fn parse_element(html: &str) -> Option<Anchor> {
-    let quoted_href = &html[html.to_ascii_lowercase().find(HREF)? + HREF.len()..];
-    let quote = quoted_href.chars().next().filter(|c| matches!(c, '"' | '\''))?;
-    let href = quoted_href[1..].split(quote).next()?;
+    let lowercase = html.to_ascii_lowercase();
+    let href = quoted(&html[lowercase.find(HREF)? + HREF.len()..])?;
+    let yanked = lowercase.find(YANKED).map(|start| {
+        let value = html[start + YANKED.len()..].strip_prefix('=').and_then(quoted);
+        unescape(value.unwrap_or_default())
+    });
     // An attribute such as `data-requires-python` may contain a `>`, so the text starts after the last one.
     let text = html[..html.len() - CLOSING_TAG.len()].rsplit('>').next()?;
-    Some(Anchor { text: unescape(text.trim()), href: unescape(href), html: html.to_owned() })
+    Some(Anchor { text: unescape(text.trim()), href: unescape(href), yanked, html: html.to_owned() })
+}
+
+/// Returns what is between the quote that `text` starts with and the next one.
+fn quoted(text: &str) -> Option<&str> {
+    let quote = text.chars().next().filter(|c| matches!(c, '"' | '\''))?;
+    text[1..].split(quote).next()
 }
 
 /// Replaces references such as `&amp;`. Text with an invalid one stays as it is.
@@ -67,6 +79,8 @@ mod tests {
         let element = r#"<a href="a.whl?x=1&amp;y=2" data-requires-python=">=3.8" data-yanked>a&#43;b.whl</a>"#;
         assert_eq!(links(element), ["a+b.whl -> a.whl?x=1&y=2"]);
         assert_eq!(parse(element)[0].html, element);
+        assert_eq!(parse(element)[0].yanked.as_deref(), Some(""));
+        assert_eq!(parse("<a href='a' data-yanked='a &lt; b'>a</a>")[0].yanked.as_deref(), Some("a < b"));
     }
 
     #[test]

@@ -19,6 +19,12 @@ use crate::store::sign::Signer;
 use crate::sys::error::Help;
 use crate::sys::{text, xml};
 
+/// What a free organisation may publish in a month, on average.
+const MONTHLY_BYTES: u64 = 80_000_000;
+const MONTHLY_FILES: usize = 1000;
+/// Each jar and POM comes with three checksums and a signature.
+const FILES_PER_ARTIFACT: usize = 5;
+
 /// The elements directly below a POM's root, by name.
 type PomElements = HashMap<String, IgnoredAny>;
 
@@ -99,6 +105,21 @@ pub fn check_size(files: &[&ReleaseFile<'_>], limit: u64) -> Result<()> {
         return Err(error.help("send the large variants elsewhere with `variants`"));
     }
     Ok(())
+}
+
+/// Warns if these files alone use up a free organisation's monthly allowance, or are a nightly, which soon would.
+pub fn allowance_warning(files: &[&ReleaseFile<'_>], is_nightly: bool) -> Option<String> {
+    let size: u64 = files.iter().map(|file| file.artifact.size).sum();
+    let count = files.len() * FILES_PER_ARTIFACT;
+    if size <= MONTHLY_BYTES && count <= MONTHLY_FILES && !is_nightly {
+        return None;
+    }
+    Some(format!(
+        "Central allows a free organisation about 80 MB, 1,000 files and 7 releases a month, and this {} has {} in \
+         {count} files. Send large variants and nightlies to a `maven` or `s3` destination",
+        if is_nightly { "nightly" } else { "release" },
+        text::size(size)
+    ))
 }
 
 /// Writes a zip into `scratch_dir` that has the files, their checksums and their signatures in Maven's layout.

@@ -1,24 +1,30 @@
 //! Maven Central, which takes a release as one signed bundle, validates it, and serves its files about an hour later.
 //!
-//! The Portal is Central's publishing API, and a deployment is a bundle that has been uploaded to it.
+//! The Portal is Central's publishing API, and a deployment is a bundle that has been uploaded to it. It is validated
+//! before any other destination is sent a file, and published after all of them.
 
 mod bundle;
 mod portal;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use self::portal::{DeploymentState, Portal, PublishingType};
+use self::portal::{DeploymentState, Portal};
 use crate::formats::maven::repository::layout::{MavenFile, by_module};
+use crate::model::format::Format;
+use crate::plan::destination::DestinationSettings;
 use crate::plan::variant::Variant;
 use crate::publish::credentials::Credentials;
-use crate::store::Store;
 use crate::store::destination::Destination;
 use crate::store::http::HttpStore;
+use crate::store::release::StoredArtifact;
 use crate::store::repository::{FileState, PublishOptions, ReleaseFile, Repository};
 use crate::store::sign::Signer;
+use crate::store::{Access, Store};
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
 use crate::sys::{files, progress, text};
@@ -28,20 +34,34 @@ const VALIDATION_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 /// The pause between two requests for a deployment's status starts at this, and doubles up to [`LONGEST_PAUSE`].
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// The states of a deployment that has passed validation. In all but the first, it has been released.
+const ACCEPTED: [DeploymentState; 3] =
+    [DeploymentState::Validated, DeploymentState::Publishing, DeploymentState::Published];
+const VALIDATION_HELP: &str = "Central needs the `group` of [maven] to be a namespace that is verified in the Portal, \
+    and the public key of [sign] on a key server: see `gpg --send-keys`";
 
 /// A destination of the kind `central`.
 #[derive(Debug)]
 pub struct Central<'a> {
     destination: &'a Destination<'a>,
     portal: Portal,
-    publishing_type: PublishingType,
     signer: &'a Signer,
     /// The repository of `public-url`, where published files can be read.
     public_repository: Option<HttpStore>,
     /// The directory with a receipt for each file that was sent, which contains the id of its deployment.
     ///
-    /// Receipts let a run find the deployment of an earlier one, in the hour before its files can be read.
+    /// They let a run find the deployment of an earlier one, whatever its name, before its files can be read.
     receipts_dir: PathBuf,
+    /// The name of this release's deployment. It has a digest of all the files, so that any machine can find it.
+    deployment_name: String,
+    /// The id of the deployment that has these files, once there is one.
+    deployment: OnceLock<String>,
+}
+
+/// Returns the repository of `public-url`, where published files can be read, if the matrix names one.
+pub fn public_repository(settings: &DestinationSettings) -> Result<Option<HttpStore>> {
+    let credentials_help = "`public-url` must be readable by anyone".to_owned();
+    Ok(settings.parsed_public_url()?.map(|url| HttpStore { url, auth: None, credentials_help }))
 }
 
 impl<'a> Central<'a> {
@@ -58,20 +78,14 @@ impl<'a> Central<'a> {
             .context("Central wants a signature for every file")
             .help("add [sign] to matrix.toml, with the `key` that gpg knows")?;
         let auth = credentials.central(&url)?.context("it has no credentials").help(credentials.maven_help())?;
-        let credentials_help = "`public-url` must be readable by anyone".to_owned();
-        let public_repository =
-            settings.parsed_public_url()?.map(|url| HttpStore { url, auth: None, credentials_help });
         Ok(Self {
             destination,
             portal: Portal::new(url, auth, credentials.maven_help()),
-            publishing_type: if settings.auto_publish {
-                PublishingType::Automatic
-            } else {
-                PublishingType::UserManaged
-            },
             signer,
-            public_repository,
+            public_repository: public_repository(settings)?,
             receipts_dir: out.join("deployments").join(&destination.name),
+            deployment_name: String::new(),
+            deployment: OnceLock::new(),
         })
     }
 
@@ -96,48 +110,60 @@ impl<'a> Central<'a> {
         self.receipts_dir.join(key.short())
     }
 
-    /// Returns the id of the deployment on a file's receipt, unless that deployment failed or the Portal dropped it.
-    fn find_deployment(&self, file: &ReleaseFile<'_>) -> Result<Option<String>> {
-        let Ok(id) = fs_err::read_to_string(self.receipt_path(file)) else { return Ok(None) };
-        match self.portal.status(&id)? {
-            Some(status) if status.state != DeploymentState::Failed => Ok(Some(id)),
-            _ => Ok(None),
+    /// Returns the files that the public repository does not serve yet.
+    fn unpublished<'f>(&self, files: &[&'f ReleaseFile<'f>]) -> Result<Vec<&'f ReleaseFile<'f>>> {
+        let mut unpublished = Vec::new();
+        for file in files {
+            if self.public_state(file)? == FileState::Missing {
+                unpublished.push(*file);
+            }
         }
+        Ok(unpublished)
+    }
+
+    /// Finds an earlier run's deployment of `files` that has not failed: by their receipts, or else by its name.
+    fn find_deployment(&self, files: &[&ReleaseFile<'_>]) -> Result<Option<String>> {
+        let receipts = text::unique(files.iter().map(|file| fs_err::read_to_string(self.receipt_path(file)).ok()));
+        if let [Some(id)] = receipts.as_slice()
+            && self.portal.status(id)?.is_some_and(|status| status.state != DeploymentState::Failed)
+        {
+            return Ok(Some(id.clone()));
+        }
+        self.portal.find(&self.deployment_name)
     }
 
     /// Uploads the files as one bundle, writes their receipts, and returns the id of the deployment.
     fn deploy(&self, files: &[&ReleaseFile<'_>]) -> Result<String> {
+        progress::status("Uploading", format!("a bundle of {} files to {}", files.len(), self.destination.name));
         let scratch = files::temp_dir_beside(&self.receipts_dir.join("bundle"))?;
         let bundle = bundle::write(files, self.signer, scratch.path())?;
-        let modules = by_module(files)?;
-        let name = text::join(modules.keys().map(|module| format!("{}-{}", module.artifact, module.version)), ",");
-        let id = self.portal.upload(&bundle, &name, self.publishing_type)?;
+        let id = self.portal.upload(&bundle, &self.deployment_name)?;
         for file in files {
             files::write(&self.receipt_path(file), &id)?;
         }
         Ok(id)
     }
 
-    /// Waits until the Portal has accepted the deployment of `files`. Fails if it is refused, lost or timed out.
-    fn wait_for_validation(&self, id: &str, files: &[&ReleaseFile<'_>]) -> Result<()> {
+    /// Waits until a deployment of `files` is in one of the `wanted` states. Fails if it is refused, lost or timed out.
+    fn wait_for(&self, id: &str, files: &[&ReleaseFile<'_>], wanted: &[DeploymentState]) -> Result<DeploymentState> {
         let start = Instant::now();
         let mut pause = FIRST_PAUSE;
         while start.elapsed() < VALIDATION_TIMEOUT {
             let status = self.portal.status(id)?.with_context(|| format!("the Portal has lost the deployment {id}"))?;
-            match status.state {
-                DeploymentState::Publishing | DeploymentState::Published => return Ok(()),
-                DeploymentState::Validated if self.publishing_type == PublishingType::UserManaged => {
-                    progress::status("Validated", format!("the deployment {id}; publish it in the Portal"));
-                    return Ok(());
-                }
-                // If the response to an upload was lost, its retry fails because the first attempt succeeded.
-                DeploymentState::Failed if self.are_all_public(files) => return Ok(()),
-                DeploymentState::Failed => bail!("the Portal refuses the deployment {id}: {}", status.errors),
-                DeploymentState::Validated | DeploymentState::InProgress => std::thread::sleep(pause),
+            if wanted.contains(&status.state) {
+                return Ok(status.state);
             }
+            if status.state == DeploymentState::Failed {
+                // It fails if another deployment of the same files has been published meanwhile.
+                if self.are_all_public(files) {
+                    return Ok(DeploymentState::Published);
+                }
+                return Err(anyhow!("the Portal refuses the deployment {id}: {}", status.errors).help(VALIDATION_HELP));
+            }
+            std::thread::sleep(pause);
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
-        bail!("the Portal has not finished validating the deployment {id} in two hours")
+        bail!("the Portal has not finished with the deployment {id} in two hours")
     }
 }
 
@@ -153,18 +179,28 @@ impl Repository for Central<'_> {
         if let Some(limit) = self.destination.size_limit() {
             bundle::check_size(files, limit)?;
         }
+        let plan = self.destination.plan;
+        let digests: BTreeSet<Sha256> = files.iter().map(|file| file.artifact.sha256).collect();
+        let digest = Sha256::of_value(&digests)?.short();
+        self.deployment_name = format!("{}-{}-{digest}", plan.names.name(Format::Jar), plan.versions.maven);
+        let unpublished = self.unpublished(files)?;
+        if !unpublished.is_empty()
+            && let Some(id) = self.find_deployment(&unpublished)?
+        {
+            self.deployment = OnceLock::from(id);
+        }
         Ok(())
     }
 
     /// Compares a file with its public copy. A file that is not public yet counts as the same if it has been deployed.
     ///
-    /// Fails if Central has published the file's module, but there is no copy or receipt to compare the file with.
+    /// Fails if Central has published the file's module, but there is no copy or deployment to compare the file with.
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
         let public_state = self.public_state(file)?;
         if public_state != FileState::Missing {
             return Ok(public_state);
         }
-        if self.find_deployment(file)?.is_some() {
+        if self.deployment.get().is_some() {
             return Ok(FileState::Same);
         }
         let module = MavenFile::of(file)?.module;
@@ -182,34 +218,58 @@ impl Repository for Central<'_> {
         repository.exists(&MavenFile::of_variant(self.destination.plan, variant).path(None))
     }
 
-    /// Checks the credentials by asking whether our module is published. Any request would do, so the answer is unused.
-    fn check_access(&self) -> Result<()> {
-        let plan = self.destination.plan;
-        self.portal.is_published(&MavenFile::of_variant(plan, &plan.variants[0]).module)?;
+    fn describe(&self, file: &ReleaseFile<'_>) -> Result<StoredArtifact> {
+        Ok(StoredArtifact::of(file.artifact, MavenFile::of(file)?.path(None)))
+    }
+
+    /// Proves no more than the survey's own requests have, which is that the Portal accepts the login.
+    fn check_access(&self) -> Result<Access> {
+        let reason = "the Portal accepts the login, but judges the namespace and the signing key only when it \
+            validates a bundle. A real run has it do so before anything is published";
+        Ok(Access::NotChecked(reason.to_owned()))
+    }
+
+    fn warnings(&self, uploads: &[&ReleaseFile<'_>]) -> Vec<String> {
+        let is_nightly = self.destination.plan.versions.python.contains(".dev");
+        bundle::allowance_warning(uploads, is_nightly).into_iter().collect()
+    }
+
+    /// Deploys the files that are not public, unless an earlier run has, and waits until the Portal has validated them.
+    fn begin(&self, files: &[&ReleaseFile<'_>]) -> Result<()> {
+        let unpublished = self.unpublished(files)?;
+        if unpublished.is_empty() {
+            return Ok(());
+        }
+        let id = match self.deployment.get() {
+            Some(id) => id.clone(),
+            None => self.deploy(&unpublished)?,
+        };
+        self.wait_for(self.deployment.get_or_init(|| id), files, &ACCEPTED)?;
         Ok(())
     }
 
-    /// Does nothing, because `commit` sends all the files in one bundle.
+    /// Does nothing, because `begin` has sent all the files in one bundle.
     fn upload(&self, _: &ReleaseFile<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Deploys the files unless they are public or one deployment has them all, and waits for the Portal's verdict.
-    fn commit(&self, files: &[&ReleaseFile<'_>]) -> Result<()> {
-        // For each file that is not public yet, this has its deployment, or `None` if it still has to be sent.
-        let mut deployments = Vec::new();
-        for file in files {
-            if self.public_state(file)? == FileState::Missing {
-                deployments.push(self.find_deployment(file)?);
-            }
+    /// Publishes the validated deployment, unless the user wants to do that in the Portal.
+    fn finish(&self, files: &[&ReleaseFile<'_>]) -> Result<()> {
+        let Some(id) = self.deployment.get() else { return Ok(()) };
+        if self.wait_for(id, files, &ACCEPTED)? != DeploymentState::Validated {
+            return Ok(());
         }
-        let id = match text::unique(deployments).as_slice() {
-            // Every file is public.
-            [] => return Ok(()),
-            // An earlier run sent all the remaining files in one deployment.
-            [Some(id)] => id.clone(),
-            _ => self.deploy(files)?,
-        };
-        self.wait_for_validation(&id, files)
+        if !self.destination.settings.auto_publish {
+            progress::status("Validated", format!("the deployment {id}; publish it in the Portal"));
+            return Ok(());
+        }
+        // If the response to the request was lost, its retry is refused, so the deployment's state decides.
+        if let Err(error) = self.portal.publish(id)
+            && self.wait_for(id, files, &ACCEPTED)? == DeploymentState::Validated
+        {
+            return Err(error);
+        }
+        self.wait_for(id, files, &ACCEPTED[1..])?;
+        Ok(())
     }
 }

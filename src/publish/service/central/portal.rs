@@ -25,16 +25,6 @@ pub struct Portal {
     credentials_help: String,
 }
 
-/// What the Portal does with a bundle once it has validated it.
-#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
-#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-pub enum PublishingType {
-    /// The Portal publishes it.
-    Automatic,
-    /// The Portal waits for the user to publish it.
-    UserManaged,
-}
-
 /// The status of a deployment, which is the Portal's name for an uploaded bundle.
 #[derive(Debug, Deserialize)]
 pub struct DeploymentStatus {
@@ -56,6 +46,22 @@ pub enum DeploymentState {
     /// Any other state, such as `PENDING` or `VALIDATING`.
     #[serde(other)]
     InProgress,
+}
+
+/// The response of the `deployments` endpoint.
+#[derive(Debug, Deserialize)]
+struct DeploymentList {
+    #[serde(default)]
+    deployments: Vec<ListedDeployment>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListedDeployment {
+    deployment_id: String,
+    #[serde(default)]
+    deployment_name: String,
+    deployment_state: DeploymentState,
 }
 
 /// The response of the `published` endpoint.
@@ -83,11 +89,27 @@ impl Portal {
         self.fetch_json(&self.request(Method::POST, "status", &[("id", id)]).body("application/json", Vec::new()))
     }
 
-    /// Uploads a bundle as a deployment that the Portal shows under `name`, and returns its id.
-    pub fn upload(&self, bundle: &Path, name: &str, publishing_type: PublishingType) -> Result<String> {
+    /// Finds the id of a deployment with this name that has not failed.
+    pub fn find(&self, name: &str) -> Result<Option<String>> {
+        let list: Option<DeploymentList> =
+            self.fetch_json(&self.request(Method::GET, "deployments", &[("deploymentName", name)]))?;
+        let mut deployments = list.into_iter().flat_map(|list| list.deployments);
+        let found = deployments.find(|it| it.deployment_name == name && it.deployment_state != DeploymentState::Failed);
+        Ok(found.map(|deployment| deployment.deployment_id))
+    }
+
+    /// Has the Portal publish a deployment that it has validated. That cannot be taken back.
+    pub fn publish(&self, id: &str) -> Result<()> {
+        let request = self.request(Method::POST, &format!("deployment/{id}"), &[]).body("application/json", Vec::new());
+        retry(|_| self.send(&request)?.success())?;
+        Ok(())
+    }
+
+    /// Uploads a bundle as a deployment called `name`, and returns its id. The Portal validates it, and then waits.
+    pub fn upload(&self, bundle: &Path, name: &str) -> Result<String> {
         let file = Field::File("bundle.zip".to_owned(), Blob::file(bundle)?);
         let (content_type, body) = http::form(&[("bundle".to_owned(), file)]);
-        let query = [("name", name), ("publishingType", publishing_type.into())];
+        let query = [("name", name), ("publishingType", "USER_MANAGED")];
         let request = self.request(Method::POST, "upload", &query).body(&content_type, body);
         let id = retry(|_| self.send(&request)?.success()?.bytes())?;
         Ok(String::from_utf8_lossy(&id).trim().to_owned())
@@ -95,7 +117,9 @@ impl Portal {
 
     fn request(&self, method: Method, endpoint: &str, query: &[(&str, &str)]) -> Request {
         let mut url = http::below(&self.api_url, endpoint);
-        url.query_pairs_mut().extend_pairs(query);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
         Request::new(method, url).auth(Some(&self.auth))
     }
 
@@ -120,10 +144,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn states_and_publishing_types_are_spelled_as_in_the_api() {
+    fn states_are_spelled_as_in_the_api() {
         let state = |json| serde_json::from_str::<DeploymentStatus>(json).unwrap().state;
         assert_eq!(state(r#"{"deploymentState": "FAILED"}"#), DeploymentState::Failed);
         assert_eq!(state(r#"{"deploymentState": "VALIDATING"}"#), DeploymentState::InProgress);
-        assert_eq!(<&str>::from(PublishingType::UserManaged), "USER_MANAGED");
     }
 }

@@ -1,11 +1,17 @@
 //! A Python index such as PyPI. Wheels are sent to its upload API, and what it has is read from its Simple API.
 
 mod form;
+mod inventory;
+mod new_projects;
 mod trusted_publishing;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow, bail};
 
 use self::form::UploadForm;
+pub use self::new_projects::NewProjectRefused;
+use self::trusted_publishing::Identity;
 use crate::formats::wheel::repository::anchors::{self, Anchor};
 use crate::formats::wheel::repository::wheels;
 use crate::model::format::Format;
@@ -13,9 +19,11 @@ use crate::net::http::{self, Auth, Method, Request, Response, Url};
 use crate::net::retry::retry;
 use crate::plan::variant::Variant;
 use crate::publish::credentials::Credentials;
+use crate::store::Access;
 use crate::store::destination::Destination;
 use crate::store::http::hash_body;
-use crate::store::repository::{FileState, ReleaseFile, Repository};
+use crate::store::release::StoredArtifact;
+use crate::store::repository::{FileState, PublishOptions, ReleaseFile, Repository};
 use crate::sys::error::Help;
 
 const UNAUTHORIZED: u16 = 401;
@@ -32,6 +40,8 @@ pub struct Pypi<'a> {
     auth: IndexAuth,
     /// The help for when the index asks for credentials or refuses them.
     credentials_help: String,
+    /// The projects of this run's wheels that PyPI does not have yet. Other indexes limit none, and leave it empty.
+    new_projects: BTreeSet<String>,
 }
 
 /// How requests to the index are authenticated.
@@ -41,7 +51,7 @@ enum IndexAuth {
     /// The user has given a token or a password.
     Fixed(Auth),
     /// The index issues short-lived upload tokens in exchange for the CI service's identity token.
-    TrustedPublishing,
+    TrustedPublishing(Identity),
 }
 
 /// A project's page in the Simple API.
@@ -49,6 +59,8 @@ enum IndexAuth {
 struct ProjectPage {
     /// The page's address after redirects, which its links are relative to.
     url: Url,
+    /// Whether the index has the project, even if that has no files.
+    exists: bool,
     links: Vec<Anchor>,
 }
 
@@ -56,28 +68,26 @@ impl<'a> Pypi<'a> {
     /// Finds the index's addresses and credentials, and sends no request.
     pub fn new(destination: &'a Destination<'a>, credentials: &Credentials<'_>) -> Result<Self> {
         let upload_url = destination.settings.url()?;
-        let index_url = match &destination.settings.index_url {
-            Some(url) => url.clone(),
-            None => default_index_url(&upload_url)?,
-        };
-        let auth = match credentials.pypi(&upload_url)? {
-            Some(auth) => IndexAuth::Fixed(auth),
-            None if trusted_publishing::is_available() => {
+        let index_url = destination.settings.simple_api()?;
+        let auth = match (credentials.pypi(&upload_url)?, Identity::of_environment(&destination.settings)) {
+            (Some(auth), _) => IndexAuth::Fixed(auth),
+            (None, Some(identity)) => {
                 credentials.check_transport(&upload_url)?;
                 credentials.check_transport(&index_url)?;
-                IndexAuth::TrustedPublishing
+                IndexAuth::TrustedPublishing(identity)
             }
-            None => IndexAuth::Anonymous,
+            (None, None) => IndexAuth::Anonymous,
         };
-        Ok(Self { destination, upload_url, index_url, auth, credentials_help: credentials.pypi_help() })
+        let credentials_help = credentials.pypi_help();
+        Ok(Self { destination, upload_url, index_url, auth, credentials_help, new_projects: BTreeSet::new() })
     }
 
-    /// Returns the credentials for one upload. Trusted publishing gets a new token each time, as one lasts 15 minutes.
+    /// Returns the credentials for one upload.
     fn upload_auth(&self) -> Result<Option<Auth>> {
         match &self.auth {
             IndexAuth::Anonymous => Ok(None),
             IndexAuth::Fixed(auth) => Ok(Some(auth.clone())),
-            IndexAuth::TrustedPublishing => Ok(Some(trusted_publishing::log_in(&self.index_url)?)),
+            IndexAuth::TrustedPublishing(identity) => Ok(Some(identity.log_in(&self.index_url)?)),
         }
     }
 
@@ -96,9 +106,13 @@ impl<'a> Pypi<'a> {
         if matches!(response.status, UNAUTHORIZED | FORBIDDEN) {
             let problem = match self.auth {
                 IndexAuth::Anonymous => "wants credentials",
-                IndexAuth::Fixed(_) | IndexAuth::TrustedPublishing => "refuses the credentials",
+                IndexAuth::Fixed(_) | IndexAuth::TrustedPublishing(_) => "refuses the credentials",
             };
-            return Err(anyhow!("the index {problem}: {}", response.describe()).help(&self.credentials_help));
+            let help = match &self.auth {
+                IndexAuth::TrustedPublishing(identity) => identity.refusal_help(),
+                _ => &self.credentials_help,
+            };
+            return Err(anyhow!("the index {problem}: {}", response.describe()).help(help));
         }
         Ok(response)
     }
@@ -119,11 +133,11 @@ impl<'a> Pypi<'a> {
         Ok(digest == Some(file.artifact.sha256))
     }
 
-    /// Posts a form to the upload API once.
-    fn post(&self, form: &UploadForm<'_>) -> Result<Response> {
+    /// Builds the request that posts a form to the upload API.
+    fn post(&self, form: &UploadForm<'_>) -> Result<Request> {
         let (content_type, body) = http::form(&form.fields());
         let auth = self.upload_auth()?;
-        self.send(&Request::new(Method::POST, self.upload_url.clone()).auth(auth.as_ref()).body(&content_type, body))
+        Ok(Request::new(Method::POST, self.upload_url.clone()).auth(auth.as_ref()).body(&content_type, body))
     }
 
     /// Makes one attempt at an upload. A retry first checks whether an earlier attempt succeeded despite its error.
@@ -131,7 +145,11 @@ impl<'a> Pypi<'a> {
         if earlier_attempts > 0 && self.is_uploaded(file) {
             return Ok(());
         }
-        self.post(form)?.success()?;
+        let project = wheels::project(file)?;
+        if self.new_projects.contains(project) {
+            return new_projects::check_response(project, self.send(&self.post(form)?.returning_quota_errors())?);
+        }
+        self.send(&self.post(form)?)?.success()?;
         Ok(())
     }
 
@@ -142,6 +160,24 @@ impl<'a> Pypi<'a> {
 }
 
 impl Repository for Pypi<'_> {
+    /// Finds out which projects the release would create on PyPI.
+    fn prepare(&mut self, files: &[&ReleaseFile<'_>], _: PublishOptions) -> Result<()> {
+        if !self.destination.settings.is_warehouse() {
+            return Ok(());
+        }
+        let projects: BTreeSet<&str> = files.iter().map(|file| wheels::project(file)).collect::<Result<_>>()?;
+        for project in projects {
+            if !self.project_page(project)?.exists {
+                self.new_projects.insert(project.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, file: &ReleaseFile<'_>) -> Result<StoredArtifact> {
+        Ok(StoredArtifact::of(file.artifact, file.artifact.file_name()))
+    }
+
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
         let page = self.project_page(wheels::project(file)?)?;
         // A wheel of the same variant, version and architecture with other tags could be installed in place of ours.
@@ -160,14 +196,29 @@ impl Repository for Pypi<'_> {
         Ok(page.links.iter().any(|link| wheels::is_of_variant(&link.text, plan, variant)))
     }
 
-    /// Posts a form without a file. An index checks credentials before the form, so a rejected form is a success.
-    fn check_access(&self) -> Result<()> {
-        let response = retry(|_| self.post(&UploadForm::empty()))?;
+    /// Posts a form without a file, which shows a wrong login. The projects that it may write to are judged later.
+    ///
+    /// An identity is not exchanged, because that uses it up, and makes a project of a pending publisher.
+    fn check_access(&self) -> Result<Access> {
+        if matches!(self.auth, IndexAuth::TrustedPublishing(_)) {
+            return Ok(Access::NotChecked("trusted publishing gets its token only when it uploads".to_owned()));
+        }
+        let response = retry(|_| self.send(&self.post(&UploadForm::empty())?))?;
         let is_not_found = matches!(response.found(), Ok(None));
         if is_not_found {
             bail!("there is no upload API at its `url`");
         }
-        Ok(())
+        let reason = "the index does not refuse the login, but shows only at an upload which projects it may write to";
+        Ok(Access::NotChecked(reason.to_owned()))
+    }
+
+    fn warnings(&self, _: &[&ReleaseFile<'_>]) -> Vec<String> {
+        let is_trusted = matches!(self.auth, IndexAuth::TrustedPublishing(_));
+        new_projects::warning(&self.new_projects, is_trusted).into_iter().collect()
+    }
+
+    fn claims_name(&self, loader: &ReleaseFile<'_>) -> bool {
+        wheels::project(loader).is_ok_and(|project| self.new_projects.contains(project))
     }
 
     fn upload(&self, file: &ReleaseFile<'_>) -> Result<()> {
@@ -184,38 +235,7 @@ impl Repository for Pypi<'_> {
 /// Reads the response for a project's page. An index that redirects to another server does not have the project.
 fn read_page(response: Response) -> Result<ProjectPage> {
     let url = response.url.clone();
-    let mut links = Vec::new();
-    if !REDIRECTS.contains(&response.status)
-        && let Some(found) = response.found()?
-    {
-        links = anchors::parse(&String::from_utf8_lossy(&found.bytes()?));
-    }
-    Ok(ProjectPage { url, links })
-}
-
-/// Derives the address of the Simple API from the address of the upload API.
-///
-/// PyPI takes uploads at `upload.HOST/legacy/`, and serves `HOST/simple/`. Others serve `simple/` below the same URL.
-fn default_index_url(upload_url: &Url) -> Result<Url> {
-    let mut base = upload_url.clone();
-    if let Some(parent) = upload_url.path().trim_end_matches('/').strip_suffix("/legacy") {
-        base.set_path(parent);
-        if let Some(host) = upload_url.host_str().and_then(|host| host.strip_prefix("upload.")) {
-            base.set_host(Some(host))?;
-        }
-    }
-    Ok(http::below(&base, "simple"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_simple_api_follows_from_the_upload_url() {
-        let index = |url: &str| default_index_url(&url.parse().unwrap()).unwrap().to_string();
-        assert_eq!(index("https://upload.example.org/legacy/"), "https://example.org/simple");
-        assert_eq!(index("https://test.example.org/legacy"), "https://test.example.org/simple");
-        assert_eq!(index("https://upload.example.org/team/"), "https://upload.example.org/team/simple");
-    }
+    let found = if REDIRECTS.contains(&response.status) { None } else { response.found()? };
+    let Some(found) = found else { return Ok(ProjectPage { url, exists: false, links: Vec::new() }) };
+    Ok(ProjectPage { url, exists: true, links: anchors::parse(&String::from_utf8_lossy(&found.bytes()?)) })
 }

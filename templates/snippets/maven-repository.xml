@@ -1,0 +1,4 @@
+<repository>
+  <id>{{ artifact | xml }}</id>
+  <url>{{ url | xml }}</url>
+</repository>
