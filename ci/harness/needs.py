@@ -147,6 +147,9 @@ NEEDS = {
     # CI engines. actionlint checks a workflow's scripts only if it finds shellcheck.
     "actionlint": pinned(Conda(["actionlint=1.7"], ["actionlint"]), requires=["shellcheck"]),
     "gitlab-ci-local": pinned(Npm(["gitlab-ci-local@4.75"]), requires=["nodejs", "rsync"]),
+    "pyyaml": Need(runs("python3", "-c", "import yaml"), [Apt(["python3-yaml"])]),
+    "curl": Need(on_path("curl"), [Apt(["curl"])]),
+    "jq": Need(on_path("jq"), [Apt(["jq"])]),
     "rsync": Need(on_path("rsync"), [Apt(["rsync"])]),
     # For the installers
     "py-rattler": pinned(Pip(["py-rattler==0.30.0"])),

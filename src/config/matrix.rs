@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::ci::CiTable;
 use super::core::CoreTable;
 use super::definition::{Conditions, Definition};
 use super::destination::DestinationTable;
@@ -52,8 +53,7 @@ pub struct MatrixFile {
     pub frontend: BTreeMap<String, FrontendTable>,
     #[serde(default)]
     pub support: SupportTable,
-    #[serde(default)]
-    pub ci: CiTable,
+    pub ci: Option<CiTable>,
     pub sign: Option<SignTable>,
     /// The destinations, by name.
     #[serde(default)]
@@ -149,35 +149,6 @@ pub struct SdkTable {
     pub mirror: Option<String>,
     /// The channel of a package spec that names none. Default: `conda-forge`.
     pub channel: Option<String>,
-}
-
-/// The generated CI pipeline.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-#[schemars(inline)]
-pub struct CiTable {
-    /// Shell commands that put xtask-dist on PATH.
-    pub install: Vec<String>,
-    /// Shell commands that run before each build and before the release.
-    pub setup: Vec<String>,
-    /// The image of GitLab's CPU jobs.
-    pub image: Option<String>,
-    /// The labels of the CPU runners.
-    pub runner: Option<Vec<String>>,
-    /// The labels of the GPU runners, or a table of them by variant glob.
-    pub gpu_runner: Option<RunnerLabels>,
-    /// The destinations that a tag is published to. Default: all, or `local` if there are none.
-    pub to: Option<Vec<String>>,
-}
-
-/// The value of `[ci] gpu-runner`.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a list of labels, or a table of such lists by variant")]
-#[schemars(inline)]
-pub enum RunnerLabels {
-    One(String),
-    All(Vec<String>),
-    ByVariant(BTreeMap<String, Vec<String>>),
 }
 
 /// OpenPGP signatures for the published files.

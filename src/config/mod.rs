@@ -3,6 +3,7 @@
 //! Loading reads those files and nothing else. `plan` turns the result into the typed settings of all later steps.
 
 pub mod catalog;
+pub mod ci;
 pub mod core;
 pub mod definition;
 mod deserializer;

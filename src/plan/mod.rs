@@ -6,6 +6,7 @@
 
 pub mod axis_value;
 mod check;
+pub mod ci;
 pub mod core;
 pub mod destination;
 mod expand;

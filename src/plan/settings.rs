@@ -8,11 +8,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::ci::CiSettings;
 use super::core::CoreSettings;
 use super::destination::DestinationSettings;
 use super::retirement::SUPPORTED_AXES;
 use crate::config::Config;
-use crate::config::matrix::{AxisList, CiTable, RunnerLabels};
+use crate::config::matrix::AxisList;
 use crate::config::support::{AxisSupportTable, SupportTable};
 use crate::sys::digest::Sha256;
 use crate::sys::error::{ConfigError, Source};
@@ -85,23 +86,6 @@ pub struct Frontend {
     pub artifacts: Vec<String>,
 }
 
-/// The settings of the generated CI pipeline.
-#[derive(Debug)]
-pub struct CiSettings {
-    /// Shell commands that put xtask-dist on PATH.
-    pub install: Vec<String>,
-    /// Shell commands that run before each build and before the release.
-    pub setup: Vec<String>,
-    /// The image of GitLab's CPU jobs.
-    pub image: String,
-    /// The labels of the CPU runners. The default depends on the CI engine.
-    pub runner: Option<Vec<String>>,
-    /// The labels of the GPU runners, by variant pattern.
-    pub gpu_runners: BTreeMap<String, Vec<String>>,
-    /// The names of the destinations that a tag is published to.
-    pub to: Vec<String>,
-}
-
 /// The rules that decide how long the versions of one axis are kept. A rule that is `None` does not apply.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SupportPolicy {
@@ -143,7 +127,7 @@ impl Settings {
             core: CoreSettings::new(config)?,
             sdk_mirror: file.sdk.mirror.clone(),
             sdk_channel: file.sdk.channel.clone().unwrap_or_else(|| "conda-forge".to_owned()),
-            ci: CiSettings::new(&file.ci, &destinations),
+            ci: CiSettings::new(config, &destinations)?,
             destinations,
             signing: file.sign.as_ref().map(|table| Signing { key: table.key.clone() }),
             frontends,
@@ -178,26 +162,6 @@ impl ListSpans {
             items.push(ItemSpan { value: value.to_owned(), span: typed.span.clone() });
         }
         Self { axis: list.axis.value.clone(), key: list.axis.span.clone(), items }
-    }
-}
-
-impl CiSettings {
-    fn new(table: &CiTable, destinations: &[DestinationSettings]) -> Self {
-        let for_all = |labels: Vec<String>| BTreeMap::from([("*".to_owned(), labels)]);
-        let all_destinations = || destinations.iter().map(|destination| destination.name.clone()).collect();
-        Self {
-            install: table.install.clone(),
-            setup: table.setup.clone(),
-            image: table.image.clone().unwrap_or_else(|| "rust:1".to_owned()),
-            runner: table.runner.clone(),
-            gpu_runners: match &table.gpu_runner {
-                None => for_all(vec!["gpu".to_owned()]),
-                Some(RunnerLabels::One(label)) => for_all(vec![label.clone()]),
-                Some(RunnerLabels::All(labels)) => for_all(labels.clone()),
-                Some(RunnerLabels::ByVariant(by_pattern)) => by_pattern.clone(),
-            },
-            to: table.to.clone().unwrap_or_else(all_destinations),
-        }
     }
 }
 

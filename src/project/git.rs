@@ -170,6 +170,19 @@ pub fn resolve(dir: &Path, name: &str) -> Option<String> {
     Some(id.trim().to_owned())
 }
 
+/// Returns the names of the tags in the repository at `dir` that were made no later than `time`. A tag without an
+/// annotation has the date of its commit.
+pub fn tags_until(dir: &Path, time: jiff::Timestamp) -> Result<Vec<String>> {
+    let listing = git(dir, &["for-each-ref", "--format=%(creatordate:unix) %(refname:lstrip=2)", "refs/tags"])?;
+    let mut names = Vec::new();
+    for (made, name) in listing.lines().filter_map(|line| line.split_once(' ')) {
+        if made.parse().is_ok_and(|made: i64| made <= time.as_second()) {
+            names.push(name.to_owned());
+        }
+    }
+    Ok(names)
+}
+
 /// Runs git in `dir`, and returns its output.
 fn git(dir: &Path, arguments: &[&str]) -> Result<String> {
     process::run(Command::new("git").arg("--no-optional-locks").args(arguments).current_dir(dir))

@@ -6,6 +6,13 @@ stages: [tool, build, device, release]
 {% if labels %}
   tags: [{{ labels | map("json") | join(", ") }}]
 {% endif %}
+{# The history and the tags are for builds that run `git describe`, and for the version of a nightly. #}
+  variables:
+    GIT_DEPTH: "0"
+{% if submodules %}
+    GIT_SUBMODULE_STRATEGY: recursive
+    GIT_SUBMODULE_FORCE_HTTPS: "true"
+{% endif %}
 
 .with-tool:
   before_script:
@@ -16,12 +23,11 @@ tool:
   extends: .cpu
   stage: tool
   script:
-{% for line in install %}
-    - {{ line | json }}
-{% endfor %}
-    - mkdir -p .xtask-dist/bin && cp "$(command -v xtask-dist)" .xtask-dist/bin/
+{{ install }}    - {{ (".xtask-dist/bin/" ~ version_command ~ " > .xtask-dist/version.env") | json }}
   artifacts:
     paths: [.xtask-dist/bin/xtask-dist]
+    reports:
+      dotenv: .xtask-dist/version.env
 {% for job in jobs %}
 
 build-{{ job.key }}:
@@ -32,7 +38,7 @@ build-{{ job.key }}:
     key: {files: [{{ lock | json }}], prefix: {{ job.key }}}
     paths: [.xtask-dist/cache/packages]
   script:
-{% for line in setup + job.script %}
+{{ setup }}{% for line in job.script %}
     - {{ line | json }}
 {% endfor %}
   artifacts:
@@ -60,18 +66,38 @@ device-{{ job.key }}:
       junit: dist/stage/{{ job.id }}/junit.xml
 {% endif %}
 {% endfor %}
+{% for publish in publish_jobs %}
 
-release:
+{{ publish.channels[0] }}:
   extends: [.cpu, .with-tool]
   stage: release
+{# Rules cannot read what the first job decided. That job fails if a tag that matches them is not the version's. #}
   rules:
-    - if: $CI_COMMIT_TAG
+{% for channel in publish.channels %}
+{% if channel == "nightly" %}
+    - if: $CI_PIPELINE_SOURCE == "schedule" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+{% else %}
+    - if: $CI_COMMIT_TAG =~ /{{ tag_pattern }}{{ "$" if channel == "release" else "-" }}/
+{% endif %}
+{% endfor %}
+{% if publish.environment %}
+  environment: {{ publish.environment | json }}
+{% endif %}
+{% if publish.access.id_tokens %}
+  # An identity token lasts as long as the job may, and is first used after packaging.
+  timeout: 3h
+  id_tokens:
+{% for name, audience in publish.access.id_tokens | dictsort %}
+    {{ name }}: {aud: {{ audience | json }}}
+{% endfor %}
+{% endif %}
   cache:
     key: {files: [{{ lock | json }}], prefix: release}
     paths: [.xtask-dist/cache/packages]
   script:
-{% for line in setup + release %}
+{{ setup }}{% for line in publish.package + publish.access.commands + [publish.publish] %}
     - {{ line | json }}
 {% endfor %}
   artifacts:
-    paths: [dist/manifest.json, dist/packages]
+    paths: [dist/manifest.json{{ ", dist/packages" if publish.keeps_packages else "" }}]
+{% endfor %}

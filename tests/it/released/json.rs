@@ -272,6 +272,14 @@ fn ci_generate_keeps_its_fields() {
 }
 
 #[test]
+fn ci_version_and_copy_tool_keep_their_fields() {
+    let project = projects::with_every_table();
+    let versions = ["v1.5.0", "docs"].map(|tag| document(&project, &format!("ci version --tag {tag}")));
+    assert_snapshot!("ci_version", fields(&versions));
+    assert_snapshot!("ci_copy_tool", fields(&[document(&project, "ci copy-tool bin")]));
+}
+
+#[test]
 fn timings_add_their_fields_to_a_document() {
     let project = projects::with_every_table();
     assert_snapshot!("timings", fields(&[document(&project, "sdk lock --timings")]));

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use super::projects;
-use crate::support::{Project, Run, read};
+use crate::support::{Project, Run, fixture, read};
 
 const GITHUB_WORKFLOW: &str = ".github/workflows/xtask-dist.yml";
 const GITLAB_PIPELINE: &str = ".gitlab-ci.yml";
@@ -15,15 +15,15 @@ fn generate(project: &Project, engine: &str, file: &str) -> String {
     read(project.path(file))
 }
 
-/// Returns a project with two platforms, GPU variants, destinations, signing and every `[ci]` key.
+/// Returns a project with two platforms, GPU variants, destinations, signing and the `[ci]` keys of version 1.
 fn configured() -> Project {
     projects::with_every_table()
 }
 
-/// Returns a project with one GPU variant, an ABI baseline and no `[ci]` table.
+/// Returns a project with one GPU variant, an ABI baseline and only the key of `[ci]` that has no default.
 fn with_defaults() -> Project {
     let project = Project::bare();
-    project.c_matrix("[matrix]\nbackend = ['gpu']");
+    project.c_matrix("device-test-command = ['true']\n[matrix]\nbackend = ['gpu']\n[ci]\ninstall = []");
     // The pipeline checks the ABI if the baseline exists. Nothing reads it here.
     project.write("abi.toml", "");
     project
@@ -47,4 +47,21 @@ fn the_github_workflow_keeps_its_defaults() {
 #[test]
 fn the_gitlab_pipeline_keeps_its_defaults() {
     assert_snapshot!("gitlab_defaults", generate(&with_defaults(), "gitlab", GITLAB_PIPELINE));
+}
+
+/// Returns a project with nightlies, prereleases and each way to log in.
+fn with_channels() -> Project {
+    let project = Project::bare();
+    project.c_matrix(fixture!("ci/channels.toml"));
+    project
+}
+
+#[test]
+fn the_github_workflow_gives_each_channel_its_own_job_and_credentials() {
+    assert_snapshot!("github_channels", generate(&with_channels(), "github", GITHUB_WORKFLOW));
+}
+
+#[test]
+fn the_gitlab_pipeline_gives_each_channel_its_own_job_and_credentials() {
+    assert_snapshot!("gitlab_channels", generate(&with_channels(), "gitlab", GITLAB_PIPELINE));
 }

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use super::ci::{self, Engine};
+use super::Engine;
 use crate::pipeline::project::Project;
 use crate::pipeline::session::Session;
 use crate::plan::Plan;
 use crate::sys::error::Help;
-use crate::sys::{files, progress, text_file};
+use crate::sys::{files, text_file};
 
 /// A pipeline that has been generated and compared with its file, but not written.
 #[derive(Debug)]
@@ -25,10 +25,10 @@ impl PipelineFile {
     ///
     /// It is an error if that file exists and was not generated, so that a hand-written pipeline is never overwritten.
     pub fn generate(plan: &Plan, engine: Engine, output: Option<&Path>) -> Result<Self> {
-        let text = ci::generate(plan, engine)?;
+        let text = super::generate(plan, engine)?;
         let path = match output {
             Some(path) => path.to_owned(),
-            None => ci::repository_root(plan).join(engine.default_path()),
+            None => super::repository_root(plan).join(engine.default_path()),
         };
         if !path.exists() {
             return Ok(Self { path, is_current: false, text });
@@ -55,10 +55,6 @@ impl PipelineFile {
     pub fn write(&self, project: &Project) -> Result<()> {
         // Opening a session updates the lock, or under `--locked` checks it. The session itself is not needed.
         Session::open(project)?;
-        files::write(&self.path, &self.text)?;
-        if project.plan.settings.ci.install.is_empty() {
-            progress::warn("the runners must have xtask-dist on PATH, as [ci] has no `install`");
-        }
-        Ok(())
+        files::write(&self.path, &self.text)
     }
 }
