@@ -1,9 +1,11 @@
 //! A variant's bill of materials in CycloneDX: its crates, SDK packages and compilers, with their licences.
 //!
-//! The same build must give the same bytes. So the document has no time and no serial number, its components are
-//! sorted, and each struct declares its fields in the alphabetical order of their JSON names.
+//! The same build must give the same bytes. So the document has no time, its serial number comes from its content, its
+//! components are sorted, and each struct declares its fields in the alphabetical order of their JSON names.
 //!
 //! An ingredient is a crate or a compiler that the build used. A pin is a download that `matrix.lock` records.
+
+mod serial_number;
 
 use std::path::Path;
 
@@ -39,6 +41,8 @@ struct Bom {
     components: Vec<BomComponent>,
     dependencies: [BomDependency; 1],
     metadata: BomMetadata,
+    /// CycloneDX makes it optional, but GitHub's attestations do not recognise a document without one.
+    serial_number: String,
     spec_version: &'static str,
     /// The revision of this document.
     version: u32,
@@ -162,7 +166,7 @@ pub fn entry(dir: &str, core: &Core, tested: &Tested<'_>) -> Result<Entry> {
 /// Renders a variant's SBOM as JSON.
 fn text(core: &Core, tested: &Tested<'_>) -> Result<String> {
     let info = &tested.stage.info;
-    let bom = Bom::new(BomComponent::of_variant(core, tested), components(&info.ingredients, &info.pins));
+    let bom = Bom::new(BomComponent::of_variant(core, tested), components(&info.ingredients, &info.pins))?;
     Ok(serde_json::to_string_pretty(&bom)? + "\n")
 }
 
@@ -189,19 +193,22 @@ fn components(ingredients: &[Ingredient], pins: &Pins) -> Vec<BomComponent> {
 
 impl Bom {
     /// Makes the document that describes `subject`, which depends on each library among `components`.
-    fn new(subject: BomComponent, components: Vec<BomComponent>) -> Self {
+    fn new(subject: BomComponent, components: Vec<BomComponent>) -> Result<Self> {
         let libraries = components.iter().filter(|component| component.kind == ComponentType::Library);
         let depends_on = libraries.map(|library| library.reference.clone()).collect();
         let dependency = BomDependency { depends_on, reference: subject.reference.clone() };
         let tool = BomTool { name: "xtask-dist", kind: ComponentType::Application };
-        Self {
+        let mut bom = Self {
             bom_format: "CycloneDX",
             components,
             dependencies: [dependency],
             metadata: BomMetadata { component: subject, tools: BomTools { components: [tool] } },
+            serial_number: String::new(),
             spec_version: "1.6",
             version: 1,
-        }
+        };
+        bom.serial_number = serial_number::of(&serde_json::to_vec(&bom)?);
+        Ok(bom)
     }
 }
 
@@ -341,7 +348,7 @@ mod tests {
         subject.hashes.push(BomHash::sha256(Some(digest())));
         subject.licenses = licenses(Some("MIT"));
         subject.properties.push(BomProperty { name: "xtask-dist:variant", value: "cpu".to_owned() });
-        Bom::new(subject, components(&ingredients, &pins))
+        Bom::new(subject, components(&ingredients, &pins)).unwrap()
     }
 
     #[test]

@@ -33,3 +33,17 @@ fn a_path_dependency_may_inherit_its_licence_from_the_workspace() {
     let helper = sbom["components"].as_array().unwrap().iter().find(|component| component["name"] == "helper");
     assert_eq!(helper.unwrap()["licenses"][0]["expression"], "Zlib");
 }
+
+#[test]
+fn the_serial_number_changes_with_the_content_and_only_then() {
+    let serial_number = |version: &str| {
+        let project = Project::bare();
+        project.c_matrix("").tool(&format!("package --set-version {version}")).ok();
+        let sbom: serde_json::Value = serde_json::from_str(&read(project.artifact("sbom", "cpu"))).unwrap();
+        sbom["serialNumber"].as_str().unwrap().to_owned()
+    };
+    let first = serial_number("1.0.0");
+    assert!(first.starts_with("urn:uuid:"), "{first}");
+    assert_eq!(serial_number("1.0.0"), first);
+    assert_ne!(serial_number("1.0.1"), first);
+}
