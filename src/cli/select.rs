@@ -12,11 +12,12 @@ use crate::host::rule::{self, Choice, Rejection};
 use crate::host::{self, Gpu, Host};
 use crate::model::gpu::ComputeCapability;
 use crate::model::variant_name::VariantName;
+use crate::plan::Plan;
 use crate::plan::needs::cpuinfo_name;
 use crate::plan::selection::Platforms;
 use crate::sys::error::ConfigError;
-use crate::sys::text;
 use crate::sys::version::NumericVersion;
+use crate::sys::{progress, text};
 
 // These options describe a host. Anything that they leave out is detected on this machine.
 #[derive(Debug, clap::Args)]
@@ -73,6 +74,7 @@ pub fn run(shared: &Shared, arguments: &SelectArguments) -> Result<()> {
     let project = shared.project()?;
     let plan = &project.plan;
     let host = described_host(shared, arguments)?;
+    warn_of_impossible_driver(plan, arguments);
     let mut choice = rule::choose(plan.select(&shared.variant, Platforms::All)?, &host);
     // If no current GPU variant fits but one from an earlier release would, report that variant too.
     choice.rejected.extend(rule::only_dropped(plan, &host));
@@ -124,6 +126,21 @@ fn described_host(shared: &Shared, arguments: &SelectArguments) -> Result<Host> 
         host.cpu_features = features.iter().map(|feature| cpuinfo_name(feature)).collect();
     }
     Ok(host)
+}
+
+/// Warns if `--driver` does not support a GPU of `--gpu`, since the answer is then about a host that cannot exist.
+fn warn_of_impossible_driver(plan: &Plan, arguments: &SelectArguments) {
+    let Some(Stated(Some(driver))) = &arguments.driver else { return };
+    for gpu in plan.known_values.gpus() {
+        let is_stated = arguments.gpu.iter().any(|stated| stated.0 == Some(gpu.capability));
+        if is_stated && !gpu.works_with(driver) {
+            let supported = match &gpu.last_driver {
+                Some(last) => format!("{} to {last}", gpu.first_driver),
+                None => format!("{} or newer", gpu.first_driver),
+            };
+            progress::warn(format!("driver {driver} does not support GPU {}, which needs {supported}", gpu.capability));
+        }
+    }
 }
 
 /// Prints the best variant's name on a line of its own, for scripts, and then the reasons and the snippets.

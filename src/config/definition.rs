@@ -34,6 +34,10 @@ pub struct Definition {
     pub released: Option<Day>,
     /// The name of an `sm` value's GPU generation.
     pub generation: Option<String>,
+    /// The first Linux driver that supports an `sm` value's GPUs. Default: that of the value before it.
+    pub first_driver: Option<NumericVersion>,
+    /// The last driver branch that supports an `sm` value's GPUs, such as 470.
+    pub last_driver: Option<NumericVersion>,
     /// What its packages lack compared with a full install.
     pub lacks: Option<String>,
     /// Formulas for the preprocessor macros that tell its version.
@@ -133,6 +137,8 @@ impl Definition {
             ("aliases", self.aliases.is_some()),
             ("released", self.released.is_some()),
             ("generation", self.generation.is_some()),
+            ("first-driver", self.first_driver.is_some()),
+            ("last-driver", self.last_driver.is_some()),
             ("lacks", self.lacks.is_some()),
             ("macros", self.macros.is_some()),
             ("extends", self.extends.is_some()),

@@ -129,15 +129,15 @@ mod tests {
     #[test]
     fn the_oldest_version_takes_its_gpus_drivers_and_architectures_with_it() {
         // CUDA 10.1 runs on 3.0 and newer with driver 418.39. CUDA 11.8 has native code for 3.5 to 9.0, which
-        // needs driver 450.80.02, and its PTX for newer GPUs needs 520.61.05.
+        // needs driver 450.80.02. The first driver for 8.0 lies between those, and later GPUs need a newer one anyway.
         let cost = cost("[matrix]\nbackend = ['cpu', 'gpu']\ncuda = [10.1, 11.8]", &["10.1"]);
         assert_eq!(gpus::describe(&cost.gpu_losses.lost_gpus), "Kepler (3.0)");
         assert_eq!(cost.architectures, [ComputeCapability(30)]);
-        let [native, ptx] = &cost.gpu_losses.lost_drivers[..] else { panic!("{cost:?}") };
-        assert_eq!(format!("{} to {}", native.from, native.below), "418.39 to 450.80.02");
-        assert!(gpus::describe(&native.gpus).starts_with("Kepler (3.5, 3.7), Maxwell (5.0, 5.2), "));
-        assert_eq!(format!("{} to {}", ptx.from, ptx.below), "418.39 to 520.61.05");
-        assert_eq!(gpus::describe(&ptx.gpus), "Blackwell (10.0, 10.3, 12.0, 12.1)");
+        let [older, ampere] = &cost.gpu_losses.lost_drivers[..] else { panic!("{cost:?}") };
+        assert_eq!(format!("{} to {}", older.from, older.below), "418.39 to 450.80.02");
+        assert!(gpus::describe(&older.gpus).starts_with("Kepler (3.5, 3.7), Maxwell (5.0, 5.2), "));
+        assert_eq!(format!("{} to {}", ampere.from, ampere.below), "450.51 to 450.80.02");
+        assert_eq!(gpus::describe(&ampere.gpus), "Ampere (8.0)");
     }
 
     #[test]

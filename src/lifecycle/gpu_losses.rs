@@ -6,7 +6,6 @@
 use serde::Serialize;
 
 use super::gpus::driver_ranges;
-use crate::model::gpu::ComputeCapability;
 use crate::model::variant_name::VariantName;
 use crate::plan::Plan;
 use crate::plan::known_values::KnownGpu;
@@ -50,12 +49,12 @@ impl GpuLosses {
         let mut losses = Self::default();
         for gpu in plan.known_values.gpus() {
             // Each list says which variant the GPU gets from which driver version on, with the oldest driver first.
-            let before = driver_ranges(&all, gpu.capability);
-            let after = driver_ranges(remaining, gpu.capability);
+            let before = driver_ranges(&all, &gpu);
+            let after = driver_ranges(remaining, &gpu);
             // The last range says what the GPU gets with a current driver.
             if let (Some(old), Some(new)) = (before.last(), after.last())
                 && retired.iter().any(|variant| variant.name == old.variant.name)
-                && successor(old.variant, remaining).is_some_and(|successor| !runs_on(successor, gpu.capability))
+                && successor(old.variant, remaining).is_some_and(|successor| !runs_on(successor, &gpu))
             {
                 losses.moved_gpus.push(MovedGpu { gpu: gpu.clone(), variant: new.variant.name.clone() });
             }
@@ -87,6 +86,6 @@ pub fn successor<'a>(retired: &Variant, remaining: &[&'a Variant]) -> Option<&'a
 }
 
 /// Checks whether `variant` runs on `gpu` with some driver.
-fn runs_on(variant: &Variant, gpu: ComputeCapability) -> bool {
+fn runs_on(variant: &Variant, gpu: &KnownGpu) -> bool {
     !driver_ranges(&[variant], gpu).is_empty()
 }

@@ -65,7 +65,8 @@ fn gpu_sentences(losses: &GpuLosses, when: &str) -> Vec<String> {
     }
     for driver in text::unique(losses.lost_drivers.iter().map(|range| &range.below)) {
         let ranges = losses.lost_drivers.iter().filter(|range| range.below == *driver);
-        let affected: Vec<KnownGpu> = ranges.flat_map(|range| &range.gpus).cloned().collect();
+        let mut affected: Vec<KnownGpu> = ranges.flat_map(|range| &range.gpus).cloned().collect();
+        affected.sort_by_key(|gpu| gpu.capability);
         sentences.push(format!("{} GPUs {when} need driver {driver} or newer.", gpus::describe(&affected)));
     }
     sentences
@@ -102,6 +103,14 @@ mod tests {
         let deprecated = notes(matrix, &request(&["10.1"]));
         assert!(deprecated.contains(" Kepler (3.0) GPUs will then have no GPU variant. "), "{deprecated}");
         let dropped = notes(matrix, &request_now(&["10.1"]));
-        assert!(dropped.ends_with(" 12.1) GPUs now need driver 520.61.05 or newer."), "{dropped}");
+        assert!(dropped.contains(" Kepler (3.0) GPUs now have no GPU variant. "), "{dropped}");
+    }
+
+    #[test]
+    fn a_gpu_is_not_told_to_use_a_driver_that_is_older_than_itself() {
+        // Newer GPUs than the A100 came after 450.80.02, and so lose nothing.
+        let dropped = notes("[matrix]\nbackend = 'gpu'\ncuda = [10.1, 11.8]", &request_now(&["10.1"]));
+        let last = " Turing (7.5), Ampere (8.0) GPUs now need driver 450.80.02 or newer.";
+        assert!(dropped.ends_with(last), "{dropped}");
     }
 }

@@ -19,7 +19,8 @@ pub const TOOLS: &str = "tool";
 pub const JDK: &str = "jdk";
 
 /// The keys that decide which variants exist and what they are called, and so cannot depend on a variant.
-const MATRIX_KEYS: [&str; 7] = ["label", "aliases", "released", "generation", "extends", "uses", "requires"];
+const MATRIX_KEYS: [&str; 9] =
+    ["label", "aliases", "released", "generation", "first-driver", "last-driver", "extends", "uses", "requires"];
 /// The keys that a component cannot have, because it is part of the SDK of the value that offers it.
 const SOURCE_KEYS: [&str; 4] = ["url", "sha256", "path", "component"];
 /// The keys that say where a program comes from, which are all that a tool can have.

@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::config::catalog::Catalog;
 use crate::model::gpu::ComputeCapability;
 use crate::sys::error::ConfigError;
+use crate::sys::version::NumericVersion;
 
 /// All built-in and project-defined axis values.
 #[derive(Debug)]
@@ -22,6 +23,20 @@ pub struct KnownGpu {
     /// The name of its generation, such as `Turing`.
     pub generation: String,
     pub capability: ComputeCapability,
+    /// The first Linux driver that supports it.
+    #[serde(skip)]
+    pub first_driver: NumericVersion,
+    /// The last driver branch that supports it, such as 470, if NVIDIA has named one.
+    #[serde(skip)]
+    pub last_driver: Option<NumericVersion>,
+}
+
+impl KnownGpu {
+    /// Returns whether a host can have this GPU together with `driver`.
+    pub fn works_with(&self, driver: &NumericVersion) -> bool {
+        let is_too_new = self.last_driver.as_ref().is_some_and(|last| driver > last && !driver.refines(last));
+        *driver >= self.first_driver && !is_too_new
+    }
 }
 
 impl KnownValues {
@@ -61,12 +76,20 @@ impl KnownValues {
     pub fn gpus(&self) -> Vec<KnownGpu> {
         let Some(axis) = self.0.axes.get("sm") else { return Vec::new() };
         let mut gpus = Vec::new();
+        // A value that names no first driver is taken to be no older than the value before it.
+        let mut first_driver = &NumericVersion::new(&[0]);
         for value in axis.values() {
+            first_driver = axis.last(value, |definition| &definition.first_driver).unwrap_or(first_driver);
             if let Some(generation) = axis.last(value, |definition| &definition.generation)
                 && let Some(archs) = axis.last(value, |definition| &definition.archs)
                 && let Some(&capability) = archs.first()
             {
-                gpus.push(KnownGpu { generation: generation.clone(), capability });
+                gpus.push(KnownGpu {
+                    generation: generation.clone(),
+                    capability,
+                    first_driver: first_driver.clone(),
+                    last_driver: axis.last(value, |definition| &definition.last_driver).cloned(),
+                });
             }
         }
         gpus

@@ -161,6 +161,7 @@ fn lay_over(base: &mut Definition, over: &Definition) {
     let Definition {
         // These shape the matrix, and are read from the layers before any variant exists.
         label: _, aliases: _, released: _, generation: _, extends: _, uses: _, requires: _, when: _,
+        first_driver: _, last_driver: _,
         packages, url, sha256, path, tools, lacks, version_files, macros, components, component, defaults,
         priority, device, features, default_features, rustflags, extra_exports, waive, env, cc, cxx, sysroot, runner,
         runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env,
@@ -217,6 +218,7 @@ fn add_component(base: &mut Definition, component: Definition) {
     let Definition {
         // `check` refuses these in a component, and its `when` tables are applied already.
         label: _, aliases: _, released: _, generation: _, extends: _, uses: _, requires: _, when: _,
+        first_driver: _, last_driver: _,
         url: _, sha256: _, path: _, component: _,
         packages, tools, lacks, version_files, macros, components, defaults,
         priority, device, features, default_features, rustflags, extra_exports, waive, env, cc, cxx, sysroot, runner,

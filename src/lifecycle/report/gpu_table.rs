@@ -6,9 +6,9 @@
 use serde::Serialize;
 
 use crate::lifecycle::gpus;
-use crate::model::gpu::ComputeCapability;
 use crate::model::variant_name::VariantName;
 use crate::plan::Plan;
+use crate::plan::known_values::KnownGpu;
 use crate::plan::variant::Variant;
 use crate::sys::version::NumericVersion;
 
@@ -39,7 +39,7 @@ pub fn rows(plan: &Plan) -> Vec<GpuRow<'_>> {
     }
     let mut rows: Vec<GpuRow<'_>> = Vec::new();
     for gpu in plan.known_values.gpus() {
-        let steps = driver_steps(&variants, gpu.capability);
+        let steps = driver_steps(&variants, &gpu);
         match rows.last_mut() {
             Some(row) if row.generation == gpu.generation && row.steps == steps => {
                 row.capabilities += &format!(", {}", gpu.capability);
@@ -51,7 +51,7 @@ pub fn rows(plan: &Plan) -> Vec<GpuRow<'_>> {
 }
 
 /// Returns the variant that `gpu` gets from each driver version on, with the newest driver first.
-fn driver_steps<'a>(variants: &[&'a Variant], gpu: ComputeCapability) -> Vec<DriverStep<'a>> {
+fn driver_steps<'a>(variants: &[&'a Variant], gpu: &KnownGpu) -> Vec<DriverStep<'a>> {
     let mut steps = Vec::new();
     for range in gpus::driver_ranges(variants, gpu).into_iter().rev() {
         let variant = range.variant;
