@@ -2,11 +2,14 @@
 //!
 //! A frontend is a package, such as a Python or Java API, that the project builds with a command of its own.
 
+mod leftovers;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
+use self::leftovers::Candidate;
 use crate::archive::Blob;
 use crate::formats;
 use crate::formats::packer::Packer;
@@ -23,6 +26,13 @@ use crate::sys::{files, log_file, process, progress, text, timings};
 
 /// The state of each file that matched a frontend's `artifacts` before its command ran.
 type EarlierFiles = BTreeMap<PathBuf, Option<Stat>>;
+
+/// The files that one glob of `artifacts` matches after the command has run.
+#[derive(Debug)]
+struct GlobMatches<'a> {
+    pattern: &'a str,
+    paths: Vec<PathBuf>,
+}
 
 /// Builds every frontend, and returns their artifacts.
 ///
@@ -45,7 +55,7 @@ pub fn build_all(packer: &Packer<'_>, natives: &[Artifact]) -> Result<Vec<Artifa
     Ok(artifacts)
 }
 
-/// Runs one frontend's command, and copies the files that its `artifacts` match, except those of earlier releases.
+/// Runs one frontend's command, and copies the files that its `artifacts` match, except those of other versions.
 fn build(packer: &Packer<'_>, frontend: &Frontend) -> Result<Vec<Artifact>> {
     let plan = packer.plan;
     let temp_dir = files::private_temp_dir()?;
@@ -60,17 +70,47 @@ fn build(packer: &Packer<'_>, frontend: &Frontend) -> Result<Vec<Artifact>> {
 
     run_command(packer, frontend, out)?;
 
-    let mut paths = Vec::new();
+    let mut matches = Vec::new();
     for pattern in &frontend.artifacts {
-        let mut found = matching_files(plan, out, pattern)?;
-        found.retain(|path| is_of_this_release(plan, path, &earlier));
-        if found.is_empty() {
-            let error = anyhow!("its command made no file that matches `{pattern}`");
-            return Err(error.help("globs are relative to matrix.toml, or start with {out}/"));
-        }
-        paths.extend(found);
+        matches.push(GlobMatches { pattern, paths: matching_files(plan, out, pattern)? });
     }
-    copy_into_release(packer, &text::unique(paths))
+    let matched = text::unique(matches.iter().flat_map(|glob| &glob.paths).cloned());
+    let mut paths = matched.clone();
+    paths.retain(|path| is_written(path, &earlier) || is_named_for_release(plan, path));
+    check_every_glob_has_one(&matches, &paths)?;
+
+    let packages = leftovers::remove(identify(&paths, &earlier)?, &plan.versions)?;
+    let kept: Vec<PathBuf> = packages.iter().map(|package| package.path.clone()).collect();
+    check_every_glob_has_one(&matches, &kept)?;
+    leftovers::check_jars_have_poms(&packages)?;
+    let skipped = names_of(matched.iter().filter(|path| !kept.contains(path)));
+    if !skipped.is_empty() {
+        progress::status("Skipping", format!("what is left of other versions: {skipped}"));
+    }
+
+    let mut artifacts = Vec::new();
+    for package in packages {
+        let content = Blob::file(&package.path)?.into();
+        artifacts.push(packer.create(package.kind, None, package.coordinates, &package.file_name, &content)?);
+    }
+    Ok(artifacts)
+}
+
+/// Fails if one of the globs matches none of the `kept` files.
+fn check_every_glob_has_one(matches: &[GlobMatches<'_>], kept: &[PathBuf]) -> Result<()> {
+    let Some(glob) = matches.iter().find(|glob| !glob.paths.iter().any(|path| kept.contains(path))) else {
+        return Ok(());
+    };
+    let problem = format!("its command made no file that matches `{}`", glob.pattern);
+    if glob.paths.is_empty() {
+        return Err(anyhow!(problem).help("globs are relative to matrix.toml, or start with {out}/"));
+    }
+    let error = anyhow!("{problem}, and these are left from other versions: {}", names_of(&glob.paths));
+    Err(error.help("build the version in XTASK_DIST_VERSION, or have the command write its own version to {out}"))
+}
+
+fn names_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
+    text::short_list(paths.into_iter().map(|path| files::display(path)))
 }
 
 /// Expands a glob of `artifacts`: below `out` if it starts with `{out}/`, and otherwise in the project's directory.
@@ -102,33 +142,33 @@ fn run_command(packer: &Packer<'_>, frontend: &Frontend, out: &Path) -> Result<(
         .run_build(&mut command, &str::to_owned)
 }
 
-/// Returns whether a file belongs to this release: the command wrote it, or its name says so.
-///
-/// A name says so if it contains the release's version, or is `pom.xml`.
-fn is_of_this_release(plan: &Plan, path: &Path, earlier: &EarlierFiles) -> bool {
-    let is_unchanged = earlier.get(path) == Some(&Stat::of(path));
-    let file_name = files::name(path);
-    !is_unchanged || Format::all().any(|format| formats::of(format).is_named_for_release(plan, &file_name))
+/// Returns whether the command created or changed a file.
+fn is_written(path: &Path, earlier: &EarlierFiles) -> bool {
+    earlier.get(path) != Some(&Stat::of(path))
 }
 
-/// Copies a frontend's files into the release, in the order given. Fails if no format recognises one of them.
-fn copy_into_release(packer: &Packer<'_>, paths: &[PathBuf]) -> Result<Vec<Artifact>> {
+/// Returns whether a file's name allows it to be of this release, although the command left it alone.
+fn is_named_for_release(plan: &Plan, path: &Path) -> bool {
+    Format::all().any(|format| formats::of(format).is_named_for_release(plan, &files::name(path)))
+}
+
+/// Identifies a frontend's files, in the order given. Fails if no format recognises one of them.
+fn identify(paths: &[PathBuf], earlier: &EarlierFiles) -> Result<Vec<Candidate>> {
     let mut packages = BTreeMap::new();
     for format in Format::all() {
         for package in formats::of(format).frontend_packages(paths)? {
             packages.insert(package.path.clone(), package);
         }
     }
-    let mut artifacts = Vec::new();
+    let mut candidates = Vec::new();
     for path in paths {
         let Some(package) = packages.remove(path) else {
             let error = anyhow!("{} is not a wheel, a jar or a POM", files::name(path));
             return Err(error.help("narrow the glob in `artifacts`"));
         };
-        let content = Blob::file(path)?.into();
-        artifacts.push(packer.create(package.kind, None, package.coordinates, &package.file_name, &content)?);
+        candidates.push(Candidate { package, is_written: is_written(path, earlier) });
     }
-    Ok(artifacts)
+    Ok(candidates)
 }
 
 #[cfg(test)]
@@ -137,17 +177,18 @@ mod tests {
     use crate::plan::test_util::plan;
 
     #[test]
-    fn a_file_that_the_command_left_alone_counts_only_if_its_name_is_of_this_release() {
+    fn a_name_is_of_this_release_only_with_exactly_its_version() {
         let plan = plan("");
-        let dir = files::private_temp_dir().unwrap();
-        let counts_untouched = |file_name: &str| {
-            let path = dir.path().join(file_name);
-            files::write(&path, "").unwrap();
-            is_of_this_release(&plan, &path, &EarlierFiles::from([(path.clone(), Stat::of(&path))]))
-        };
-        assert!(counts_untouched("front-1.5.0.jar"));
-        assert!(counts_untouched("pom.xml"));
-        assert!(!counts_untouched("front-1.4.0.jar"));
-        assert!(is_of_this_release(&plan, &dir.path().join("front-1.4.0.jar"), &EarlierFiles::new()));
+        for name in ["a-1.5.0.jar", "a-1.5.0-sources.jar", "a-1.5.0.pom", "pom.xml", "a-1.5.0-7-py3-none-any.whl"] {
+            assert!(is_named_for_release(&plan, Path::new(name)), "{name}");
+        }
+        for version in ["1.4.0", "11.5.0", "1.5.01", "1.5.0.1", "1.5.0-2", "1.5.0-M1", "1.5.0-SNAPSHOT", "1.5.0-rc.1"] {
+            for name in [format!("a-{version}.jar"), format!("a-{version}-sources.jar"), format!("a-{version}.pom")] {
+                assert!(!is_named_for_release(&plan, Path::new(&name)), "{name}");
+            }
+        }
+        for version in ["1.5.0.dev1", "1.5.0.post1", "1.5.0rc1", "1.5.0+g01ab", "1.4.0-1.5.0"] {
+            assert!(!is_named_for_release(&plan, Path::new(&format!("a-{version}-py3-none-any.whl"))), "{version}");
+        }
     }
 }

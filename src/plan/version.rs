@@ -100,6 +100,20 @@ pub fn parse(text: &str) -> Result<semver::Version, ConfigError> {
     })
 }
 
+/// Returns whether what follows `VERSION-` in a Maven version or file name starts with the mark of a prerelease.
+///
+/// It could also be a classifier. So words that are common as one, such as `dev`, count only with a number.
+pub fn is_maven_prerelease(suffix: &str) -> bool {
+    let (word, rest) = suffix.split_at(suffix.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(suffix.len()));
+    let is_numbered = rest.trim_start_matches(['.', '-']).starts_with(|c: char| c.is_ascii_digit());
+    match word.to_lowercase().as_str() {
+        "alpha" | "beta" | "milestone" | "rc" | "cr" | "pre" | "preview" | "nightly" | "snapshot" => true,
+        "a" | "b" | "dev" => is_numbered,
+        // `M1` is a milestone, and `m1` is Apple's processor.
+        _ => word == "M" && is_numbered,
+    }
+}
+
 /// Returns the part of a version within which the ABI is stable: the major, or `0.MINOR` before 1.0.
 pub fn abi_series(version: &semver::Version) -> String {
     if version.major == 0 { format!("0.{}", version.minor) } else { version.major.to_string() }

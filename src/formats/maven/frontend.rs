@@ -3,18 +3,20 @@
 //! A frontend is a package of the project's own, such as its Java API. It depends on the loader, the generated jar that
 //! picks a variant of the native library and loads it.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
 use super::pack::loader_coordinates;
-use crate::formats::frontend::{FrontendPackage, has_version};
+use crate::formats::frontend::FrontendPackage;
 use crate::formats::variants_in;
 use crate::manifest::ArtifactKind;
 use crate::manifest::coordinates::{Coordinates, MavenCoordinates};
 use crate::model::format::Format;
 use crate::plan::Plan;
+use crate::plan::version::is_maven_prerelease;
 use crate::sys::error::Help;
 use crate::sys::process::Env;
 use crate::sys::{files, text, xml};
@@ -40,68 +42,110 @@ pub fn environment(plan: &Plan) -> Env {
     ])
 }
 
-/// Returns whether a file belongs to this release even if the frontend's build did not rewrite it.
+/// Returns whether a file may belong to this release even if the frontend's build did not rewrite it.
 ///
 /// That is the case if its name has this release's version, or if it is a `pom.xml`, which is a source file.
 pub fn is_named_for_release(plan: &Plan, file_name: &str) -> bool {
-    file_name == "pom.xml" || has_version(file_name, &plan.versions.maven)
+    let Some((stem, "jar" | "pom" | "xml")) = file_name.rsplit_once('.') else { return false };
+    let Some((_, rest)) = stem.rsplit_once(&format!("-{}", plan.versions.maven)) else { return file_name == "pom.xml" };
+    match rest.strip_prefix('-') {
+        // A number is a build number or a snapshot's time, and so part of another version.
+        Some(suffix) => !is_maven_prerelease(suffix) && !suffix.starts_with(|c: char| c.is_ascii_digit()),
+        None => rest.is_empty(),
+    }
 }
 
-/// Identifies the POMs and the jars among `paths`. Each jar must belong to one of the POMs.
+/// Identifies the POMs and the jars among `paths`. Each jar must be named after one of the POMs.
 pub fn identify(paths: &[PathBuf]) -> Result<Vec<FrontendPackage>> {
     let mut packages = Vec::new();
     let mut poms = Vec::new();
     for path in paths {
         if path.extension().is_some_and(|extension| extension == "pom" || extension == "xml") {
-            let pom = read_coordinates(path)?;
+            let pom: FrontendPom = xml::read(path).context("cannot read its POM")?;
+            let coordinates = pom.coordinates();
+            check_written_out(&coordinates, path)?;
             packages.push(FrontendPackage {
                 path: path.clone(),
                 kind: ArtifactKind::Pom,
-                coordinates: Coordinates::Maven(pom.clone()),
-                file_name: format!("{}.pom", pom.file_stem()),
+                coordinates: Coordinates::Maven(coordinates.clone()),
+                file_name: format!("{}.pom", coordinates.file_stem()),
+                needed_pom: pom.parent.map(|parent| Coordinates::Maven(parent.coordinates())),
             });
-            poms.push(pom);
+            poms.push(coordinates);
         }
     }
+    // `front-1.0-jre.jar` is the jar of version `1.0-jre` if that has a POM, and only otherwise a classifier of `1.0`.
+    poms.sort_by_key(|pom| std::cmp::Reverse(pom.file_stem().len()));
     for path in paths {
         packages.extend(identify_jar(path, &poms)?);
     }
     Ok(packages)
 }
 
-/// Reads the coordinates of a POM. They must be plain names, since nothing here resolves Maven's properties.
-fn read_coordinates(path: &Path) -> Result<MavenCoordinates> {
-    let pom: FrontendPom = xml::read(path).context("cannot read its POM")?;
-    let parent = pom.parent.unwrap_or_default();
-    let coordinates = MavenCoordinates {
-        group: pom.group_id.or(parent.group_id).unwrap_or_default().trim().to_owned(),
-        artifact: pom.artifact_id.trim().to_owned(),
-        version: pom.version.or(parent.version).unwrap_or_default().trim().to_owned(),
-        classifier: None,
-    };
+impl FrontendPom {
+    fn coordinates(&self) -> MavenCoordinates {
+        let parent = self.parent.as_deref();
+        let group = self.group_id.as_ref().or_else(|| parent?.group_id.as_ref());
+        let version = self.version.as_ref().or_else(|| parent?.version.as_ref());
+        MavenCoordinates {
+            group: text::or_empty(group).trim().to_owned(),
+            artifact: self.artifact_id.trim().to_owned(),
+            version: text::or_empty(version).trim().to_owned(),
+            classifier: None,
+        }
+    }
+}
+
+/// Fails unless the coordinates of the POM at `path` are plain names, since nothing here resolves Maven's properties.
+fn check_written_out(coordinates: &MavenCoordinates, path: &Path) -> Result<()> {
     for part in [&coordinates.group, &coordinates.artifact, &coordinates.version] {
         if !text::is_plain_name(part) || part.starts_with('_') {
             let error = anyhow!("{} has the coordinates `{coordinates}`", files::display(path));
             return Err(error.help("give a POM with its group, artifact and version written out"));
         }
     }
-    Ok(coordinates)
+    Ok(())
 }
 
 /// Identifies a jar by the first of `poms` that its name matches, and fails if none does. Other files give `None`.
 fn identify_jar(path: &Path, poms: &[MavenCoordinates]) -> Result<Option<FrontendPackage>> {
     let file_name = files::name(path);
     let Some(stem) = file_name.strip_suffix(".jar") else { return Ok(None) };
-    let Some(coordinates) = poms.iter().find_map(|pom| jar_coordinates(stem, pom)) else {
+    let Some(by_name) = poms.iter().find_map(|pom| jar_coordinates(stem, pom)) else {
         let error = anyhow!("{file_name} has no POM");
         return Err(error.help("list one in `artifacts`, and name the jar ARTIFACT-VERSION[-CLASSIFIER].jar"));
     };
+    let coordinates = with_whole_version(by_name, path);
     let kind = match coordinates.classifier.as_deref() {
         Some("sources") => ArtifactKind::Sources,
         Some("javadoc") => ArtifactKind::Javadoc,
         _ => ArtifactKind::Jar,
     };
-    Ok(Some(FrontendPackage { path: path.to_owned(), kind, coordinates: Coordinates::Maven(coordinates), file_name }))
+    let needed_pom = Some(Coordinates::Maven(MavenCoordinates { classifier: None, ..coordinates.clone() }));
+    let coordinates = Coordinates::Maven(coordinates);
+    Ok(Some(FrontendPackage { path: path.to_owned(), kind, coordinates, file_name, needed_pom }))
+}
+
+/// Corrects the coordinates of a jar whose apparent classifier is the rest of its version, as in `front-1.0-rc.1.jar`.
+fn with_whole_version(by_name: MavenCoordinates, jar: &Path) -> MavenCoordinates {
+    let Some(suffix) = &by_name.classifier else { return by_name };
+    let whole = format!("{}-{suffix}", by_name.version);
+    let recorded = recorded_version(jar, &by_name);
+    let is_recorded = recorded.is_some_and(|version| version != by_name.version && whole.starts_with(&version));
+    if is_recorded || is_maven_prerelease(suffix) {
+        MavenCoordinates { version: whole, classifier: None, ..by_name }
+    } else {
+        by_name
+    }
+}
+
+/// Returns the version that Maven wrote into a jar of this group and artifact. Other build tools write none.
+fn recorded_version(jar: &Path, coordinates: &MavenCoordinates) -> Option<String> {
+    let mut archive = zip::ZipArchive::new(fs_err::File::open(jar).ok()?).ok()?;
+    let member = format!("META-INF/maven/{}/{}/pom.properties", coordinates.group, coordinates.artifact);
+    let mut properties = String::new();
+    archive.by_name(&member).ok()?.read_to_string(&mut properties).ok()?;
+    properties.lines().find_map(|line| line.strip_prefix("version=")).map(str::to_owned)
 }
 
 /// Returns a jar's coordinates if `stem`, its name without `.jar`, is the `ARTIFACT-VERSION[-CLASSIFIER]` of `pom`.
@@ -147,6 +191,13 @@ mod tests {
                 "Jar org.example:front:1.0:with-deps front-1.0-with-deps.jar",
             ]
         );
+    }
+
+    #[test]
+    fn a_prerelease_is_a_version_of_its_own_and_not_a_classifier() {
+        let found = identified(POM.as_bytes(), &["front-1.0-rc.1.jar", "front-1.0-dev.jar"]).unwrap();
+        assert_eq!(found[1], "Jar org.example:front:1.0-rc.1 front-1.0-rc.1.jar");
+        assert_eq!(found[2], "Jar org.example:front:1.0:dev front-1.0-dev.jar");
     }
 
     #[test]

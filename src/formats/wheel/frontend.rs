@@ -24,13 +24,19 @@ pub fn environment(plan: &Plan) -> Env {
     ])
 }
 
+/// Returns whether a file is a wheel of exactly this release's version.
+pub fn is_named_for_release(plan: &Plan, file_name: &str) -> bool {
+    let coordinates = identify(Path::new(file_name)).map(|package| package.coordinates);
+    matches!(coordinates, Some(Coordinates::Wheel { version, .. }) if version == plan.versions.python)
+}
+
 /// Identifies a file if it is named like a wheel: `DISTRIBUTION-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl`.
 pub fn identify(path: &Path) -> Option<FrontendPackage> {
     let file_name = files::name(path);
     let parts: Vec<&str> = file_name.strip_suffix(".whl")?.split('-').collect();
     let [distribution, version, .., _python, _abi, _platform] = parts[..] else { return None };
     let coordinates = Coordinates::Wheel { name: normalize(distribution), version: version.to_owned() };
-    Some(FrontendPackage { path: path.to_owned(), kind: ArtifactKind::Wheel, coordinates, file_name })
+    Some(FrontendPackage { path: path.to_owned(), kind: ArtifactKind::Wheel, coordinates, file_name, needed_pom: None })
 }
 
 #[cfg(test)]

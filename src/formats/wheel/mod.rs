@@ -17,7 +17,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use self::loader::{loader_module, requirement, write_loader};
-use super::frontend::{FrontendPackage, has_version};
+use super::frontend::FrontendPackage;
 use super::packer::{Packer, Tested};
 use super::trial::{CheckResult, Trial};
 use super::{PackageFormat, PlannedArtifact, Snippet};
@@ -91,7 +91,7 @@ impl PackageFormat for WheelFormat {
     }
 
     fn is_named_for_release(&self, plan: &Plan, file_name: &str) -> bool {
-        has_version(file_name, &plan.versions.python)
+        frontend::is_named_for_release(plan, file_name)
     }
 
     fn frontend_packages(&self, paths: &[PathBuf]) -> Result<Vec<FrontendPackage>> {
