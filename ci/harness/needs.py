@@ -92,6 +92,7 @@ NEEDS = {
     "venv": Need(runs("python3", "-c", "import ensurepip, venv"), [Apt(["python3-venv"])]),
     "uv": pinned(Pip(["uv==0.13.*"], ["uv"])),
     "wheel": pinned(Pip(["wheel==0.48.*"], ["wheel"])),
+    "twine": pinned(Pip(["twine==7.0.*", "readme-renderer[md]==46.*", "trove-classifiers==2026.9.21.13"])),
     "auditwheel": pinned(Pip(["auditwheel==6.8.*"], ["auditwheel"])),
     "jsonschema": pinned(Pip(["jsonschema==4.26.*", "tomli==2.*"])),
     "cyclonedx": pinned(Pip(["cyclonedx-python-lib[json-validation]==11.14.*"])),

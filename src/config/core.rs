@@ -1,5 +1,7 @@
 //! The `[core]` table. The doc comments of its fields are their descriptions in the JSON Schema.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -38,6 +40,16 @@ pub struct CoreTable {
     pub authors: Option<Vec<String>>,
     /// The URL of the source repository. Default: the crate's.
     pub repository: Option<String>,
+    /// The URL of the project's home page. Default: the crate's.
+    pub homepage: Option<Spanned<String>>,
+    /// The URL of the documentation. Default: the crate's.
+    pub documentation: Option<Spanned<String>>,
+    /// More links for the packages' pages, by label.
+    pub urls: BTreeMap<Spanned<String>, Spanned<String>>,
+    /// The file that the loader's wheel shows, or false. Default: the crate's README, or the one beside this file.
+    pub readme: Option<Spanned<ReadmeValue>>,
+    /// Words by which an index finds the packages. Default: the crate's.
+    pub keywords: Option<Vec<String>>,
     /// Globs of the public headers, which the build may write. `{out-dir}/` starts one in a build script's OUT_DIR.
     pub headers: Option<Vec<Spanned<String>>>,
     /// The symbols of the C API, or globs of them.
@@ -64,4 +76,13 @@ pub struct CoreTable {
     pub abi: Option<String>,
     /// A script that `xtask-dist debug` loads into gdb.
     pub gdb_script: Option<Spanned<String>>,
+}
+
+/// The value of `readme`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a path, or false")]
+#[schemars(inline)]
+pub enum ReadmeValue {
+    Enabled(bool),
+    Path(String),
 }

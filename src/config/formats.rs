@@ -75,6 +75,8 @@ format_table! {
     WheelTable {
         /// Makes the vendor's wheels a requirement, rather than the extra `sdk`.
         require_sdk: bool,
+        /// PyPI's classifiers, such as `Topic :: Database`. Default: those that match the crate's categories.
+        classifiers: Option<Vec<Spanned<String>>>,
     }
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::session::{OutDir, Session};
 use super::variants::{self, Goal, VariantOutcome};
-use super::{gather, packaged, verdicts};
+use super::{gather, packaged, source_tree, verdicts};
 use crate::formats::packer::Tested;
 use crate::manifest::Manifest;
 use crate::ownership::packages;
@@ -67,13 +67,18 @@ pub fn package<'a>(
     // Remove the old manifest first, so that if this run fails, `publish` cannot upload the previous run's packages.
     Manifest::remove(&out.path)?;
     let sources = project.sources()?;
-    let outcomes = match source {
+    sources.page.check(&project.plan)?;
+    let uncommitted_readme = source_tree::uncommitted_readme(project)?;
+    let mut outcomes = match source {
         StageSource::Build => variants::run(session, out, variants, Goal::Package)?,
         StageSource::Gather(dirs) => gather::gather(session, variants, dirs)?,
     };
     if let Err(error) = variants::check_all(&outcomes) {
         on_milestone(Milestone::VariantsFailed(&outcomes))?;
         return Err(error);
+    }
+    for built in outcomes.iter_mut().filter_map(|outcome| outcome.built.as_mut()) {
+        built.stage.info.origin.untracked.extend(uncommitted_readme.clone());
     }
     let tested = outcomes.iter().map(ready_to_pack).collect::<Result<Vec<_>>>()?;
     let manifest =

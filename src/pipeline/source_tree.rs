@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::project::Project;
+use crate::formats;
 use crate::model::destination::DestinationKind;
+use crate::model::format::Format;
 use crate::project::core::Builder;
-use crate::project::git::{self, Git};
+use crate::project::git::{self, Git, Tracking};
 use crate::project::scan::NotSources;
 use crate::project::sources;
 use crate::project::tree::SourceTree;
@@ -39,6 +41,20 @@ pub fn warn_if_failed(git: &Git) {
             "git cannot read this repository, so the commit is unknown, and every file counts as a source: {reason}"
         ));
     }
+}
+
+/// Returns the name of the README that the wheels show, if git neither tracks nor ignores it.
+///
+/// No build reads it, so no stage counts it as an uncommitted change.
+pub fn uncommitted_readme(project: &Project) -> Result<Option<String>> {
+    let Some(readme) = &project.sources()?.page.readme else { return Ok(None) };
+    let root = &project.plan.settings.root;
+    let path = files::without_dots(&readme.path);
+    let is_shipped = !formats::variants_in(&project.plan, Format::Wheel).is_empty();
+    if is_shipped && Git::read(root).tracking(&path) == Tracking::Untracked {
+        return Ok(Some(files::relative(&path, root).display().to_string()));
+    }
+    Ok(None)
 }
 
 /// Warns if `what`, such as `the packages`, came from another commit than the checkout at `root` now has.

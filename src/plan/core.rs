@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::page::PageSettings;
 use super::selection::Located;
 use super::version;
 use crate::config::Config;
@@ -29,6 +30,7 @@ pub struct CoreSettings {
     pub description: Option<String>,
     pub authors: Option<Vec<String>>,
     pub repository: Option<String>,
+    pub page: PageSettings,
     /// Globs of the C API's symbols. Without them, the builder decides what is exported.
     pub exports: Option<Vec<glob::Pattern>>,
     /// Cargo features for every variant.
@@ -110,6 +112,7 @@ impl CoreSettings {
             description: table.description.clone(),
             authors: table.authors.clone(),
             repository: table.repository.clone(),
+            page: PageSettings::new(config)?,
             exports,
             features: table.features.clone(),
             host_libs: table.host_libs.iter().map(|name| name.0.clone()).collect(),

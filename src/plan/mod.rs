@@ -15,6 +15,7 @@ mod listed;
 mod merge;
 pub mod names;
 pub mod needs;
+pub mod page;
 mod pattern;
 pub mod platform;
 mod resolve;

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::cargo::Crate;
 use super::identity;
+use crate::model::web_url::WebUrl;
 use crate::plan::Plan;
 use crate::plan::core::BuilderSettings;
 use crate::plan::version::abi_series;
@@ -19,7 +20,7 @@ pub struct Core {
     pub license: Option<String>,
     pub description: String,
     pub authors: Vec<String>,
-    /// The URL of the source repository.
+    /// The source repository: its web page if that can be told, and otherwise the text as it was given.
     pub repository: Option<String>,
 }
 
@@ -51,13 +52,14 @@ impl Core {
         };
         let description = settings.description.clone().or_else(|| package?.description.clone());
         let authors = settings.authors.clone().or_else(|| Some(package?.authors.clone()));
+        let repository = settings.repository.clone().or_else(|| package?.repository.clone());
         Ok(Self {
             soname: format!("lib{lib_name}.so.{}", abi_series(&plan.versions.semver)),
             lib_name,
             license: settings.license.clone().or_else(|| package?.license.clone()),
             description: description.unwrap_or_else(|| format!("The {} native library", plan.name)),
             authors: authors.unwrap_or_default(),
-            repository: settings.repository.clone().or_else(|| package?.repository.clone()),
+            repository: repository.map(|given| WebUrl::of_repository(&given).map_or(given, |url| url.to_string())),
             builder,
         })
     }

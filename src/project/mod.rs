@@ -2,7 +2,7 @@
 //!
 //! - `identity` reads the name and version from `Cargo.toml`;
 //! - `core` asks Cargo about the crate;
-//! - `sources` expands the globs of `[core]`;
+//! - `sources` expands the globs of `[core]`, and `page` reads the README;
 //! - `tree` lists all the sources with their digests, and asks `git` about them.
 
 pub mod cargo;
@@ -11,6 +11,7 @@ pub mod core;
 pub mod dependencies;
 pub mod git;
 pub mod identity;
+pub mod page;
 mod path_dependencies;
 pub mod scan;
 pub mod sources;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::core::{Builder, Core};
+use super::page::Page;
 use super::scan;
 use crate::plan::selection::Located;
 use crate::plan::settings::Settings;
@@ -24,6 +25,8 @@ pub struct Sources {
     pub smoke: Option<PathBuf>,
     /// The script that `debug` loads into gdb.
     pub gdb_script: Option<PathBuf>,
+    /// The README, with the rest of what an index shows about the packages.
+    pub page: Page,
 }
 
 /// A public header.
@@ -55,6 +58,7 @@ impl Sources {
             license_files,
             smoke: expand_all(root, globs.smoke.as_slice())?.into_iter().next(),
             gdb_script: expand_all(root, globs.gdb_script.as_slice())?.into_iter().next(),
+            page: Page::read(settings, core)?,
         })
     }
 }

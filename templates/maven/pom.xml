@@ -6,8 +6,8 @@
   <version>{{ version }}</version>
   <name>{{ artifact }}</name>
   <description>{{ description | xml }}</description>
-{% if repository %}
-  <url>{{ repository | xml }}</url>
+{% if url %}
+  <url>{{ url | xml }}</url>
 {% endif %}
 {% if license %}
   <licenses>
@@ -31,7 +31,18 @@
     <connection>scm:git:{{ repository | xml }}</connection>
   </scm>
 {% endif %}
+{% if issues %}
+  <issueManagement>
+    <url>{{ issues | xml }}</url>
+  </issueManagement>
+{% endif %}
   <properties>
     <native.classifiers>{{ classifiers | join(",") }}</native.classifiers>
+{% if keywords %}
+    <native.keywords>{{ keywords | xml }}</native.keywords>
+{% endif %}
+{% if documentation %}
+    <native.documentation>{{ documentation | xml }}</native.documentation>
+{% endif %}
   </properties>
 </project>

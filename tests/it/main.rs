@@ -29,6 +29,7 @@ mod loaders;
 mod model;
 mod ownership;
 mod packages;
+mod pages;
 mod parallel_builds;
 mod publish;
 mod publish_gates;

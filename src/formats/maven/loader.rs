@@ -17,6 +17,7 @@ use crate::formats::packer::Packer;
 use crate::manifest::coordinates::{Coordinates, MavenCoordinates};
 use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::format::Format;
+use crate::model::web_url::WebUrl;
 use crate::plan::Plan;
 use crate::sys::template;
 
@@ -37,7 +38,13 @@ struct PomValues<'a> {
     artifact: &'a str,
     version: &'a str,
     description: String,
+    /// The project's main page.
+    url: Option<String>,
     repository: Option<String>,
+    issues: Option<String>,
+    /// A POM has no element for this or for `keywords`, so they are properties.
+    documentation: Option<String>,
+    keywords: String,
     license: Option<String>,
     authors: Vec<String>,
     /// The classifiers of all variants, the most preferred first.
@@ -114,6 +121,7 @@ fn write_attached_jar(
 /// Writes the one POM that the loader and all the variants share.
 fn write_pom(packer: &Packer<'_>, table: &LoaderTable) -> Result<Artifact> {
     let core = packer.core;
+    let page = &packer.sources.page;
     let coordinates = loader_coordinates(packer.plan);
     let MavenCoordinates { group, artifact, version, .. } = &coordinates;
     let values = PomValues {
@@ -121,7 +129,11 @@ fn write_pom(packer: &Packer<'_>, table: &LoaderTable) -> Result<Artifact> {
         artifact,
         version,
         description: without_placeholders(&core.description),
-        repository: core.repository.as_deref().map(without_placeholders),
+        url: page.main_url().map(WebUrl::to_string),
+        repository: page.repository().map(WebUrl::to_string),
+        issues: page.issues().map(WebUrl::to_string),
+        documentation: page.documentation().map(WebUrl::to_string),
+        keywords: without_placeholders(&page.keywords.join(",")),
         license: core.license.as_deref().map(without_placeholders),
         authors: core.authors.iter().map(|author| without_placeholders(author)).collect(),
         classifiers: table.rows.iter().map(|row| row.package.as_str()).collect(),

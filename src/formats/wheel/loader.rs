@@ -17,6 +17,7 @@ use crate::model::format::Format;
 use crate::plan::Plan;
 use crate::plan::names::{identifier, normalize};
 use crate::plan::variant::Variant;
+use crate::project::page::readme::Markup;
 use crate::sys::text;
 
 /// The values of the templates in `templates/python/`.
@@ -62,22 +63,32 @@ pub(super) fn write(packer: &Packer<'_>) -> Result<Artifact> {
     let plan = packer.plan;
     let name = plan.names.name(Format::Wheel);
     let extras = extras(plan);
-    let description = packer.core.description.replace(|c: char| c.is_control() && c != '\n', " ");
+    let readme = packer.sources.page.readme.as_ref();
     let wheel = Wheel {
         name,
         variant: None,
         platform_tags: vec!["any".to_owned()],
         summary: pack::summary(&packer.core.description, ""),
-        body: format!(
-            "{description}\n\nThis package loads the best installed variant. Install any of them as extras: {name}[{}]",
-            extras.join(",")
-        ),
+        body: match readme {
+            Some(readme) => readme.text.clone(),
+            None => default_body(&packer.core.description, name, &extras),
+        },
+        markup: readme.map_or(Markup::Plain, |readme| readme.markup),
         extras,
         requires: variant_requirements(plan),
         entries: loader_sources::into_entries(sources(plan)?)?,
         licenses: packer.core_licenses(LICENSES_DIR)?,
     };
     wheel.write(packer)
+}
+
+/// Returns the long description of a project that has no README. `name` is the loader's distribution.
+fn default_body(description: &str, name: &str, extras: &[String]) -> String {
+    let description = description.replace(|c: char| c.is_control() && c != '\n', " ");
+    format!(
+        "{description}\n\nThis package loads the best installed variant. Install any of them as extras: {name}[{}]",
+        extras.join(",")
+    )
 }
 
 /// Renders the loader's source files.

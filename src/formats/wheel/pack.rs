@@ -1,5 +1,9 @@
 //! Writes a wheel file: a zip of the given entries, and a `.dist-info` directory that describes them.
 
+mod licenses;
+
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -9,10 +13,12 @@ use crate::archive::{Entry, zip};
 use crate::formats::packer::Packer;
 use crate::manifest::coordinates::Coordinates;
 use crate::manifest::{Artifact, ArtifactKind};
+use crate::model::classifier::Classifier;
 use crate::plan::names::normalize;
 use crate::plan::variant::Variant;
-use crate::project::core::Core;
-use crate::sys::{license, template, text};
+use crate::project::core::Builder;
+use crate::project::page::readme::Markup;
+use crate::sys::{template, text};
 
 /// The directory of the licence files, below `.dist-info`.
 pub const LICENSES_DIR: &str = "licenses";
@@ -32,6 +38,8 @@ pub struct Wheel<'a> {
     pub summary: String,
     /// The long description.
     pub body: String,
+    /// The language of the `body`.
+    pub markup: Markup,
     pub extras: Vec<String>,
     /// Its requirements, with their markers.
     pub requires: Vec<String>,
@@ -48,14 +56,17 @@ struct WheelMetadataValues<'a> {
     version: &'a str,
     summary: &'a str,
     body: &'a str,
+    content_type: &'static str,
+    keywords: &'a [String],
     authors: &'a [String],
     /// The licence as the project declares it.
     license: Option<&'a str>,
     /// The licence as an SPDX expression, if it is one.
     expression: Option<String>,
     license_files: Vec<&'a str>,
-    repository: Option<&'a str>,
-    deprecated: bool,
+    /// Each link as `LABEL, URL`.
+    links: Vec<String>,
+    classifiers: Vec<String>,
     extras: &'a [String],
     requires: &'a [String],
 }
@@ -82,7 +93,7 @@ impl Wheel<'_> {
     pub fn write(self, packer: &Packer<'_>) -> Result<Artifact> {
         let version = &packer.plan.versions.python;
         let dist_info = dist_info_dir(self.name, version);
-        let metadata = Entry::bytes(format!("{dist_info}/METADATA"), self.metadata_text(packer.core, version)?)?;
+        let metadata = Entry::bytes(format!("{dist_info}/METADATA"), self.metadata_text(packer, version)?)?;
         let wheel_file = Entry::bytes(format!("{dist_info}/WHEEL"), self.wheel_file_text())?;
 
         let mut entries = self.entries;
@@ -99,23 +110,45 @@ impl Wheel<'_> {
     }
 
     /// Returns the text of `METADATA`, which describes the distribution.
-    fn metadata_text(&self, core: &Core, version: &str) -> Result<String> {
+    fn metadata_text(&self, packer: &Packer<'_>, version: &str) -> Result<String> {
+        let core = packer.core;
+        let page = &packer.sources.page;
         let prefix = format!("{LICENSES_DIR}/");
+        let license_files = self.licenses.iter().filter_map(|entry| entry.name.strip_prefix(&prefix));
         let values = WheelMetadataValues {
             name: self.name,
             version,
             summary: &self.summary,
-            body: &self.body,
+            body: self.body.strip_suffix('\n').unwrap_or(&self.body),
+            content_type: self.markup.content_type(),
+            keywords: &page.keywords,
             authors: &core.authors,
             license: core.license.as_deref(),
-            expression: core.license.as_deref().and_then(license::spdx_expression),
-            license_files: self.licenses.iter().map(|entry| entry.name.trim_start_matches(&prefix)).collect(),
-            repository: core.repository.as_deref(),
-            deprecated: self.variant.is_some_and(|variant| variant.notice.is_some()),
+            expression: core.license.as_deref().and_then(licenses::expression),
+            license_files: license_files.filter(|path| licenses::can_be_declared(path)).collect(),
+            links: page.links.iter().map(|link| format!("{}, {}", link.label, link.url)).collect(),
+            classifiers: self.classifiers(packer)?.iter().map(Classifier::to_string).collect(),
             extras: &self.extras,
             requires: &self.requires,
         };
         template::render("wheel/METADATA", &values)
+    }
+
+    /// Returns the project's classifiers and those that follow from the wheel's contents, sorted.
+    fn classifiers(&self, packer: &Packer<'_>) -> Result<BTreeSet<Classifier>> {
+        let mut classifiers = BTreeSet::from_iter(packer.sources.page.classifiers.iter().cloned());
+        classifiers.insert(Classifier::parse("Operating System :: POSIX :: Linux")?);
+        if let Builder::Cargo(_) = packer.core.builder {
+            classifiers.insert(Classifier::parse("Programming Language :: Rust")?);
+        }
+        if self.variant.is_some_and(|variant| variant.needs.gpu.is_some()) {
+            classifiers.insert(Classifier::parse("Environment :: GPU :: NVIDIA CUDA")?);
+        }
+        if self.variant.is_some_and(|variant| variant.notice.is_some()) {
+            classifiers.retain(|classifier| !classifier.is_development_status());
+            classifiers.insert(Classifier::parse("Development Status :: 7 - Inactive")?);
+        }
+        Ok(classifiers)
     }
 
     /// Returns the text of `WHEEL`, which says where the wheel can be installed.

@@ -15,6 +15,7 @@ use crate::manifest::Artifact;
 use crate::model::format::Format;
 use crate::plan::Plan;
 use crate::plan::platform::Platform;
+use crate::project::page::readme::Markup;
 use crate::stage::Runtime;
 use crate::stage::evidence::Verdict;
 use crate::sys::template;
@@ -56,7 +57,9 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
         variant: Some(tested.variant),
         platform_tags: platform_tags(&info.audit.manylinux, info.platform),
         summary: pack::summary(&packer.core.description, &format!(" ({note})")),
+        // The README is only on the loader's page, which is the package that users should find and install.
         body: format!("The {note}. Load it with {loader}.\n\nTests: {}", tested.verdict),
+        markup: Markup::Plain,
         extras: if vendor_wheels.is_empty() { Vec::new() } else { vec![SDK_EXTRA.to_owned()] },
         requires: requirements(plan, vendor_wheels),
         entries: entries(packer, tested, &name, &bundled)?,

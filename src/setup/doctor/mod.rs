@@ -32,8 +32,8 @@ pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>>
     let mut core = None;
     if findings.check(Scope::All, programs::find_cargo(settings, &cargo::command())).is_some() {
         core = Some(project.core()?);
-        // This is called only for its errors: it expands the globs of `[core]`.
-        project.sources()?;
+        let page = &project.sources()?.page;
+        findings.check(Scope::All, page.check(&project.plan));
         for glob in sources::unmatched_globs(settings) {
             let problem = Diagnostic::new(format!("no file matches `{}`, so the build must write one", glob.text));
             findings.add(Level::Note, Scope::All, problem.help("if it does not, correct the path in [core]"));
