@@ -49,7 +49,8 @@ fn packaged_files(project: &Project) -> Vec<String> {
 
 #[test]
 fn files_of_other_versions_are_not_packaged_even_if_the_command_copies_them() {
-    let earlier = "cd made; make_files front-{1.4.0,11.5.0,1.5.0-rc.1,1.5.0-rc.1-sources,1.5.0-SNAPSHOT,1.5.0-mine}.jar \
+    let earlier = "cd made; \
+        make_files front-{1.4.0,11.5.0,1.5.0-rc.1,1.5.0-rc.1-sources,1.5.0-SNAPSHOT,1.5.0-mine}.jar \
         front-{1.4.0,1.5.0.dev1,1.5.0rc1,1.5.0.post1}-py3-none-any.whl front-1.5.0-sources.jar; \
         pom front 1.4.0 >pom.xml; pom front 11.5.0 >front-11.5.0.pom; pom front 1.5.0-mine >front-1.5.0-mine.pom";
     let build = "cd made; make_files front-1.5.0.jar front-1.5.0-py3-none-any.whl; pom front 1.5.0 >front-1.5.0.pom";

@@ -80,7 +80,7 @@ impl Readme {
 
     /// Fails if PyPI would not render the text, for which it refuses the wheel. Only reStructuredText can fail.
     ///
-    /// Only PyPI's own renderer can tell. It is used if it is installed, and required if a destination is such an index.
+    /// Only PyPI's own renderer can tell. It is used if installed, and required if a destination is such an index.
     pub(super) fn check(&self, destinations: &[DestinationSettings]) -> Result<()> {
         if self.markup != Markup::ReStructuredText {
             return Ok(());
