@@ -1,5 +1,6 @@
 //! Clients for HTTP servers, S3 buckets and OCI registries. Nothing here depends on `matrix.toml`.
 
+pub mod access;
 pub mod download;
 pub mod http;
 pub mod oci;

@@ -100,6 +100,11 @@ pub fn publish(
         let reports: Vec<_> = destinations.iter().map(|it| DestinationReport::new(it, &routes, options)).collect();
         warn(destinations, manifest, &guards, &reports);
         if !options.dry_run {
+            for report in &reports {
+                if let Some(reason) = &report.access_reason {
+                    progress::status("Access", format!("to {} is not checked: {reason}", report.name));
+                }
+            }
             send(&routes, &recordings, &guards, options)?;
         }
         Ok(reports)

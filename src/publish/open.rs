@@ -112,8 +112,9 @@ pub fn file_store(settings: &Settings, destination: &DestinationSettings, out: &
         }
         DestinationKind::S3 => {
             let url = s3::bucket_url(destination)?;
-            let keys = Credentials::new(settings, destination).s3(&url)?;
-            Ok(Box::new(S3Store { bucket: Bucket::new(url, s3::region(destination), keys) }))
+            let region = s3::region(destination);
+            let keys = Credentials::new(settings, destination).s3(&url, &region)?;
+            Ok(Box::new(S3Store { bucket: Bucket::new(url, region, keys) }))
         }
         _ => {
             let DestinationSettings { name, kind, .. } = destination;

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
@@ -20,11 +19,6 @@ const PRECONDITION_FAILED: u16 = 412;
 
 /// The path that access is checked on. The servers are Maven repositories, which may refuse other names.
 const ACCESS_CHECK_PATH: &str = "maven-metadata.xml";
-
-/// Another publisher is assumed to be at most this many times slower than we are.
-const SLOWEST_WRITER_FACTOR: u32 = 3;
-const SHORTEST_WAIT: Duration = Duration::from_millis(300);
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// A store whose files are read with GET and written with PUT, below one URL.
 #[derive(Debug)]
@@ -131,11 +125,9 @@ impl Store for HttpStore {
         Ok(self.url.clone())
     }
 
-    /// Sleeps until a concurrent publisher has probably finished its write, since many servers ignore write conditions.
-    ///
-    /// The wait is estimated from `our_duration`, the time that our own read and write took.
-    fn wait_for_other_writers(&self, our_duration: Duration) {
-        std::thread::sleep((our_duration * SLOWEST_WRITER_FACTOR).clamp(SHORTEST_WAIT, LONGEST_WAIT));
+    /// Many servers ignore conditions, as nginx does, and nothing harmless tells which.
+    fn enforces_conditions(&self, _: &str, _: &[u8]) -> bool {
+        false
     }
 }
 

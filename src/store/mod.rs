@@ -14,12 +14,12 @@ mod store_dir;
 
 use std::fmt::Debug;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 
 pub use self::store_dir::StoreDir;
 use crate::archive::Blob;
+pub use crate::net::access::Access;
 use crate::net::http::Url;
 use crate::sys::digest::Sha256;
 
@@ -51,24 +51,17 @@ pub trait Store: Debug + Send + Sync {
     /// Returns the URL that the paths are relative to.
     fn url(&self) -> Result<Url>;
 
-    /// Waits until any publisher that read a file before our write has had time to overwrite it.
+    /// Returns whether a write is refused if its condition does not hold. `path` has just been given these `bytes`.
     ///
-    /// The caller then reads the file back to detect a lost update. Only a store that may ignore a [`WriteCondition`]
-    /// has to wait. The argument is how long our own read and write took.
-    fn wait_for_other_writers(&self, _our_duration: Duration) {}
+    /// If not, a writer must wait for any other that overlaps, and read the file back to detect a lost update.
+    fn enforces_conditions(&self, _path: &str, _bytes: &[u8]) -> bool {
+        true
+    }
 
     /// Returns a second path that must have the same contents, if any, such as `dir/` for `dir/index.html` in a bucket.
     fn alias<'a>(&self, _path: &'a str) -> Option<&'a str> {
         None
     }
-}
-
-/// What a check of the credentials has shown, if it did not fail.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Access {
-    Granted,
-    /// Nothing short of an upload would prove the permission to write. The text says why.
-    NotChecked(String),
 }
 
 /// A file in a listing.

@@ -59,7 +59,7 @@ pub struct S3Store {
 impl S3Store {
     /// Sends a request without a body once, and fails with help if the keys or the region are wrong.
     fn send(&self, method: Method, path: &str) -> Result<Response> {
-        let response = self.bucket.request(method, path, &[], &[]).send()?;
+        let response = self.bucket.request(method, path, &[], &[])?.send()?;
         match response.status {
             FORBIDDEN => {
                 let error = anyhow!("the store refuses the keys: {}", response.describe());
@@ -112,12 +112,16 @@ impl Store for S3Store {
     }
 
     fn check_access(&self) -> Result<Access> {
-        self.bucket.check_write("access-check").context("the keys cannot write to the bucket")?;
-        Ok(Access::Granted)
+        self.bucket.check_write("access-check").context("the keys cannot write to the bucket")
     }
 
     fn url(&self) -> Result<Url> {
         Ok(self.bucket.url.clone())
+    }
+
+    fn enforces_conditions(&self, path: &str, bytes: &[u8]) -> bool {
+        let digest = Sha256::of(bytes).to_string();
+        self.bucket.enforces_put_conditions(path, &Blob::bytes(bytes), content_type(path), &[(DIGEST_HEADER, &digest)])
     }
 
     /// Maps `dir/index.html` to `dir/`, which is what pip requests. A bucket does not serve index pages by itself.

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 
@@ -20,6 +20,11 @@ use crate::sys::jobs;
 
 /// How many times a shared file is read and merged before its update fails.
 const MOST_UPDATE_ROUNDS: usize = 50;
+
+/// Another publisher is assumed to take at most this many times as long as we do to read and write a shared file.
+const SLOWEST_WRITER_FACTOR: u32 = 3;
+const SHORTEST_WAIT: Duration = Duration::from_millis(300);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Held while a shared file is updated, so that this process's own threads do not race each other.
 static UPDATE_LOCK: Mutex<()> = Mutex::new(());
@@ -218,8 +223,8 @@ impl StoreDir<'_> {
             let duration = start.elapsed();
             self.put_sidecars(path, &sidecars_of(&new_bytes)?)?;
             self.put_alias(&store_path, &new_bytes)?;
-            if is_changed {
-                self.store.wait_for_other_writers(duration);
+            if is_changed && !self.store.enforces_conditions(&store_path, &new_bytes) {
+                std::thread::sleep((duration * SLOWEST_WRITER_FACTOR).clamp(SHORTEST_WAIT, LONGEST_WAIT));
             }
             completed = Some(new_bytes);
         }

@@ -1,76 +1,13 @@
 //! Answers a registry's `WWW-Authenticate` challenge, with a password or with a token from the server that it names.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use anyhow::{Context, Result, anyhow, bail};
-use docker_credential::{CredentialRetrievalError, DockerCredential};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
+use super::login::Login;
 use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Url};
-use crate::sys::error::Help;
-use crate::sys::secrets;
-
-/// What a credential helper prints, by Docker's protocol, when it has nothing for a host.
-const HELPER_HAS_NO_CREDENTIALS: &str = "credentials not found";
-
-/// The user's credentials for a registry.
-#[derive(Clone)]
-pub enum Login {
-    Password(Auth),
-    /// An OAuth refresh token, which Docker's config calls an identity token.
-    Identity(String),
-}
-
-impl Login {
-    /// Looks up the credentials for `host` in Docker's config file, or asks the credential helper that it names.
-    pub fn from_docker(host: &str) -> Result<Option<Self>> {
-        match docker_credential::get_credential(host) {
-            Ok(DockerCredential::UsernamePassword(user, password)) => {
-                Ok(Some(Self::Password(Auth::basic(&user, &password))))
-            }
-            Ok(DockerCredential::IdentityToken(token)) => {
-                secrets::remember(&token);
-                Ok(Some(Self::Identity(token)))
-            }
-            Err(CredentialRetrievalError::HelperFailure { stdout, .. })
-                if stdout.contains(HELPER_HAS_NO_CREDENTIALS) =>
-            {
-                Ok(None)
-            }
-            Err(CredentialRetrievalError::HelperFailure { helper, .. }) => {
-                let error = anyhow!("Docker's credential helper `{helper}` failed for {host}");
-                Err(error.help(format!("run `docker login {host}`")))
-            }
-            Err(
-                CredentialRetrievalError::HelperCommunicationError | CredentialRetrievalError::MalformedHelperResponse,
-            ) => {
-                let error = anyhow!("the credential helper that Docker's config names for {host} does not answer");
-                Err(error.help("put it on PATH"))
-            }
-            // There is no readable config, or it has nothing for this host.
-            Err(_) => Ok(None),
-        }
-    }
-
-    fn password(&self) -> Option<&Auth> {
-        match self {
-            Self::Password(auth) => Some(auth),
-            Self::Identity(_) => None,
-        }
-    }
-}
-
-impl fmt::Debug for Login {
-    /// Leaves out the secret.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Password(_) => "Password(..)",
-            Self::Identity(_) => "Identity(..)",
-        })
-    }
-}
 
 /// A token server's response. Servers differ in which field they use. It has no `Debug`, since both are secrets.
 #[derive(Deserialize)]

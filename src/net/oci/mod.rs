@@ -2,6 +2,9 @@
 
 mod auth;
 mod documents;
+pub mod hub;
+mod login;
+mod push;
 pub mod registry;
 mod tags;
 

@@ -1,23 +1,23 @@
-//! Pulls manifests and blobs from one repository of an OCI registry, and pushes them to it.
+//! The client for one repository of an OCI registry: its requests, its manifests, and downloads of its blobs.
 //!
-//! A blob is a layer or a config. To mount a blob is to have the registry link it from another of its repositories,
-//! which saves the upload. A challenge is the `WWW-Authenticate` header of a 401, which says how to authenticate.
+//! A blob is a layer or a config. A challenge is the `WWW-Authenticate` header of a 401, which says how to log in.
 
 use std::fmt;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use oci_spec::distribution::Reference;
 use reqwest::StatusCode;
+use serde::Deserialize;
 
-use super::auth;
-pub use super::auth::Login;
 use super::documents::{Descriptor, INDEX, MANIFEST};
+pub use super::login::Login;
+use super::{auth, hub};
 use crate::archive::Blob;
 use crate::net::http::{self, Auth, Method, Request, Response, Url};
-use crate::net::retry::{Transient, retry};
+use crate::net::retry::retry;
 use crate::sys::digest::{HashingWriter, Sha256};
 use crate::sys::error::Help;
 use crate::sys::{files, jobs};
@@ -25,7 +25,6 @@ use crate::sys::{files, jobs};
 /// Docker's older media types for an index and a manifest, which many base images still have.
 const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
 const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
-const BINARY: &str = "application/octet-stream";
 
 /// A client for one repository of a registry. Its public methods retry after transient errors.
 pub struct RegistryClient {
@@ -33,29 +32,56 @@ pub struct RegistryClient {
     registry: Url,
     name: String,
     login: Option<Login>,
+    pub(super) grant: Grant,
+    /// Deleting has a token of its own, since a token server may refuse all scopes for one that it does not allow.
+    pub(super) delete_grant: Grant,
+    pub(super) mount_sources: Vec<MountSource>,
+}
+
+/// A set of permissions, and the authorization that the registry has given for them.
+#[derive(Debug)]
+pub(super) struct Grant {
     /// The permissions that a token is requested for.
     scopes: Vec<String>,
-    /// Other repositories of this registry, from which a blob can be mounted instead of being uploaded.
-    mount_sources: Vec<String>,
     /// The answer to the registry's last challenge, which is sent until the registry refuses it.
     authorization: Mutex<Option<Auth>>,
 }
 
+impl Grant {
+    fn new(scopes: Vec<String>) -> Self {
+        Self { scopes, authorization: Mutex::default() }
+    }
+}
+
+/// Another repository of the registry, from which a blob can be mounted instead of being uploaded.
+#[derive(Debug)]
+pub(super) struct MountSource {
+    pub name: String,
+    /// Each source has a token of its own, since a token server may refuse all scopes for one that it does not allow.
+    pub grant: Grant,
+}
+
+/// One page of a repository's tags. A repository without any may have `null` in place of the list.
+#[derive(Debug, Deserialize)]
+pub(super) struct TagPage {
+    pub tags: Option<Vec<String>>,
+}
+
 impl RegistryClient {
-    /// Parses an image reference. Returns a client that can pull from its repository, with Docker's stored credentials,
+    /// Parses an image reference. Returns a client that can pull from its repository, with the user's stored login,
     /// and the reference's digest, or else its tag, or else `latest`.
     pub fn of_reference(text: &str) -> Result<(Self, String)> {
         let reference: Reference =
             text.parse().with_context(|| format!("`{text}` is neither an image reference nor an OCI layout"))?;
-        let host = reference.resolve_registry();
+        let host = hub::api_host(reference.registry());
         let name = reference.repository();
         let repository = Self {
             registry: registry_url(host)?,
             name: name.to_owned(),
-            login: Login::from_docker(host)?,
-            scopes: vec![format!("repository:{name}:pull")],
+            login: Login::stored(host, name)?,
+            grant: Grant::new(vec![format!("repository:{name}:pull")]),
+            delete_grant: Grant::new(Vec::new()),
             mount_sources: Vec::new(),
-            authorization: Mutex::default(),
         };
         let version = reference.digest().or(reference.tag()).unwrap_or("latest");
         Ok((repository, version.to_owned()))
@@ -63,11 +89,14 @@ impl RegistryClient {
 
     /// Creates a client for pushing. Blobs may be mounted from `mount_sources`, which are on the same registry.
     pub fn for_push(registry: Url, name: String, login: Option<Login>, mount_sources: Vec<String>) -> Self {
-        let mut scopes = vec![format!("repository:{name}:pull,push")];
-        for source in &mount_sources {
-            scopes.push(format!("repository:{source}:pull"));
-        }
-        Self { registry, name, login, scopes, mount_sources, authorization: Mutex::default() }
+        let push_scope = format!("repository:{name}:pull,push");
+        let mount_source = |name: String| {
+            let grant = Grant::new(vec![push_scope.clone(), format!("repository:{name}:pull")]);
+            MountSource { name, grant }
+        };
+        let mount_sources = mount_sources.into_iter().map(mount_source).collect();
+        let delete_grant = Grant::new(vec![format!("{push_scope},delete")]);
+        Self { registry, name, login, grant: Grant::new(vec![push_scope]), delete_grant, mount_sources }
     }
 
     /// Downloads the manifest or index under a tag or digest, if there is one. Returns its descriptor and its bytes.
@@ -83,22 +112,6 @@ impl RegistryClient {
         Ok(())
     }
 
-    /// Starts an upload and cancels it, which shows that the credentials have permission to push.
-    pub fn check_push(&self) -> Result<()> {
-        let upload = retry(|_| self.start_upload(self.uploads_url()))?;
-        self.cancel_upload(&upload);
-        Ok(())
-    }
-
-    /// Makes sure that the repository has a blob, by mounting it or else by uploading it.
-    ///
-    /// Registries differ in the status that they give for each step, so only a lookup of the digest counts as success.
-    pub fn push_blob(&self, digest: Sha256, blob: &Blob) -> Result<()> {
-        retry(
-            |_| if self.has_blob(digest)? || self.try_mount(digest)? { Ok(()) } else { self.try_upload(digest, blob) },
-        )
-    }
-
     /// Downloads a blob to `path`, which appears only if the contents match the digest.
     pub fn pull_blob(&self, digest: Sha256, path: &Path) -> Result<()> {
         let request = Request::get(self.blob_url(digest));
@@ -108,88 +121,88 @@ impl RegistryClient {
         })
     }
 
-    /// Makes one attempt to download a manifest or index. Returns `None` on a 404.
+    /// Makes one attempt to download a manifest or index. Returns `None` if there is none.
     fn try_manifest(&self, reference: &str) -> Result<Option<(Descriptor, Vec<u8>)>> {
         let accepted = [INDEX, MANIFEST, DOCKER_INDEX, DOCKER_MANIFEST].join(", ");
         let request = Request::get(self.manifest_url(reference)).header("accept", accepted);
-        let Some(response) = self.send(&request)?.found()? else { return Ok(None) };
+        let response = self.send_with(&self.grant, &request)?;
+        // Artifactory can answer 403 for a tag that does not exist. A digest has a colon, and no list would show it.
+        if response.status == StatusCode::FORBIDDEN && !reference.contains(':') && self.lacks_tag(reference)? {
+            return Ok(None);
+        }
+        let Some(response) = self.unless_refused(response)?.found()? else { return Ok(None) };
         let media_type = response.header("content-type").unwrap_or(MANIFEST).to_owned();
         let bytes = response.bytes()?;
         Ok(Some((Descriptor::of(&media_type, &bytes), bytes)))
     }
 
-    fn has_blob(&self, digest: Sha256) -> Result<bool> {
+    /// Checks that a tag whose manifest was refused is missing, so that one that is only unreadable is not overwritten.
+    ///
+    /// The list of tags decides. An empty repository has no list, and must then be shown to be readable.
+    fn lacks_tag(&self, tag: &str) -> Result<bool> {
+        let mut pages = vec![self.url("tags/list")];
+        while let Some(url) = pages.last() {
+            let response = self.send_with(&self.grant, &Request::get(url.clone()))?;
+            if !response.is_success() {
+                return Ok(pages.len() == 1 && self.may_read_blobs()?);
+            }
+            let next = response.next_page();
+            if response.json::<TagPage>()?.tags.unwrap_or_default().iter().any(|listed| listed == tag) {
+                return Ok(false);
+            }
+            let Some(next) = next else { break };
+            ensure!(!pages.contains(&next), "the pages of the registry's list of tags form a loop");
+            pages.push(next);
+        }
+        Ok(true)
+    }
+
+    /// Checks whether the registry tells that a blob is missing, which it does only for those who may read.
+    fn may_read_blobs(&self) -> Result<bool> {
+        let request = Request::new(Method::HEAD, self.blob_url(Sha256::of("a blob that is never pushed")));
+        Ok(self.send_with(&self.grant, &request)?.status == StatusCode::NOT_FOUND)
+    }
+
+    pub(super) fn has_blob(&self, digest: Sha256) -> Result<bool> {
         let response = self.send(&Request::new(Method::HEAD, self.blob_url(digest)))?;
         Ok(response.found()?.is_some())
     }
 
-    /// Asks the registry to mount a blob from each mount source in turn, and returns whether any attempt worked.
-    fn try_mount(&self, digest: Sha256) -> Result<bool> {
-        for source in &self.mount_sources {
-            let mut url = self.uploads_url();
-            url.query_pairs_mut().append_pair("mount", &format!("sha256:{digest}")).append_pair("from", source);
-            let response = self.start_upload(url)?;
-            if self.has_blob(digest)? {
-                return Ok(true);
-            }
-            // A registry that cannot mount the blob starts an ordinary upload instead.
-            self.cancel_upload(&response);
-        }
-        Ok(false)
-    }
-
-    /// Makes one attempt to upload a blob in a single request.
-    fn try_upload(&self, digest: Sha256, blob: &Blob) -> Result<()> {
-        let upload = self.start_upload(self.uploads_url())?;
-        let mut url = upload.location().context("the registry started an upload, but gave no Location")?;
-        url.query_pairs_mut().append_pair("digest", &format!("sha256:{digest}"));
-        let response = self.send(&Request::new(Method::PUT, url).body(BINARY, vec![blob.clone()]))?;
-        if self.has_blob(digest)? {
-            return Ok(());
-        }
-        match response.status {
-            // The registry has lost the upload, or a part of it.
-            200..300 | 404 | 416 => Err(Transient::error(format!("the blob did not arrive: {}", response.describe()))),
-            _ => bail!(response.describe()),
-        }
-    }
-
-    /// Posts to the URL for new uploads. The `Location` of the response is where the upload continues.
-    fn start_upload(&self, url: Url) -> Result<Response> {
-        self.send(&Request::new(Method::POST, url).body(BINARY, Vec::new()))?.success()
-    }
-
-    /// Cancels an upload. A failure is ignored, since a registry eventually drops an upload that was left open.
-    fn cancel_upload(&self, upload: &Response) {
-        if let Some(url) = upload.location() {
-            let _ = self.send(&Request::new(Method::DELETE, url));
-        }
-    }
-
-    /// Makes one attempt at a request, with credentials if it goes to the registry itself.
-    ///
-    /// After a challenge, it authenticates and repeats the request once, which also renews an expired token. A 401 or
-    /// 403 that remains is an error.
+    /// Makes one attempt at a request, with credentials if it goes to the registry itself. A 401 or 403 is an error.
     pub(super) fn send(&self, request: &Request) -> Result<Response> {
+        let response = self.send_with(&self.grant, request)?;
+        if request.url().origin() == self.registry.origin() { self.unless_refused(response) } else { Ok(response) }
+    }
+
+    /// Makes one attempt at a request with the permissions of `grant`, and returns even a 401 or 403.
+    ///
+    /// After a challenge, it authenticates and repeats the request once, which also renews an expired token.
+    pub(super) fn send_with(&self, grant: &Grant, request: &Request) -> Result<Response> {
         if request.url().origin() != self.registry.origin() {
             return request.send();
         }
-        let authorization = jobs::lock(&self.authorization).clone();
-        let mut response = request.clone().auth(authorization.as_ref()).send()?;
+        let authorization = jobs::lock(&grant.authorization).clone();
+        let response = request.clone().auth(authorization.as_ref()).send()?;
         if response.status == StatusCode::UNAUTHORIZED
             && response.url.origin() == self.registry.origin()
             && let Some(challenge) = response.header("www-authenticate")
-            && let Some(answer) = auth::answer(challenge, &self.registry, self.login.as_ref(), &self.scopes)?
+            && let Some(answer) = auth::answer(challenge, &self.registry, self.login.as_ref(), &grant.scopes)?
         {
-            *jobs::lock(&self.authorization) = Some(answer.clone());
-            response = request.clone().auth(Some(&answer)).send()?;
-        }
-        if response.status == StatusCode::UNAUTHORIZED || response.status == StatusCode::FORBIDDEN {
-            let problem = if self.login.is_some() { "refuses the credentials" } else { "wants credentials" };
-            return Err(anyhow!("the registry {problem}: {}", response.describe())
-                .help(format!("run `docker login {}`", self.registry.authority())));
+            *jobs::lock(&grant.authorization) = Some(answer.clone());
+            return request.clone().auth(Some(&answer)).send();
         }
         Ok(response)
+    }
+
+    /// Turns a 401 or 403 into an error that says how to log in.
+    pub(super) fn unless_refused(&self, response: Response) -> Result<Response> {
+        if response.status != StatusCode::UNAUTHORIZED && response.status != StatusCode::FORBIDDEN {
+            return Ok(response);
+        }
+        let problem = if self.login.is_some() { "refuses the credentials" } else { "wants credentials" };
+        let host = hub::login_name(self.registry.authority());
+        Err(anyhow!("the registry {problem}: {}", response.describe())
+            .help(format!("run `docker login {host}` or `podman login {host}`")))
     }
 
     pub(super) fn manifest_url(&self, reference: &str) -> Url {
@@ -198,10 +211,6 @@ impl RegistryClient {
 
     fn blob_url(&self, digest: Sha256) -> Url {
         self.url(&format!("blobs/sha256:{digest}"))
-    }
-
-    fn uploads_url(&self) -> Url {
-        self.url("blobs/uploads/")
     }
 
     pub(super) fn url(&self, path: &str) -> Url {
@@ -228,4 +237,45 @@ fn copy_verified(response: Response, writer: &mut dyn Write, digest: Sha256) -> 
     response.copy_to(&mut hashing)?;
     ensure!(hashing.finish().sha256 == digest, "the blob that the registry sent does not match sha256:{digest}");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// Is set in the copy of the test process that has the credential helper on its `PATH`.
+    const IN_CHILD: &str = "XTASK_DIST_TEST_HAS_HELPER";
+
+    /// The library finds a helper through `PATH`, so the test runs itself again with another one. It sends nothing.
+    #[test]
+    fn a_credential_helper_is_asked_for_the_hubs_login_under_dockers_key() {
+        let hub = hub::name();
+        if std::env::var_os(IN_CHILD).is_some() {
+            for image in ["ubuntu:24.04", &format!("{hub}/library/ubuntu"), &format!("index.{hub}/library/ubuntu")] {
+                let (client, _) = RegistryClient::of_reference(image).unwrap();
+                assert_eq!(client.url("").as_str(), format!("https://index.{hub}/v2/library/ubuntu/"));
+                assert!(client.login.is_some(), "{image}");
+            }
+            assert!(Login::stored(hub, "team/demo").unwrap().is_some());
+            assert!(Login::stored("example.org", "team/demo").unwrap().is_none());
+            return;
+        }
+        let dir = files::private_temp_dir().unwrap();
+        let dockers_key = format!("https://index.{hub}/v1/");
+        let config = serde_json::json!({"auths": {&dockers_key: {}}, "credsStore": "hub"}).to_string();
+        files::write(&dir.path().join("config.json"), config).unwrap();
+        let output = Command::new(std::env::current_exe().unwrap())
+            .arg("a_credential_helper_is_asked_for_the_hubs_login_under_dockers_key")
+            .env(IN_CHILD, "1")
+            .env("HUB_LOGIN_KEY", &dockers_key)
+            .env("PATH", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/publish/helpers"))
+            .env("DOCKER_CONFIG", dir.path())
+            .env("REGISTRY_AUTH_FILE", dir.path().join("none"))
+            .output()
+            .unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(report.contains("1 passed"), "{report}");
+    }
 }

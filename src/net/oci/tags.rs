@@ -1,21 +1,14 @@
 //! Lists the tags of a registry's repository, and deletes its manifests.
 
 use anyhow::{Result, anyhow, ensure};
-use serde::Deserialize;
 
-use super::registry::RegistryClient;
+use super::registry::{RegistryClient, TagPage};
 use crate::net::http::{Method, Request};
 use crate::net::retry::retry;
 use crate::sys::error::Help;
 
 /// The statuses with which a registry says that it does not delete.
 const UNSUPPORTED: [u16; 3] = [400, 405, 501];
-
-/// One page of the tags. A repository whose tags have all been deleted has `null`.
-#[derive(Debug, Deserialize)]
-struct TagPage {
-    tags: Option<Vec<String>>,
-}
 
 impl RegistryClient {
     /// Lists all tags. A repository that does not exist has none.
@@ -38,7 +31,8 @@ impl RegistryClient {
     /// Deletes a manifest or an index by its digest, and with it every tag that points at it.
     pub fn delete_manifest(&self, digest: &str) -> Result<()> {
         let request = Request::new(Method::DELETE, self.manifest_url(digest));
-        let response = retry(|_| self.send(&request))?;
+        let response = retry(|_| self.unless_refused(self.send_with(&self.delete_grant, &request)?))
+            .help("the account needs the permission to delete")?;
         if UNSUPPORTED.contains(&response.status) {
             let error = anyhow!("the registry does not delete through its API: {}", response.describe());
             return Err(error.help("enable deletion in the registry, or use its own web interface or retention policy"));

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
 use super::bucket::Bucket;
-use crate::net::http::{self, Method, Url};
+use crate::net::http::{self, Method, Request, Url};
 use crate::net::retry::retry;
 use crate::sys::error::Help;
 
@@ -56,8 +56,8 @@ impl Bucket {
         loop {
             let mut query = vec![("list-type", "2"), ("prefix", &prefix)];
             query.extend(token.as_deref().map(|token| ("continuation-token", token)));
-            let xml =
-                retry(|_| self.request_to(Method::GET, root.url.clone(), &query, &[]).send()?.success()?.bytes())?;
+            let sign = || self.signed_url(&Method::GET, root.url.clone(), &query, &[]);
+            let xml = retry(|_| Request::get(sign()?).send()?.success()?.bytes())?;
             let page: ListingPage =
                 quick_xml::de::from_reader(xml.as_slice()).context("the store did not answer with a listing")?;
             for ListedObject { key, size } in page.contents {

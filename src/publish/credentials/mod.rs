@@ -16,7 +16,7 @@ use self::user_password::{PYPI_TOKEN_USER, UserPassword};
 pub use self::withheld::withhold;
 use crate::net::http::{self, Auth, Url};
 use crate::net::oci::registry::Login;
-use crate::net::s3::Keys;
+use crate::net::s3::{Container, KeySource, Keys, Role, WebIdentity};
 use crate::plan::destination::DestinationSettings;
 use crate::plan::settings::Settings;
 use crate::sys::error::Help;
@@ -124,37 +124,47 @@ impl<'a> Credentials<'a> {
         format!("set {}_TOKEN, add a [{name}] section to .pypirc, or use trusted publishing", self.prefix)
     }
 
-    /// Finds a registry's credentials: in its own variables, or in Docker's configuration.
-    pub fn oci(&self, url: &Url) -> Result<Option<Login>> {
+    /// Finds a registry's credentials: in its own variables, or among the logins of Docker and Podman.
+    pub fn oci(&self, url: &Url, repository: &str) -> Result<Option<Login>> {
         let login = match self.user_password()? {
             Some(login) => Some(Login::Password(login.basic_auth())),
-            None => Login::from_docker(url.authority())?,
+            None => Login::stored(url.authority(), repository)?,
         };
         self.checked(url, login)
     }
 
-    /// Finds a bucket's keys, and fails if there are none.
-    pub fn s3(&self, url: &Url) -> Result<Keys> {
-        let keys = self.checked(url, self.find_s3_keys()?)?;
-        keys.context("it has no credentials")
-            .help("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or on a cloud machine `instance-metadata = true`")
+    /// Finds the source of the keys for a bucket in `region`, and fails if there is none. It connects to nothing.
+    pub fn s3(&self, url: &Url, region: &str) -> Result<KeySource> {
+        let source = self.checked(url, self.find_s3_keys(region)?)?;
+        source.context("it has no credentials").help(
+            "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN, \
+             or on a cloud machine `instance-metadata = true`",
+        )
     }
 
-    /// Looks in the destination's own variables, then in AWS's variables, and then in AWS's credentials file.
+    /// Looks in the destination's own variables, and then in the places of AWS's SDKs, in their order.
     ///
-    /// The last resort is the cloud machine's role, if the destination sets `instance-metadata`.
-    fn find_s3_keys(&self) -> Result<Option<Keys>> {
+    /// The first source that is set up is used, even if it then fails, so that no run goes on under another identity.
+    fn find_s3_keys(&self, region: &str) -> Result<Option<KeySource>> {
         if let Some(UserPassword { user, password }) = self.user_password()? {
-            return Ok(Some(Keys { access_key_id: user, secret_access_key: password, token: self.variable("TOKEN") }));
+            let keys = Keys { access_key_id: user, secret_access_key: password, token: self.variable("TOKEN") };
+            return Ok(Some(KeySource::Fixed(keys)));
         }
         if let Some(keys) = aws_environment_keys() {
-            return Ok(Some(keys));
+            return Ok(Some(KeySource::Fixed(keys)));
+        }
+        if let Some(identity) = WebIdentity::from_environment(region)? {
+            self.check_transport(&identity.endpoint)?;
+            return Ok(Some(KeySource::Role(Role::WebIdentity(identity))));
         }
         if let Some(keys) = config_files::aws_keys()? {
-            return Ok(Some(keys));
+            return Ok(Some(KeySource::Fixed(keys)));
+        }
+        if let Some(container) = Container::from_environment()? {
+            return Ok(Some(KeySource::Role(Role::Container(container))));
         }
         if self.destination.instance_metadata {
-            return Ok(Some(Keys::of_instance().context("cannot get keys from the instance metadata")?));
+            return Ok(Some(KeySource::Role(Role::Instance)));
         }
         Ok(None)
     }

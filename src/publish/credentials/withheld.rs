@@ -2,6 +2,7 @@
 
 use super::{github, maven_settings};
 use crate::model::destination::DestinationKind;
+use crate::net::s3::{Container, WebIdentity};
 use crate::plan::destination::DestinationSettings;
 use crate::sys::secrets;
 
@@ -27,6 +28,8 @@ pub fn withhold(destinations: &[DestinationSettings]) {
     }
     if destinations.iter().any(|destination| destination.kind == DestinationKind::S3) {
         names.extend(AWS_VARIABLES.map(str::to_owned));
+        names.extend(WebIdentity::VARIABLES.map(str::to_owned));
+        names.extend(Container::VARIABLES.map(str::to_owned));
     }
     if destinations.iter().any(|destination| destination.kind == DestinationKind::Github) {
         names.extend(github::TOKEN_VARIABLES.map(str::to_owned));

@@ -90,6 +90,11 @@ impl Access {
                 self.add_own_secrets(destination);
                 self.add_trusted_publishing(engine, destination, login);
             }
+            DestinationKind::Github => {
+                self.add_secret(&format!("{}_TOKEN", destination.variable_prefix()));
+                self.permissions.insert("contents", "write");
+                self.variables.insert("GITHUB_TOKEN".to_owned(), "github.token".to_owned());
+            }
             DestinationKind::Maven | DestinationKind::Central | DestinationKind::Oci | DestinationKind::S3 => {
                 self.add_own_secrets(destination);
             }
@@ -130,7 +135,7 @@ impl Access {
     /// Lets `publish` prove the job's identity to a Python index. A stored secret takes precedence over that.
     ///
     /// On GitHub the tool asks for the tokens itself. GitLab issues one when the job starts, and the index accepts it
-    /// only once, so the job has a single `publish` command and no dry run.
+    /// only once, so the job has a single `publish` command.
     fn add_trusted_publishing(&mut self, engine: Engine, destination: &DestinationSettings, login: Option<&Login>) {
         if engine == Engine::Github {
             self.permissions.insert("id-token", "write");
@@ -138,15 +143,11 @@ impl Access {
         }
         let given = login.and_then(|login| login.audience.clone());
         let Some(audience) = given.or_else(|| usual_index_audience(destination)) else { return };
-        if self.id_tokens.contains_key(PYPI_IDENTITY) {
-            progress::warn(format!(
-                "on GitLab only a job's first Python index can use trusted publishing, so `{}` needs {}_TOKEN",
-                destination.name,
-                destination.variable_prefix()
-            ));
-            return;
-        }
-        self.id_tokens.insert(PYPI_IDENTITY.to_owned(), audience);
+        // Each further index gets a token for its own audience.
+        let is_first = !self.id_tokens.contains_key(PYPI_IDENTITY);
+        let variable =
+            if is_first { PYPI_IDENTITY.to_owned() } else { format!("{}_ID_TOKEN", destination.variable_prefix()) };
+        self.id_tokens.insert(variable, audience);
     }
 
     /// Gets the identity token for a login's AWS role, or for its own steps.
@@ -196,10 +197,7 @@ impl Access {
 /// Returns the audience of an index that has PyPI's upload API: its host name without `upload.`, the top-level domain
 /// and the dots. That gives `pypi` and `testpypi` for the two public ones.
 fn usual_index_audience(destination: &DestinationSettings) -> Option<String> {
-    let url = destination.url().ok()?;
-    if !url.path().trim_end_matches('/').ends_with("/legacy") {
-        return None;
-    }
+    let url = destination.url().ok().filter(|_| destination.is_warehouse())?;
     let (name, _top_level) = url.domain()?.trim_start_matches("upload.").rsplit_once('.')?;
     Some(name.replace('.', ""))
 }
@@ -262,6 +260,19 @@ mod tests {
             let expected = BTreeMap::from_iter(audience.map(|it| ("PYPI_ID_TOKEN".to_owned(), it.to_owned())));
             assert_eq!(access(Engine::Gitlab, &tables).unwrap().id_tokens, expected, "{tables}");
         }
+    }
+
+    #[test]
+    fn gitlab_issues_a_second_index_an_identity_of_its_own() {
+        let index = |name: &str| format!("[publish.{name}]\nkind = 'pypi'\nurl = 'https://{name}.example/legacy/'\n");
+        let tokens = access(Engine::Gitlab, &(index("a") + &index("b"))).unwrap().id_tokens;
+        assert_eq!([&tokens["PYPI_ID_TOKEN"], &tokens["XTASK_DIST_B_ID_TOKEN"]], ["a", "b"]);
+    }
+
+    #[test]
+    fn a_github_release_is_written_with_the_jobs_token() {
+        let access = access(Engine::Github, "[publish.a]\nkind = 'github'\nurl = 'https://example.org/a/b'").unwrap();
+        assert_eq!((access.permissions["contents"], &*access.variables["GITHUB_TOKEN"]), ("write", "github.token"));
     }
 
     #[test]

@@ -8,8 +8,11 @@ mod origins;
 mod pypi;
 mod recovery;
 mod registry;
+mod registry_rules;
 mod rules;
 mod s3;
+mod s3_roles;
+mod s3_stores;
 mod signing;
 
 use crate::support::http::Server;

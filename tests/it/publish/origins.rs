@@ -164,8 +164,8 @@ fn check_no_mix(project: &Project, proxy: &Server) {
     proxy.take_log();
     release(project, "--variant cu101 --partial").fails(1).says(MIXED);
     release(project, "--variant cu101").fails(1).says(MIXED);
-    // A POST or a DELETE is a check of the credentials.
-    assert_eq!(writes(proxy).iter().find(|write| write.starts_with("PUT")), None);
+    // A POST, or a manifest under a digest, is a check of the credentials.
+    assert_eq!(writes(proxy).iter().find(|it| it.starts_with("PUT") && !it.contains("/manifests/sha256:")), None);
     project.sh(&format!("git checkout -q {first}")).ok();
     release(project, "--variant cu101 --partial").ok();
     release(project, "--variant cu101").ok().never_says("cannot check");

@@ -1,16 +1,17 @@
-//! An S3 bucket on MinIO.
+//! An S3 bucket on MinIO, behind the rules of Amazon S3.
 
 use super::{check_immutable, publishing_to, release};
 use crate::support::clients::{Site, maven, run_image};
 use crate::support::http::{Server, answer, get};
 use crate::support::servers::{Daemon, PASSWORD, USER};
-use crate::support::{Project, Run, destination, fill, fixture, snapshot};
+use crate::support::{Project, Run, destination, fill, fixture, snapshot, strict_s3};
 
 #[test]
 #[ignore = "needs network, minio, pip, maven, skopeo, umoci, runc"]
 fn a_bucket_is_a_static_repository_with_the_tree_of_a_folder() {
     let minio = Daemon::minio();
-    let proxy = Server::before(minio.port);
+    let port = minio.port;
+    let proxy = Server::start(move |request| strict_s3::forward(request, port));
     let public = format!("{}/releases/a%20b", minio.url());
     let project = publishing_to("s3", "s3://releases/a b");
     let more = fill(fixture!("publish/bucket-and-folder.toml"), &[("endpoint", &proxy.url()), ("public", &public)]);

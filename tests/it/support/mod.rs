@@ -7,6 +7,7 @@ pub mod http;
 pub mod real;
 pub mod servers;
 pub mod stand_ins;
+pub mod strict_s3;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -304,12 +305,18 @@ impl Project {
         for name in ["XTASK_DIST_MAVEN_SETTINGS", "XTASK_DIST_PYPIRC", "AWS_SHARED_CREDENTIALS_FILE", "DOCKER_CONFIG"] {
             command.env(name, self.dir.with_file_name("none"));
         }
+        command.env("REGISTRY_AUTH_FILE", repository("tests/fixtures/publish/no-logins.json"));
         for name in [
             "CARGO_TARGET_DIR",
             "RUSTFLAGS",
             "SOURCE_DATE_EPOCH",
             "CUDA_VISIBLE_DEVICES",
             "AWS_ACCESS_KEY_ID",
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+            "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+            "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+            "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+            "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
             "ACTIONS_ID_TOKEN_REQUEST_URL",
         ] {
             command.env_remove(name);
