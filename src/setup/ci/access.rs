@@ -11,7 +11,7 @@ use crate::plan::ci::{Login, Step};
 use crate::plan::destination::DestinationSettings;
 use crate::store::destination::Destination;
 use crate::sys::error::ConfigError;
-use crate::sys::{process, progress};
+use crate::sys::process;
 
 /// The variable from which `publish` takes the identity token for trusted publishing.
 const PYPI_IDENTITY: &str = "PYPI_ID_TOKEN";
