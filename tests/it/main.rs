@@ -26,6 +26,7 @@ mod interruption;
 mod lifecycle;
 mod linking;
 mod loaders;
+mod manage;
 mod model;
 mod ownership;
 mod packages;

@@ -1,7 +1,10 @@
 //! Maven Central, against a mock of the Portal's API.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Mutex;
+
+use serde_json::json;
 
 use crate::support::clients::{file_url, maven};
 use crate::support::gpg::Keyring;
@@ -21,60 +24,79 @@ fn unpack_bundle(upload: &Request, target: &std::path::Path) {
         .ok();
 }
 
-/// Unpacks each bundle into `repository`, which it also serves, and reports `states` in turn.
-fn portal(repository: PathBuf, states: &'static [&str]) -> Server {
-    let polls = AtomicUsize::new(0);
+/// What the Portal has been sent.
+struct Deployment {
+    name: String,
+    /// The states that it goes through. It stays in the last one.
+    states: VecDeque<&'static str>,
+}
+
+/// Validates each bundle with this `verdict`, and on request publishes it into `repository`, which it also serves.
+fn portal(repository: PathBuf, verdict: &'static str) -> Server {
+    let deployments: Mutex<Vec<Deployment>> = Mutex::default();
     Server::start(move |request| {
         let Some(call) = request.path.strip_prefix("/api/v1/publisher/") else {
             return fs_err::read(repository.join(&request.path[1..]))
                 .map_or(answer(404, "", ""), |bytes| answer(200, "", bytes));
         };
-        match call.split('?').next().unwrap() {
+        let mut deployments = deployments.lock().unwrap();
+        let staged = |number: usize| repository.with_file_name(format!("staged-{number}"));
+        let (endpoint, query) = call.split_once('?').unwrap_or((call, ""));
+        let number = || call.rsplit("deployment-").next().unwrap().parse::<usize>().unwrap();
+        match (request.method.as_str(), endpoint.split('/').next().unwrap()) {
             _ if request.header("authorization") != Some(&BASIC.replace("Basic", "Bearer")) => answer(401, "", ""),
-            "published" => answer(200, "", format!(r#"{{"published": {}}}"#, repository.exists())),
-            "upload" => {
-                let target = if states.contains(&"PUBLISHED") {
-                    repository.clone()
-                } else {
-                    repository.with_extension("staged")
-                };
-                unpack_bundle(request, &target);
-                answer(201, "", "deployment-1")
+            ("GET", "published") => answer(200, "", json!({ "published": repository.exists() }).to_string()),
+            ("GET", "deployments") => {
+                let listed = deployments.iter().enumerate().map(|(number, it)| {
+                    json!({ "deploymentId": format!("deployment-{number}"), "deploymentName": it.name, "deploymentState": it.states[0] })
+                });
+                answer(200, "", json!({ "deployments": listed.collect::<Vec<_>>() }).to_string())
             }
-            _ => {
-                let state = states[polls.fetch_add(1, Ordering::Relaxed).min(states.len() - 1)];
-                answer(
-                    200,
-                    "",
-                    format!(
-                        r#"{{"deploymentState": "{state}", "errors": {{"common": ["Namespace is not allowed"]}}}}"#
-                    ),
-                )
+            ("POST", "upload") => {
+                let name = query.strip_prefix("name=").unwrap().strip_suffix("&publishingType=USER_MANAGED").unwrap();
+                unpack_bundle(request, &staged(deployments.len()));
+                deployments
+                    .push(Deployment { name: name.to_owned(), states: ["PENDING", "VALIDATING", verdict].into() });
+                answer(201, "", format!("deployment-{}", deployments.len() - 1))
             }
+            ("POST", "status") => {
+                let states = &mut deployments[number()].states;
+                let state = if states.len() > 1 { states.pop_front().unwrap() } else { states[0] };
+                let errors = json!({ "common": ["Namespace is not allowed"] });
+                answer(200, "", json!({ "deploymentState": state, "errors": errors }).to_string())
+            }
+            // The first answer is lost.
+            ("POST", "deployment") if deployments[number()].states == ["VALIDATED"] => {
+                deployments[number()].states = ["PUBLISHING", "PUBLISHED"].into();
+                fs_err::rename(staged(number()), &repository).unwrap();
+                answer(502, "", "")
+            }
+            _ => answer(400, "", ""),
         }
     })
 }
 
-fn publishing_to_portal(states: &'static [&str], more: &str) -> (Project, Server) {
+fn publishing_to_portal(verdict: &'static str, more: &str) -> (Project, Server) {
     let project = Project::pinned();
-    let portal = portal(project.path("central"), states);
+    let portal = portal(project.path("../central"), verdict);
     let tables = fill(fixture!("publish/central.toml"), &[("url", &portal.url())]);
     project.c_matrix(format!("{MAVEN_GROUP}{NO_IMAGES}{tables}{more}"));
     (project, portal)
 }
 
-fn uploads(portal: &Server) -> Vec<String> {
-    portal.take_log().into_iter().map(|it| it.path).filter(|path| path.contains("/upload")).collect()
+fn uploads(portal: &Server) -> usize {
+    portal.take_log().iter().filter(|it| it.path.contains("/upload")).count()
 }
 
 #[test]
 #[ignore = "needs network, python, gpg, maven"]
 fn a_release_is_one_signed_bundle_that_maven_can_read() {
     let keyring = Keyring::new();
-    let (project, portal) = publishing_to_portal(&["PENDING", "VALIDATING", "VALIDATED", "PUBLISHED"], "");
+    let (project, portal) = publishing_to_portal("VALIDATED", "");
     let release = || keyring.lend(logged_in(project.tool("release --to it"), &["it"])).ran();
-    release().exits(0);
-    assert_eq!(uploads(&portal), ["/api/v1/publisher/upload?name=demo-native-1.0.0&publishingType=AUTOMATIC"]);
+    release().exits(0).never_says("a month");
+    assert_eq!(uploads(&portal), 1);
+    project.sh("ln -s ../central central").ok();
     let check = fixture!("publish/check-central-files.sh");
     assert_eq!(keyring.lend(project.sh(check)).ok().stderr.matches("Good signature").count(), 5);
     maven(
@@ -88,14 +110,15 @@ fn a_release_is_one_signed_bundle_that_maven_can_read() {
     release().exits(0).says(": 0 files");
     project.edit("demo.c", "a + b", "a + b + (a == 77)");
     release().exits(1).says("already published with different contents");
-    assert!(uploads(&portal).is_empty());
+    assert_eq!(uploads(&portal), 0);
+    project.tool("yank 1.0.0 --from it").fails(1).says("Central never removes or hides a release");
 }
 
 #[test]
 #[ignore = "needs network, python, gpg"]
 fn centrals_rules_are_checked_before_anything_is_sent() {
     let keyring = Keyring::new();
-    let (project, portal) = publishing_to_portal(&["FAILED"], "");
+    let (project, portal) = publishing_to_portal("FAILED", "");
     let release = |arguments: &str| {
         keyring.lend(logged_in(project.tool(&format!("release --to local --to it {arguments}")), &["it"])).fails(1)
     };
@@ -105,22 +128,29 @@ fn centrals_rules_are_checked_before_anything_is_sent() {
     release("").says("is missing what Central requires: <url> (`repository` in [core]), <developers>");
     project.edit("matrix.toml", "# ", "").edit("matrix.toml", "[sign]", "# [sign]");
     release("").says("wants a signature for every file");
-    assert!(uploads(&portal).is_empty());
+    assert_eq!(uploads(&portal), 0);
     assert!(!project.path("dist/repo").exists());
     project.edit("matrix.toml", "# ", "");
-    release("").says("Namespace is not allowed");
+    release("").says("nothing was published").says("Namespace is not allowed").says("on a key server");
+    assert!(!project.path("dist/repo").exists());
 }
 
 #[test]
 #[ignore = "needs network, python, gpg"]
 fn a_deployment_that_waits_for_its_owner_is_not_sent_twice() {
     let keyring = Keyring::new();
-    let (project, portal) = publishing_to_portal(&["VALIDATED"], "auto-publish = false");
+    let (project, portal) = publishing_to_portal("VALIDATED", "auto-publish = false");
+    let release =
+        |arguments: &str| keyring.lend(logged_in(project.tool(&format!("release --to it {arguments}")), &["it"])).ok();
+    release("--dry-run").says("Write access: not checked");
+    assert_eq!(uploads(&portal), 0);
     for _ in 0..2 {
-        keyring
-            .lend(logged_in(project.tool("release --to it"), &["it"]))
-            .ok()
-            .says("deployment-1; publish it in the Portal");
+        release("").says("deployment-0; publish it in the Portal");
     }
-    assert_eq!(uploads(&portal), ["/api/v1/publisher/upload?name=demo-native-1.0.0&publishingType=USER_MANAGED"]);
+    // A CI job starts without the receipts.
+    project.sh("rm -r dist").ok();
+    release("").says("deployment-0; publish it in the Portal");
+    assert_eq!(uploads(&portal), 1);
+    assert!(!project.path("../central").exists());
+    release("--dry-run --set-version 1.1.0-dev.1").says("80 MB, 1,000 files and 7 releases a month, and this nightly");
 }

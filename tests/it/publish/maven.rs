@@ -6,7 +6,7 @@ use super::{check_immutable, publishing_to, release, writes};
 use crate::support::clients::{jars_in, java, maven};
 use crate::support::http::{Server, answer};
 use crate::support::servers::{BASIC, Daemon, PASSWORD, USER};
-use crate::support::{Run, fill, fixture, read, sh, sha256, write};
+use crate::support::{Run, fill, fixture, folder_destination, read, sh, sha256, strings, write};
 
 const METADATA: &str = "org/example/demo-native/maven-metadata.xml";
 
@@ -110,4 +110,32 @@ fn a_redirect_to_another_origin_is_followed_without_credentials() {
     assert!(own.iter().all(|it| it.header("authorization") == Some(BASIC)));
     assert!(!other.is_empty());
     assert!(other.iter().all(|it| it.header("authorization").is_none()));
+}
+
+/// Nexus takes OPTIONS for a read, which here anyone may do. `reader` is how it answers a user who may not even read.
+fn as_nexus(port: u16, reader: u16) -> Server {
+    Server::start(move |request| match (request.method.as_str(), request.header("authorization")) {
+        ("OPTIONS", None) => answer(200, "", ""),
+        ("OPTIONS", Some(BASIC)) => answer(reader, "", ""),
+        _ => request.forward(port),
+    })
+}
+
+#[test]
+#[ignore = "needs network, nginx"]
+fn access_that_nexus_does_not_prove_is_not_checked_and_is_tried_before_other_destinations() {
+    let nginx = Daemon::nginx();
+    let nexus = as_nexus(nginx.port, 200);
+    let project = publishing_to("maven", &nexus.url());
+    project.append("matrix.toml", &format!("{}allow-untested = true", folder_destination("folder")));
+    project.tool("release --to folder,it --dry-run").ok().says("Write access: not checked: it has no credentials");
+    let report = project.tool("publish --to folder,it --dry-run --json").ok().json();
+    assert_eq!(strings(&report["destinations"], "access"), ["granted", "not-checked"]);
+    project.tool("publish --to folder,it").fails(1).says("wants credentials");
+    assert_eq!(project.sh("ls folder").ok().stdout, "releases\n");
+
+    let forbidding = as_nexus(nginx.port, 403);
+    release(project.edit("matrix.toml", &nexus.url(), &forbidding.url()), "--dry-run")
+        .fails(1)
+        .says("refuses the credentials");
 }

@@ -2,10 +2,12 @@
 
 mod central;
 mod credentials;
+mod github;
 mod limits;
 mod maven;
 mod origins;
 mod pypi;
+mod records;
 mod recovery;
 mod registry;
 mod registry_rules;
@@ -14,6 +16,7 @@ mod s3;
 mod s3_roles;
 mod s3_stores;
 mod signing;
+mod warehouse;
 
 use crate::support::http::Server;
 use crate::support::servers::logged_in;

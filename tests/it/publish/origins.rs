@@ -121,7 +121,7 @@ fn a_manifest_without_an_origin_records_nothing_and_its_variants_cannot_be_check
     project.tool("package --variant cpu").ok();
     remove_origin_from_manifest(&project);
     project.tool("publish --to it --partial").ok().never_says("warning");
-    assert!(!project.path("it/releases").exists());
+    assert!(!project.path(RECORDS).exists());
     release(&project, "--variant cu101").ok().says(UNKNOWN).says("package --stages");
 }
 
@@ -134,11 +134,11 @@ fn a_record_of_a_later_schema_is_refused() {
 }
 
 #[test]
-fn uncommitted_changes_warn_everywhere_but_in_the_preview_which_keeps_no_record() {
+fn uncommitted_changes_warn_everywhere_but_in_the_preview_which_keeps_no_origins() {
     let project = with_folder();
     commit(&project);
     change_library(&project).tool("release").ok().never_says("uncommitted");
-    assert!(!project.path("dist/repo/releases").exists());
+    assert!(!project.path("dist/repo/releases/demo/1.0.0/origins.json").exists());
     project.tool("publish --to it").ok().says("warning: publishing to it, although the sources have uncommitted");
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::{check_immutable, publishing_to, release, writes};
 use crate::support::clients::{PYTHON, Site, clean};
 use crate::support::http::{Request, Server, answer};
-use crate::support::servers::{BASIC, Daemon, PASSWORD, USER};
+use crate::support::servers::{Daemon, PASSWORD, USER};
 use crate::support::{Project, Run, destination, fill, fixture, snapshot};
 
 #[test]
@@ -76,36 +76,4 @@ fn an_upload_that_is_cut_inside_the_wheel_leaves_nothing_on_the_index() {
     });
     release(project.c_matrix(destination("it", "pypi", &proxy.url())), "").fails(1);
     assert_eq!(snapshot(index.data()), "");
-}
-
-#[test]
-#[ignore = "needs pypiserver"]
-fn trusted_publishing_trades_the_ci_identity_for_a_token() {
-    let index = Daemon::pypiserver();
-    let issuer = Server::start(|request| match (request.path.as_str(), request.header("authorization")) {
-        ("/id?v=2&audience=the-index", Some("Bearer of-the-runner")) => {
-            answer(200, "", r#"{"value": "signed-identity"}"#)
-        }
-        _ => answer(401, "", ""),
-    });
-    let port = index.port;
-    let front = Server::start(move |request| match request.path.as_str() {
-        "/_/oidc/audience" => answer(200, "", r#"{"audience": "the-index"}"#),
-        "/_/oidc/mint-token" if request.body == br#"{"token":"signed-identity"}"# => {
-            answer(200, "", r#"{"token": "minted"}"#)
-        }
-        // __token__:minted
-        "/legacy/" if request.header("authorization") == Some("Basic X190b2tlbl9fOm1pbnRlZA==") => {
-            Request { path: "/".to_owned(), ..request.with_header("authorization", BASIC) }.forward(port)
-        }
-        _ => request.forward(port),
-    });
-    let project = Project::bare();
-    let mut release =
-        project.c_matrix(destination("it", "pypi", &format!("{}/legacy/", front.url()))).tool("release --to it");
-    release
-        .env("ACTIONS_ID_TOKEN_REQUEST_URL", format!("{}/id?v=2", issuer.url()))
-        .env("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "of-the-runner")
-        .ok();
-    assert_eq!(snapshot(index.data()).lines().count(), 2);
 }

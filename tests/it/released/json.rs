@@ -173,6 +173,23 @@ fn publish_keeps_its_fields() {
 }
 
 #[test]
+fn the_commands_that_manage_releases_keep_their_fields() {
+    let project = projects::buildable();
+    for version in ["1.0.0", "1.1.0-dev.1", "1.1.0-dev.2"] {
+        project.tool(&format!("release --set-version {version}")).ok();
+    }
+    let promoted = document(&project, "promote 1.0.0 --from local --to shared --allow-untested");
+    assert_snapshot!("promote", fields(&[promoted]));
+    let yanks =
+        ["--reason broken", "--undo --dry-run"].map(|it| document(&project, &format!("yank 1.0.0 --from local {it}")));
+    assert_snapshot!("yank", fields(&yanks));
+    assert_snapshot!("expire", fields(&[document(&project, "expire --from local --keep 1")]));
+    assert_snapshot!("status", fields(&[document(&project, "status --from local")]));
+    assert_snapshot!("index", fields(&[project.json("dist/repo/releases/demo/index.json")]));
+    assert_snapshot!("record", fields(&[project.json("dist/repo/releases/demo/1.0.0/manifest.json")]));
+}
+
+#[test]
 fn release_keeps_its_fields() {
     let project = projects::buildable();
     let unverified = with_driver(&project, OLD_DRIVER, "release").ok().json();

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::help::{self, HelpPage, TODAYS_BINARY};
 use super::projects::{self, fixture};
-use crate::support::{CRATE, Project, REPOSITORY, Run, read, sh, snapshot, strings};
+use crate::support::{CRATE, Project, REPOSITORY, Run, folder_destination, read, sh, snapshot, strings};
 
 const RELEASED_COMMIT: &str = "2d05e7fd65880aa176d421b98a71afcba9bc3782";
 const GPU_STAGE: &str = "dist/stage/linux-x86_64-gpu-cu101";
@@ -212,7 +212,8 @@ fn full_the_next_version_joins_a_released_one_in_every_index() {
     let released_files = snapshot(&shared);
     let released_tags = projects::image_tags(&project.json("../published/oci/index.json"));
     project.tool("publish --to shared").ok();
-    assert_eq!(snapshot(&shared), released_files, "publishing the same version again changed something");
+    let with_records = snapshot(&shared);
+    assert!(released_files.lines().all(|line| with_records.contains(line)), "publishing it again changed a file");
 
     let library_path = projects::library_path_with_driver(&project, projects::NEW_DRIVER);
     project.tool("release --locked --set-version 1.1.0 --to shared").env("LD_LIBRARY_PATH", library_path).ok();
@@ -235,6 +236,57 @@ fn full_the_next_version_joins_a_released_one_in_every_index() {
         assert_eq!(tags[&format!("1.0.0-{variant}")], released_tags[&format!("1.0.0-{variant}")]);
         assert_eq!(tags[&format!("latest-{variant}")], tags[&format!("1.1.0-{variant}")]);
     }
+}
+
+#[test]
+#[ignore = "needs network, git-history"]
+fn full_a_released_repository_is_adopted_whole() {
+    let project = locked_by_the_release();
+    project.edit(
+        "frontend.xml",
+        "</project>",
+        "<dependencies><dependency><artifactId>demo-native</artifactId></dependency></dependencies></project>",
+    );
+    let library_path = projects::library_path_with_driver(&project, projects::NEW_DRIVER);
+    let shared = project.path("../published");
+    let mut after_the_releases = String::new();
+    for version in ["0.9.0", "1.0.0", "1.1.0-nightly.1", "1.2.0-SNAPSHOT"] {
+        let mut release = released_tool(&project, &format!("release --to shared --set-version {version}"));
+        release.env("LD_LIBRARY_PATH", &library_path).ok();
+        if version == "1.0.0" {
+            after_the_releases = snapshot(&shared);
+        }
+    }
+    let releases = project.tool("status --json").ok().json()["destinations"][0]["releases"].clone();
+    assert_eq!(strings(&releases, "version"), ["1.2.0-SNAPSHOT", "1.1.0-nightly.1", "1.0.0", "0.9.0"]);
+    assert_eq!(strings(&releases, "state"), ["complete"; 4]);
+    assert_eq!(releases[2]["variants"], json!(["cpu", "gpu-cu101"]));
+
+    project.append("matrix.toml", &folder_destination("copy")).tool("promote 1.0.0 --from shared --to copy").ok();
+    let copied = snapshot(project.path("copy"));
+    for line in after_the_releases.lines().filter(|line| line.contains("1.0.0") && !line.contains("Artifacts.toml")) {
+        assert!(copied.contains(line), "not promoted: {line}");
+    }
+
+    // Without the prereleases, exactly the files are left that were there before them.
+    project.tool("expire --from shared --keep 0 --apply").ok();
+    let packages = |files: &str| -> Vec<String> {
+        files
+            .lines()
+            .filter(|line| !is_index(line) && !line.contains("/releases/") && !line.ends_with("/demo.Artifacts.toml"))
+            .map(str::to_owned)
+            .collect()
+    };
+    let mut left = packages(&snapshot(&shared));
+    left.retain(|line| !line.ends_with("/project.json"));
+    assert_eq!(left, packages(&after_the_releases));
+
+    project.tool("yank 1.0.0 --from shared").ok();
+    let tags = projects::image_tags(&project.json("../published/oci/index.json"));
+    assert_eq!(tags["latest-gpu-cu101"], tags["0.9.0-gpu-cu101"]);
+    assert!(read(shared.join("maven/org/example/demo-native/maven-metadata.xml")).contains("<release>0.9.0<"));
+    assert_eq!(read(shared.join("archives/Artifacts.toml")), read(shared.join("archives/demo-0.9.0.Artifacts.toml")));
+    assert_eq!(read(shared.join("simple/demo-native-cpu/index.html")).matches("data-yanked").count(), 1);
 }
 
 /// Says whether a published file lists the releases, and so may change with the next one.

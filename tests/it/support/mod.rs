@@ -2,6 +2,7 @@
 
 pub mod clients;
 pub mod docs;
+pub mod github;
 pub mod gpg;
 pub mod http;
 pub mod real;
@@ -318,6 +319,10 @@ impl Project {
             "AWS_CONTAINER_AUTHORIZATION_TOKEN",
             "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
             "ACTIONS_ID_TOKEN_REQUEST_URL",
+            "PYPI_ID_TOKEN",
+            "GH_TOKEN",
+            "GITHUB_TOKEN",
+            "GITHUB_SERVER_URL",
         ] {
             command.env_remove(name);
         }
