@@ -10,6 +10,7 @@ use crate::model::variant_name::VariantName;
 use crate::pipeline::project::Project;
 use crate::pipeline::{packaged, promote};
 use crate::plan::destination::LOCAL;
+use crate::plan::version::Versions;
 use crate::publish::DestinationReport;
 use crate::publish::manage::expire::{self, ExpireReport, ExpireRequest};
 use crate::publish::manage::status;
@@ -29,7 +30,8 @@ pub struct StatusArguments {
 
 #[derive(Debug, clap::Args)]
 pub struct PromoteArguments {
-    #[arg(id = "promoted", value_name = "VERSION", value_parser = parse_version)]
+    /// The release's version
+    #[arg(id = "promoted", value_name = "VERSION", value_parser = parse_published_version)]
     version: Version,
     /// The destination that holds the release; repeatable, if its formats are at several
     #[arg(long, required = true, value_name = "NAME", value_delimiter = ',')]
@@ -47,7 +49,8 @@ pub struct PromoteArguments {
 
 #[derive(Debug, clap::Args)]
 pub struct YankArguments {
-    #[arg(id = "yanked", value_name = "VERSION", value_parser = parse_version)]
+    /// The release's version
+    #[arg(id = "yanked", value_name = "VERSION", value_parser = parse_published_version)]
     version: Version,
     /// The destination that holds the release; repeatable
     #[arg(long, required = true, value_name = "NAME", value_delimiter = ',')]
@@ -74,6 +77,14 @@ pub struct ExpireArguments {
     /// Delete the others, instead of only printing the plan
     #[arg(long)]
     apply: bool,
+    /// Only print the plan, which is the default
+    #[arg(long, conflicts_with = "apply")]
+    dry_run: bool,
+}
+
+/// Parses a version, also as pip shows it.
+fn parse_published_version(text: &str) -> Result<Version, String> {
+    Versions::from_python(text).map_or_else(|| parse_version(text), |versions| Ok(versions.semver))
 }
 
 /// The JSON document of `status`.
@@ -100,6 +111,8 @@ struct ReleaseStatus {
     builds: Vec<ReleasedVariant>,
     /// Why it was yanked.
     reason: Option<String>,
+    /// The coordinates of its files that have not arrived, or are lost or damaged.
+    missing: Vec<String>,
 }
 
 /// The JSON document of `promote`, `yank` or `expire`.
@@ -165,7 +178,8 @@ impl ReleaseStatus {
         let present: Vec<_> = release.stored().filter_map(|artifact| artifact.variant_id()).collect();
         release.variants.retain(|row| present.iter().any(|id| id.name == row.name && id.platform == row.platform));
         let variants = text::unique(release.variants.iter().map(|row| row.name.clone()));
-        Self { version: release.version, state, variants, builds: release.variants, reason: release.yanked }
+        let missing = release.missing().map(|artifact| artifact.coordinates.to_string()).collect();
+        Self { version: release.version, state, variants, builds: release.variants, reason: release.yanked, missing }
     }
 }
 
@@ -181,6 +195,9 @@ fn show_status(status: &DestinationStatus) {
         [release.version.to_string(), release.state.to_string(), text::join(&release.variants, " "), reason]
     };
     output::table(["version", "state", "variants", "reason"], releases.iter().map(row));
+    for release in releases.iter().filter(|release| !release.missing.is_empty()) {
+        output::line(format!("{} lacks {}", release.version, text::short_list(&release.missing)));
+    }
     output::line("");
 }
 
@@ -227,9 +244,10 @@ fn show_yank(report: &YankReport, request: &YankRequest) {
         (true, false) => "is now",
         (true, true) => "would be",
     };
-    let latest = match &report.latest {
-        Some(latest) => format!("The newest release on offer is then {latest}."),
-        None => "No release is then on offer, apart from any prereleases.".to_owned(),
+    let latest = match (&report.latest, &report.latest_prerelease) {
+        (Some(latest), _) => format!("The newest release on offer is then {latest}."),
+        (None, Some(latest)) => format!("Only prereleases are then on offer, and the newest is {latest}."),
+        (None, None) => "No release is then on offer.".to_owned(),
     };
     output::line(format!("{} {verb} {state} at {}. {latest}", request.version, report.name));
 }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use crate::manifest::ArtifactKind;
 use crate::manifest::coordinates::Coordinates;
+use crate::model::format::Format;
+use crate::plan::Plan;
 
 /// A file of a frontend that a format has identified as one of its packages.
 #[derive(Debug)]
@@ -18,4 +20,12 @@ pub struct FrontendPackage {
     pub file_name: String,
     /// The POM without which it cannot be used: a jar's own, or a POM's parent.
     pub needed_pom: Option<Coordinates>,
+}
+
+/// Names the frontends that may have jars, or wheels, as far as their `artifacts` globs tell.
+pub fn that_may_make(plan: &Plan, format: Format) -> Vec<&str> {
+    let other_endings: &[&str] = if format == Format::Wheel { &[".jar", ".pom", ".xml"] } else { &[".whl"] };
+    let may_match = |glob: &String| !other_endings.iter().any(|ending| glob.ends_with(ending));
+    let frontends = plan.settings.frontends.iter().filter(|frontend| frontend.artifacts.iter().any(may_match));
+    frontends.map(|frontend| frontend.name.as_str()).collect()
 }

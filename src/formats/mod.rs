@@ -9,6 +9,7 @@
 //! in `config`.
 
 mod archive;
+mod author;
 pub mod frontend;
 pub mod image;
 pub mod label;

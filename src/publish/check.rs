@@ -109,7 +109,7 @@ fn untested_problem(plan: &Plan, untested: &[&Packaged]) -> Diagnostic {
     let advice = if untested.iter().all(|variant| runs_on_host(plan, variant)) {
         "give the core a test or a `smoke` program"
     } else {
-        "run `xtask-dist test --stage` on a machine that can run them"
+        "run `xtask-dist test --stage` on a machine that can run them, before they are packaged"
     };
     Diagnostic::new(format!("untested: {names}")).help(format!("{advice}, or pass --allow-untested"))
 }

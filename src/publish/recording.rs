@@ -49,7 +49,14 @@ impl<'a> Recording<'a> {
             progress::warn(format!("{version} stays yanked at {name}, until `yank {version} --from {name} --undo`"));
         }
         let formats = routes.iter().map(|route| route.format).collect();
-        Ok(Self { holdings, before, run: Release::of_run(manifest, artifacts), formats, current: Mutex::new(current) })
+        let mut run = Release::of_run(manifest, artifacts);
+        // A file that is there and that no record lists came with a release from before the records.
+        run.share_independent_frontends(|artifact| {
+            let all = before.releases.iter().flat_map(|release| &release.artifacts);
+            let listed: Vec<_> = all.filter(|known| known.has_place_of(artifact)).collect();
+            listed.iter().any(|known| known.shared) || (listed.is_empty() && artifact.presence == Presence::Stored)
+        });
+        Ok(Self { holdings, before, run, formats, current: Mutex::new(current) })
     }
 
     fn change(&self, change: &dyn Fn(&mut Release)) -> Result<()> {

@@ -117,12 +117,18 @@ impl<'a> Survey<'a> {
 
         let mut routed_files = Vec::new();
         let mut conflicts = Vec::new();
+        let mut damaged = Vec::new();
         for (file, state) in files.iter().zip(states) {
             let stored = repository.describe(file)?;
             match choose_action(state, &stored, self.destination, releases) {
                 Some(action) => routed_files.push(RoutedFile { file, stored, action }),
+                None if is_recorded(&stored, releases) => damaged.push(stored.path),
                 None => conflicts.push(file.artifact.file_name()),
             }
+        }
+        if !damaged.is_empty() {
+            let message = format!("changed since they were published: {}", damaged.join(", "));
+            problems.push(Diagnostic::new(message).help("delete them there, and run this again to restore them"));
         }
         if !conflicts.is_empty() {
             let message = format!("already published with different contents: {}", conflicts.join(", "));
@@ -163,6 +169,12 @@ impl<'a> Survey<'a> {
         let help = "package them too (--platform all), narrow the destination's `variants`, or pass --partial";
         Ok(Some(Diagnostic::new(message).help(help)))
     }
+}
+
+/// Returns whether a record says that this very file was published at its place.
+fn is_recorded(artifact: &StoredArtifact, releases: &[Release]) -> bool {
+    let mut known = releases.iter().filter(|release| release.is_indexed()).flat_map(|release| &release.artifacts);
+    artifact.image.is_none() && known.any(|it| it.has_place_of(artifact) && it.sha256 == artifact.sha256)
 }
 
 /// Decides what to do with a file. `None` means that it conflicts with a published file which cannot be replaced.

@@ -34,11 +34,16 @@ pub trait ImageStore: Debug + Send + Sync {
         String::new()
     }
 
-    /// Lists all tags.
+    /// Lists all tags that [`Self::read_tag`] finds.
     fn tag_names(&self) -> Result<Vec<String>>;
 
     /// Reads a manifest or an index by its digest, if it exists.
     fn read_document(&self, descriptor: &Descriptor) -> Result<Option<Vec<u8>>>;
+
+    /// Returns whether a layer or the config of a stored image is gone. A registry keeps them with the manifest.
+    fn has_lost_blobs(&self, _image: &ImageManifest) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Copies a layer or a config to the local path `to`.
     fn download_blob(&self, digest: Sha256, to: &Path) -> Result<()>;

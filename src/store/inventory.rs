@@ -30,6 +30,11 @@ pub trait Inventory: Debug + Send + Sync {
     /// Describes releases from the format's own indexes and files.
     fn discover(&self, search: Search<'_>) -> Result<Vec<Release>>;
 
+    /// Returns the versions among the recorded `releases` that the indexes ought to list, and do not.
+    fn unlisted(&self, _releases: &[Release]) -> Result<Vec<Version>> {
+        Ok(Vec::new())
+    }
+
     /// Writes an artifact to the local path `to`, as the file that was packaged.
     fn fetch(&self, artifact: &StoredArtifact, to: &Path) -> Result<()>;
 

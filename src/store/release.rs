@@ -16,7 +16,7 @@ use crate::model::variant_name::VariantName;
 use crate::net::oci::Descriptor;
 use crate::plan::platform::Platform;
 use crate::plan::variant::{Variant, VariantId};
-use crate::plan::version;
+use crate::plan::version::{self, Versions};
 use crate::stage::evidence::Verdict;
 use crate::stage::origin::Origin;
 use crate::sys::digest::Sha256;
@@ -85,6 +85,9 @@ pub struct StoredArtifact {
     pub presence: Presence,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frontend: Option<String>,
+    /// Whether a release may use it whose record does not list it. Such a file is never yanked or deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tree_sha1: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -151,6 +154,7 @@ impl StoredArtifact {
             sha256: None,
             presence: Presence::Stored,
             frontend: None,
+            shared: false,
             tree_sha1: None,
             wheel: None,
             image: None,
@@ -200,6 +204,17 @@ impl StoredArtifact {
     /// The last component of its path.
     pub fn file_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+
+    /// Returns whether it is a frontend's, and has another version than its release. Several releases may have it.
+    fn is_independent_of(&self, version: &Version) -> bool {
+        let Ok(versions) = Versions::new(version.clone()) else { return false };
+        let has_own_version = match &self.coordinates {
+            Coordinates::Maven(coordinates) => coordinates.version != versions.maven,
+            Coordinates::Wheel { version, .. } => *version != versions.python,
+            Coordinates::File(_) | Coordinates::Image { .. } => false,
+        };
+        self.frontend.is_some() && has_own_version
     }
 
     /// Returns whether clients ask for both by the same name.
@@ -298,13 +313,14 @@ impl Release {
             _ => None,
         };
         for artifact in &run.artifacts {
+            let shared = artifact.shared || self.artifacts.iter().any(|it| it.shared && it.is_same_entry(artifact));
             self.artifacts.retain(|known| !known.is_same_entry(artifact));
             for known in &mut self.artifacts {
                 if known.has_name_of(artifact) && !is_one_of_several_wheels(known, run) {
                     known.presence = Presence::Superseded;
                 }
             }
-            self.artifacts.push(artifact.clone());
+            self.artifacts.push(StoredArtifact { shared, ..artifact.clone() });
         }
         for row in &run.variants {
             self.set_row(row.clone());
@@ -321,6 +337,25 @@ impl Release {
         self.origin = None;
     }
 
+    /// Whether any frontend of it has a version of its own.
+    pub fn has_independent_frontends(&self) -> bool {
+        self.artifacts.iter().any(|artifact| artifact.is_independent_of(&self.version))
+    }
+
+    /// Marks the files of such frontends as shared, if `is_shared` selects them.
+    pub fn share_independent_frontends(&mut self, is_shared: impl Fn(&StoredArtifact) -> bool) {
+        for artifact in &mut self.artifacts {
+            artifact.shared |= artifact.is_independent_of(&self.version) && is_shared(artifact);
+        }
+    }
+
+    /// Returns a copy without the files that its withdrawal must not affect.
+    pub fn without_spared_files(&self) -> Self {
+        let mut release = self.clone();
+        release.artifacts.retain(|artifact| !(artifact.shared && self.is_withdrawn()));
+        release
+    }
+
     /// Sorts the variants and artifacts, so that a record does not depend on the order of the runs that wrote it.
     fn sort(&mut self) {
         self.variants.sort_by(|a, b| (a.platform, &a.name).cmp(&(b.platform, &b.name)));
@@ -333,6 +368,11 @@ impl Release {
     /// Returns the artifacts that are at the destination and belong to the release.
     pub fn stored(&self) -> impl Iterator<Item = &StoredArtifact> {
         self.artifacts.iter().filter(|artifact| artifact.presence == Presence::Stored)
+    }
+
+    /// Returns the artifacts that belong to the release and are not at the destination.
+    pub fn missing(&self) -> impl Iterator<Item = &StoredArtifact> {
+        self.artifacts.iter().filter(|artifact| artifact.presence == Presence::Pending)
     }
 
     /// Returns those of [`Self::stored`] that are of one kind.
@@ -373,7 +413,7 @@ impl Release {
     }
 
     pub fn state(&self) -> ReleaseState {
-        let lacks_files = self.artifacts.iter().any(|artifact| artifact.presence == Presence::Pending);
+        let lacks_files = self.missing().next().is_some();
         match self.progress {
             Progress::Uploading | Progress::Complete if self.yanked.is_some() => ReleaseState::Yanked,
             Progress::Complete if !lacks_files => ReleaseState::Complete,

@@ -20,7 +20,10 @@
   <developers>
 {% for author in authors %}
     <developer>
-      <name>{{ author | xml }}</name>
+      <name>{{ author.name | xml }}</name>
+{% if author.email %}
+      <email>{{ author.email | xml }}</email>
+{% endif %}
     </developer>
 {% endfor %}
   </developers>

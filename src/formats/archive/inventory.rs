@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
+use semver::Version;
 
 use super::julia::{self, Section};
 use super::repository::TREE_HASH;
@@ -19,7 +20,7 @@ use crate::plan::names::identifier;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::inventory::{Inventory, Search};
-use crate::store::release::{Progress, Release, StoredArtifact};
+use crate::store::release::{Presence, Progress, Release, StoredArtifact};
 use crate::store::sidecar::SHA256;
 use crate::sys::text;
 
@@ -42,6 +43,8 @@ fn versioned_index(release: &Release) -> String {
 
 impl ArchiveInventory<'_> {
     /// Describes the files of the variant whose SBOM is called `stem`. `sizes` has the directory's files.
+    ///
+    /// Every variant has an archive, so one that is not there is pending.
     fn files_of_variant(&self, stem: &str, sizes: &BTreeMap<String, u64>) -> Result<Vec<StoredArtifact>> {
         let endings = [
             (ArtifactKind::Archive, ".tar.gz"),
@@ -51,13 +54,17 @@ impl ArchiveInventory<'_> {
         let mut artifacts = Vec::new();
         for (kind, ending) in endings {
             let name = format!("{stem}{ending}");
-            let Some(size) = sizes.get(&name) else { continue };
+            let size = sizes.get(&name).copied();
+            if size.is_none() && kind != ArtifactKind::Archive {
+                continue;
+            }
             let first_word = |extension: &str| -> Result<Option<String>> {
                 let sidecar = self.dir.read_text(&format!("{name}.{extension}"))?.unwrap_or_default();
                 Ok(sidecar.split_whitespace().next().map(str::to_owned))
             };
             artifacts.push(StoredArtifact {
-                size: Some(*size),
+                size,
+                presence: if size.is_some() { Presence::Stored } else { Presence::Pending },
                 sha256: first_word(SHA256)?.and_then(|digest| digest.parse().ok()),
                 tree_sha1: if kind == ArtifactKind::Archive { first_word(TREE_HASH)? } else { None },
                 ..StoredArtifact::new(kind, Coordinates::File(name.clone()), self.dir.store_path(&name))
@@ -75,22 +82,38 @@ impl ArchiveInventory<'_> {
         {
             return Ok(stored);
         }
-        let base_url = match self.destination.settings.parsed_public_url()? {
-            Some(url) => url,
-            None => self.dir.store.url()?,
-        };
-        let section = Section::of(release, self.destination.plan, &base_url)?;
+        let section = self.section_of(release)?;
         self.dir.update(&path, |_| Ok(section.text.clone().into_bytes()))?;
         Ok(section)
     }
 
+    fn section_of(&self, release: &Release) -> Result<Section> {
+        let base_url = match self.destination.settings.parsed_public_url()? {
+            Some(url) => url,
+            None => self.dir.store.url()?,
+        };
+        Section::of(release, self.destination.plan, &base_url)
+    }
+
+    /// Returns whether a release's index is missing or cut short. One that an older matrix made otherwise is intact.
+    fn lacks_versioned_index(&self, release: &Release, sizes: &BTreeMap<String, u64>) -> Result<bool> {
+        let path = versioned_index(release);
+        let Some(size) = sizes.get(&path) else { return Ok(true) };
+        let wanted = self.section_of(release)?.text;
+        Ok(*size < wanted.len() as u64 && wanted.as_bytes().starts_with(&self.dir.read(&path)?.unwrap_or_default()))
+    }
+
+    /// Returns the size of each file in the directory.
+    fn sizes(&self) -> Result<BTreeMap<String, u64>> {
+        Ok(self.dir.list("")?.into_iter().map(|file| (file.path, file.size)).collect())
+    }
+
     /// Reads the sections of the other projects from their own files.
-    fn other_sections(&self, files: &HashSet<String>) -> Result<Vec<Section>> {
+    fn other_sections(&self, files: &BTreeMap<String, u64>) -> Result<Vec<Section>> {
         let mut sections = Vec::new();
-        for file in files {
+        for file in files.keys() {
             let Some(project) = file.strip_suffix(&format!(".{INDEX_FILE}")) else { continue };
-            let has_version =
-                project.match_indices('-').any(|(at, _)| project[at + 1..].parse::<semver::Version>().is_ok());
+            let has_version = project.match_indices('-').any(|(at, _)| project[at + 1..].parse::<Version>().is_ok());
             if !has_version && project != self.destination.plan.name {
                 sections.extend(Section::all_in(&self.dir.read(file)?.unwrap_or_default()));
             }
@@ -116,7 +139,7 @@ impl Inventory for ArchiveInventory<'_> {
     /// Finds releases by their SBOMs, which name the project, the version and the variant.
     fn discover(&self, search: Search<'_>) -> Result<Vec<Release>> {
         let plan = self.destination.plan;
-        let sizes: BTreeMap<String, u64> = self.dir.list("")?.into_iter().map(|file| (file.path, file.size)).collect();
+        let sizes = self.sizes()?;
         let recorded: HashSet<&str> =
             search.recorded.iter().flat_map(|release| &release.artifacts).map(StoredArtifact::file_name).collect();
         let pattern = plan.names.variant_pattern(Format::Archive);
@@ -141,20 +164,33 @@ impl Inventory for ArchiveInventory<'_> {
         Ok(releases.into_values().collect())
     }
 
+    fn unlisted(&self, releases: &[Release]) -> Result<Vec<Version>> {
+        let sizes = self.sizes()?;
+        let mut versions = Vec::new();
+        for release in releases.iter().filter(|release| release.stored_of(ArtifactKind::Archive).next().is_some()) {
+            if self.lacks_versioned_index(release, &sizes)? {
+                versions.push(release.version.clone());
+            }
+        }
+        Ok(versions)
+    }
+
     fn fetch(&self, artifact: &StoredArtifact, to: &Path) -> Result<()> {
         self.dir.store.download(&artifact.path, to)
     }
 
     fn write_indexes(&self, releases: &[Release]) -> Result<()> {
         let plan = self.destination.plan;
-        let files: HashSet<String> = self.dir.list("")?.into_iter().map(|file| file.path).collect();
+        let files = self.sizes()?;
         let mut offered = Vec::new();
         for release in releases {
             let has_archives = release.stored_of(ArtifactKind::Archive).next().is_some();
             let is_current = release.version == plan.versions.semver || release.progress == Progress::Indexing;
             if release.progress == Progress::Expiring {
                 self.dir.store.delete(&self.dir.store_path(&versioned_index(release)))?;
-            } else if has_archives && release.is_indexed() && (is_current || !files.contains(&versioned_index(release)))
+            } else if has_archives
+                && release.is_indexed()
+                && (is_current || self.lacks_versioned_index(release, &files)?)
             {
                 self.write_versioned_index(release)?;
             }
@@ -166,13 +202,13 @@ impl Inventory for ArchiveInventory<'_> {
         let is_last_run = |release: &Release| self.destination.is_local() && release.version == plan.versions.semver;
         let best = offered.into_iter().max_by_key(|release| (is_last_run(release), julia::rank(&release.version)));
         let best = best.map(|release| self.write_versioned_index(release)).transpose()?;
-        if best.is_none() && !files.contains(INDEX_FILE) {
+        if best.is_none() && !files.contains_key(INDEX_FILE) {
             return Ok(());
         }
 
         let own = self.own_section(&Section::all_in(&self.dir.read(INDEX_FILE)?.unwrap_or_default()), best, releases);
         let own_file = format!("{}.{INDEX_FILE}", plan.name);
-        if own.is_some() || files.contains(&own_file) {
+        if own.is_some() || files.contains_key(&own_file) {
             self.dir.update(&own_file, |_| Ok(own.iter().flat_map(|section| section.text.bytes()).collect()))?;
         }
         self.dir.update(INDEX_FILE, |stored| {

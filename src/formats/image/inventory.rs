@@ -68,6 +68,11 @@ impl<'a> Image<'a> {
         Some(Self { tag, platform: artifact.platform?, facts: artifact.image.as_ref()? })
     }
 
+    /// Describes it as an entry of an index.
+    fn descriptor(&self) -> Descriptor {
+        self.facts.manifest.clone().on(self.platform.names().oci)
+    }
+
     /// Returns the release's images by the tags of their variants.
     fn by_tag(artifacts: impl Iterator<Item = &'a StoredArtifact>) -> BTreeMap<&'a str, Vec<Self>> {
         let mut by_tag: BTreeMap<&str, Vec<Self>> = BTreeMap::new();
@@ -80,8 +85,7 @@ impl<'a> Image<'a> {
 
 /// Returns the index that joins a variant's images.
 fn index_of(images: &[Image<'_>], version: &Version) -> Result<Vec<u8>> {
-    let entries = images.iter().map(|image| image.facts.manifest.clone().on(image.platform.names().oci));
-    tags::index_of(entries.collect(), version)
+    tags::index_of(images.iter().map(Image::descriptor).collect(), version)
 }
 
 fn yank_tag(version: &Version) -> String {
@@ -134,7 +138,7 @@ impl ImageInventory<'_> {
                     if !existing.contains(&tag)
                         && let Some(bytes) = self.store.read_document(&image.facts.manifest)?
                     {
-                        self.store.put_tag(&tag, &image.facts.manifest, &bytes, &never_move)?;
+                        self.store.put_tag(&tag, &image.descriptor(), &bytes, &never_move)?;
                     }
                 }
                 if release.is_indexed() && !existing.contains(tag) {
@@ -224,6 +228,15 @@ impl Inventory for ImageInventory<'_> {
             })?;
         }
         Ok(releases)
+    }
+
+    fn unlisted(&self, releases: &[Release]) -> Result<Vec<Version>> {
+        let existing: BTreeSet<String> = self.store.tag_names()?.into_iter().collect();
+        let is_tagged = |image: Image<'_>| {
+            existing.contains(image.tag) && existing.contains(&platform_tag(image.tag, image.platform))
+        };
+        let unlisted = releases.iter().filter(|release| !release.stored().filter_map(Image::of).all(is_tagged));
+        Ok(unlisted.map(|release| release.version.clone()).collect())
     }
 
     /// Downloads an image's blobs, checks them, and lays them out as the tar that was packaged.

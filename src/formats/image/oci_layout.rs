@@ -136,6 +136,11 @@ impl<'a> OciLayout<'a> {
         Ok(serde_json::to_vec_pretty(&ImageIndex::new(entries, Annotations::new()))?)
     }
 
+    fn stored_blobs(&self) -> Result<BTreeSet<Sha256>> {
+        let blobs = self.dir.list("blobs/sha256/")?;
+        Ok(blobs.iter().filter_map(|blob| blob.path.rsplit('/').next()?.parse().ok()).collect())
+    }
+
     /// Returns the digests of all the indexes, manifests, configs and layers that are reachable from any tag.
     fn used_digests(&self) -> Result<BTreeSet<String>> {
         let mut used = BTreeSet::new();
@@ -169,11 +174,23 @@ impl ImageStore for OciLayout<'_> {
     }
 
     fn tag_names(&self) -> Result<Vec<String>> {
-        Ok(self.tags()?.iter().filter_map(Descriptor::tag).map(str::to_owned).collect())
+        let stored = self.stored_blobs()?;
+        let mut entries = self.tags()?;
+        entries.retain(|entry| entry.sha256().is_ok_and(|digest| stored.contains(&digest)));
+        Ok(entries.iter().filter_map(Descriptor::tag).map(str::to_owned).collect())
     }
 
     fn read_document(&self, descriptor: &Descriptor) -> Result<Option<Vec<u8>>> {
         self.dir.read(&oci::blob_path(descriptor.sha256()?))
+    }
+
+    fn has_lost_blobs(&self, image: &ImageManifest) -> Result<bool> {
+        for blob in image.blobs() {
+            if !self.dir.exists(&oci::blob_path(blob.sha256()?))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn download_blob(&self, digest: Sha256, to: &Path) -> Result<()> {
@@ -218,8 +235,6 @@ impl ImageStore for OciLayout<'_> {
         if !self.destination.is_local() {
             return Ok(());
         }
-        let blobs = self.dir.list("blobs/sha256/")?;
-        let digests: Vec<Sha256> = blobs.iter().filter_map(|blob| blob.path.rsplit('/').next()?.parse().ok()).collect();
-        self.free_blobs(&digests)
+        self.free_blobs(&Vec::from_iter(self.stored_blobs()?))
     }
 }

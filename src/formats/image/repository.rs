@@ -132,8 +132,13 @@ impl ImageRepository<'_> {
         }
         for (tag, builds) in &builds_by_tag {
             let Some(bytes) = self.build_index(tag, builds)? else { continue };
+            let replaced = self.store.read_tag(tag)?.filter(|old| old.bytes != bytes);
             let always_move = |_: &[u8]| true;
             self.store.put_tag(tag, &Descriptor::of(oci::INDEX, &bytes), &bytes, &always_move)?;
+            // No record lists an index, so `expire` would not find the one that was replaced.
+            if let Some(old) = replaced {
+                self.store.free_blobs(&[old.descriptor.sha256()?])?;
+            }
         }
         Ok(())
     }
@@ -147,8 +152,9 @@ impl Repository for ImageRepository<'_> {
         }
         Ok(match self.store.read_tag(&platform_tag(&image.tag, image.platform))? {
             None => FileState::Missing,
-            Some(tagged) if tagged.descriptor.digest == image.manifest.digest => FileState::Same,
-            Some(_) => FileState::Different,
+            Some(tagged) if tagged.descriptor.digest != image.manifest.digest => FileState::Different,
+            Some(tagged) if self.store.has_lost_blobs(&serde_json::from_slice(&tagged.bytes)?)? => FileState::Missing,
+            Some(_) => FileState::Same,
         })
     }
 

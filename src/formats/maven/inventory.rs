@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+use semver::Version;
 
 use self::discovery::Discovery;
 use super::metadata::{MavenMetadata, Withdrawal};
@@ -102,6 +103,22 @@ impl Inventory for MavenInventory<'_> {
     fn discover(&self, search: Search<'_>) -> Result<Vec<Release>> {
         let discovery = Discovery { destination: self.destination, dir: &self.dir };
         if self.is_server() { discovery.by_metadata(search) } else { discovery.by_listing(search) }
+    }
+
+    fn unlisted(&self, releases: &[Release]) -> Result<Vec<Version>> {
+        let mut by_artifact: BTreeMap<String, Vec<(String, &Version)>> = BTreeMap::new();
+        for release in releases.iter().filter(|release| release.is_offered()) {
+            for module in release.stored_of(ArtifactKind::Pom).filter_map(|pom| MavenModule::of(&pom.coordinates)) {
+                by_artifact.entry(module.artifact_dir()).or_default().push((module.version, &release.version));
+            }
+        }
+        let mut versions = Vec::new();
+        for (dir, wanted) in by_artifact {
+            let metadata = self.metadata_files().read(&dir)?;
+            let unlisted = wanted.into_iter().filter(|(spelling, _)| !metadata.versions().contains(spelling));
+            versions.extend(unlisted.map(|(_, version)| version.clone()));
+        }
+        Ok(versions)
     }
 
     fn fetch(&self, artifact: &StoredArtifact, to: &Path) -> Result<()> {

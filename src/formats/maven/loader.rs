@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::javac;
 use super::pack::{Jar, JarAttribute, loader_coordinates, native_dir};
 use crate::archive::{Blob, Entry};
+use crate::formats::author::Author;
 use crate::formats::loader_sources;
 use crate::formats::loader_table::LoaderTable;
 use crate::formats::packer::Packer;
@@ -46,7 +47,7 @@ struct PomValues<'a> {
     documentation: Option<String>,
     keywords: String,
     license: Option<String>,
-    authors: Vec<String>,
+    authors: Vec<Author>,
     /// The classifiers of all variants, the most preferred first.
     classifiers: Vec<&'a str>,
 }
@@ -135,7 +136,7 @@ fn write_pom(packer: &Packer<'_>, table: &LoaderTable) -> Result<Artifact> {
         documentation: page.documentation().map(WebUrl::to_string),
         keywords: without_placeholders(&page.keywords.join(",")),
         license: core.license.as_deref().map(without_placeholders),
-        authors: core.authors.iter().map(|author| without_placeholders(author)).collect(),
+        authors: core.authors.iter().map(|text| Author::parse(&without_placeholders(text))).collect(),
         classifiers: table.rows.iter().map(|row| row.package.as_str()).collect(),
     };
     let pom = Blob::bytes(template::render("maven/pom.xml", &values)?);

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
+use semver::Version;
 
 use super::repository::page::{IndexPage, Links, NewLink};
-use super::repository::{METADATA, anchors, wheels};
+use super::repository::{METADATA, wheels};
 use crate::formats::label::Label;
 use crate::manifest::ArtifactKind;
 use crate::manifest::coordinates::Coordinates;
@@ -97,6 +98,36 @@ impl WheelInventory<'_> {
         Ok(release)
     }
 
+    /// Adds the wheels that the pages of the loader and of the variants link to and that are gone, as pending.
+    fn add_lost_wheels(&self, releases: &mut [Release]) -> Result<()> {
+        let plan = self.destination.plan;
+        let packages = self.destination.possible_packages(Format::Wheel, &plan.versions.semver);
+        let mut projects: BTreeSet<&str> = packages.iter().map(|package| package.name.as_str()).collect();
+        projects.insert(plan.names.name(Format::Wheel));
+        let mut by_version = BTreeMap::new();
+        for release in releases {
+            by_version.insert(Versions::new(release.version.clone())?.python, release);
+        }
+        for project in projects {
+            for link in IndexPage::Project(project).links(&self.dir)? {
+                let Some(version) = wheels::version_in(&link.text) else { continue };
+                let Some(release) = by_version.get_mut(version) else { continue };
+                if release.artifacts.iter().any(|wheel| wheel.file_name() == link.text) || link.text.contains('/') {
+                    continue;
+                }
+                let coordinates = Coordinates::Wheel { name: project.to_owned(), version: version.to_owned() };
+                let path = self.dir.store_path(&format!("{project}/{}", link.text));
+                let mut wheel = StoredArtifact::new(ArtifactKind::Wheel, coordinates, path);
+                let mut of_project = packages.iter().filter(|package| package.name == project);
+                if let Some(package) = of_project.find(|package| wheels::is_for(&link.text, package.id.platform)) {
+                    wheel = wheel.of_variant(&package.id);
+                }
+                release.add(StoredArtifact { presence: Presence::Pending, ..wheel }, None);
+            }
+        }
+        Ok(())
+    }
+
     /// Makes one project's page agree with the releases that have wheels of it.
     fn write_page(&self, project: &str, recorded: &[RecordedWheel<'_>]) -> Result<()> {
         let mut by_file: BTreeMap<&str, Vec<RecordedWheel<'_>>> = BTreeMap::new();
@@ -119,6 +150,19 @@ impl RecordedWheel<'_> {
     fn is_expiring(&self) -> bool {
         self.release.progress == Progress::Expiring
     }
+}
+
+/// Groups the wheels of releases by their projects, those that others require first.
+fn by_page(releases: &[Release]) -> BTreeMap<(Wave, &str), Vec<RecordedWheel<'_>>> {
+    let mut pages: BTreeMap<(Wave, &str), Vec<RecordedWheel<'_>>> = BTreeMap::new();
+    for release in releases {
+        for wheel in &release.artifacts {
+            if let Coordinates::Wheel { name, .. } = &wheel.coordinates {
+                pages.entry((wheel.wave(), name)).or_default().push(RecordedWheel { release, wheel });
+            }
+        }
+    }
+    pages
 }
 
 /// Adds or corrects the link to one wheel. It is yanked if all the releases that list it are.
@@ -164,9 +208,10 @@ impl Inventory for WheelInventory<'_> {
         }
         releases.retain(|release| search.wants(&release.version));
         if !releases.is_empty() {
-            let page = self.dir.read_text(&IndexPage::Project(plan.names.name(Format::Wheel)).path())?;
+            self.add_lost_wheels(&mut releases)?;
+            let links = IndexPage::Project(plan.names.name(Format::Wheel)).links(&self.dir)?;
             let yanked: BTreeMap<String, Option<String>> =
-                anchors::parse(&page.unwrap_or_default()).into_iter().map(|link| (link.text, link.yanked)).collect();
+                links.into_iter().map(|link| (link.text, link.yanked)).collect();
             for release in &mut releases {
                 release.yanked = release.artifacts.iter().find_map(|wheel| yanked.get(wheel.file_name())?.clone());
             }
@@ -174,19 +219,26 @@ impl Inventory for WheelInventory<'_> {
         Ok(releases)
     }
 
+    fn unlisted(&self, releases: &[Release]) -> Result<Vec<Version>> {
+        let mut versions = Vec::new();
+        for ((_, project), recorded) in by_page(releases) {
+            let links = IndexPage::Project(project).served_links(&self.dir)?;
+            let linked: BTreeSet<&str> = links.iter().map(|link| link.text.as_str()).collect();
+            for RecordedWheel { release, wheel } in recorded {
+                if wheel.presence == Presence::Stored && !linked.contains(wheel.file_name()) {
+                    versions.push(release.version.clone());
+                }
+            }
+        }
+        Ok(versions)
+    }
+
     fn fetch(&self, artifact: &StoredArtifact, to: &Path) -> Result<()> {
         self.dir.store.download(&artifact.path, to)
     }
 
     fn write_indexes(&self, releases: &[Release]) -> Result<()> {
-        let mut pages: BTreeMap<(Wave, &str), Vec<RecordedWheel<'_>>> = BTreeMap::new();
-        for release in releases {
-            for wheel in &release.artifacts {
-                if let Coordinates::Wheel { name, .. } = &wheel.coordinates {
-                    pages.entry((wheel.wave(), name)).or_default().push(RecordedWheel { release, wheel });
-                }
-            }
-        }
+        let pages = by_page(releases);
         if pages.is_empty() {
             return Ok(());
         }

@@ -10,6 +10,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Serialize;
 
 use crate::archive::{Entry, zip};
+use crate::formats::author::Author;
 use crate::formats::packer::Packer;
 use crate::manifest::coordinates::Coordinates;
 use crate::manifest::{Artifact, ArtifactKind};
@@ -58,7 +59,8 @@ struct WheelMetadataValues<'a> {
     body: &'a str,
     content_type: &'static str,
     keywords: &'a [String],
-    authors: &'a [String],
+    authors: Vec<&'a str>,
+    author_emails: Vec<&'a str>,
     /// The licence as the project declares it.
     license: Option<&'a str>,
     /// The licence as an SPDX expression, if it is one.
@@ -115,6 +117,7 @@ impl Wheel<'_> {
         let page = &packer.sources.page;
         let prefix = format!("{LICENSES_DIR}/");
         let license_files = self.licenses.iter().filter_map(|entry| entry.name.strip_prefix(&prefix));
+        let authors: Vec<Author> = core.authors.iter().map(|text| Author::parse(text)).collect();
         let values = WheelMetadataValues {
             name: self.name,
             version,
@@ -122,7 +125,8 @@ impl Wheel<'_> {
             body: self.body.strip_suffix('\n').unwrap_or(&self.body),
             content_type: self.markup.content_type(),
             keywords: &page.keywords,
-            authors: &core.authors,
+            authors: authors.iter().map(|author| author.name.as_str()).collect(),
+            author_emails: authors.iter().filter_map(|author| author.email.as_deref()).collect(),
             license: core.license.as_deref(),
             expression: core.license.as_deref().and_then(licenses::expression),
             license_files: license_files.filter(|path| licenses::can_be_declared(path)).collect(),

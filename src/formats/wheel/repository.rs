@@ -32,23 +32,9 @@ struct SimpleIndex<'a> {
 }
 
 impl SimpleIndex<'_> {
-    /// Returns the links of a page. A page that does not exist has none.
-    fn links(&self, page: IndexPage<'_>) -> Result<Vec<Anchor>> {
-        Ok(anchors::parse(&self.dir.read_text(&page.path())?.unwrap_or_default()))
-    }
-
     /// Returns whether a page has a link that `is_wanted` selects.
-    ///
-    /// A bucket keeps a second copy of each page at its directory's path, the alias. That copy must have the link too.
     fn has_link(&self, page: IndexPage<'_>, is_wanted: impl Fn(&Anchor) -> bool) -> Result<bool> {
-        let store_path = self.dir.store_path(&page.path());
-        if let Some(alias) = self.dir.store.alias(&store_path) {
-            let Some(copy) = self.dir.store.read(alias)? else { return Ok(false) };
-            if !anchors::parse(&String::from_utf8_lossy(&copy.bytes)).iter().any(&is_wanted) {
-                return Ok(false);
-            }
-        }
-        Ok(self.links(page)?.iter().any(is_wanted))
+        Ok(page.served_links(&self.dir)?.iter().any(is_wanted))
     }
 
     /// Returns whether the project's page links to the wheel, and the root page to the project.
@@ -79,7 +65,7 @@ impl Repository for SimpleIndex<'_> {
     /// Compares a wheel with the index. A wheel that is stored but not linked from the pages counts as missing.
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {
         let project = wheels::project(file)?;
-        if self.links(IndexPage::Project(project))?.iter().any(|anchor| self.is_conflicting(anchor, file)) {
+        if IndexPage::Project(project).links(&self.dir)?.iter().any(|anchor| self.is_conflicting(anchor, file)) {
             return Ok(FileState::Different);
         }
         let sidecar = metadata_sidecar(wheels::metadata(file)?);

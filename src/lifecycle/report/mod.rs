@@ -35,6 +35,8 @@ pub struct MatrixReport<'a> {
     timeline: Timeline<'a>,
     gpus: Vec<GpuRow<'a>>,
     published: Vec<PublishedSection>,
+    /// Where `version` is yanked or partial.
+    warnings: Vec<String>,
 }
 
 impl<'a> MatrixReport<'a> {
@@ -59,6 +61,7 @@ impl<'a> MatrixReport<'a> {
             timeline: Timeline::new(standings, today)?,
             gpus: gpu_table::rows(plan),
             published: published::sections(published, version)?,
+            warnings: published::warnings(published, version),
         })
     }
 

@@ -12,7 +12,7 @@ use crate::net::http::{self, Url};
 use crate::plan::names::normalize;
 use crate::publish::github_download_root;
 use crate::store::destination::Destination;
-use crate::store::release::{Release, StoredArtifact, Wave};
+use crate::store::release::{Release, ReleaseState, StoredArtifact, Wave};
 use crate::store::s3;
 use crate::sys::{files, process, template, text};
 
@@ -44,6 +44,22 @@ struct PublishedVariant {
 struct Link {
     kind: ArtifactKind,
     url: String,
+}
+
+/// Says at which destinations `version` is yanked or partial.
+pub fn warnings(published: &PublishedReleases<'_>, version: &Version) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for found in &published.destinations {
+        let Some(release) = found.releases.iter().find(|release| release.version == *version) else { continue };
+        let name = &found.destination.name;
+        match (release.state(), release.yanked.as_deref().unwrap_or_default()) {
+            (ReleaseState::Complete, _) => {}
+            (ReleaseState::Partial, _) => warnings.push(format!("{version} is only partly at {name}")),
+            (ReleaseState::Yanked, "") => warnings.push(format!("{version} is yanked at {name}")),
+            (ReleaseState::Yanked, reason) => warnings.push(format!("{version} is yanked at {name}: {reason}")),
+        }
+    }
+    warnings
 }
 
 /// Describes `version` at each destination that has it, and else the destination's own newest release.

@@ -7,6 +7,7 @@
 pub mod json_index;
 mod records;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ use crate::plan::version::Versions;
 use crate::store::StoreDir;
 use crate::store::destination::Destination;
 use crate::store::inventory::{Inventory, Search};
-use crate::store::release::{Release, StoredArtifact};
+use crate::store::release::{Progress, Release, StoredArtifact};
 
 /// How often the indexes are written while other publishers keep changing the records. Those write them too.
 const MOST_INDEX_ROUNDS: usize = 5;
@@ -105,9 +106,26 @@ impl<'a> Holdings<'a> {
                 found.push(part);
             }
         }
-        let found = Release::join_all(found);
+        let mut found = Release::join_all(found);
+        records.mark_lost_files(&mut found)?;
         let unrecorded = found.iter().map(|release| release.version.clone()).collect();
         Ok(Contents { releases: Release::join_all(recorded.into_iter().chain(found)), unrecorded })
+    }
+
+    /// Marks the releases as not yet indexed that their records call complete and that an index has lost.
+    pub fn mark_unlisted(&self, releases: &mut [Release]) -> Result<()> {
+        if self.records.is_none() {
+            return Ok(());
+        }
+        for entry in &self.inventories {
+            let unlisted: HashSet<Version> = entry.inventory.unlisted(releases)?.into_iter().collect();
+            for release in releases.iter_mut().filter(|release| unlisted.contains(&release.version)) {
+                if release.progress == Progress::Complete {
+                    release.progress = Progress::Indexing;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn inventory(&self, format: Format) -> Result<&dyn Inventory> {
@@ -118,7 +136,19 @@ impl<'a> Holdings<'a> {
     /// Writes the records that are missing. This must come before any other change.
     pub fn adopt(&self, contents: &Contents) -> Result<()> {
         let Some(records) = &self.records else { return Ok(()) };
-        for release in contents.releases.iter().filter(|release| contents.unrecorded.contains(&release.version)) {
+        let (unrecorded, recorded): (Vec<&Release>, Vec<&Release>) =
+            contents.releases.iter().partition(|release| contents.unrecorded.contains(&release.version));
+        if unrecorded.is_empty() {
+            return Ok(());
+        }
+        // The files of a release do not say which of the frontends with a version of their own it came with.
+        for release in recorded.into_iter().filter(|release| release.has_independent_frontends()) {
+            records.update(release, &|release| {
+                release.share_independent_frontends(|_| true);
+                Ok(())
+            })?;
+        }
+        for release in unrecorded {
             records.update(release, &|_| Ok(()))?;
         }
         Ok(())
@@ -145,8 +175,9 @@ impl<'a> Holdings<'a> {
         let Some(records) = &self.records else { return self.inventories[0].inventory.write_indexes(releases) };
         let mut releases = records.read_all()?;
         for _ in 0..MOST_INDEX_ROUNDS {
+            let affected: Vec<Release> = releases.iter().map(Release::without_spared_files).collect();
             for entry in self.inventories.iter().filter(|entry| formats.contains(&entry.format)) {
-                entry.inventory.write_indexes(&releases)?;
+                entry.inventory.write_indexes(&affected)?;
             }
             records
                 .write_json_index(&releases, self.destination.settings.parsed_public_url().ok().flatten().as_ref())?;
@@ -174,7 +205,7 @@ impl<'a> Holdings<'a> {
         kept.retain(|release| expiring.iter().all(|other| other.version != release.version));
         for release in expiring {
             for entry in &self.inventories {
-                entry.inventory.delete(release, &kept)?;
+                entry.inventory.delete(&release.without_spared_files(), &kept)?;
             }
             if let Some(records) = &self.records {
                 records.delete(&release.version)?;

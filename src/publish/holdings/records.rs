@@ -1,7 +1,7 @@
 //! The records of a project's releases at a `dir` or `s3` destination: `releases/NAME/VERSION/manifest.json`.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use semver::Version;
 
 use super::json_index::{self, JsonIndex};
+use crate::formats::wheel::repository::METADATA;
 use crate::manifest::FILE_NAME;
 use crate::model::format::Format;
 use crate::net::http::Url;
@@ -62,21 +63,24 @@ impl Records {
         parse().help("restore the record, or delete it to have it rebuilt from the published files")
     }
 
-    fn mark_lost_files(&self, releases: &mut [Release]) -> Result<()> {
-        let paths =
-            releases.iter().flat_map(Release::stored).map(|artifact| (artifact.format(), telling_file(artifact)));
+    /// Marks the artifacts as pending of which a file is gone, or has another size than was published.
+    pub fn mark_lost_files(&self, releases: &mut [Release]) -> Result<()> {
         let mut dirs = BTreeSet::new();
-        for (format, path) in paths {
+        for artifact in releases.iter().flat_map(Release::stored) {
             // All versions of a Maven artifact are listed at once.
-            let depth = if format == Format::Jar { 2 } else { 1 };
-            dirs.extend(Path::new(&path).ancestors().nth(depth).map(|dir| format!("{}/", dir.display())));
+            let depth = if artifact.format() == Format::Jar { 2 } else { 1 };
+            for path in needed_files(artifact) {
+                dirs.extend(Path::new(&path).ancestors().nth(depth).map(|dir| format!("{}/", dir.display())));
+            }
         }
-        let mut existing = HashSet::new();
+        let mut sizes = HashMap::new();
         for dir in dirs {
-            existing.extend(self.dir.store.list(&dir)?.into_iter().flatten().map(|file| file.path));
+            sizes.extend(self.dir.store.list(&dir)?.into_iter().flatten().map(|file| (file.path, file.size)));
         }
         for artifact in releases.iter_mut().flat_map(|release| &mut release.artifacts) {
-            if artifact.presence == Presence::Stored && !existing.contains(&telling_file(artifact)) {
+            let is_resized = artifact.size.zip(sizes.get(&artifact.path)).is_some_and(|(was, is)| was != *is);
+            let is_lost = is_resized || needed_files(artifact).iter().any(|path| !sizes.contains_key(path));
+            if artifact.presence == Presence::Stored && is_lost {
                 artifact.presence = Presence::Pending;
             }
         }
@@ -118,10 +122,13 @@ impl Records {
     }
 }
 
-/// Returns the path of the file whose presence shows that an artifact is there. For an image that is its manifest.
-fn telling_file(artifact: &StoredArtifact) -> String {
-    match artifact.image.as_ref().and_then(|image| image.manifest.sha256().ok()) {
-        Some(digest) => format!("{}{}", artifact.path, oci::blob_path(digest)),
-        None => artifact.path.clone(),
+/// Returns the paths of the files without which a client cannot install an artifact.
+fn needed_files(artifact: &StoredArtifact) -> Vec<String> {
+    let path = &artifact.path;
+    if let Some(image) = &artifact.image {
+        let digests = image.manifest.sha256().into_iter().chain(image.blobs.iter().copied());
+        return digests.map(|digest| format!("{path}{}", oci::blob_path(digest))).collect();
     }
+    let metadata = artifact.wheel.is_some().then(|| format!("{path}.{METADATA}"));
+    metadata.into_iter().chain([path.clone()]).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use semver::Version;
 
+use crate::formats::frontend;
 use crate::manifest::coordinates::Coordinates;
 use crate::model::destination::DestinationKind;
 use crate::model::format::Format;
@@ -43,16 +44,14 @@ pub fn python_index(destination: &Destination<'_>, release: &Release, action: &s
 /// Warns that the frontends are left out, where nothing says which packages they are.
 pub fn frontend_warning(destination: &Destination<'_>) -> Option<String> {
     let settings = &destination.settings;
-    let frontends = &destination.plan.settings.frontends;
-    let is_unrecorded =
-        matches!(settings.kind, DestinationKind::Maven | DestinationKind::Central | DestinationKind::Pypi);
-    if frontends.is_empty() || !is_unrecorded {
-        return None;
-    }
-    let format = if settings.formats.contains(&Format::Jar) { Format::Jar } else { Format::Wheel };
-    Some(format!(
-        "{} keeps no record of the frontends' {format}s ({}), so any that it has are left out",
-        destination.name,
-        text::join(frontends.iter().map(|frontend| &frontend.name), ", ")
-    ))
+    let format = match settings.kind {
+        DestinationKind::Maven | DestinationKind::Central => Format::Jar,
+        DestinationKind::Pypi => Format::Wheel,
+        _ => return None,
+    };
+    let frontends = frontend::that_may_make(destination.plan, format).join(", ");
+    (!frontends.is_empty()).then(|| {
+        let name = &destination.name;
+        format!("{name} keeps no record of the frontends' {format}s ({frontends}), so any that it has are left out")
+    })
 }

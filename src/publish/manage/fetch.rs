@@ -7,7 +7,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rayon::prelude::*;
 use semver::Version;
 
-use super::by_hand;
 use crate::formats::label::Label;
 use crate::manifest::coordinates::Coordinates;
 use crate::manifest::{Artifact, ArtifactKind, Manifest, Packaged};
@@ -58,7 +57,6 @@ impl<'a> Published<'a> {
         for destination in destinations {
             let find = || with_request_threads(|| Part::find(destination, version, out));
             parts.push(find().with_context(|| format!("cannot promote from {}", destination.name))?);
-            by_hand::frontend_warning(destination).into_iter().for_each(progress::warn);
         }
         Ok(Self { version: version.clone(), parts })
     }
@@ -143,7 +141,10 @@ impl<'a> Part<'a> {
             return Err(anyhow!("{version} is yanked there").help(format!("see `yank {version} --from {name} --undo`")));
         }
         if release.state() != ReleaseState::Complete {
-            return Err(anyhow!("{version} is only partly there").help("publish it there again, without --partial"));
+            let missing = text::short_list(release.missing().map(|artifact| &artifact.coordinates));
+            let detail = if missing.is_empty() { missing } else { format!(": it lacks {missing}") };
+            let error = anyhow!("{version} is only partly there{detail}");
+            return Err(error.help("publish it there again, without --partial"));
         }
         Ok(Self { holdings, release })
     }

@@ -11,5 +11,10 @@ use crate::store::release::Release;
 
 /// Returns all the project's releases at a destination, the oldest first. `out` is the output directory.
 pub fn releases(destination: &Destination<'_>, out: &Path) -> Result<Vec<Release>> {
-    with_request_threads(|| Ok(Holdings::open(destination, out)?.read(None)?.releases))
+    with_request_threads(|| {
+        let holdings = Holdings::open(destination, out)?;
+        let mut releases = holdings.read(None)?.releases;
+        holdings.mark_unlisted(&mut releases)?;
+        Ok(releases)
+    })
 }

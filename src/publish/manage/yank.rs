@@ -29,10 +29,12 @@ pub struct YankRequest {
 #[derive(Debug, Serialize)]
 pub struct YankReport {
     pub name: String,
-    /// Whether the release was not yet as it was asked to be.
+    /// Whether the command changes the release.
     pub changed: bool,
     /// The newest version that is offered afterwards and is not a prerelease.
     pub latest: Option<Version>,
+    /// The newest prerelease that is offered afterwards.
+    pub latest_prerelease: Option<Version>,
     /// What the user has to do, because the service has no request for it.
     pub by_hand: Option<String>,
 }
@@ -58,7 +60,7 @@ pub fn yank(destinations: &[Destination<'_>], request: &YankRequest, out: &Path)
             let name = destination.name.clone();
             if destination.settings.kind == DestinationKind::Central {
                 let by_hand = request.yanked.is_some().then(|| by_hand::central(&request.version));
-                reports.push(YankReport { name, changed: by_hand.is_some(), latest: None, by_hand });
+                reports.push(YankReport { name, changed: false, latest: None, latest_prerelease: None, by_hand });
                 continue;
             }
             match PlannedYank::new(destination, request, out) {
@@ -103,17 +105,19 @@ impl<'a> PlannedYank<'a> {
     fn report(&self) -> YankReport {
         let destination = self.holdings.destination;
         let release = &self.contents.releases[self.position];
-        let changed = release.yanked.is_some() != self.yanked.is_some() || release.progress == Progress::Indexing;
+        let differs = release.yanked.is_some() != self.yanked.is_some() || release.progress == Progress::Indexing;
+        let is_by_hand = differs && destination.settings.kind == DestinationKind::Pypi;
         let is_offered = |other: &&Release| {
-            let yanked = if other.version == release.version { &self.yanked } else { &other.yanked };
-            other.is_indexed() && yanked.is_none() && other.version.pre.is_empty()
+            let yanked = if other.version == release.version && !is_by_hand { &self.yanked } else { &other.yanked };
+            other.is_indexed() && yanked.is_none()
         };
+        let offered = self.contents.releases.iter().filter(is_offered).map(|other| &other.version);
         let action = if self.yanked.is_some() { "Yank" } else { "Un-yank" };
-        let is_by_hand = changed && destination.settings.kind == DestinationKind::Pypi;
         YankReport {
             name: destination.name.clone(),
-            changed,
-            latest: self.contents.releases.iter().rfind(is_offered).map(|latest| latest.version.clone()),
+            changed: differs && !is_by_hand,
+            latest: offered.clone().rfind(|version| version.pre.is_empty()).cloned(),
+            latest_prerelease: offered.clone().rfind(|version| !version.pre.is_empty()).cloned(),
             by_hand: is_by_hand.then(|| by_hand::python_index(destination, release, action)),
         }
     }

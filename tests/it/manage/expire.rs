@@ -88,3 +88,28 @@ fn a_maven_server_loses_every_build_of_a_snapshot_and_a_python_index_is_left_to_
     project.sh(&format!("rm '{}'/*", index.data().display())).ok();
     tool("expire --from maven,pypi --keep 0 --apply").ok();
 }
+
+#[test]
+fn a_frontend_that_a_release_without_a_record_may_use_is_neither_yanked_nor_deleted() {
+    let frontend =
+        "[frontend.java]\ncommand = ['sh', '-c', 'cp frontend.xml {out}/pom.xml']\nartifacts = ['{out}/pom.xml']\n";
+    for order in [["1.0.0", "1.1.0-dev.1"], ["1.1.0-dev.1", "1.0.0"]] {
+        let project = with_two_folders(Project::bare(), frontend);
+        project.write(
+            "frontend.xml",
+            "<project><groupId>org.example</groupId><artifactId>api</artifactId><version>0.5</version></project>",
+        );
+        for version in order {
+            stage(&project, &[version]);
+            project.sh("rm -rf staging/releases/demo/1.0.0").ok();
+        }
+        for command in ["yank 1.1.0.dev1 --from staging", "expire --from staging --keep 0 --apply"] {
+            project.tool(command).ok();
+            let dir = project.path("staging/maven/org/example/api");
+            assert!(dir.join("0.5/api-0.5.pom").exists(), "{command}");
+            assert!(read(dir.join("maven-metadata.xml")).contains("<release>0.5</release>"), "{command}");
+        }
+        let promoted = project.tool("promote 1.0.0 --from staging --to prod --allow-untested").ok();
+        promoted.says("no record lists jars of the frontends (java)").never_says("wheels of the frontends");
+    }
+}

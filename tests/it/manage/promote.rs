@@ -2,7 +2,7 @@
 
 use super::{stage, states, with_two_folders};
 use crate::support::servers::{Daemon, logged_in};
-use crate::support::{MAVEN_GROUP, Project, Run, destination, fixture, snapshot};
+use crate::support::{MAVEN_GROUP, Project, Run, destination, fixture, folder_destination, snapshot};
 
 fn promote(project: &Project, more: &str) -> std::process::Command {
     project.tool(&format!("promote 1.0.0 --from staging --to prod {more}"))
@@ -82,7 +82,7 @@ fn only_an_intact_complete_release_that_fits_the_matrix_is_promoted() {
     project.edit("matrix.toml", "[\"cpu\", \"gpu\"]", "[\"gpu\"]");
     refused().says("the matrix has no variant cpu").says("--matrix");
     promote(&project, "--allow-untested --dry-run --matrix then.toml").ok();
-    project.sh("cp then.toml matrix.toml; printf X >> staging/archives/demo-1.0.0-linux-x86_64-cpu.tar.gz").ok();
+    project.sh("cp then.toml matrix.toml; printf X 1<> staging/archives/demo-1.0.0-linux-x86_64-cpu.tar.gz").ok();
     refused().says("demo-1.0.0-linux-x86_64-cpu.tar.gz from staging: its sha256 is");
     assert!(!project.path("prod").exists());
 }
@@ -105,4 +105,26 @@ fn a_release_is_put_together_from_servers_that_keep_no_records() {
     for folder in ["simple", "oci", "maven/org/example/demo-native/1.0.0"] {
         assert_eq!(snapshot(project.path("prod").join(folder)), snapshot(project.path("staging").join(folder)));
     }
+}
+
+#[test]
+#[ignore = "needs network, nginx, pypiserver"]
+fn a_server_without_records_shows_variants_that_it_or_the_matrix_has_lost() {
+    let (maven, pypi) = (Daemon::nginx(), Daemon::pypiserver());
+    let tables = destination("maven", "maven", &maven.url()) + &destination("pypi", "pypi", &pypi.url());
+    let project = with_two_folders(Project::pinned(), &format!("{MAVEN_GROUP}{tables}"));
+    let tool = |arguments: &str| logged_in(project.tool(arguments), &["maven", "pypi"]);
+    let remove = |name: &str| project.sh(&format!("find '{}' -name '{name}' -delete", maven.data().display())).ok();
+    tool("release --allow-untested --to maven,pypi").ok();
+    remove("*-cpu.jar");
+    tool("status --from maven").ok().says("1.0.0 lacks org.example:demo-native:1.0.0:linux-x86_64-cpu");
+    remove("maven-metadata.xml");
+    tool("publish --allow-untested --to maven").ok().says("maven has 1.0.0 but no maven-metadata.xml");
+
+    project.c_matrix(format!("{MAVEN_GROUP}{tables}{}", folder_destination("prod")));
+    for from in ["maven", "pypi"] {
+        tool(&format!("promote 1.0.0 --from {from} --to prod")).fails(1).says("the matrix has no variant gpu-cu101");
+    }
+    let yank = tool("yank 1.0.0 --from pypi --json").fails(1).says("demo-native-gpu-cu101==1.0.0").json();
+    assert_eq!(yank["destinations"][0]["changed"], false);
 }

@@ -51,6 +51,20 @@ fn prune_records_the_last_good_release_that_had_the_dropped_variant() {
     project.edit("matrix.toml", "[\"10.1\"]", "[\"10.1\", \"12.9\"]").edit("matrix.toml", "[\"7\"]", "[\"7\", \"9\"]");
     project.append("matrix.toml", fixture!("lifecycle/successor.toml"));
     let prune = |more: &str| project.tool(&format!("prune --cuda 10.1 --now --force {more}")).ok();
-    prune("").says("The last release that has it is 0.7.0").says("the releases at closed are left out");
+    prune("").says("The last release that has them is 0.7.0").says("the releases at closed are left out");
     prune("--last-release 0.5.0").says("last release 0.5.0").never_says("closed");
+}
+
+#[test]
+fn the_report_says_where_its_version_is_yanked_or_partial() {
+    let project = with_two_folders(Project::bare(), "");
+    stage(&project, &["1.0.0"]);
+    project.tool("publish --to prod --partial --allow-untested").ok();
+    project.tool("yank 1.0.0 --from staging --reason slow").ok();
+    let report = project.tool("report --json").ok().json();
+    assert_eq!(
+        report["warnings"],
+        serde_json::json!(["1.0.0 is only partly at prod", "1.0.0 is yanked at staging: slow"])
+    );
+    project.tool("report --markdown").ok().says("is yanked at staging");
 }

@@ -81,6 +81,41 @@ fn a_release_that_has_lost_a_file_is_partial_and_is_not_linked_again() {
 }
 
 #[test]
+#[ignore = "needs network"]
+fn whatever_keeps_a_client_from_installing_makes_a_release_partial_until_it_is_published_again() {
+    let project = with_folder(Project::pinned(), MAVEN_GROUP);
+    release(&project, "1.0.0");
+    let intact = timeless(&project);
+    let mut damages = vec!["rm it/simple/demo-native-cpu/index.html", "rm it/simple/demo-native-cpu/*.metadata"];
+    damages.extend(["rm it/maven/*/*/*/maven-metadata.xml", "truncate -s 99 it/archives/demo-1.0.0.Artifacts.toml"]);
+    let blobs = project.sh("for blob in it/oci/blobs/sha256/*; do echo rm $blob; done").ok().stdout;
+    damages.extend(blobs.lines());
+    for damage in damages {
+        project.sh(damage).ok();
+        assert_eq!(states(&project), ["1.0.0 partial"], "{damage}");
+        project.tool("publish --to it").ok();
+        assert_eq!(timeless(&project), intact, "{damage}");
+    }
+
+    project.sh("truncate -s +1 it/simple/demo-native-cpu/*.whl").ok();
+    project.tool("status").ok().says("1.0.0 lacks demo-native-cpu==1.0.0");
+    project.tool("publish --to it").fails(1).says("changed since they were published: simple/demo-native-cpu/");
+}
+
+#[test]
+#[ignore = "needs network"]
+fn a_lost_file_is_noticed_without_a_record_too() {
+    let project = with_folder(Project::pinned(), MAVEN_GROUP);
+    release(&project, "1.0.0");
+    for file in ["simple/demo-native-cpu/*.whl*", "maven/*/*/*/1.0.0/*-cpu.jar*", "archives/*-cpu.tar.gz"] {
+        project.sh(&format!("rm -r it/releases it/{file}")).ok();
+        assert_eq!(states(&project), ["1.0.0 partial"], "{file}");
+        project.tool("publish --to it").ok();
+        assert_eq!(states(&project), ["1.0.0 complete"], "{file}");
+    }
+}
+
+#[test]
 fn releases_without_records_are_adopted_with_variants_that_the_matrix_has_lost() {
     let project = with_folder(Project::bare(), "");
     for version in ["1.0.0", "1.1.0-nightly.1", "1.1.0-SNAPSHOT"] {

@@ -1,18 +1,19 @@
 //! Finds the releases in a Maven repository that have no records.
 //!
 //! A module is one version of one artifact. A directory or a bucket can be listed. A server cannot, so there the
-//! versions come from the metadata, and each file that the matrix knows of is asked for.
+//! versions come from the metadata, and each file that the matrix or the POM knows of is asked for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use rayon::prelude::*;
+use serde::Deserialize;
 
 use crate::formats::label::Label;
 use crate::formats::maven::loader_coordinates;
-use crate::formats::maven::metadata::Withdrawal;
+use crate::formats::maven::metadata::{MavenMetadata, Withdrawal};
 use crate::formats::maven::repository::layout::{MavenFile, MavenModule};
-use crate::formats::maven::repository::metadata_file::MetadataFiles;
+use crate::formats::maven::repository::metadata_file::{METADATA_FILE, MetadataFiles};
 use crate::manifest::ArtifactKind;
 use crate::manifest::coordinates::Coordinates;
 use crate::model::format::Format;
@@ -21,6 +22,7 @@ use crate::store::destination::Destination;
 use crate::store::inventory::Search;
 use crate::store::release::{Presence, Progress, Release, StoredArtifact};
 use crate::store::{ListedFile, StoreDir};
+use crate::sys::{progress, text};
 
 /// The repository that is searched.
 #[derive(Debug)]
@@ -36,6 +38,18 @@ struct FileName<'a> {
     version: &'a str,
     classifier: Option<&'a str>,
     is_pom: bool,
+}
+
+/// The part of the loader's POM that names its variants.
+#[derive(Debug, Default, Deserialize)]
+struct LoaderPom {
+    properties: PomProperties,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct PomProperties {
+    #[serde(rename = "native.classifiers")]
+    classifiers: String,
 }
 
 impl<'a> FileName<'a> {
@@ -99,6 +113,15 @@ impl Discovery<'_> {
         };
         let mut releases: Vec<Release> = wanted.par_iter().map(describe).collect::<Result<_>>()?;
         releases.retain(|release| !release.artifacts.is_empty());
+        let has_pom = |release: &&Release| release.stored_of(ArtifactKind::Pom).next().is_some();
+        if metadata == MavenMetadata::default()
+            && let Some(release) = releases.iter().find(has_pom)
+        {
+            progress::warn(format!(
+                "{} has {} but no {METADATA_FILE}. If that was lost, restore it, or publish each version again",
+                self.destination.name, release.version
+            ));
+        }
         Ok(releases)
     }
 
@@ -119,6 +142,35 @@ impl Discovery<'_> {
                 release.add(artifact, None);
             } else if artifact.variant.is_none() && release.progress == Progress::Complete {
                 release.add(StoredArtifact { presence: Presence::Pending, ..artifact }, None);
+            }
+        }
+        self.add_variants_of_pom(release, module)
+    }
+
+    /// Adds the variants that the POM offers and that have not been found.
+    ///
+    /// One that belongs at this destination has been lost. One that the matrix does not know is named by its own jar.
+    fn add_variants_of_pom(&self, release: &mut Release, module: &MavenModule) -> Result<()> {
+        let Some(pom) = release.stored_of(ArtifactKind::Pom).next() else { return Ok(()) };
+        let stem = pom.path[self.dir.prefix.len()..].trim_end_matches(".pom").to_owned();
+        let xml = self.dir.read_text(&format!("{stem}.pom"))?.unwrap_or_default();
+        let offered = quick_xml::de::from_str::<LoaderPom>(&xml).unwrap_or_default().properties.classifiers;
+        let packages = self.destination.possible_packages(Format::Jar, &release.version);
+        let expected = self.destination.expected_variants(Format::Jar);
+        for classifier in offered.split(',').filter(|classifier| text::is_plain_name(classifier)) {
+            let path = format!("{stem}-{classifier}.jar");
+            let jar = self.artifact(module, Some(classifier), false, &path);
+            if release.artifacts.iter().any(|known| known.path == jar.path) {
+                continue;
+            }
+            if let Some(package) = packages.iter().find(|package| package.name == classifier) {
+                if expected.iter().any(|variant| variant.id() == package.id) {
+                    release.add(StoredArtifact { presence: Presence::Pending, ..jar.of_variant(&package.id) }, None);
+                }
+            } else if self.dir.exists(&path)?
+                && let Some(label) = Label::of_stored_zip(self.dir, &path)?
+            {
+                release.add(jar.of_variant(&label.variant), None);
             }
         }
         Ok(())
@@ -189,6 +241,7 @@ impl Discovery<'_> {
         if release.stored_of(ArtifactKind::Pom).next().is_some() {
             release.progress = Progress::Complete;
         }
+        self.add_variants_of_pom(&mut release, module)?;
         Ok(release)
     }
 

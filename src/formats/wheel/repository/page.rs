@@ -1,6 +1,6 @@
 //! The pages of a static Python index, and how their links are changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -59,6 +59,23 @@ impl<'a> IndexPage<'a> {
             Self::Root => "Projects",
             Self::Project(name) => name,
         }
+    }
+
+    /// Returns the links of the stored page. A page that does not exist has none.
+    pub fn links(self, dir: &StoreDir<'_>) -> Result<Vec<Anchor>> {
+        Ok(anchors::parse(&dir.read_text(&self.path())?.unwrap_or_default()))
+    }
+
+    /// Returns the links that all clients see. A bucket keeps a second copy of a page at its directory's path.
+    pub fn served_links(self, dir: &StoreDir<'_>) -> Result<Vec<Anchor>> {
+        let mut links = self.links(dir)?;
+        if let Some(alias) = dir.store.alias(&dir.store_path(&self.path())) {
+            let copy = dir.store.read(alias)?.map(|file| file.bytes).unwrap_or_default();
+            let copied: HashSet<String> =
+                anchors::parse(&String::from_utf8_lossy(&copy)).into_iter().map(|link| link.href).collect();
+            links.retain(|link| copied.contains(&link.href));
+        }
+        Ok(links)
     }
 
     /// Applies `change` to the links of the stored page, and creates the page if it is missing.

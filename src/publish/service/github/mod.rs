@@ -182,6 +182,7 @@ impl Repository for Github<'_> {
             let error = anyhow!("the release has {count} assets, over GitHub's limit of {MOST_ASSETS}");
             return Err(error.help("send some variants elsewhere with `variants`"));
         }
+        self.check_tag()?;
         if let Some(record) = &self.record
             && let Some(file) = files
                 .iter()
@@ -190,7 +191,7 @@ impl Repository for Github<'_> {
             let error = anyhow!("{} is published without {}", self.tag, file.artifact.file_name());
             return Err(error.help("a release never changes, so raise the version or pass --set-version"));
         }
-        self.check_tag()
+        Ok(())
     }
 
     fn state(&self, file: &ReleaseFile<'_>) -> Result<FileState> {

@@ -1,12 +1,13 @@
 //! All releases at a Python index, as its Simple API lists them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use super::Pypi;
+use crate::formats::label::Label;
 use crate::formats::wheel::repository::anchors::Anchor;
 use crate::formats::wheel::repository::wheels;
 use crate::manifest::ArtifactKind;
@@ -17,8 +18,8 @@ use crate::net::retry::retry;
 use crate::plan::version::Versions;
 use crate::store::http::save_body;
 use crate::store::inventory::{Inventory, Search};
-use crate::store::release::{Presence, Progress, Release, StoredArtifact, Wave};
-use crate::sys::{files, text};
+use crate::store::release::{Presence, Progress, Release, StoredArtifact};
+use crate::sys::files;
 
 /// A link to a wheel, with its project and its absolute address.
 #[derive(Debug)]
@@ -49,8 +50,39 @@ impl Pypi<'_> {
         page.links.iter().cloned().map(linked).collect()
     }
 
-    /// Puts a release together from the wheels of its version.
-    fn release_of(&self, versions: &Versions, linked: &[LinkedWheel]) -> Result<Release> {
+    /// Reads the pages of `projects`, and adds their wheels to `by_version`.
+    fn add_pages(
+        &self,
+        projects: &BTreeSet<String>,
+        by_version: &mut BTreeMap<String, Vec<LinkedWheel>>,
+    ) -> Result<()> {
+        let pages: Vec<Vec<LinkedWheel>> =
+            projects.par_iter().map(|project| self.linked_wheels(project)).collect::<Result<_>>()?;
+        for wheel in pages.into_iter().flatten() {
+            if let Some(version) = wheels::version_in(&wheel.link.text) {
+                by_version.entry(version.to_owned()).or_default().push(wheel);
+            }
+        }
+        Ok(())
+    }
+
+    /// Downloads a wheel whose name does not tell enough, and has `read` look at it.
+    fn inspect<T>(&self, wheel: &LinkedWheel, read: impl Fn(&Path) -> Result<T>) -> Result<T> {
+        let temp = files::private_temp_dir()?;
+        let copy = temp.path().join("package.whl");
+        retry(|_| save_body(self.send(&self.get(&wheel.url))?, &copy))?;
+        read(&copy)
+    }
+
+    /// Returns the projects that the loader among `linked` offers. Only it knows which variants its release had.
+    fn offered_projects(&self, linked: &[LinkedWheel]) -> Result<Vec<String>> {
+        let name = self.destination.plan.names.name(Format::Wheel);
+        let Some(loader) = linked.iter().find(|wheel| wheel.project == name) else { return Ok(Vec::new()) };
+        Ok(wheels::required_projects(&self.inspect(loader, wheels::metadata_at)?))
+    }
+
+    /// Puts a release together from the wheels of its version. `offered` are the projects that its loader offers.
+    fn release_of(&self, versions: &Versions, linked: &[LinkedWheel], offered: &[String]) -> Result<Release> {
         let plan = self.destination.plan;
         let packages = self.destination.possible_packages(Format::Wheel, &versions.semver);
         let mut release = Release::new(&plan.name, versions.semver.clone(), Progress::Uploading);
@@ -61,6 +93,8 @@ impl Pypi<'_> {
             } else if wheel.project == plan.names.name(Format::Wheel) {
                 release.progress = Progress::Complete;
                 release.add(wheel.describe(versions), None);
+            } else if let Some(label) = self.inspect(wheel, |path| Ok(Label::of_zip(path)))? {
+                release.add(wheel.describe(versions).of_variant(&label.variant), None);
             }
         }
         // Each project is yanked by itself. As long as only some are, the release is neither offered nor yanked.
@@ -68,36 +102,15 @@ impl Pypi<'_> {
         if release.yanked.is_some() && linked.iter().any(|wheel| wheel.link.yanked.is_none()) {
             release.progress = Progress::Indexing;
         }
-        self.add_missing_variants(&mut release, versions)?;
-        Ok(release)
-    }
-
-    /// Marks the variants as pending that the loader offers and that belong here, if they are not here.
-    fn add_missing_variants(&self, release: &mut Release, versions: &Versions) -> Result<()> {
-        let mut missing = self.destination.expected_variants(Format::Wheel);
-        missing.retain(|variant| {
-            !release.artifacts.iter().any(|artifact| artifact.variant.as_ref() == Some(&variant.name))
-        });
-        let Some(loader) = release.artifacts.iter().find(|artifact| artifact.wave() == Wave::Loaders) else {
-            return Ok(());
-        };
-        if missing.is_empty() {
-            return Ok(());
-        }
-        // Only the loader knows whether a variant is newer than the release.
-        let temp = files::private_temp_dir()?;
-        let copy = temp.path().join(loader.file_name());
-        self.fetch(loader, &copy)?;
-        let offered = wheels::required_projects(&wheels::metadata_at(&copy)?);
-        for variant in missing {
-            let name = self.destination.plan.names.variant_name(Format::Wheel, variant);
-            if offered.contains(&name) {
+        for variant in self.destination.expected_variants(Format::Wheel) {
+            let name = plan.names.variant_name(Format::Wheel, variant);
+            if offered.contains(&name) && linked.iter().all(|wheel| wheel.project != name) {
                 let coordinates = Coordinates::Wheel { name, version: versions.python.clone() };
                 let wheel = StoredArtifact::new(ArtifactKind::Wheel, coordinates, String::new());
                 release.add(StoredArtifact { presence: Presence::Pending, ..wheel.of_variant(&variant.id()) }, None);
             }
         }
-        Ok(())
+        Ok(release)
     }
 }
 
@@ -105,22 +118,23 @@ impl Inventory for Pypi<'_> {
     fn discover(&self, search: Search<'_>) -> Result<Vec<Release>> {
         let plan = self.destination.plan;
         let packages = self.destination.possible_packages(Format::Wheel, &plan.versions.semver);
-        let mut projects = text::unique(packages.iter().map(|package| package.name.as_str()));
-        projects.push(plan.names.name(Format::Wheel));
-        let pages: Vec<Vec<LinkedWheel>> =
-            projects.par_iter().map(|it| self.linked_wheels(it)).collect::<Result<_>>()?;
-        let mut by_version: BTreeMap<String, Vec<LinkedWheel>> = BTreeMap::new();
-        for wheel in pages.into_iter().flatten() {
-            if let Some(version) = wheels::version_in(&wheel.link.text) {
-                by_version.entry(version.to_owned()).or_default().push(wheel);
-            }
-        }
-        let wanted: Vec<Versions> = match search.version {
+        let mut projects: BTreeSet<String> = packages.into_iter().map(|package| package.name).collect();
+        projects.insert(plan.names.name(Format::Wheel).to_owned());
+        let mut by_version = BTreeMap::new();
+        self.add_pages(&projects, &mut by_version)?;
+
+        let mut wanted: Vec<Versions> = match search.version {
             Some(version) => vec![Versions::new(version.clone())?],
             None => by_version.keys().filter_map(|version| Versions::from_python(version)).collect(),
         };
-        let found = wanted.par_iter().filter_map(|versions| Some((versions, by_version.get(&versions.python)?)));
-        found.map(|(versions, linked)| self.release_of(versions, linked)).collect()
+        wanted.retain(|versions| by_version.contains_key(&versions.python));
+        let offers: Vec<Vec<String>> =
+            wanted.par_iter().map(|it| self.offered_projects(&by_version[&it.python])).collect::<Result<_>>()?;
+        let unknown = offers.iter().flatten().filter(|project| !projects.contains(*project)).cloned().collect();
+        self.add_pages(&unknown, &mut by_version)?;
+
+        let releases = wanted.par_iter().zip(&offers);
+        releases.map(|(versions, offered)| self.release_of(versions, &by_version[&versions.python], offered)).collect()
     }
 
     fn fetch(&self, artifact: &StoredArtifact, to: &Path) -> Result<()> {
