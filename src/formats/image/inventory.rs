@@ -104,8 +104,8 @@ impl ImageInventory<'_> {
         let Some((variant_tag, platform)) = endings.next() else { return Ok(None) };
         let Some(tagged) = self.store.read_tag(tag)? else { return Ok(None) };
         let annotation = |key| tags::annotation(&tagged.bytes, key);
-        let variant = annotation("xtask-dist.variant").and_then(|name| name.parse().ok());
-        let (Some(version), Some(name)) = (tags::version_of(&tagged.bytes), variant) else { return Ok(None) };
+        let Some(version) = tags::version_of(&tagged.bytes) else { return Ok(None) };
+        let Some(name) = annotation("xtask-dist.variant").and_then(|name| name.parse().ok()) else { return Ok(None) };
         if annotation(tags::TITLE).as_ref() != Some(&plan.name) {
             return Ok(None);
         }

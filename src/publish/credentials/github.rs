@@ -16,7 +16,7 @@ impl Credentials<'_> {
             Some(server) => server.origin() == url.origin(),
             None => self.is_only_of_its_kind || url.host_str() == Some("github.com"),
         };
-        let usual = TOKEN_VARIABLES.into_iter().find_map(env::credential).filter(|_| is_for_this_server);
+        let usual = if is_for_this_server { TOKEN_VARIABLES.into_iter().find_map(env::credential) } else { None };
         self.checked(url, self.variable("TOKEN").or(usual).map(|token| Auth::bearer(&token)))
     }
 

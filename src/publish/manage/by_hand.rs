@@ -29,7 +29,7 @@ pub fn python_index(destination: &Destination<'_>, release: &Release, action: &s
             projects.insert((artifact.variant.is_some(), name, version));
         }
     }
-    let site = destination.settings.simple_api().ok().filter(|_| destination.settings.is_warehouse());
+    let site = if destination.settings.is_warehouse() { destination.settings.simple_api().ok() } else { None };
     let Some(site) = site.and_then(|url| url.join("/").ok()) else {
         let names = text::join(projects.iter().map(|(_, name, version)| format!("{name}=={version}")), ", ");
         return format!("The upload API cannot do this. {action} these with the index's own tools: {names}");

@@ -153,7 +153,7 @@ impl Access {
     /// Gets the identity token for a login's AWS role, or for its own steps.
     fn add_identity(&mut self, engine: Engine, destination: &DestinationSettings, login: &Login) -> Result<()> {
         // The `audience` of a Python index is that of trusted publishing.
-        let given = login.audience.as_deref().filter(|_| destination.kind != DestinationKind::Pypi);
+        let given = if destination.kind == DestinationKind::Pypi { None } else { login.audience.as_deref() };
         let Some(audience) = given.or(login.aws_role.as_ref().map(|_| AWS_AUDIENCE)) else { return Ok(()) };
         let variable = format!("{}_ID_TOKEN", destination.variable_prefix());
         let values = IdentityValues {
@@ -197,7 +197,10 @@ impl Access {
 /// Returns the audience of an index that has PyPI's upload API: its host name without `upload.`, the top-level domain
 /// and the dots. That gives `pypi` and `testpypi` for the two public ones.
 fn usual_index_audience(destination: &DestinationSettings) -> Option<String> {
-    let url = destination.url().ok().filter(|_| destination.is_warehouse())?;
+    if !destination.is_warehouse() {
+        return None;
+    }
+    let url = destination.url().ok()?;
     let (name, _top_level) = url.domain()?.trim_start_matches("upload.").rsplit_once('.')?;
     Some(name.replace('.', ""))
 }

@@ -99,7 +99,7 @@ impl Discovery<'_> {
         };
         let describe = |versions: &Versions| {
             let is_listed = metadata.versions().contains(&versions.maven);
-            let withdrawal = metadata.withdrawn.get(&versions.maven).filter(|_| !is_listed);
+            let withdrawal = if is_listed { None } else { metadata.withdrawn.get(&versions.maven) };
             let progress = match withdrawal {
                 Some(Withdrawal::Expiring) => Progress::Expiring,
                 Some(Withdrawal::Yanked) => Progress::Complete,
@@ -224,7 +224,7 @@ impl Discovery<'_> {
         let mut release = Release::new(&self.destination.plan.name, versions.semver, Progress::Uploading);
         for artifact in self.describe_files(module, files)? {
             let Coordinates::Maven(coordinates) = &artifact.coordinates else { continue };
-            let classifier = coordinates.classifier.as_ref().filter(|_| artifact.kind == ArtifactKind::Jar);
+            let classifier = if artifact.kind == ArtifactKind::Jar { coordinates.classifier.as_ref() } else { None };
             let Some(classifier) = classifier else {
                 release.add(artifact, None);
                 continue;
