@@ -203,7 +203,11 @@ fn an_edited_package_is_refused_and_then_made_again() {
     project.tool("release").ok();
     assert_eq!([&wheel, &preview, &shelved].map(sha256), [sound.as_str(); 3]);
     edit_unseen(&shelved, flip);
-    project.tool("publish --to shelf").fails(1).says("already published with different contents");
+    let refusal = format!("changed since they were published: {}", below.display());
+    project.tool("publish --to shelf").fails(1).says(&refusal).says("delete them there");
+    fs_err::remove_file(&shelved).unwrap();
+    project.tool("publish --to shelf").ok();
+    assert_eq!(sha256(&shelved), sound);
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn no_color_turns_a_terminals_colour_off() {
 fn bash_completes_commands() {
     let project = Project::bare();
     project.write("completions", project.tool("completions bash").ok().stdout);
-    assert_eq!(project.sh(fixture!("terminal/complete-p.sh")).ok().stdout, "package publish prune\n");
+    assert_eq!(project.sh(fixture!("terminal/complete-p.sh")).ok().stdout, "package publish promote prune\n");
 }
 
 #[test]
