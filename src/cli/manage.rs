@@ -271,7 +271,7 @@ pub fn expire(shared: &Shared, arguments: &ExpireArguments) -> Result<()> {
 
 fn show_expiry(report: &ExpireReport, request: ExpireRequest) {
     if report.expired.is_empty() {
-        output::line(format!("{} has nothing to expire, and keeps {} prereleases.", report.name, report.kept.len()));
+        output::line(format!("{} has nothing to expire. Prereleases kept: {}.", report.name, report.kept.len()));
         return;
     }
     output::line(format!("Prereleases at {}:", report.name));

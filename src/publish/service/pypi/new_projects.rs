@@ -60,7 +60,8 @@ pub fn check_response(project: &str, response: Response) -> Result<()> {
     let wait = response.header("ratelimit").and_then(seconds_until_reset);
     let answer = response.describe();
     let help = if is_over_quota {
-        let wait = wait.map_or("24 hours".to_owned(), |seconds| format!("{} hours", seconds.div_ceil(3600)));
+        let hours = wait.map_or(24, |seconds| seconds.div_ceil(3600));
+        let wait = if hours <= 1 { "an hour".to_owned() } else { format!("{hours} hours") };
         format!("run the same command again in {wait}, or ask PyPI's support to raise your limit on new projects")
     } else if answer.contains(CANNOT_CREATE) {
         format!("register a pending publisher for {project} and run this again, or use an API token of your account")
