@@ -204,6 +204,7 @@ fn stage_libraries(
         made_with: Some(toolchain.made_with),
         needs: variant.needs.clone(),
         pins: job.sdk.pins.clone(),
+        products: Vec::new(),
         audit,
         runtime: runtime::describe(&libraries.dynamic, &runtime_files, &variant.settings, &job.host_libraries()),
         static_link: linked.map(|linked| linked.link_flags).unwrap_or_default(),

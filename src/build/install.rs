@@ -147,7 +147,7 @@ pub fn build_system_files(core: &Core, info: &Info, dir: &Path) -> Result<()> {
         numeric_version: format!("{}.{}.{}", version.major, version.minor, version.patch),
         abi: abi_series(version),
         variant: &info.variant,
-        soname: &info.audit.soname,
+        soname: info.audit.soname.as_deref().unwrap_or_default(),
         has_headers: dir.join("include").is_dir(),
         has_static: dir.join(format!("lib/lib{}.a", core.lib_name)).is_file(),
         static_link: &info.static_link,

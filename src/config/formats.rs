@@ -85,6 +85,8 @@ format_table! {
     ImageTable {
         /// The base image, or a table of base images by variant glob.
         base: Option<BaseImages>,
+        /// The program of the core that a container starts. Default: the only one, if the core has no library.
+        entrypoint: Option<Spanned<String>>,
     }
 }
 

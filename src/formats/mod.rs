@@ -18,6 +18,7 @@ mod loader_table;
 pub mod maven;
 pub mod packer;
 pub mod sbom;
+mod selections;
 mod snippet;
 mod tar_layout;
 pub mod trial;

@@ -24,6 +24,7 @@ use crate::sdk::installed::Sdk;
 use crate::sdk::lock::LockFile;
 use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
+use crate::stage::product::ProductKind;
 use crate::sys::error::Help;
 use crate::sys::file_digest::FileDigest;
 use crate::sys::{files, jobs, progress};
@@ -47,6 +48,16 @@ pub struct LibraryFile {
     pub name: String,
     /// Where it is on this machine.
     pub path: PathBuf,
+}
+
+/// A file that a variant needs at run time.
+#[derive(Debug)]
+pub struct RuntimeFile {
+    /// Its path in an installed variant, such as `lib/libdemo.so.1` or `share/demo/words.txt`.
+    pub name: String,
+    /// Where it is on this machine.
+    pub path: PathBuf,
+    pub is_executable: bool,
 }
 
 /// The inputs that all the packages of one run share, and the directory that they are written to.
@@ -93,10 +104,31 @@ impl Tested<'_> {
         Some(format!("{} {notice}", self.variant.name))
     }
 
-    /// Returns the variant's own shared library, followed by the `bundled` ones.
-    pub fn own_library_and(&self, bundled: &[LibraryFile]) -> Vec<LibraryFile> {
-        let own = LibraryFile { name: self.stage.info.audit.soname.clone(), path: self.stage.shared_library() };
-        [&[own], bundled].concat()
+    /// Returns what the variant needs at run time, for a format without symlinks: its products but the static
+    /// libraries, and the `bundled` libraries.
+    ///
+    /// A plugin is there under its name without a version too, as that is usually the one by which it is opened.
+    pub fn runtime_files(&self, bundled: &[LibraryFile]) -> Vec<RuntimeFile> {
+        let mut found = Vec::new();
+        for product in &self.stage.info.products {
+            let mut names = Vec::new();
+            match product.kind {
+                ProductKind::Static | ProductKind::Unsealed => continue,
+                ProductKind::Plugin => names.extend(product.links.iter().filter(|link| link.ends_with(".so"))),
+                ProductKind::Program if !product.is_command() => names.extend(&product.links),
+                _ => {}
+            }
+            let paths = names.into_iter().map(|link| product.link_path(link));
+            for name in [product.path.clone()].into_iter().chain(paths) {
+                let path = self.stage.path_of(product);
+                found.push(RuntimeFile { name, path, is_executable: product.kind.is_executable() });
+            }
+        }
+        for library in bundled {
+            let name = format!("lib/{}", library.name);
+            found.push(RuntimeFile { name, path: library.path.clone(), is_executable: true });
+        }
+        found
     }
 }
 
@@ -140,6 +172,11 @@ impl Packer<'_> {
             bundled.push(LibraryFile { name: name.clone(), path });
         }
         Ok(bundled)
+    }
+
+    /// Returns the entry `name` with the contents and the mode of `file`.
+    pub fn runtime_entry(&self, name: String, file: &RuntimeFile) -> Result<Entry> {
+        if file.is_executable { self.streams.program(name, &file.path) } else { self.streams.file(name, &file.path) }
     }
 
     /// Returns an executable entry for each of `libraries`, below `dir`.

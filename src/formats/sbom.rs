@@ -246,7 +246,8 @@ impl BomComponent {
     /// Describes the variant's own library.
     fn of_variant(core: &Core, tested: &Tested<'_>) -> Self {
         let info = &tested.stage.info;
-        let digest = info.files.get(&format!("lib/{}", info.audit.soname));
+        let main = info.main_library().or_else(|| info.commands().next());
+        let digest = main.and_then(|product| info.files.get(&product.path));
         Self {
             description: Some(core.description.clone()),
             hashes: vec![BomHash::sha256(digest.copied())],

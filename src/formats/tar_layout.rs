@@ -1,33 +1,37 @@
 //! How a variant's files are laid out in a tar, which is the same for archives and for the layers of images.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
 
 use crate::archive::Entry;
 use crate::archive::streams::Streams;
-use crate::stage::Stage;
-use crate::sys::files;
+use crate::stage::{SHIPPED_DIRS, Stage};
 
-/// Returns the entries for `include/` and `lib/` of a stage (a variant's built files), below `prefix`.
-///
-/// The shared library is executable, and `lib<name>.so` is a symlink to it.
-pub fn headers_and_libraries(streams: &Streams, prefix: &str, stage: &Stage) -> Result<Vec<Entry>> {
-    let soname = &stage.info.audit.soname;
-    let linker_name = format!("lib{}.so", stage.info.lib_name);
-    let lib_dir = stage.dir.join("lib");
-    let mut entries = streams.tree(&format!("{prefix}/include"), &stage.dir.join("include"))?;
-    for relative in files::walk(&lib_dir)? {
-        let name = format!("{prefix}/lib/{}", relative.display());
-        let entry = if relative == Path::new(soname) {
-            streams.program(name, &lib_dir.join(relative))?
-        } else if relative == Path::new(&linker_name) {
-            Entry::link(name, soname)
-        } else {
-            streams.file(name, &lib_dir.join(relative))?
-        };
-        entries.push(entry);
+/// Returns the entries for the products of a stage (a variant's built files), its headers, and its files for pkg-config
+/// and CMake, below `prefix`.
+pub fn shipped_files(streams: &Streams, prefix: &str, stage: &Stage) -> Result<Vec<Entry>> {
+    let mut executables = HashSet::new();
+    let mut link_targets = HashMap::new();
+    for product in &stage.info.products {
+        if product.kind.is_executable() {
+            executables.insert(&product.path);
+        }
+        link_targets.extend(product.links.iter().map(|link| (product.link_path(link), product.file_name())));
+    }
+
+    let mut entries = Vec::new();
+    for relative in stage.info.files.keys() {
+        if !SHIPPED_DIRS.iter().any(|dir| Path::new(relative).starts_with(dir)) {
+            continue;
+        }
+        let name = format!("{prefix}/{relative}");
+        entries.push(match link_targets.get(relative) {
+            Some(target) => Entry::link(name, *target),
+            None if executables.contains(relative) => streams.program(name, &stage.dir.join(relative))?,
+            None => streams.file(name, &stage.dir.join(relative))?,
+        });
     }
     Ok(entries)
 }

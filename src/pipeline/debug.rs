@@ -52,11 +52,14 @@ pub fn gdb(project: &Project, out: &OutDir, built: &BuiltVariant, request: &Debu
         gdb.args(["-ex", command]);
     }
     gdb.arg("--args");
+    let (name, arguments) = request.program.split_first().context("no program is given")?;
+    let own = built.stage.info.commands().find(|command| command.names().any(|own| own == name));
+    let program = own.map_or(name.clone(), |_| built.stage.dir.join("bin").join(name).display().to_string());
     // gdb starts only ELF files, and `python3` is often a shell script that runs the real one.
-    if is_script(request.program.first().context("no program is given")?)? {
+    if is_script(&program)? {
         gdb.arg("env");
     }
-    gdb.args(request.program);
+    gdb.arg(program).args(arguments);
     Ok(gdb)
 }
 
@@ -72,9 +75,10 @@ fn set_environment(gdb: &mut Command, project: &Project, out: &OutDir, built: &B
     library_dirs.extend(built.sdk.lib_dirs());
     gdb.envs(&stage.info.runtime.env)
         .env("PYTHONPATH", process::search_path("PYTHONPATH", &[python_dir]))
-        .env("LD_LIBRARY_PATH", process::search_path("LD_LIBRARY_PATH", &library_dirs))
-        .env(format!("{}_LIBRARY", project.plan.names.env_prefix), stage.shared_library())
-        .env("XTASK_DIST_LIBRARY", stage.shared_library());
+        .env("LD_LIBRARY_PATH", process::search_path("LD_LIBRARY_PATH", &library_dirs));
+    if let Some(library) = stage.shared_library() {
+        gdb.env(format!("{}_LIBRARY", project.plan.names.env_prefix), &library).env("XTASK_DIST_LIBRARY", &library);
+    }
     secrets::withhold_from(gdb);
     Ok(())
 }

@@ -60,6 +60,8 @@ pub struct Names {
     axes: Vec<String>,
     formats: BTreeMap<Format, FormatNames>,
     base_images: ByVariant<String>,
+    /// The program that a container starts, if the matrix names one.
+    pub image_entry_point: Option<Located>,
     /// What the loaders' environment variables start with, as in `<PREFIX>_VARIANT`.
     pub env_prefix: String,
     /// The Maven group, or [`NO_GROUP`].
@@ -123,6 +125,7 @@ impl Names {
             axes: config.catalog.axes.keys().cloned().collect(),
             formats: BTreeMap::new(),
             base_images: ByVariant::new(base_images, choices)?,
+            image_entry_point: file.image.entrypoint.as_ref().map(|typed| located(config, typed)),
             env_prefix: identifier(&identity.name).to_uppercase(),
             group,
             java_package: text::join(package.split('.').map(identifier), "."),

@@ -193,8 +193,8 @@ impl VariantSettings {
     }
 }
 
-/// Sorts variants, best first: GPU before CPU, then by the newest CUDA, the highest priority, the newest cuDNN and the
-/// newest `sm`.
+/// Sorts variants, best first: GPU before CPU, then by the newest CUDA, the highest priority, the newest cuDNN, the
+/// newest `sm` and the most CPU features.
 ///
 /// Native GPU code is better than PTX too, but that depends on the host's GPU, so `host::rule` adds it.
 pub fn by_preference<'a>(variants: impl IntoIterator<Item = &'a Variant>) -> Vec<&'a Variant> {
@@ -202,7 +202,8 @@ pub fn by_preference<'a>(variants: impl IntoIterator<Item = &'a Variant>) -> Vec
     variants.sort_by_cached_key(|variant| {
         let has_gpu = variant.needs.gpu.is_some();
         let merit = (has_gpu, variant.version_on("cuda"), variant.settings.priority, variant.version_on("cudnn"));
-        (std::cmp::Reverse((merit, variant.version_on("sm"))), variant.name.clone(), variant.platform)
+        let fit = (variant.version_on("sm"), variant.needs.cpu_features.len());
+        (std::cmp::Reverse((merit, fit)), variant.name.clone(), variant.platform)
     });
     variants
 }

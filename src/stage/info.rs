@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
+use super::product::{self, Product, ProductKind};
 use crate::elf::gpu::EmbeddedGpuCode;
 use crate::model::check::Check;
 use crate::model::library::VersionCheck;
@@ -50,6 +51,9 @@ pub struct Info {
     pub needs: Needs,
     /// The exact SDKs, sysroot and tools that the library was built with.
     pub pins: Pins,
+    /// The libraries, programs and data files. The oldest stages do not list them, and [`super::Stage::open`] does.
+    #[serde(default)]
+    pub products: Vec<Product>,
     pub audit: Audit,
     pub runtime: Runtime,
     /// The `-l` flags that a program needs if it links the static library.
@@ -58,6 +62,41 @@ pub struct Info {
     pub ingredients: Vec<Ingredient>,
     /// The digest of each file that the build wrote, by its path in the stage.
     pub files: BTreeMap<String, Sha256>,
+}
+
+impl Info {
+    /// Returns the core's own shared library or extension module, which loaders load. Programs alone have none.
+    pub fn main_library(&self) -> Option<&Product> {
+        let soname = self.audit.soname.as_deref()?;
+        self.products.iter().find(|product| product.dir() == "lib" && product.file_name() == soname)
+    }
+
+    /// Returns the other libraries of the stage that the main one needs, in the order in which to load them.
+    pub fn siblings(&self) -> Vec<&Product> {
+        self.main_library().map(|main| product::siblings_of(main, &self.products)).unwrap_or_default()
+    }
+
+    /// Returns the programs that users start by name.
+    pub fn commands(&self) -> impl Iterator<Item = &Product> {
+        self.products.iter().filter(|product| product.is_command())
+    }
+
+    /// Returns the products of a stage of version 1: one shared library, and perhaps a static one.
+    pub(super) fn products_of_version_1(&self) -> Vec<Product> {
+        let Some(soname) = &self.audit.soname else { return Vec::new() };
+        let mut shared = Product::new(ProductKind::Library, format!("lib/{soname}"));
+        shared.needed.clone_from(&self.audit.needed);
+        let link = format!("lib{}.so", self.lib_name);
+        if link != *soname {
+            shared.links.push(link);
+        }
+        let mut products = vec![shared];
+        let archive = format!("lib/lib{}.a", self.lib_name);
+        if self.files.contains_key(&archive) {
+            products.push(Product::new(ProductKind::Static, archive));
+        }
+        products
+    }
 }
 
 /// The digests of what a build used besides the sources. None depends on the directories that it ran in.
@@ -71,10 +110,11 @@ pub struct MadeWith {
     pub variables: Sha256,
 }
 
-/// The facts that the build's checks (the audit) read from the shared library.
+/// The facts that the build's checks (the audit) read from the products. Exports are the main library's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Audit {
-    pub soname: String,
+    /// The file name of the main library in `lib/`, if there is one.
+    pub soname: Option<String>,
     pub exports: BTreeSet<String>,
     /// Those of the `exports` that other variants may lack.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -82,9 +122,9 @@ pub struct Audit {
     /// The checks that the matrix waives.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub waived: BTreeSet<Check>,
-    /// The SONAMEs of the libraries that it links to directly.
+    /// The SONAMEs of the libraries that the main one links to directly.
     pub needed: Vec<String>,
-    /// The glibc version of the oldest manylinux policy that it and its run-time libraries satisfy.
+    /// The glibc version of the oldest manylinux policy that all products and their run-time libraries satisfy.
     pub manylinux: NumericVersion,
     pub gpu_code: EmbeddedGpuCode,
 }

@@ -1,4 +1,4 @@
-//! A stage: the directory with one variant's built libraries, headers and tests, which `stage.json` describes.
+//! A stage: the directory with one variant's built products, headers and tests, which `stage.json` describes.
 //!
 //! Packages are made from a stage, and it can be copied to another machine for testing. Its pins identify the exact
 //! SDKs, platform packages (the sysroot) and tools that it was built with. Its evidence is the record of its test runs.
@@ -7,6 +7,7 @@ pub mod digests;
 pub mod evidence;
 mod info;
 pub mod origin;
+pub mod product;
 pub mod run;
 pub mod suite;
 pub mod verdict;
@@ -14,11 +15,12 @@ pub mod verdict;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 pub use self::info::{
     Audit, BuiltAgainst, Info, Ingredient, IngredientKind, MadeWith, Profile, Runtime, RuntimeLibrary,
 };
+use self::product::{Product, ProductKind};
 use crate::plan::platform::Platform;
 use crate::plan::variant::VariantId;
 use crate::sdk::pins::Pins;
@@ -34,8 +36,13 @@ pub const JNI_PROBE: &str = "jni/libprobe.so";
 pub const LOGS: &str = "logs";
 /// The file with the C API of the libraries, if the project has a baseline to compare it with.
 pub const API: &str = "api.toml";
-/// The directories that a build writes. `stage.json` has the digest of each file in them.
-const BUILT_DIRS: [&str; 5] = ["lib", "include", "licenses", "debug", "jni"];
+/// The directories of the products and of what builds against them need, which every format but jars has as they are.
+pub const SHIPPED_DIRS: [&str; 6] = ["lib", "include", "bin", "libexec", "share", "etc"];
+/// The other directories that a build writes.
+const OTHER_DIRS: [&str; 3] = ["licenses", "debug", "jni"];
+
+/// The version of a `stage.json` whose products a release that knows only one library would overlook.
+const SCHEMA_WITH_PRODUCTS: u32 = 2;
 
 /// A stage whose files have been checked against its `stage.json`.
 #[derive(Debug)]
@@ -57,7 +64,9 @@ pub fn dir(out: &Path, id: &VariantId, profile: Profile) -> PathBuf {
 impl Stage {
     /// Writes `stage.json` with the digests of the files in `dir`. This is the last step in making a stage.
     pub fn write_info(dir: &Path, info: Info) -> Result<()> {
-        json::write(&dir.join(INFO), &Info { files: digests::of_files(dir, &BUILT_DIRS)?, ..info })
+        let info = Info { files: built_files(dir)?, ..info };
+        let is_one_library = info.products == info.products_of_version_1();
+        json::write_version(&dir.join(INFO), &info, if is_one_library { 1 } else { SCHEMA_WITH_PRODUCTS })
     }
 
     /// Returns whether `dir` has a `stage.json`.
@@ -65,28 +74,46 @@ impl Stage {
         dir.join(INFO).is_file()
     }
 
-    /// Opens the stage in `dir`, and checks that the files in [`BUILT_DIRS`] are exactly those that the build wrote.
+    /// Opens the stage in `dir`, and checks that its built files are exactly those that the build wrote.
     ///
-    /// This may write to the stage: it recreates the `lib<name>.so` symlink if that is missing.
+    /// This may write to the stage: it restores symlinks and executable bits that a copy has lost.
     pub fn open(dir: &Path) -> Result<Self> {
         if !Self::is_at(dir) {
             let error = ConfigError::new(format!("{} is not a stage: it has no {INFO}", files::display(dir)));
             return Err(error.help("give a directory such as dist/stage/linux-x86_64-cpu").into());
         }
-        let stage = Self { dir: fs_err::canonicalize(dir)?, info: json::read(&dir.join(INFO))? };
-        stage.restore_symlink()?;
-        if let Some(name) = digests::first_difference(&stage.info.files, &digests::of_files(dir, &BUILT_DIRS)?) {
+        let mut info: Info = json::read_up_to(&dir.join(INFO), SCHEMA_WITH_PRODUCTS)?;
+        if info.products.is_empty() {
+            info.products = info.products_of_version_1();
+        }
+        let stage = Self { dir: fs_err::canonicalize(dir)?, info };
+        stage.restore_after_move()?;
+        if let Some(name) = digests::first_difference(&stage.info.files, &built_files(dir)?) {
             let error = anyhow!("{name} in {} is not as its build left it", files::display(dir));
             return Err(error.help("build or copy the stage again"));
         }
         Ok(stage)
     }
 
-    /// Creates `lib<name>.so` if it is missing, since some ways of moving a directory drop its symlinks.
-    fn restore_symlink(&self) -> Result<()> {
-        let symlink = self.dir.join(format!("lib/lib{}.so", self.info.lib_name));
-        if symlink.symlink_metadata().is_err() && self.shared_library().is_file() {
-            fs_err::os::unix::fs::symlink(&self.info.audit.soname, symlink)?;
+    /// Restores the symlinks and the programs' permissions, since some ways of moving a directory drop them.
+    fn restore_after_move(&self) -> Result<()> {
+        for product in &self.info.products {
+            let path = self.path_of(product);
+            if !files::is_below(Path::new(&product.path)) || product.links.iter().any(|link| link.contains('/')) {
+                bail!("{INFO} in {} is damaged: `{}` is not in the stage", files::display(&self.dir), product.path);
+            }
+            if !path.is_file() {
+                continue;
+            }
+            for link in &product.links {
+                let symlink = path.with_file_name(link);
+                if symlink.symlink_metadata().is_err() {
+                    fs_err::os::unix::fs::symlink(product.file_name(), symlink)?;
+                }
+            }
+            if product.kind == ProductKind::Program && !files::is_executable(&path) {
+                files::make_executable(&path)?;
+            }
         }
         Ok(())
     }
@@ -95,15 +122,18 @@ impl Stage {
         VariantId { platform: self.info.platform, name: self.info.variant.clone() }
     }
 
-    /// Returns the path of the shared library, under its SONAME.
-    pub fn shared_library(&self) -> PathBuf {
-        self.dir.join("lib").join(&self.info.audit.soname)
+    pub fn path_of(&self, product: &Product) -> PathBuf {
+        self.dir.join(&product.path)
     }
 
-    /// Returns the path of the static library, or `None` if the project's build command produced only a shared one.
+    /// Returns the path of the main library, under its SONAME. A core that is programs alone has none.
+    pub fn shared_library(&self) -> Option<PathBuf> {
+        Some(self.path_of(self.info.main_library()?))
+    }
+
+    /// Returns the path of the core's sealed static library, if it has one.
     pub fn static_library(&self) -> Option<PathBuf> {
-        let path = self.dir.join(format!("lib/lib{}.a", self.info.lib_name));
-        path.is_file().then_some(path)
+        Some(self.path_of(self.info.products.iter().find(|product| product.kind == ProductKind::Static)?))
     }
 
     /// Returns the pins that `host` must install to run the library.
@@ -122,14 +152,21 @@ impl Stage {
         pins
     }
 
-    /// Returns the digests of the shared and the static library, by their paths in the stage.
+    /// Returns the digests of the libraries and the programs, by their paths in the stage.
     pub fn libraries(&self) -> BTreeMap<String, Sha256> {
         let mut libraries = BTreeMap::new();
-        for name in [format!("lib/{}", self.info.audit.soname), format!("lib/lib{}.a", self.info.lib_name)] {
-            if let Some(digest) = self.info.files.get(&name) {
-                libraries.insert(name, *digest);
+        for product in &self.info.products {
+            if let Some(digest) = self.info.files.get(&product.path)
+                && product.kind != ProductKind::Data
+            {
+                libraries.insert(product.path.clone(), *digest);
             }
         }
         libraries
     }
+}
+
+/// Returns the digests of the files that a build has written into the stage in `dir`.
+fn built_files(dir: &Path) -> Result<BTreeMap<String, Sha256>> {
+    digests::of_files(dir, &[&SHIPPED_DIRS[..], &OTHER_DIRS].concat())
 }

@@ -191,7 +191,13 @@ fn link_stubs(sonames: &[String], stub_dirs: &[PathBuf], dir: &Path) -> Result<u
 /// Sets the environment variables that the library needs, and those that tell a test what it is testing.
 fn add_stage_variables(env: &mut Env, stage: &Stage, sdk: &Sdk) {
     env.extend(stage.info.runtime.env.clone());
-    env.insert("XTASK_DIST_LIBRARY".into(), stage.shared_library().display().to_string());
+    if let Some(library) = stage.shared_library() {
+        env.insert("XTASK_DIST_LIBRARY".into(), library.display().to_string());
+    }
+    if stage.info.commands().next().is_some() {
+        let rest = env.get("PATH").cloned().or_else(|| env::var("PATH")).unwrap_or_default();
+        env.insert("PATH".into(), format!("{}:{rest}", stage.dir.join("bin").display()));
+    }
     env.insert("XTASK_DIST_STAGE".into(), stage.dir.display().to_string());
     env.insert("XTASK_DIST_SDK".into(), sdk.main_root().display().to_string());
     env.insert("XTASK_DIST_VARIANT".into(), stage.info.variant.to_string());

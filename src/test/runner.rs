@@ -181,9 +181,9 @@ impl<'a> Runner<'a> {
         Ok(run)
     }
 
-    /// Runs the program at `path`, which opens the shared library.
-    pub fn dlopen(&self, path: &Path) -> Result<Case> {
-        self.run(SMOKE, DLOPEN, self.command_for(path)?.arg(self.stage.shared_library()))
+    /// Runs the program at `path`, which opens the shared `library`.
+    pub fn dlopen(&self, path: &Path, library: &Path) -> Result<Case> {
+        self.run(SMOKE, DLOPEN, self.command_for(path)?.arg(library))
     }
 
     /// Returns the command that starts a test program as Cargo would.

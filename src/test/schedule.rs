@@ -94,7 +94,8 @@ fn open_shared_library(runner: &Runner<'_>, results: &mut Results) -> Result<()>
     let Some(path) = suite::smoke(runner.stage, DLOPEN).filter(|_| runner.is_chosen(SMOKE, DLOPEN)) else {
         return Ok(());
     };
-    let step = runner.dlopen(&path)?;
+    let Some(library) = runner.stage.shared_library() else { return Ok(()) };
+    let step = runner.dlopen(&path, &library)?;
     let info = &runner.stage.info;
     let is_missing = |soname: &&String| step.output.contains(&format!("{soname}: cannot open shared object file"));
     match info.runtime.host_libraries.iter().find(is_missing) {

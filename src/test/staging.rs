@@ -22,6 +22,7 @@ use crate::stage::Stage;
 use crate::stage::evidence::History;
 use crate::stage::suite::{self, DLOPEN, FILES, SMOKE_SHARED, SMOKE_STATIC, Suite, TESTS};
 use crate::sys::digest::Sha256;
+use crate::sys::error::ConfigError;
 use crate::sys::{file_digest, files, process, template};
 
 /// The file of the work directory that has the digests of what the suite was made from, and of the suite.
@@ -124,7 +125,14 @@ fn write_tests(
         files::copy(path, &dir.join(FILES).join(path_in_project(path, &root)?))?;
     }
     if let Some(source) = &job.sources.smoke {
-        link_smoke(toolchain, stage, source, &stage.shared_library(), &[], &dir.join(SMOKE_SHARED))?;
+        let Some(shared) = stage.shared_library() else {
+            let error = ConfigError::new("`smoke` is linked to the core's library, and this core has none");
+            return Err(error.help("remove it from [core], and run the programs with `test-command`").into());
+        };
+        // A header of the main library may declare functions of the others.
+        let siblings = stage.info.siblings().into_iter().rev().map(|sibling| stage.path_of(sibling));
+        let siblings: Vec<String> = siblings.map(|path| path.display().to_string()).collect();
+        link_smoke(toolchain, stage, source, &shared, &siblings, &dir.join(SMOKE_SHARED))?;
         if let Some(library) = stage.static_library() {
             link_smoke(toolchain, stage, source, &library, &stage.info.static_link, &dir.join(SMOKE_STATIC))?;
         }
@@ -194,6 +202,7 @@ fn link_smoke(
 ) -> Result<()> {
     let mut cc = toolchain.compile()?;
     cc.arg("-I").arg(stage.dir.join("include")).args([source, library]).args(&toolchain.link);
+    cc.arg("-L").arg(stage.dir.join("lib"));
     cc.args(["-s", "-Wl,--as-needed,--disable-new-dtags,-rpath,$ORIGIN/../lib"]).args(link_flags).arg("-lm");
     cc.arg("-o").arg(executable);
     process::run(&mut cc).with_context(|| format!("cannot link the smoke program to {}", files::name(library)))?;

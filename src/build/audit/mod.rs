@@ -132,7 +132,7 @@ pub fn audit(subject: &Subject<'_>) -> Result<Audit> {
     let manylinux = if undefined.needs_variants_glibc { promised.clone() } else { policy::floor(&loaded, promised) };
     let is_extra = |name: &&String| variant.settings.extra_exports.iter().any(|pattern| pattern.matches(name));
     Ok(Audit {
-        soname,
+        soname: Some(soname),
         extra_exports: exports.iter().filter(is_extra).cloned().collect(),
         exports,
         waived: job.waived(),

@@ -72,7 +72,7 @@ fn entries(packer: &Packer<'_>, tested: &Tested<'_>, top_dir: &str) -> Result<Ve
         Entry::bytes(format!("{top_dir}/variant.json"), variant_json(tested)?)?,
         sbom::entry(top_dir, packer.core, tested)?,
     ];
-    entries.extend(tar_layout::headers_and_libraries(&packer.streams, top_dir, tested.stage)?);
+    entries.extend(tar_layout::shipped_files(&packer.streams, top_dir, tested.stage)?);
     entries.extend(packer.library_entries(&format!("{top_dir}/lib"), &bundled)?);
     entries.extend(packer.variant_licenses(&format!("{top_dir}/licenses"), tested, &bundled)?);
     Ok(entries)

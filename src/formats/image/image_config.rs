@@ -10,9 +10,12 @@ use super::layers::{install_dir, smoke_program};
 use crate::archive::Time;
 use crate::formats::packer::{Packer, Tested};
 use crate::net::oci::Annotations;
+use crate::plan::Plan;
 use crate::sdk::base::BaseImage;
+use crate::stage::product::Product;
 use crate::stage::suite::{self, SMOKE_SHARED};
 use crate::sys::digest::Sha256;
+use crate::sys::error::ConfigError;
 use crate::sys::process::Env;
 
 /// The PATH that container runtimes give an image that sets none.
@@ -59,8 +62,11 @@ impl ImageConfig {
         for (key, value) in labels {
             container["Labels"][key] = value.as_str().into();
         }
-        // If a smoke test was built for the shared library, the image contains it and runs it by default.
-        if suite::smoke(tested.stage, SMOKE_SHARED).is_some() {
+        if let Some(program) = entry_point(packer.plan, tested)? {
+            container["Entrypoint"] = vec![format!("/{}/bin/{program}", install_dir(packer.plan))].into();
+            // The base's command would become the program's arguments.
+            container["Cmd"] = Value::Array(Vec::new());
+        } else if suite::smoke(tested.stage, SMOKE_SHARED).is_some() {
             container["Cmd"] = vec![format!("/{}", smoke_program(packer.plan))].into();
         }
         Ok(config)
@@ -95,6 +101,25 @@ impl ImageConfig {
     }
 }
 
+/// Returns the program that the image starts: the one that `[image] entrypoint` names, or else the only product of a
+/// core that is a program.
+fn entry_point<'a>(plan: &'a Plan, tested: &'a Tested<'_>) -> Result<Option<&'a str>> {
+    let info = &tested.stage.info;
+    let commands: Vec<&Product> = info.commands().collect();
+    let Some(chosen) = &plan.names.image_entry_point else {
+        return Ok(match commands[..] {
+            [only] if info.main_library().is_none() => Some(only.file_name()),
+            _ => None,
+        });
+    };
+    let names = || commands.iter().flat_map(|command| command.names());
+    if names().any(|name| name == chosen.text) {
+        return Ok(Some(&chosen.text));
+    }
+    let error = ConfigError::new(format!("{} has no program `{}`", info.variant, chosen.text));
+    Err(error.at(&chosen.at).suggest(&chosen.text, names()).into())
+}
+
 /// Adds an item to a JSON array, which is created if it is missing.
 fn append(array: &mut Value, item: Value) {
     match array.as_array_mut() {
@@ -121,8 +146,9 @@ fn environment(packer: &Packer<'_>, tested: &Tested<'_>, inherited: Env) -> Env 
     let mut environment = inherited;
     add_to_search_paths(&mut environment, &dir);
     // This points the Python and Java loaders at the library, so a derived image needs no variant's wheel or jar.
-    let library_variable = format!("{}_LIBRARY", packer.plan.names.env_prefix);
-    environment.insert(library_variable, format!("/{dir}/lib/{}", info.audit.soname));
+    if let Some(library) = info.main_library() {
+        environment.insert(format!("{}_LIBRARY", packer.plan.names.env_prefix), format!("/{dir}/{}", library.path));
+    }
     environment.extend(info.runtime.env.clone());
     environment.extend(tested.variant.settings.image_env.clone());
     environment

@@ -12,10 +12,11 @@ use crate::archive::Entry;
 use crate::elf::{Dynamic, policy};
 use crate::formats::packer::{LibraryFile, Packer, Tested};
 use crate::formats::sbom;
-use crate::formats::tar_layout::{headers_and_libraries, with_directories};
+use crate::formats::tar_layout::{shipped_files, with_directories};
 use crate::model::format::Format;
 use crate::plan::Plan;
 use crate::sdk::base::BaseImage;
+use crate::stage::product;
 use crate::stage::suite::{self, SMOKE_SHARED};
 use crate::sys::error::Help;
 use crate::sys::files;
@@ -91,11 +92,14 @@ fn glibc_layer(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<AddedLayer> {
 fn sdk_libraries(packer: &Packer<'_>, tested: &Tested<'_>, base: Option<&BaseImage>) -> Result<Vec<LibraryFile>> {
     let mut libraries = packer.bundled_libraries(Format::Image, tested)?;
     let mut unread: Vec<PathBuf> = libraries.iter().map(|library| library.path.clone()).collect();
-    unread.push(tested.stage.shared_library());
+    let products = &tested.stage.info.products;
+    let linking = products.iter().filter(|product| !product.needed.is_empty());
+    unread.extend(linking.map(|product| tested.stage.path_of(product)));
     while let Some(dependent) = unread.pop() {
         for name in Dynamic::read(&dependent)?.needed {
             let is_found = libraries.iter().any(|library| library.name == name);
-            if is_found || policy::is_glibc(&name) || is_declared(tested, &name) {
+            let is_own = product::provider(&name, products).is_some();
+            if is_found || is_own || policy::is_glibc(&name) || is_declared(tested, &name) {
                 continue;
             }
             if let Some(path) = tested.sdk.library(&name) {
@@ -128,12 +132,21 @@ fn sdk_layer(packer: &Packer<'_>, tested: &Tested<'_>, libraries: &[LibraryFile]
 /// Builds the layer of the variant's own files, without the static library and the CMake files, which only builds use.
 fn library_layer(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<AddedLayer> {
     let dir = install_dir(packer.plan);
-    let mut entries = headers_and_libraries(&packer.streams, &dir, tested.stage)?;
-    entries.retain(|entry| !entry.name.ends_with(".a") && !entry.name.contains("/lib/cmake/"));
+    let mut entries = shipped_files(&packer.streams, &dir, tested.stage)?;
+    entries.retain(|entry| !is_for_builds(&entry.name[dir.len()..]));
     entries.extend(packer.variant_licenses(&format!("{dir}/licenses"), tested, &[])?);
     entries.push(sbom::entry(&dir, packer.core, tested)?);
     if let Some(path) = suite::smoke(tested.stage, SMOKE_SHARED) {
+        if entries.iter().any(|entry| entry.name == smoke_program(packer.plan)) {
+            let error = anyhow!("the core has a program bin/smoke, which is also the name of its smoke test");
+            return Err(error.help("rename the program, or add it to `exclude` in [core]"));
+        }
         entries.push(packer.streams.program(smoke_program(packer.plan), &path)?);
     }
     Ok(AddedLayer { title: "the library", entries: with_directories(entries, BASE_LEVELS) })
+}
+
+/// Returns whether the file at `path`, which starts with a slash, is a static library or part of a CMake package.
+fn is_for_builds(path: &str) -> bool {
+    path.starts_with("/lib/") && (path.ends_with(".a") || path.starts_with("/lib/cmake/"))
 }

@@ -73,7 +73,11 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
 fn entries(packer: &Packer<'_>, tested: &Tested<'_>, dir: &str) -> Result<Vec<Entry>> {
     // These are the SDK's run-time libraries. The list is empty unless jars are configured to bundle them.
     let bundled = packer.bundled_libraries(Format::Jar, tested)?;
-    let libraries = packer.library_entries(dir, &tested.own_library_and(&bundled))?;
+    let mut libraries = Vec::new();
+    for file in tested.runtime_files(&bundled) {
+        let name = file.name.strip_prefix("lib/").unwrap_or(&file.name);
+        libraries.push(packer.runtime_entry(format!("{dir}/{name}"), &file)?);
+    }
     let probe_path = tested.stage.dir.join(JNI_PROBE);
     let mut probe = None;
     if probe_path.is_file() {
@@ -95,7 +99,7 @@ fn properties_text(plan: &Plan, tested: &Tested<'_>, libraries: &[Entry], probe:
     let values = VariantPropertiesValues {
         version: &plan.versions.maven,
         tests: tested.verdict,
-        library: &tested.stage.info.audit.soname,
+        library: tested.stage.info.audit.soname.as_deref().unwrap_or_default(),
         digest: Sha256::of_value(&files)?.short(),
         files,
         probe: probe.map(ExtractedFile::new).transpose()?,

@@ -77,7 +77,7 @@ fn entries(packer: &Packer<'_>, tested: &Tested<'_>, name: &str, bundled: &[Libr
         distribution: name,
         version: &plan.versions.python,
         tests: tested.verdict,
-        library: &tested.stage.info.audit.soname,
+        library: tested.stage.info.audit.soname.as_deref().unwrap_or_default(),
         runtime: &tested.stage.info.runtime,
         sdk_variables: &settings.sdk_variables,
         wheel_dirs: if bundled.is_empty() { &settings.wheel_dirs } else { &[] },
@@ -88,7 +88,9 @@ fn entries(packer: &Packer<'_>, tested: &Tested<'_>, name: &str, bundled: &[Libr
     let mut entries = Vec::new();
     entries.push(Entry::bytes(format!("{module}/__init__.py"), template::render("wheel/variant.py", &values)?)?);
     entries.extend(packer.streams.tree(&format!("{module}/include"), &tested.stage.dir.join("include"))?);
-    entries.extend(packer.library_entries(&format!("{module}/lib"), &tested.own_library_and(bundled))?);
+    for file in tested.runtime_files(bundled) {
+        entries.push(packer.runtime_entry(format!("{module}/{}", file.name), &file)?);
+    }
     entries.push(sbom::entry(&sbom_dir, packer.core, tested)?);
     Ok(entries)
 }
