@@ -1,6 +1,6 @@
-//! Turns the output of Cargo or the build command into a stage, unless the existing stage is up to date.
+//! Turns the output of a builder into a stage, unless the existing stage is up to date.
 //!
-//! A stage is the directory with one variant's libraries, headers and licences, which `stage.json` describes. Its
+//! A stage is the directory with one variant's products, headers and licences, which `stage.json` describes. Its
 //! evidence is the record of its test runs.
 
 use std::collections::BTreeMap;
@@ -11,14 +11,17 @@ use serde::Serialize;
 
 use super::job::Job;
 use super::link::{self, Unlinked};
+use super::output::BuiltFile;
 use super::output::{BuildOutput, BuiltLibrary};
+use super::products::Stager;
 use super::toolchain::Toolchain;
-use super::{audit, declarations, install, runtime};
+use super::{audit, declarations, jni_probe, package_files, products, runtime};
 use crate::plan::version::Versions;
 use crate::stage::evidence::{EVIDENCE, JUNIT};
 use crate::stage::origin::Origin;
 use crate::stage::{self, INFO, Info, Ingredient, Stage};
 use crate::sys::digest::Sha256;
+use crate::sys::version::NumericVersion;
 use crate::sys::{file_digest, files};
 
 /// The result of a build.
@@ -35,6 +38,9 @@ struct StageInputs<'a> {
     files: Vec<InputFile<'a>>,
     header_names: Vec<&'a Path>,
     unlinked: Option<&'a Unlinked>,
+    built: Vec<&'a BuiltFile>,
+    stable_abi: Option<&'a NumericVersion>,
+    extension: Option<&'a str>,
     /// The digest of the xtask-dist executable, which includes its templates.
     tool: Sha256,
     name: &'a str,
@@ -86,14 +92,17 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput, origi
     let mut paths: Vec<PathBuf> = output.headers.iter().map(|header| header.path.clone()).collect();
     paths.extend(output.licenses.iter().map(|license| license.path.clone()));
     let mut unlinked = None;
+    let mut built: Vec<&BuiltFile> = output.others.iter().collect();
     match &output.library {
-        BuiltLibrary::Shared(path) => paths.push(path.clone()),
-        BuiltLibrary::Unlinked(library) => {
+        None => {}
+        Some(BuiltLibrary::Shared(library)) => built.push(library),
+        Some(BuiltLibrary::Unlinked(library)) => {
             paths.extend(library.line.files());
             paths.extend(library.line.driver_path());
             unlinked = Some(library);
         }
     }
+    paths.extend(built.iter().map(|file| file.path.clone()));
     let mut files = Vec::new();
     for path in &paths {
         files.push(InputFile { path, sha256: file_digest::sha256(path)? });
@@ -102,6 +111,9 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput, origi
         files,
         header_names: output.headers.iter().map(|header| header.name.as_path()).collect(),
         unlinked,
+        built,
+        stable_abi: output.stable_abi.as_ref(),
+        extension: job.plan.extension().map(|module| module.as_str()),
         tool: *file_digest::THIS_PROGRAM,
         name: &job.plan.name,
         lib_name: &job.core.lib_name,
@@ -138,23 +150,22 @@ fn fill_stage(
     for header in &output.headers {
         files::write(&dir.join("include").join(&header.name), fs_err::read(&header.path)?)?;
     }
-    let info = stage_libraries(job, toolchain, &mut output, origin, scratch.path(), dir)?;
+    let info = stage_products(job, toolchain, &mut output, origin, scratch.path(), dir)?;
     for license in &output.licenses {
         files::write(&dir.join("licenses").join(&license.name), fs_err::read(&license.path)?)?;
     }
-    // These are the pkg-config file and the CMake package.
-    install::build_system_files(job.core, &info, dir)?;
+    package_files::write(job, toolchain, &output, &info, dir)?;
     // The JNI probe is a small C library through which the generated Java package examines the host.
-    if install::needs_jni_probe(job.plan, job.variant, &info.runtime) {
-        install::jni_probe(toolchain, &job.plan.names.java_package, scratch.path(), dir)?;
+    if jni_probe::is_needed(job.plan, job.variant, &info.runtime) {
+        jni_probe::write(toolchain, &job.plan.names.java_package, scratch.path(), dir)?;
     }
     Stage::write_info(dir, info)
 }
 
-/// Links the libraries if the builder has not, puts them into the stage in `dir`, and audits them.
+/// Links the libraries if the builder has not, puts all products into the stage in `dir`, and audits them.
 ///
 /// Returns the contents of `stage.json`, with the list of files still empty. Adds to the licences of `output`.
-fn stage_libraries(
+fn stage_products(
     job: &Job<'_>,
     toolchain: &Toolchain,
     output: &mut BuildOutput,
@@ -163,25 +174,31 @@ fn stage_libraries(
     dir: &Path,
 ) -> Result<Info> {
     let declared = declarations::read(job, toolchain, &dir.join("include"), scratch)?;
-    let runtime_files = runtime::read_libraries(job)?;
-    let (unstripped, linked) = match &output.library {
-        BuiltLibrary::Shared(path) => (path.clone(), None),
-        BuiltLibrary::Unlinked(unlinked) => {
+    let mut runtime_files = runtime::read_libraries(job)?;
+    // A copy that the build installs takes the place of the SDK's own.
+    runtime_files.retain(|file| output.others.iter().all(|built| built.file_name() != file.soname));
+    let (main, linked) = match &output.library {
+        None => (None, None),
+        Some(BuiltLibrary::Shared(library)) => (Some(library.clone()), None),
+        Some(BuiltLibrary::Unlinked(unlinked)) => {
             let linked = link::link(job, toolchain, unlinked, &declared, &runtime_files, scratch)?;
-            (linked.shared.clone(), Some(linked))
+            (Some(products::linked_library(job, &linked)), Some(linked))
         }
     };
     // Code from these static libraries may have been linked in, so their licences ship too.
     for archive in linked.iter().flat_map(|linked| &linked.sdk_archives) {
         output.licenses.extend(job.sdk.licenses_of(archive)?);
     }
-    let object = linked.as_ref().map(|linked| linked.object.as_path());
-    let libraries = install::libraries(job, toolchain, &unstripped, object, dir)?;
+    let object = linked.as_ref().and_then(|linked| linked.object.as_deref());
+    let stager = Stager { job, toolchain, prefix: output.prefix.as_deref(), dir };
+    let staged = stager.stage_all(main.as_ref(), object, &output.others)?;
+    let runtime_files = runtime::used(job, &staged, runtime_files)?;
     let audit = audit::audit(&audit::Subject {
         job,
         toolchain,
-        libraries: &libraries,
-        unstripped: &unstripped,
+        products: &staged,
+        main: main.as_ref().and(staged.first()),
+        prefix: output.prefix.as_deref(),
         linked: linked.as_ref(),
         declared: &declared,
         runtime_files: &runtime_files,
@@ -204,9 +221,15 @@ fn stage_libraries(
         made_with: Some(toolchain.made_with),
         needs: variant.needs.clone(),
         pins: job.sdk.pins.clone(),
-        products: Vec::new(),
+        products: staged.iter().map(|staged| staged.product.clone()).collect(),
+        stable_abi: output.stable_abi.clone(),
         audit,
-        runtime: runtime::describe(&libraries.dynamic, &runtime_files, &variant.settings, &job.host_libraries()),
+        runtime: runtime::describe(
+            &runtime::needed_by(&staged),
+            &runtime_files,
+            &variant.settings,
+            &job.host_libraries(),
+        ),
         static_link: linked.map(|linked| linked.link_flags).unwrap_or_default(),
         ingredients,
         files: BTreeMap::new(),

@@ -17,6 +17,7 @@ use crate::project::core::{Builder, Core};
 use crate::project::sources::Sources;
 use crate::project::tree::SourceTree;
 use crate::sdk::Network;
+use crate::sdk::cmake::CmakeTools;
 use crate::sdk::installed::Sdk;
 use crate::stage::Profile;
 use crate::sys::digest::Sha256;
@@ -34,6 +35,8 @@ pub struct Job<'a> {
     pub variant: &'a Variant,
     /// The variant's installed SDK, sysroot and tools.
     pub sdk: &'a Sdk,
+    /// CMake and Ninja, if they build the core.
+    pub cmake: Option<&'a CmakeTools>,
     /// The root of the SDK cache.
     pub cache: &'a Path,
     /// The output directory, such as `dist`.
@@ -43,7 +46,7 @@ pub struct Job<'a> {
     /// The cached rustc version and project rustflags, which the variants of a run share.
     pub probes: &'a Probes,
     pub options: BuildOptions,
-    /// How many jobs a `command` may run at once, beside those of other variants.
+    /// How many jobs CMake or a `command` may run at once, beside those of other variants.
     pub command_jobs: usize,
 }
 

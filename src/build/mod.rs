@@ -1,6 +1,6 @@
 //! Builds one variant, such as `gpu-cu129`, of the core, the native library that is shipped.
 //!
-//! The result is a stage: a directory with the variant's libraries, headers and licences. On the way, a static library
+//! The result is a stage: a directory with the variant's products, headers and licences. On the way, a static library
 //! is sealed (everything but its API is hidden), and the libraries are audited (checked for portability).
 
 pub mod advice;
@@ -10,19 +10,25 @@ pub mod cargo;
 mod cargo_clean;
 pub mod cargo_home;
 mod cargo_messages;
+pub mod cmake;
 mod command;
 pub mod compiler;
 pub mod copy;
 mod declarations;
 mod environment;
 mod exports;
+pub mod extension;
 mod flags;
+mod incremental;
 mod ingredients;
-mod install;
+mod installed;
+mod jni_probe;
 mod job;
 mod link;
 mod output;
+mod package_files;
 pub mod probe;
+mod products;
 mod recipe;
 mod remap;
 mod runtime;
@@ -40,6 +46,7 @@ use self::cargo::Cargo;
 use self::copy::SourceCopy;
 pub use self::job::{BuildOptions, Job};
 use self::output::{BuildOutput, BuiltLibrary};
+use self::output::{BuiltFile, FileKind};
 pub use self::recipe::open_copy;
 use self::toolchain::Toolchain;
 use crate::project::core::Builder;
@@ -59,11 +66,19 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) ->
         (None, Builder::Cargo(krate)) => {
             cbindgen::headers(krate, &copy.place.of(&krate.dir), output.out_dir.as_deref())?
         }
-        (None, Builder::Command(_)) => Vec::new(),
+        (None, Builder::Cmake(_) | Builder::Command(_)) => Vec::new(),
     };
+    for (name, path) in sources::data_files(&copy.root(), &job.plan.settings.core.files.data)? {
+        let name = format!("share/{}/{}", job.plan.name, name.display());
+        if output.others.iter().all(|installed| installed.name != name) {
+            output.others.push(BuiltFile::new(FileKind::Data, name, path));
+        }
+    }
     // These files are read only after the compiler has ended.
     let mut shipped: Vec<PathBuf> = headers.iter().map(|header| header.path.clone()).collect();
-    if let BuiltLibrary::Unlinked(unlinked) = &output.library {
+    shipped
+        .extend(output.others.iter().map(|file| file.path.clone()).filter(|path| path.starts_with(&copy.place.base)));
+    if let Some(BuiltLibrary::Unlinked(unlinked)) = &output.library {
         shipped.extend(unlinked.line.files().into_iter().filter(|path| path.starts_with(&copy.place.base)));
     }
     copy.count_as_shipped(&shipped.iter().map(PathBuf::as_path).collect::<Vec<&Path>>())?;
@@ -76,10 +91,11 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) ->
     timings::step("seal and audit", &job.variant.name, || assemble::update_stage(job, toolchain, output, &origin))
 }
 
-/// Compiles the core with Cargo or with the project's own command.
+/// Compiles the core with Cargo, CMake or the project's own command.
 fn compile(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) -> Result<BuildOutput> {
     match &job.core.builder {
-        Builder::Cargo(krate) => Cargo::new(job, toolchain, krate)?.build_library(copy),
+        Builder::Cargo(krate) => Cargo::new(job, toolchain, krate)?.build(copy),
+        Builder::Cmake(project) => cmake::build(job, toolchain, copy, project),
         Builder::Command(words) => command::build(job, toolchain, copy, words),
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
+use super::cmake;
 use super::copy::{Recipe, SourceCopy};
 use super::job::Job;
 use super::toolchain::Toolchain;
@@ -27,6 +28,7 @@ pub fn open_copy<'a>(job: &Job<'a>, toolchain: &Toolchain) -> Result<SourceCopy<
             texts.push(job.expand(value, text)?);
         }
     }
+    texts.extend(cmake::project_arguments(job)?);
     let tests = &job.plan.settings.core.tests;
     texts.extend(command_words(job).iter().chain(tests.command.iter().chain(&tests.device_command).flatten()).cloned());
     texts.extend(toolchain.cc.words().into_iter().chain(toolchain.cxx.words()).map(|word| word.to_owned()));
@@ -48,11 +50,11 @@ pub fn of<'a>(job: &Job<'a>, toolchain: &'a Toolchain, flags: &impl Serialize) -
     })
 }
 
-/// Returns the project's build command, which is empty for a crate.
+/// Returns the project's build command, which is empty for any other builder.
 fn command_words<'a>(job: &Job<'a>) -> &'a [String] {
     match &job.core.builder {
         Builder::Command(words) => words,
-        Builder::Cargo(_) => &[],
+        Builder::Cargo(_) | Builder::Cmake(_) => &[],
     }
 }
 

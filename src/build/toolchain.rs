@@ -28,6 +28,12 @@ use crate::sys::{file_digest, files, progress};
 
 /// The file in the work directory that corrects a fetched gcc's specs.
 const SPECS_FILE: &str = "gcc.specs";
+/// The file in the work directory with the linker's options for a build that is not Cargo's, and its text.
+///
+/// They are in a file so that no shell or make on the way expands `$ORIGIN`. With that search path, programs and
+/// libraries find each other wherever a package is unpacked. gdb finds debug information by the build id.
+const LINKER_OPTIONS_FILE: &str = "linker.options";
+const LINKER_OPTIONS: &str = "--build-id=sha1 --enable-new-dtags -rpath $ORIGIN -rpath $ORIGIN/../lib\n";
 /// What marks a directory as a cache, so that backups and searches leave out its copy of the sources.
 const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 /// The subdirectories of the work directory for the scripts that run a compiler command that is not bare.
@@ -103,6 +109,7 @@ impl Toolchain {
             compile_flags: &cflags,
             clang_flags: &flags::for_libclang(job, &cxx, &header_flags)?,
             link_flags: &link,
+            linker_options: &work.join(LINKER_OPTIONS_FILE),
             system: &system,
         };
         let env = environment::variables(job, tools)?;
@@ -158,6 +165,10 @@ impl Toolchain {
             }
             files::write(&self.work.join("CACHEDIR.TAG"), CACHE_TAG)?;
             files::write(&stamp, fingerprint)?;
+        }
+        let options = self.work.join(LINKER_OPTIONS_FILE);
+        if !options.exists() {
+            files::write(&options, LINKER_OPTIONS)?;
         }
         if !self.cc.is_bare() {
             self.cc.write_script(&self.work.join(CC_SCRIPT_DIR))?;
@@ -219,6 +230,7 @@ impl Toolchain {
         let mut words: Vec<String> = self.cflags.iter().chain(&self.link).cloned().collect();
         words.extend(job.sdk.include_dirs().iter().map(|dir| format!("-I{}", dir.display())));
         words.extend(self.remaps.iter().map(Remap::rust_flag));
+        words.push(self.work.join(LINKER_OPTIONS_FILE).display().to_string());
         words.extend(self.cc.words().into_iter().chain(self.cxx.words()).map(str::to_owned));
         let tools = self.env.iter().filter(|(name, _)| ["AR", "CC", "CXX", "NVCC_CCBIN"].contains(&name.as_str()));
         words.extend(tools.map(|(_, program)| program.clone()));
@@ -243,7 +255,7 @@ impl Toolchain {
 fn lock_work_dir(job: &Job<'_>) -> Result<WorkDir> {
     let parent = match &job.core.builder {
         Builder::Cargo(krate) => krate.target_dir.join("xtask-dist"),
-        Builder::Command(_) => job.out.join("work"),
+        Builder::Cmake(_) | Builder::Command(_) => job.out.join("work"),
     };
     let name = job.dir_name();
     let purpose = format!("the build of {}", job.variant.name);

@@ -20,6 +20,20 @@ pub struct CoreTable {
     pub krate: Option<Spanned<String>>,
     /// The Cargo profile of a release build. Default: `release`.
     pub profile: Option<Spanned<String>>,
+    /// The binaries of the crate, or of its workspace, that are shipped.
+    pub programs: Vec<Spanned<String>>,
+    /// The directory of a CMake project.
+    pub cmake: Option<Spanned<String>>,
+    /// Arguments for configuring it, in every variant.
+    pub cmake_args: Vec<String>,
+    /// `false` if the core is programs alone, although it has a library or installs some.
+    pub library: Option<bool>,
+    /// Globs of data files, which are shipped below `share/<name>/`.
+    pub data: Vec<Spanned<String>>,
+    /// Globs of the files that a `cmake` or `command` core installs, and that are not shipped.
+    pub exclude: Vec<Spanned<String>>,
+    /// Globs of the SDK's run-time libraries that the core opens by name.
+    pub opens: Vec<Spanned<String>>,
     /// The command that builds a non-Cargo project.
     pub command: Option<Vec<String>>,
     /// Globs of files that the build reads. With them, a `command` runs only after a change.
@@ -54,8 +68,8 @@ pub struct CoreTable {
     pub headers: Option<Vec<Spanned<String>>>,
     /// The symbols of the C API, or globs of them.
     pub exports: Option<Vec<Spanned<String>>>,
-    /// Cargo features for every variant.
-    pub features: Vec<String>,
+    /// Cargo features for every variant. Default: none or, for an extension module, maturin's.
+    pub features: Option<Vec<String>>,
     /// The SONAMEs of libraries that users install themselves.
     pub host_libs: Vec<LibraryName>,
     /// The checks of the audit that no variant has to pass.

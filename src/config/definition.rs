@@ -56,6 +56,8 @@ pub struct Definition {
     pub default_features: Option<bool>,
     /// Flags for rustc.
     pub rustflags: Option<Vec<String>>,
+    /// Arguments for configuring a `cmake` core.
+    pub cmake_args: Option<Vec<String>>,
     /// Globs of the symbols that its variants export and that others may lack.
     pub extra_exports: Option<Vec<SymbolGlob>>,
     /// The checks of the audit that its variants do not have to pass.
@@ -118,6 +120,9 @@ pub struct Definition {
     pub runtime_env: BTreeMap<String, String>,
     /// Environment variables that only images set.
     pub image_env: BTreeMap<String, String>,
+    /// The run-time libraries that are needed only if used, each with those that it opens by name. Both are globs of
+    /// file names up to `.so`.
+    pub opens: BTreeMap<SymbolGlob, Vec<SymbolGlob>>,
     /// The optional components that it offers, by name.
     pub component: BTreeMap<Spanned<String>, Definition>,
     /// Changes that apply only to some variants, by axis and then by value or version range.
@@ -148,6 +153,7 @@ impl Definition {
             ("features", self.features.is_some()),
             ("default-features", self.default_features.is_some()),
             ("rustflags", self.rustflags.is_some()),
+            ("cmake-args", self.cmake_args.is_some()),
             ("extra-exports", self.extra_exports.is_some()),
             ("waive", self.waive.is_some()),
             ("packages", self.packages.is_some()),
@@ -179,6 +185,7 @@ impl Definition {
             ("env", !self.env.is_empty()),
             ("runtime-env", !self.runtime_env.is_empty()),
             ("image-env", !self.image_env.is_empty()),
+            ("opens", !self.opens.is_empty()),
             ("component", !self.component.is_empty()),
             ("when", !self.when.is_empty()),
         ]

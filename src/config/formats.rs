@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::spanned::OneOrMany;
 use super::spanned::Spanned;
 use crate::model::format::RuntimeMode;
 
@@ -73,6 +74,16 @@ format_table! {
 format_table! {
     /// Python wheels.
     WheelTable {
+        /// The variant, or variants, that a plain `pip install` brings.
+        default: Option<OneOrMany<Spanned<String>>>,
+        /// The directory with the project's own Python packages, which are shipped in the loader's wheel.
+        source: Option<Spanned<String>>,
+        /// The name of the extension module that the core is, such as `demo._core`.
+        module: Option<Spanned<String>>,
+        /// The files and directories that pytest runs. Default: its `testpaths`, or else `tests`.
+        tests: Option<Vec<Spanned<String>>>,
+        /// What the Python tests need besides the wheels and pytest. Default: the project's group or extra `test`.
+        test_requires: Option<Vec<String>>,
         /// Makes the vendor's wheels a requirement, rather than the extra `sdk`.
         require_sdk: bool,
         /// PyPI's classifiers, such as `Topic :: Database`. Default: those that match the crate's categories.

@@ -22,6 +22,10 @@ pub struct Dynamic {
     pub executable_stack: bool,
     /// The global symbols that it defines.
     pub exports: BTreeSet<String>,
+    /// Those of the `exports` that another file may define too, such as C++'s inline functions and templates.
+    pub weak_exports: BTreeSet<String>,
+    /// Whether it has more symbols than the dynamic loader needs, as it does until it is stripped.
+    pub has_symbol_table: bool,
     /// The symbols that another library must define for it. Weak ones may be missing, and are left out.
     pub imports: BTreeSet<String>,
     /// The names of the versions of each export that has any.
@@ -56,6 +60,11 @@ impl Dynamic {
         Self::parse(&bytes).with_context(|| format!("{} is not a valid 64-bit ELF file", files::display(path)))
     }
 
+    /// Returns whether the file at `path` starts as an ELF file does.
+    pub fn is_elf(path: &Path) -> Result<bool> {
+        Ok(files::map(path)?.starts_with(&elf::ELFMAG))
+    }
+
     fn parse(bytes: &[u8]) -> Result<Self> {
         let file = ElfFile64::<Endianness>::parse(bytes)?;
         let mut dynamic = Self {
@@ -66,6 +75,7 @@ impl Dynamic {
             defined_versions: defined_versions(&file)?,
             static_tls: static_tls(&file)?,
             has_unwind_table: has_unwind_table(&file),
+            has_symbol_table: file.symbol_table().is_some(),
             ..Self::default()
         };
         dynamic.read_dynamic_section(&file)?;
@@ -112,6 +122,9 @@ impl Dynamic {
                 // Absolute symbols are skipped: they are the names of symbol versions, not real exports.
                 if let Some(version) = version {
                     self.export_versions.entry(name.clone()).or_default().push(lossy(version.name()));
+                }
+                if symbol.is_weak() || symbol.elf_symbol().st_bind() == elf::STB_GNU_UNIQUE {
+                    self.weak_exports.insert(name.clone());
                 }
                 self.exports.insert(name);
             }

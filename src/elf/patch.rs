@@ -1,4 +1,4 @@
-//! Changes to an object file that objcopy cannot make.
+//! Changes to ELF files that objcopy cannot make.
 
 use std::mem::offset_of;
 
@@ -62,4 +62,34 @@ fn ends_in_old_opcode(code: &[u8]) -> bool {
         // These are `call` and `jmp`; then `mov`, `test` and the eight basic operations from `add` to `cmp`.
         [.., 0xff, 0x15 | 0x25] | [.., 0x8b | 0x85 | 0x03 | 0x0b | 0x13 | 0x1b | 0x23 | 0x2b | 0x33 | 0x3b, _]
     )
+}
+
+/// Removes from the search path of a library or a program the directories that `is_unwanted` selects.
+///
+/// The text is shortened in place. Its end is kept if the linker has made that serve as the name of a symbol too.
+pub fn remove_search_paths(binary: &mut [u8], is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
+    let file = ElfFile64::<Endianness>::parse(&*binary)?;
+    let Some((strings, _)) = file.section_by_name(".dynstr").and_then(|section| section.file_range()) else {
+        return Ok(());
+    };
+    let table = file.elf_dynamic_table()?;
+    let mut edits = Vec::new();
+    for entry in table.iter().filter(|entry| [elf::DT_RPATH, elf::DT_RUNPATH].contains(&entry.tag)) {
+        let old = String::from_utf8_lossy(table.string(entry)?);
+        let kept: Vec<&str> = old.split(':').filter(|dir| !is_unwanted(dir)).collect();
+        let new = if kept.is_empty() { "$ORIGIN".to_owned() } else { kept.join(":") };
+        let start = entry.val;
+        let terminator = start + u64::try_from(table.string(entry)?.len())?;
+        let names = file.dynamic_symbols().map(|symbol| u64::from(symbol.elf_symbol().st_name.get(file.endian())));
+        let end = names.filter(|name| (start..terminator).contains(name)).min().unwrap_or(terminator + 1);
+        let room = usize::try_from(strings + start)?..usize::try_from(strings + end)?;
+        if new != old && new.len() < room.len() {
+            edits.push((room, new));
+        }
+    }
+    for (room, new) in edits {
+        binary[room.clone()].fill(0);
+        binary[room][..new.len()].copy_from_slice(new.as_bytes());
+    }
+    Ok(())
 }

@@ -176,6 +176,7 @@ mod tests {
             builder: Builder::Command(Vec::new()),
             lib_name: "demo".to_owned(),
             soname: "libdemo.so.1".to_owned(),
+            pyproject: Default::default(),
             license: None,
             description: String::new(),
             authors: Vec::new(),

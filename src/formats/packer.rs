@@ -5,6 +5,7 @@
 //! file inside a package.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -24,6 +25,7 @@ use crate::sdk::installed::Sdk;
 use crate::sdk::lock::LockFile;
 use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
+use crate::stage::product::Product;
 use crate::stage::product::ProductKind;
 use crate::sys::error::Help;
 use crate::sys::file_digest::FileDigest;
@@ -68,6 +70,8 @@ pub struct Packer<'a> {
     pub plan: &'a Plan,
     pub cache: &'a Cache,
     pub lock: &'a LockFile,
+    /// The names of the programs of all the variants that are packaged, sorted.
+    pub programs: Vec<&'a str>,
     /// Turns files into entries, and compresses each only once for all formats.
     pub streams: Streams,
     /// The timestamp of every entry.
@@ -130,6 +134,12 @@ impl Tested<'_> {
         }
         found
     }
+}
+
+/// Returns the names by which users start the programs of any of the `variants`, sorted.
+pub fn program_names<'a>(variants: &[Tested<'a>]) -> Vec<&'a str> {
+    let commands = variants.iter().flat_map(|tested| tested.stage.info.commands());
+    commands.flat_map(Product::names).collect::<BTreeSet<&str>>().into_iter().collect()
 }
 
 impl Packer<'_> {

@@ -9,6 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
+use crate::manifest::Packaged;
 use crate::plan::Plan;
 use crate::plan::variant::Variant;
 use crate::project::core::Core;
@@ -43,6 +44,8 @@ pub struct Trial<'a> {
     pub sources: &'a Sources,
     pub plan: &'a Plan,
     pub variant: &'a Variant,
+    /// What the manifest says about the variant.
+    pub packaged: &'a Packaged,
     /// The file of the variant's package.
     pub package: PathBuf,
     /// The file of the loader's package, if the format has one.

@@ -45,6 +45,12 @@ pub struct Packaged {
     pub name: VariantName,
     pub platform: Platform,
     pub tests: Verdict,
+    /// Whether it has no library of its own that a loader could load.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub programs_alone: bool,
+    /// The names of its programs that the dynamic loader starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub programs: Vec<String>,
     /// The libraries that it needs from the host's driver, which no package contains.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_libs: Vec<String>,

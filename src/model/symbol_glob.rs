@@ -1,10 +1,10 @@
-//! A glob of symbol names, as `extra-exports` lists them.
+//! A glob of the names of symbols or libraries, as `extra-exports` and `opens` list them.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// A valid glob, such as `demo_cuda_*`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline, with = "String")]
 pub struct SymbolGlob(pub glob::Pattern);

@@ -37,7 +37,7 @@ pub fn claim(out: &Path, builder: &Builder, variants: &[VariantId], profile: Pro
         }
         is_news |= ledger.log_dirs.insert(name.clone());
         // A crate is built below Cargo's target directory, and not in the output directory.
-        if let Builder::Command(_) = builder {
+        if builder.krate().is_none() {
             let work_dir = out.join("work").join(&name);
             if !ledger.work_dirs.contains(&name) && is_foreign(&work_dir, &WORK_MARKERS)? {
                 collisions.push(work_dir);

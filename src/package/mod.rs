@@ -15,6 +15,7 @@ use rayon::prelude::*;
 
 use crate::archive::Time;
 use crate::archive::streams::Streams;
+use crate::formats::packer;
 use crate::formats::packer::{PACKAGES_DIR, Packer, Tested};
 use crate::formats::{self, sbom};
 use crate::manifest::{Artifact, Manifest, Packaged};
@@ -59,7 +60,9 @@ pub fn package(
     // because files cannot be moved between file systems.
     let temp = files::temp_dir_beside(&fs_err::canonicalize(packages_dir).unwrap_or(packages_dir.clone()))?;
     let dir = temp.path();
-    let packer = Packer { core, sources, plan, cache, lock, streams, time, dir, previous_dir: packages_dir, digests };
+    let programs = packer::program_names(variants);
+    let packer =
+        Packer { core, sources, plan, cache, lock, programs, streams, time, dir, previous_dir: packages_dir, digests };
     let written = write_all(&packer, variants)?;
     packages::replace(out, dir, &written.digests)?;
     drop(temp);
@@ -89,11 +92,14 @@ fn origin_of_release(variants: &[Tested<'_>]) -> Option<Origin> {
 
 /// Returns a variant's entry in the manifest.
 fn manifest_entry(tested: &Tested<'_>) -> Packaged {
+    let info = &tested.stage.info;
     Packaged {
         name: tested.variant.name.clone(),
         platform: tested.variant.platform,
         tests: tested.verdict,
-        host_libs: tested.stage.info.runtime.host_libraries.clone(),
+        host_libs: info.runtime.host_libraries.clone(),
+        programs_alone: info.main_library().is_none(),
+        programs: info.commands().filter(|it| !it.needed.is_empty()).map(|it| it.file_name().to_owned()).collect(),
     }
 }
 

@@ -15,5 +15,6 @@ pub mod session;
 pub mod source_tree;
 pub mod stage_store;
 pub mod stage_test;
+mod test_wheels;
 pub mod variants;
 pub mod verdicts;

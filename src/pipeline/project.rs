@@ -16,6 +16,7 @@ use crate::plan::variant::{Variant, VariantId};
 use crate::plan::{Identity, Plan};
 use crate::project::core::Core;
 use crate::project::identity;
+use crate::project::python;
 use crate::project::sources::Sources;
 use crate::publish::credentials;
 use crate::sdk::Remote;
@@ -37,7 +38,7 @@ impl Matrix {
     pub fn load(path: Option<&Path>, out: Option<&Path>) -> Result<Self> {
         let config = timings::step("configure", "", || Config::load(path))?;
         let settings = Settings::new(&config)?;
-        if let Some(warning) = settings.core.unused_key_warning() {
+        for warning in settings.core.unused_key_warnings() {
             progress::warn(warning);
         }
         // From here on, child processes do not inherit the variables that hold the destinations' credentials.
@@ -62,7 +63,8 @@ impl Matrix {
     /// Plans the release of `identity`, and prints the plan's warnings.
     pub fn into_project(self, identity: Identity, options: BuildOptions) -> Result<Project> {
         let host = host::platform()?;
-        let plan = timings::step("plan", "", || Plan::new(&self.config, identity, host, formats::naming))?;
+        let python = python::package(&self.settings)?;
+        let plan = timings::step("plan", "", || Plan::new(&self.config, identity, python, host, formats::naming))?;
         for warning in &plan.warnings {
             progress::warn(warning);
         }
@@ -104,7 +106,7 @@ impl Project {
         if let Some(sources) = self.sources.get() {
             return Ok(sources);
         }
-        let sources = Sources::find(&self.plan.settings, self.core()?)?;
+        let sources = Sources::find(&self.plan, self.core()?)?;
         Ok(self.sources.get_or_init(|| sources))
     }
 
@@ -125,6 +127,7 @@ impl Project {
     /// Returns the plan that the project would have if its `matrix.toml` contained `text`.
     pub fn plan_with_text(&self, text: &str) -> Result<Plan> {
         let identity = Identity { name: self.plan.name.clone(), version: self.plan.versions.semver.clone() };
-        Ok(Plan::new(&self.config.with_text(text)?, identity, self.plan.host, formats::naming)?)
+        let python = self.plan.python.clone();
+        Ok(Plan::new(&self.config.with_text(text)?, identity, python, self.plan.host, formats::naming)?)
     }
 }

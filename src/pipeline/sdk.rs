@@ -83,6 +83,7 @@ pub fn list(session: &Session<'_>, variants: &[&Variant]) -> Result<SdkList> {
         users.push(SdkUser { name: &variant.name, pins: session.pins(variant)? });
     }
     users.push(SdkUser { name: "the Java loader", pins: Pins::of_jdk(&session.project.plan, &session.lock)? });
+    users.push(SdkUser { name: "CMake", pins: Pins::of_cmake(&session.project.plan, &session.lock)? });
     Ok(SdkList {
         cache: session.cache.root.clone(),
         packages: list_packages(&users, &session.cache),

@@ -16,6 +16,7 @@ use crate::model::format::Format;
 use crate::plan::variant::Variant;
 use crate::sdk::base;
 use crate::sdk::cache::Cache;
+use crate::sdk::cmake::CmakeTools;
 use crate::sdk::installed::Sdk;
 use crate::sdk::lock::{LockFile, LockMode};
 use crate::sdk::pins::Pins;
@@ -103,12 +104,23 @@ impl<'a> Session<'a> {
         Sdk::install(pins, variant.platform, &self.cache)
     }
 
-    /// Returns the pins of each of the variants.
-    pub(super) fn build_pins(&self, variants: &[&Variant]) -> Result<Vec<Pins>> {
-        variants.iter().map(|variant| self.pins(variant)).collect()
+    /// Installs CMake and Ninja, if they build the core.
+    pub(super) fn cmake(&self) -> Result<Option<CmakeTools>> {
+        let plan = &self.project.plan;
+        if plan.cmake.is_none() {
+            return Ok(None);
+        }
+        CmakeTools::install(Pins::of_cmake(plan, &self.lock)?, plan.host, &self.cache).map(Some)
     }
 
-    /// Returns the pins of each of the variants, and those of the JDK that packaging needs.
+    /// Returns the pins of each of the variants, and those of CMake.
+    pub(super) fn build_pins(&self, variants: &[&Variant]) -> Result<Vec<Pins>> {
+        let mut pins = variants.iter().map(|variant| self.pins(variant)).collect::<Result<Vec<Pins>>>()?;
+        pins.push(Pins::of_cmake(&self.project.plan, &self.lock)?);
+        Ok(pins)
+    }
+
+    /// Returns the pins of a build of the variants, and those of the JDK that packaging needs.
     pub(super) fn release_pins(&self, variants: &[&Variant]) -> Result<Vec<Pins>> {
         let mut pins = self.build_pins(variants)?;
         pins.push(Pins::of_jdk(&self.project.plan, &self.lock)?);
@@ -129,6 +141,7 @@ impl<'a> Session<'a> {
             }
         }
         Sdk::install(Pins::of_jdk(plan, &self.lock)?, plan.host, &self.cache)?;
+        self.cmake()?;
         Ok(())
     }
 

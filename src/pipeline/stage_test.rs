@@ -8,12 +8,17 @@ use anyhow::Result;
 
 use crate::host;
 use crate::sdk::cache::Cache;
+use crate::sdk::cmake::CmakeTools;
 use crate::sdk::installed::Sdk;
+use crate::sdk::pins::Pins;
 use crate::sdk::{Network, Remote};
 use crate::stage::Stage;
 use crate::stage::evidence::Evidence;
+use crate::stage::suite::CTEST;
 use crate::stage::suite::Suite;
 use crate::sys::error::Diagnostic;
+use crate::test::Resources;
+use crate::test::ctest::CtestSuite;
 use crate::test::{self, TestMode};
 
 /// The result of running a stage's tests.
@@ -35,7 +40,15 @@ pub fn run(dir: &Path, mode: TestMode<'_>, network: Network) -> Result<StageTest
     // With no matrix, relative SDK paths start at the working directory.
     let root = std::env::current_dir()?;
     let cache = Cache::open(Remote::new(network, None, &root)?, &root)?;
-    let sdk = Sdk::install(stage.pins_to_run(host::platform()?), stage.info.platform, &cache)?;
-    let tested = test::run(&stage, suite, &sdk, None, mode)?;
+    let host = host::platform()?;
+    let sdk = Sdk::install(stage.pins_to_run(host), stage.info.platform, &cache)?;
+    let mut cmake = None;
+    if let Some(tests) = suite.part::<CtestSuite>(&stage, CTEST)? {
+        // Where the pinned CTest cannot be had, the one on PATH runs the tests.
+        let is_at_hand = network != Network::Offline || tests.pins.all().all(|pin| cache.has(pin));
+        let is_usable = tests.host == host && is_at_hand && tests.pins.paths.is_empty();
+        cmake = Some(CmakeTools::install(if is_usable { tests.pins } else { Pins::default() }, host, &cache)?);
+    }
+    let tested = test::run(&stage, suite, Resources { sdk: &sdk, cmake: cmake.as_ref(), network }, None, mode)?;
     Ok(StageTestRun { stage, evidence: tested.evidence, error: tested.error.as_ref().map(Diagnostic::of) })
 }

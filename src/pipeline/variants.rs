@@ -9,14 +9,17 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::session::{OutDir, Session};
+use super::test_wheels;
 use super::{abi, source_tree};
 use crate::abi::Api;
 use crate::build::copy::SourceCopy;
+use crate::build::extension;
 use crate::build::toolchain::Toolchain;
 use crate::build::{self, Job, cargo_home};
 use crate::plan::variant::Variant;
 use crate::project::core::Builder;
 use crate::project::tree::SourceTree;
+use crate::sdk::cmake::CmakeTools;
 use crate::sdk::installed::Sdk;
 use crate::sdk::pins::Pins;
 use crate::stage::Stage;
@@ -24,6 +27,7 @@ use crate::stage::evidence::Evidence;
 use crate::sys::error::Diagnostic;
 use crate::sys::jobs::{self, Concurrency};
 use crate::sys::{progress, text, timings};
+use crate::test::Resources;
 use crate::test::{self, TestMode};
 
 /// How far a run takes each variant. Every goal starts with the build.
@@ -76,7 +80,9 @@ pub fn run<'a>(
     let tree = source_tree::read(session.project, &out.path, &session.cache.root)?;
     let at_once = start_job_server(session)?.clamp(1, variants.len().max(1));
     let command_jobs = jobs::threads().div_ceil(at_once);
-    let mut outcomes = Pass { session, out, tree: &tree, goal, command_jobs }.run(variants, at_once);
+    let cmake = session.cmake()?;
+    let mut outcomes =
+        Pass { session, out, cmake: cmake.as_ref(), tree: &tree, goal, command_jobs }.run(variants, at_once);
     refuse_different_exports(&mut outcomes);
     Ok(outcomes)
 }
@@ -98,17 +104,21 @@ pub fn check_all(outcomes: &[VariantOutcome<'_>]) -> Result<()> {
 /// Downloads the SDKs of all variants at once, which is faster than each variant fetching its own.
 ///
 /// For a crate, this also completes `Cargo.lock` and, if Cargo has never unpacked a crate, fetches the dependencies.
+/// An extension module that is not for the stable ABI is refused before any SDK is downloaded.
 fn prefetch(session: &Session<'_>, variants: &[&Variant], goal: Goal<'_>) -> Result<()> {
     let pins = match goal {
         Goal::Package => session.release_pins(variants)?,
         Goal::Build | Goal::ReadApi | Goal::StageTests | Goal::Test(_) => session.build_pins(variants)?,
     };
-    session.cache.prefetch(pins.iter().flat_map(Pins::all));
     if let Builder::Cargo(krate) = &session.project.core()?.builder {
         let platforms = text::unique(variants.iter().map(|variant| variant.platform));
         cargo_home::fill(krate, &platforms, session.project.options)?;
         cargo_home::complete_lock(krate, session.project.plan.host, session.project.options)?;
+        for variant in variants {
+            extension::check(&session.project.plan, session.project.core()?, variant, session.project.options)?;
+        }
     }
+    session.cache.prefetch(pins.iter().flat_map(Pins::all));
     Ok(())
 }
 
@@ -137,6 +147,7 @@ struct Pass<'a> {
     session: &'a Session<'a>,
     out: &'a OutDir,
     tree: &'a SourceTree,
+    cmake: Option<&'a CmakeTools>,
     goal: Goal<'a>,
     /// The share of the jobs that each variant's `command` gets.
     command_jobs: usize,
@@ -190,6 +201,7 @@ impl Pass<'_> {
             tree: self.tree,
             variant,
             sdk,
+            cmake: self.cmake,
             cache: &self.session.cache.root,
             out: &self.out.path,
             lock: self.session.lock.digest(),
@@ -223,8 +235,9 @@ impl Pass<'_> {
             // `package --stages` has no compiler to read the API with. It warns if this has failed.
             Goal::StageTests | Goal::Test(_) => drop(abi::record(stage, toolchain)),
         }
+        let wheels = test_wheels::write(self.session, job, toolchain, stage)?;
         let (suite, checkout) =
-            timings::step("compile tests", name, || test::staging::stage(job, toolchain, copy, stage))?;
+            timings::step("compile tests", name, || test::staging::stage(job, toolchain, copy, stage, wheels))?;
         let mode = match self.goal {
             Goal::StageTests => return Ok(()),
             Goal::Test(mode) => mode,
@@ -232,7 +245,8 @@ impl Pass<'_> {
         };
         // Each test takes a token of its own.
         drop(token);
-        let tested = test::run(stage, suite, job.sdk, Some(checkout), mode)?;
+        let resources = Resources { sdk: job.sdk, cmake: job.cmake, network: job.options.network };
+        let tested = test::run(stage, suite, resources, Some(checkout), mode)?;
         outcome.evidence = tested.evidence;
         tested.error.map_or(Ok(()), Err)
     }

@@ -25,6 +25,8 @@ pub struct AxisValue {
     pub features: Vec<String>,
     /// Flags for rustc, with placeholders and `${VARIABLE}`s still in them.
     pub rustflags: Vec<String>,
+    /// Arguments for CMake, with placeholders and `${VARIABLE}`s still in them.
+    pub cmake_args: Vec<String>,
     /// Environment variables for the build, with placeholders and `${VARIABLE}`s still in them.
     pub env: BTreeMap<String, String>,
     /// The SONAMEs of its SDK's run-time libraries, in load order.
@@ -80,6 +82,7 @@ impl AxisValue {
             },
             features: definition.features.clone().unwrap_or_default(),
             rustflags: definition.rustflags.clone().unwrap_or_default(),
+            cmake_args: definition.cmake_args.clone().unwrap_or_default(),
             env: definition.env.clone(),
             runtime_libs: definition.runtime_libs.iter().flatten().map(|name| name.0.clone()).collect(),
             macros: definition.macros.clone(),

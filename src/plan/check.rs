@@ -15,8 +15,10 @@ use crate::sys::error::{ConfigError, Location};
 
 /// The directory of `variants/` that defines the programs that xtask-dist itself needs. It is not an axis.
 pub const TOOLS: &str = "tool";
-/// The only tool: the JDK that compiles the generated Java code.
+/// The tool that compiles the generated Java code.
 pub const JDK: &str = "jdk";
+/// The tool that builds a `cmake` core.
+pub const CMAKE: &str = "cmake";
 
 /// The keys that decide which variants exist and what they are called, and so cannot depend on a variant.
 const MATRIX_KEYS: [&str; 9] =
@@ -39,14 +41,16 @@ pub fn value(catalog: &Catalog, axis: &Axis, value: &str) -> Result<(), ConfigEr
 pub fn tools(catalog: &Catalog, tools: &Axis) -> Result<(), ConfigError> {
     for name in tools.values() {
         for layer in tools.layers(name) {
-            if name != JDK {
-                return Err(ConfigError::new(format!("unknown tool `{name}`")).at(&layer.origin).suggest(name, [JDK]));
+            if ![CMAKE, JDK].contains(&name) {
+                let error = ConfigError::new(format!("unknown tool `{name}`"));
+                return Err(error.at(&layer.origin).suggest(name, [CMAKE, JDK]));
             }
             let checker = Checker { catalog, origin: &layer.origin, is_tool: true };
             checker.definition(&layer.definition, TableKind::Value, &layer.origin)?;
         }
+        sha256_has_url(tools, name)?;
     }
-    sha256_has_url(tools, JDK)
+    Ok(())
 }
 
 /// Rejects a `sha256` if no layer of the value has a `url` that it could belong to.

@@ -35,6 +35,16 @@ pub struct CoreSettings {
     pub exports: Option<Vec<glob::Pattern>>,
     /// Cargo features for every variant.
     pub features: Vec<String>,
+    /// The crate's binaries that are shipped.
+    pub programs: Vec<Located>,
+    /// Arguments for CMake in every variant, with `${VARIABLE}`s still in them.
+    pub cmake_args: Vec<String>,
+    /// Whether the core has a main library, if the matrix says so.
+    pub has_library: Option<bool>,
+    /// Globs of the installed files that are not shipped.
+    pub excluded: Vec<glob::Pattern>,
+    /// Globs of the SDK's run-time libraries that the core opens by name.
+    pub opens: Vec<glob::Pattern>,
     /// The SONAMEs of libraries that users install themselves.
     pub host_libs: Vec<String>,
     /// The checks of the audit that are waived for every variant.
@@ -50,8 +60,53 @@ pub struct CoreSettings {
 pub enum BuilderSettings {
     /// By Cargo. The text is the crate's directory or manifest, or its name in the workspace.
     Crate(Located),
+    /// By CMake. The text is the project's directory.
+    Cmake(Located),
     /// By a custom command: a program and its arguments.
     Command(Vec<String>),
+}
+
+impl BuilderSettings {
+    /// Reads the one key of `[core]` that names a builder.
+    fn new(config: &Config) -> Result<Option<Self>, ConfigError> {
+        let table = &config.file.core.value;
+        let mut named = Vec::new();
+        named.extend(table.krate.as_ref().map(|krate| Self::Crate(located(config, krate))));
+        named.extend(table.cmake.as_ref().map(|dir| Self::Cmake(located(config, dir))));
+        named.extend(table.command.clone().map(Self::Command));
+        if let [first, second, ..] = &named[..] {
+            let error = ConfigError::new(format!("[core] has both `{}` and `{}`", first.key(), second.key()));
+            return Err(error.at(&config.at(&config.file.core)).help("remove one of them"));
+        }
+        Ok(named.pop())
+    }
+
+    /// Returns the key of `[core]` that chooses it.
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Crate(_) => "crate",
+            Self::Cmake(_) => "cmake",
+            Self::Command(_) => "command",
+        }
+    }
+
+    pub fn is_cargo(&self) -> bool {
+        matches!(self, Self::Crate(_))
+    }
+
+    pub fn is_cmake(&self) -> bool {
+        matches!(self, Self::Cmake(_))
+    }
+
+    /// Says that this builds the core, and that the `other` builder does not.
+    pub(super) fn instead_of(&self, other: &str) -> String {
+        let title = match self {
+            Self::Crate(_) => "Cargo",
+            Self::Cmake(_) => "CMake",
+            Self::Command(_) => "a `command`",
+        };
+        format!("{title} builds the core, and not {other}")
+    }
 }
 
 /// How the core is tested.
@@ -74,6 +129,7 @@ pub struct FileGlobs {
     pub license_files: Vec<Located>,
     /// `None` if the key is left out, which ships the headers that cbindgen writes.
     pub headers: Option<Vec<Located>>,
+    pub data: Vec<Located>,
     pub smoke: Option<Located>,
     pub test_files: Vec<Located>,
     pub gdb_script: Option<Located>,
@@ -83,27 +139,14 @@ impl CoreSettings {
     pub(super) fn new(config: &Config) -> Result<Self, ConfigError> {
         let table = &config.file.core.value;
         let at = config.at(&config.file.core);
-        let builder = match (&table.krate, &table.command) {
-            (Some(krate), None) => Some(BuilderSettings::Crate(located(config, krate))),
-            (None, Some(command)) => Some(BuilderSettings::Command(command.clone())),
-            (None, None) => None,
-            (Some(_), Some(_)) => {
-                return Err(ConfigError::new("[core] has both `crate` and `command`")
-                    .at(&at)
-                    .help("remove one of them"));
-            }
-        };
         let version = match &table.version {
             Some(typed) => Some(version::parse(&typed.value).map_err(|error| error.at(&config.at(typed)))?),
             None => None,
         };
-        let exports = match &table.exports {
-            Some(globs) => Some(globs.iter().map(|typed| parse_glob(config, typed)).collect::<Result<_, _>>()?),
-            None => None,
-        };
+        let exports = table.exports.as_ref().map(|globs| parse_globs(config, globs)).transpose()?;
         Ok(Self {
             at,
-            builder,
+            builder: BuilderSettings::new(config)?,
             profile: profile_name(config, table.profile.as_ref())?,
             name: package_name(config, table.name.as_ref())?,
             lib_name: package_name(config, table.lib_name.as_ref())?,
@@ -114,7 +157,12 @@ impl CoreSettings {
             repository: table.repository.clone(),
             page: PageSettings::new(config)?,
             exports,
-            features: table.features.clone(),
+            features: table.features.clone().unwrap_or_default(),
+            programs: table.programs.iter().map(|name| located(config, name)).collect(),
+            cmake_args: table.cmake_args.clone(),
+            has_library: table.library,
+            excluded: parse_globs(config, &table.exclude)?,
+            opens: parse_globs(config, &table.opens)?,
             host_libs: table.host_libs.iter().map(|name| name.0.clone()).collect(),
             waived: table.waive.clone(),
             tests: TestSettings {
@@ -128,6 +176,7 @@ impl CoreSettings {
                 inputs: file_globs(config, &table.inputs)?,
                 license_files: file_globs(config, &table.license_files)?,
                 headers: table.headers.as_ref().map(|globs| file_globs(config, globs)).transpose()?,
+                data: file_globs(config, &table.data)?,
                 smoke: file_globs(config, table.smoke.as_slice())?.pop(),
                 test_files: file_globs(config, &table.test_files)?,
                 gdb_script: file_globs(config, table.gdb_script.as_slice())?.pop(),
@@ -135,17 +184,23 @@ impl CoreSettings {
         })
     }
 
-    /// Returns a warning if a key has no effect: `features` or `profile` with `command`.
-    pub fn unused_key_warning(&self) -> Option<&'static str> {
-        match self.builder.as_ref()? {
-            BuilderSettings::Command(_) if !self.features.is_empty() => {
-                Some("`features` in [core] has no effect, because a `command` builds the core, and not Cargo")
+    /// Returns a warning for each key that only another builder reads.
+    pub fn unused_key_warnings(&self) -> Vec<String> {
+        let Some(builder) = &self.builder else { return Vec::new() };
+        let keys = [
+            ("features", !self.features.is_empty() && !builder.is_cargo(), "Cargo"),
+            ("profile", self.profile.is_some() && !builder.is_cargo(), "Cargo"),
+            ("programs", !self.programs.is_empty() && !builder.is_cargo(), "Cargo; all of its bin/ is shipped"),
+            ("cmake-args", !self.cmake_args.is_empty() && !builder.is_cmake(), "`cmake`"),
+            ("exclude", !self.excluded.is_empty() && builder.is_cargo(), "`cmake` or a `command`"),
+        ];
+        let mut warnings = Vec::new();
+        for (key, is_unused, reader) in keys {
+            if is_unused {
+                warnings.push(format!("`{key}` in [core] has no effect, because {}", builder.instead_of(reader)));
             }
-            BuilderSettings::Command(_) if self.profile.is_some() => {
-                Some("`profile` in [core] has no effect, because a `command` builds the core, and not Cargo")
-            }
-            _ => None,
         }
+        warnings
     }
 }
 
@@ -172,6 +227,10 @@ fn profile_name(config: &Config, name: Option<&Spanned<String>>) -> Result<Optio
     }
     let error = ConfigError::new(format!("`{}` is not the name of a Cargo profile", name.value));
     Err(error.at(&config.at(name)).help("for [profile.dist] of Cargo.toml, write `profile = \"dist\"`"))
+}
+
+fn parse_globs(config: &Config, globs: &[Spanned<String>]) -> Result<Vec<glob::Pattern>, ConfigError> {
+    globs.iter().map(|typed| parse_glob(config, typed)).collect()
 }
 
 fn parse_glob(config: &Config, typed: &Spanned<String>) -> Result<glob::Pattern, ConfigError> {

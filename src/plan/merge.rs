@@ -164,7 +164,7 @@ fn lay_over(base: &mut Definition, over: &Definition) {
         first_driver: _, last_driver: _,
         packages, url, sha256, path, tools, lacks, version_files, macros, components, component, defaults,
         priority, device, features, default_features, rustflags, extra_exports, waive, env, cc, cxx, sysroot, runner,
-        runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env,
+        runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env, opens, cmake_args,
         archs, newest_gpu, gpu_code, ptx_version, driver, native_driver, glibc, cpu_features,
     } = over.clone();
 
@@ -185,6 +185,7 @@ fn lay_over(base: &mut Definition, over: &Definition) {
     replace(&mut base.features, features);
     replace(&mut base.default_features, default_features);
     replace(&mut base.rustflags, rustflags);
+    replace(&mut base.cmake_args, cmake_args);
     replace(&mut base.extra_exports, extra_exports);
     replace(&mut base.waive, waive);
     replace(&mut base.cc, cc);
@@ -209,6 +210,7 @@ fn lay_over(base: &mut Definition, over: &Definition) {
     base.env.extend(env);
     base.runtime_env.extend(runtime_env);
     base.image_env.extend(image_env);
+    base.opens.extend(opens);
 }
 
 /// Adds a component to the value that offers it: lists and tables add up, and of two limits the stricter one holds.
@@ -222,7 +224,7 @@ fn add_component(base: &mut Definition, component: Definition) {
         url: _, sha256: _, path: _, component: _,
         packages, tools, lacks, version_files, macros, components, defaults,
         priority, device, features, default_features, rustflags, extra_exports, waive, env, cc, cxx, sysroot, runner,
-        runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env,
+        runtime_libs, host_libs, version_checks, wheels, wheel_dirs, runtime_env, image_env, opens, cmake_args,
         archs, newest_gpu, gpu_code, ptx_version, driver, native_driver, glibc, cpu_features,
     } = component;
 
@@ -232,6 +234,7 @@ fn add_component(base: &mut Definition, component: Definition) {
     append(&mut base.components, components);
     append(&mut base.features, features);
     append(&mut base.rustflags, rustflags);
+    append(&mut base.cmake_args, cmake_args);
     append(&mut base.extra_exports, extra_exports);
     append(&mut base.waive, waive);
     append(&mut base.runtime_libs, runtime_libs);
@@ -245,6 +248,7 @@ fn add_component(base: &mut Definition, component: Definition) {
     base.env.extend(env);
     base.runtime_env.extend(runtime_env);
     base.image_env.extend(image_env);
+    base.opens.extend(opens);
     if let Some(macros) = macros {
         let own = base.macros.get_or_insert_default();
         own.header.extend(macros.header);

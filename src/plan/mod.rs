@@ -18,6 +18,7 @@ pub mod needs;
 pub mod page;
 mod pattern;
 pub mod platform;
+pub mod python;
 mod resolve;
 pub mod retirement;
 pub mod selection;
@@ -31,9 +32,11 @@ mod warnings;
 use std::sync::Arc;
 
 use self::axis_value::AxisValue;
+use self::core::BuilderSettings;
 use self::known_values::KnownValues;
 use self::names::{Names, Naming};
 use self::platform::Platform;
+use self::python::{ModuleName, PythonPackage};
 use self::retirement::{Dropped, Retirement};
 use self::selection::{Choices, Platforms};
 use self::settings::Settings;
@@ -58,6 +61,10 @@ pub struct Plan {
     pub names: Names,
     /// The JDK that compiles the Java loader, if any jar is made.
     pub jdk: Option<Arc<AxisValue>>,
+    /// CMake and Ninja, if they build the core.
+    pub cmake: Option<Arc<AxisValue>>,
+    /// The project's own Python package, if it has one.
+    pub python: Option<PythonPackage>,
     /// The toolkit versions that are deprecated or dropped.
     pub retirements: Vec<Retirement>,
     /// The variants that only earlier releases have, those of the latest release first.
@@ -76,17 +83,27 @@ pub struct Identity {
 
 impl Plan {
     /// Expands and validates the configuration. `naming` gives each package format's rules for names.
-    pub fn new(config: &Config, identity: Identity, host: Platform, naming: Naming) -> Result<Self, ConfigError> {
+    pub fn new(
+        config: &Config,
+        identity: Identity,
+        python: Option<PythonPackage>,
+        host: Platform,
+        naming: Naming,
+    ) -> Result<Self, ConfigError> {
         let settings = Settings::new(config)?;
         let mut variants = expand::variants(config, host)?;
         let retirements = retirement::read_records(config, &variants)?;
         retirement::add_notices(&mut variants, &retirements);
         let dropped = retirement::dropped_variants(&retirements);
         let versions = Versions::new(identity.version.clone())?;
-        let names = Names::new(config, &identity, Choices { variants: &variants, dropped: &dropped }, naming)?;
-        let jdk = resolve::jdk(&config.catalog, host)?;
+        let choices = Choices { variants: &variants, dropped: &dropped };
+        let names = Names::new(config, &identity, python.as_ref(), choices, naming)?;
+        let jdk = resolve::tool(&config.catalog, check::JDK, host)?;
+        let cmake = resolve::tool(&config.catalog, check::CMAKE, host)?;
+        let uses_cmake = settings.core.builder.as_ref().is_some_and(BuilderSettings::is_cmake);
         let has_jars = variants.iter().any(|variant| names.holds(Format::Jar, variant));
-        let warnings = warnings::all(&config.catalog, &settings, &variants, host);
+        let mut warnings = warnings::all(&config.catalog, &settings, &variants, host);
+        warnings.extend(warnings::of_python(config, python.as_ref()));
         Ok(Self {
             name: identity.name,
             versions,
@@ -95,11 +112,18 @@ impl Plan {
             variants,
             names,
             jdk: has_jars.then_some(jdk),
+            cmake: uses_cmake.then_some(cmake),
+            python,
             retirements,
             dropped,
             known_values: KnownValues::new(Arc::clone(&config.catalog)),
             warnings,
         })
+    }
+
+    /// Returns the name of the Python extension module that the core is, if it is one.
+    pub fn extension(&self) -> Option<&ModuleName> {
+        self.python.as_ref()?.module.as_ref()
     }
 
     /// The current and the dropped variants, against which patterns are checked.

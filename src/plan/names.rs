@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::Identity;
 use super::core::located;
 use super::platform::Platform;
+use super::python::PythonPackage;
 use super::selection::{ByVariant, Choices, Located};
 use super::variant::{Variant, VariantId};
 use crate::config::Config;
@@ -70,6 +71,8 @@ pub struct Names {
     pub java_package: String,
     /// Whether a variant's wheel requires the vendor's wheels, rather than offering them as the extra `sdk`.
     pub wheel_requires_sdk: bool,
+    /// The patterns of the variants that a plain `pip install` brings, if the matrix has any.
+    pub default_wheels: Option<Vec<VariantGlob>>,
 }
 
 /// The settings that every format has.
@@ -103,6 +106,7 @@ impl Names {
     pub(super) fn new(
         config: &Config,
         identity: &Identity,
+        python: Option<&PythonPackage>,
         choices: Choices<'_>,
         naming: Naming,
     ) -> Result<Self, ConfigError> {
@@ -130,18 +134,52 @@ impl Names {
             group,
             java_package: text::join(package.split('.').map(identifier), "."),
             wheel_requires_sdk: file.wheel.require_sdk,
+            default_wheels: None,
         };
+        let is_extension = python.is_some_and(|python| python.module.is_some());
         for format in Format::all() {
             let keys = file.shared_keys(format);
-            if keys.enabled == Some(false) {
+            if keys.enabled == Some(false) || (is_extension && matches!(format, Format::Jar | Format::Image)) {
                 names.formats.insert(format, FormatNames::disabled(naming(format), &identity.name));
                 continue;
             }
-            names.formats.insert(format, FormatNames::new(config, &keys, naming(format), &identity.name, choices)?);
+            let mut settings = FormatNames::new(config, &keys, naming(format), &identity.name, choices)?;
+            if let Some(python) = python
+                && format == Format::Wheel
+                && keys.name.is_none()
+            {
+                let of_extension = is_extension.then_some(&identity.name);
+                settings.name = normalize(python.distribution.as_ref().or(of_extension).unwrap_or(&settings.name));
+            }
+            names.formats.insert(format, settings);
             names.check_name(format).map_err(|error| at_key(error, config, keys.name))?;
             names.check_variant_names(format, choices).map_err(|error| at_key(error, config, keys.variant_name))?;
         }
+        if let Some(patterns) = &file.wheel.default {
+            names.default_wheels = Some(names.read_default_wheels(config, &patterns.0, choices)?);
+        }
         Ok(names)
+    }
+
+    /// Checks that each pattern of `[wheel] default` names a variant that gets a wheel, unless none does.
+    fn read_default_wheels(
+        &self,
+        config: &Config,
+        patterns: &[Spanned<String>],
+        choices: Choices<'_>,
+    ) -> Result<Vec<VariantGlob>, ConfigError> {
+        let patterns: Vec<Located> = patterns.iter().map(|typed| located(config, typed)).collect();
+        let globs = choices.filter(&patterns)?;
+        let wheels: Vec<&Variant> = choices.variants.iter().filter(|it| self.holds(Format::Wheel, it)).collect();
+        for (glob, typed) in globs.iter().zip(&patterns) {
+            if !wheels.is_empty() && !wheels.iter().any(|variant| variant.matches(glob)) {
+                let error =
+                    ConfigError::new(format!("`{}` is the default, but this release has no such wheel", typed.text));
+                let names = text::unique(wheels.iter().map(|variant| &variant.name));
+                return Err(error.at(&typed.at).help(format!("use one of {}", text::join(names, ", "))));
+            }
+        }
+        Ok(globs)
     }
 
     fn check_name(&self, format: Format) -> Result<(), ConfigError> {

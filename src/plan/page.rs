@@ -86,10 +86,14 @@ fn web_url(config: &Config, typed: &Spanned<String>) -> Result<WebUrl, ConfigErr
     })
 }
 
+/// Returns whether PyPI accepts `label` for a link. In a wheel, the first comma would end it.
+pub fn is_valid_label(label: &str) -> bool {
+    !label.is_empty() && label.chars().count() <= LONGEST_LABEL && !label.contains(',')
+}
+
 fn label(config: &Config, typed: &Spanned<String>) -> Result<String, ConfigError> {
     let label = text::one_line(&typed.value);
-    // In a wheel, the first comma ends the label.
-    if label.is_empty() || label.chars().count() > LONGEST_LABEL || label.contains(',') {
+    if !is_valid_label(&label) {
         let error = ConfigError::new(format!("`{label}` is not a label that PyPI accepts for a link"));
         return Err(error.at(&config.at(typed)).help(format!("use 1 to {LONGEST_LABEL} characters, and no comma")));
     }

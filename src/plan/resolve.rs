@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::axis_value::AxisValue;
-use super::check::{self, JDK, TOOLS};
+use super::check::{self, TOOLS};
 use super::listed::ListedValue;
 use super::merge::{Fact, GLIBC_FACT, HOST_FACT, LayeredValue, MergedValue};
 use super::needs::Needs;
@@ -20,12 +20,12 @@ use crate::sys::error::ConfigError;
 use crate::sys::text;
 use crate::sys::version::NumericVersion;
 
-/// Checks and resolves the definition of the JDK that compiles the generated Java code on this host.
-pub fn jdk(catalog: &Catalog, host: Platform) -> Result<Arc<AxisValue>, ConfigError> {
+/// Checks and resolves the definition of the tool `name` on this host.
+pub fn tool(catalog: &Catalog, name: &str, host: Platform) -> Result<Arc<AxisValue>, ConfigError> {
     let tools = catalog.axes.get(TOOLS).ok_or_else(|| ConfigError::new("this binary defines no tools"))?;
     check::tools(catalog, tools)?;
     let facts = [Fact { name: HOST_FACT, value: host.names().name }];
-    Ok(Arc::clone(&LayeredValue::new(TOOLS, tools, JDK, catalog).merge(&facts).value))
+    Ok(Arc::clone(&LayeredValue::new(TOOLS, tools, name, catalog).merge(&facts).value))
 }
 
 /// Builds the variant of a combination, which must start with the platform. Fails on a bad name or a missing component.

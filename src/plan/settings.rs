@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::ci::CiSettings;
 use super::core::CoreSettings;
 use super::destination::DestinationSettings;
+use super::python::PythonSettings;
 use super::retirement::SUPPORTED_AXES;
 use crate::config::Config;
 use crate::config::matrix::AxisList;
@@ -29,6 +30,7 @@ pub struct Settings {
     /// A digest that changes with any text that defines the matrix.
     pub fingerprint: Sha256,
     pub core: CoreSettings,
+    pub python: PythonSettings,
     /// A URL or a directory that holds the conda channels, in place of the public host.
     pub sdk_mirror: Option<String>,
     /// The conda channel of a package spec that names none.
@@ -125,6 +127,7 @@ impl Settings {
             lock_path: config.path.with_extension("lock"),
             fingerprint: config.fingerprint(),
             core: CoreSettings::new(config)?,
+            python: PythonSettings::new(config)?,
             sdk_mirror: file.sdk.mirror.clone(),
             sdk_channel: file.sdk.channel.clone().unwrap_or_else(|| "conda-forge".to_owned()),
             ci: CiSettings::new(config, &destinations)?,

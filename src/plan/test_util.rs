@@ -25,7 +25,7 @@ fn plain_naming(_: Format) -> NamingRules {
 fn try_plan(tables: &str) -> anyhow::Result<Plan> {
     let config = Config::from_text(&format!("[core]\n{tables}"))?;
     let identity = Identity { name: "demo".to_owned(), version: semver::Version::new(1, 5, 0) };
-    Ok(Plan::new(&config, identity, Platform::LinuxX86_64, plain_naming)?)
+    Ok(Plan::new(&config, identity, None, Platform::LinuxX86_64, plain_naming)?)
 }
 
 /// The plan of `demo` 1.5.0 on an x86-64 host, for a `matrix.toml` that is the line `[core]` and then `tables`.

@@ -95,6 +95,8 @@ pub struct VariantSettings {
     pub waived: Vec<Check>,
     /// The SONAMEs of the SDK's run-time libraries, in load order.
     pub runtime_libs: Vec<String>,
+    /// The run-time libraries that are needed only if something uses them.
+    pub opens: Vec<Opener>,
     /// The SONAMEs of the libraries that come with the host's driver, and are never shipped.
     pub host_libs: Vec<String>,
     pub version_checks: Vec<VersionCheck>,
@@ -113,6 +115,13 @@ pub struct VariantSettings {
     pub sdk_variables: Vec<String>,
     /// Among variants that fit a host equally well, the highest wins.
     pub priority: u64,
+}
+
+/// Run-time libraries, and those that they open by name. Each pattern matches file names up to `.so`.
+#[derive(Debug)]
+pub struct Opener {
+    pub library: glob::Pattern,
+    pub opened: Vec<glob::Pattern>,
 }
 
 /// A compiler that a definition names.
@@ -175,6 +184,10 @@ impl VariantSettings {
     fn add_runtime_settings(&mut self, MergedValue { definition, value }: &MergedValue) {
         self.runtime_libs.extend_from_slice(&value.runtime_libs);
         self.host_libs.extend(definition.host_libs.iter().flatten().map(|name| name.0.clone()));
+        for (library, opened) in &definition.opens {
+            let opened = opened.iter().map(|glob| glob.0.clone()).collect();
+            self.opens.push(Opener { library: library.0.clone(), opened });
+        }
         self.version_checks.extend(definition.version_checks.iter().flatten().cloned());
         self.wheels.extend(definition.wheels.iter().flatten().cloned());
         self.wheel_dirs.extend(definition.wheel_dirs.iter().flatten().cloned());

@@ -10,8 +10,10 @@ use super::core::BuilderSettings;
 use super::merge::{GLIBC_FACT, HOST_FACT};
 use super::pattern::Pattern;
 use super::platform::Platform;
+use super::python::PythonPackage;
 use super::settings::Settings;
 use super::variant::Variant;
+use crate::config::Config;
 use crate::config::catalog::{Catalog, Layer};
 use crate::config::definition::Definition;
 use crate::config::spanned::Spanned;
@@ -24,12 +26,12 @@ const CARGO_KEYS: [&str; 3] = ["features", "default-features", "rustflags"];
 /// The keys of a definition that say which GPUs and drivers a variant needs.
 const GPU_KEYS: [&str; 2] = ["driver", "native-driver"];
 /// The keys of a definition that are tables, and so are merged entry by entry.
-const TABLE_KEYS: [&str; 6] = ["env", "runtime-env", "image-env", "defaults", "component", "when"];
+const TABLE_KEYS: [&str; 7] = ["env", "runtime-env", "image-env", "opens", "defaults", "component", "when"];
 
 /// Returns the text of each warning, once.
 pub fn all(catalog: &Catalog, settings: &Settings, variants: &[Variant], host: Platform) -> Vec<String> {
     let mut warnings = of_destinations(settings);
-    let has_command = matches!(settings.core.builder, Some(BuilderSettings::Command(_)));
+    let builder = settings.core.builder.as_ref();
     for (axis_name, axis) in &catalog.axes {
         for value in axis.values() {
             let own_layers: Vec<&Layer> = axis.layers(value).filter(|layer| !layer.is_built_in).collect();
@@ -43,7 +45,7 @@ pub fn all(catalog: &Catalog, settings: &Settings, variants: &[Variant], host: P
             if variants.is_empty() {
                 continue;
             }
-            let mut inspector = Inspector { catalog, host, has_command, variants, found: Vec::new() };
+            let mut inspector = Inspector { catalog, host, builder, variants, found: Vec::new() };
             for layer in own_layers {
                 inspector.definition(&layer.definition);
             }
@@ -51,6 +53,24 @@ pub fn all(catalog: &Catalog, settings: &Settings, variants: &[Variant], host: P
         }
     }
     text::unique(warnings)
+}
+
+/// Returns a warning for each table that an extension module has no use for, and for tests without a `python` package.
+pub fn of_python(config: &Config, python: Option<&PythonPackage>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let wheel = &config.file.wheel;
+    if python.is_none() && (wheel.tests.is_some() || wheel.test_requires.is_some()) {
+        warnings.push("`tests` and `test-requires` in [wheel] have no effect without `source` or `module`".to_owned());
+    }
+    if python.is_some_and(|python| python.module.is_some()) {
+        for format in [Format::Jar, Format::Image] {
+            let keys = config.file.shared_keys(format);
+            if keys.enabled == Some(true) || (keys.enabled.is_none() && keys.variants.is_some()) {
+                warnings.push(format!("no {format} is made, because only Python can load an extension module"));
+            }
+        }
+    }
+    warnings
 }
 
 /// Returns a warning for each key of a `[publish.NAME]` table that nothing reads.
@@ -91,8 +111,7 @@ impl WhenTable<'_> {
 struct Inspector<'a> {
     catalog: &'a Catalog,
     host: Platform,
-    /// Whether a `command` builds the core, and not Cargo.
-    has_command: bool,
+    builder: Option<&'a BuilderSettings>,
     /// The variants that have the value.
     variants: Vec<&'a Variant>,
     found: Vec<String>,
@@ -115,14 +134,19 @@ impl Inspector<'_> {
         }
     }
 
-    /// Reports keys for Cargo in a project that does not use it, and a driver for variants that need no GPU.
+    /// Reports keys for a builder that the project does not use, and a driver for variants that need no GPU.
     fn unread_keys(&mut self, definition: &Definition) {
         let needs_gpu = self.variants.iter().any(|variant| variant.needs.gpu.is_some());
         for key in definition.keys() {
             // An empty `features` only turns off those of a built-in value, and asks for nothing.
             let is_empty_list = key == "features" && definition.features.as_ref().is_some_and(Vec::is_empty);
-            if self.has_command && CARGO_KEYS.contains(&key) && !is_empty_list {
-                self.found.push(format!("`{key}` has no effect, because a `command` builds the core, and not Cargo"));
+            if let Some(builder) = self.builder {
+                if CARGO_KEYS.contains(&key) && !is_empty_list && !builder.is_cargo() {
+                    self.found.push(format!("`{key}` has no effect, because {}", builder.instead_of("Cargo")));
+                }
+                if key == "cmake-args" && !builder.is_cmake() {
+                    self.found.push(format!("`{key}` has no effect, because {}", builder.instead_of("`cmake`")));
+                }
             }
             if !needs_gpu && GPU_KEYS.contains(&key) {
                 self.found.push(format!("`{key}` has no effect, because none of its variants has `device = true`"));

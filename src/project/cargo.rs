@@ -13,6 +13,7 @@ use super::path_dependencies;
 use crate::plan::selection::Located;
 use crate::sys::error::{ConfigError, Diagnostic};
 use crate::sys::process;
+use crate::sys::text;
 
 /// What a build needs to know about the core's crate.
 #[derive(Debug)]
@@ -20,8 +21,10 @@ pub struct Crate {
     /// The directory of its `Cargo.toml`.
     pub dir: PathBuf,
     pub name: String,
-    /// The name of its library target, which `lib-name` may differ from.
-    pub target: String,
+    /// The name of its library target, which `lib-name` may differ from. A crate of binaries has none.
+    pub target: Option<String>,
+    /// The members of its workspace that have binaries.
+    with_binaries: Vec<Package>,
     /// The features that it defines.
     pub features: BTreeSet<String>,
     pub has_doctests: bool,
@@ -61,6 +64,11 @@ pub fn library(package: &Package) -> Option<&Target> {
     package.targets.iter().find(|target| target.kind.iter().any(|kind| kinds.contains(kind)))
 }
 
+/// Returns the names of a package's binaries.
+pub fn binaries(package: &Package) -> Vec<&str> {
+    package.targets.iter().filter(|target| target.is_bin()).map(|target| target.name.as_str()).collect()
+}
+
 /// Returns the `Cargo.toml` that `crate = "<given>"` names by its path or its directory, if there is such a file.
 pub fn manifest_path(root: &Path, given: &str) -> Option<PathBuf> {
     let path = root.join(given.trim_end_matches("Cargo.toml")).join("Cargo.toml");
@@ -86,24 +94,45 @@ impl Crate {
             let members = metadata.packages.iter().map(|package| package.name.as_str());
             return Err(not_found.suggest(&given.text, members).into());
         };
-        let Some(library) = library(package) else {
-            let error = ConfigError::new(format!("the crate `{}` has no library", package.name));
-            return Err(error.at(&given.at).help("add src/lib.rs to it").into());
-        };
+        let library = library(package);
+        let has_binaries = |member: &&Package| member.targets.iter().any(Target::is_bin);
+
         let mut manifests: Vec<PathBuf> =
             metadata.packages.iter().map(|member| member.manifest_path.clone().into()).collect();
         manifests.push(metadata.workspace_root.join("Cargo.toml").into());
         Ok(Self {
             dir: package.manifest_path.parent().map_or(dir, PathBuf::from),
             name: package.name.to_string(),
-            target: library.name.replace('-', "_"),
+            target: library.map(|library| library.name.replace('-', "_")),
+            with_binaries: metadata.packages.iter().filter(has_binaries).cloned().collect(),
             features: package.features.keys().cloned().collect(),
-            has_doctests: library.doctest && (library.is_lib() || library.is_rlib()),
+            has_doctests: library.is_some_and(|library| library.doctest && (library.is_lib() || library.is_rlib())),
             workspace: metadata.workspace_root.clone().into(),
             target_dir: metadata.target_directory.clone().into(),
             local_manifests: path_dependencies::manifests(manifests),
             package: package.clone(),
         })
+    }
+
+    /// Returns the member of the workspace that has the binary `name`. The crate's own comes first.
+    pub fn package_of_binary(&self, name: &str) -> Option<&Package> {
+        let has_it = |package: &&Package| package.targets.iter().any(|target| target.is_bin() && target.name == name);
+        [&self.package].into_iter().chain(&self.with_binaries).find(has_it)
+    }
+
+    /// Fails if one of the `programs` does not exist, or if there is nothing to ship. `given` is the key `crate`.
+    pub(super) fn check_products(&self, given: &Located, programs: &[Located]) -> Result<(), ConfigError> {
+        if let Some(unknown) = programs.iter().find(|name| self.package_of_binary(&name.text).is_none()) {
+            let known = self.with_binaries.iter().flat_map(binaries);
+            let error = ConfigError::new(format!("no crate of the workspace has a binary `{}`", unknown.text));
+            return Err(error.at(&unknown.at).suggest(&unknown.text, known));
+        }
+        if self.target.is_some() || !programs.is_empty() {
+            return Ok(());
+        }
+        let error = ConfigError::new(format!("the crate `{}` has no library", self.name)).at(&given.at);
+        let own = text::toml_list(binaries(&self.package));
+        Err(error.help(format!("add src/lib.rs to it or, to ship its binaries, set `programs = {own}`")))
     }
 }
 

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::cargo::{self, Crate};
+use super::cmake::{CmakeProject, LISTS_FILE};
+use super::python;
 use crate::plan::core::BuilderSettings;
 use crate::plan::selection::Located;
 use crate::plan::settings::Settings;
@@ -23,10 +25,13 @@ pub fn name(settings: &Settings) -> Result<String> {
     Ok(Crate::read(&settings.root, required_crate(settings, "name")?)?.name)
 }
 
-/// Returns the core's name if `[core]` has it, or if `crate` is the path of a `Cargo.toml` that has it.
+/// Returns the core's name if `[core]` or `CMakeLists.txt` has it, or a `Cargo.toml` that `crate` is the path of.
 fn name_without_cargo(settings: &Settings) -> Result<Option<String>> {
     if let Some(name) = &settings.core.name {
         return Ok(Some(name.clone()));
+    }
+    if let Some(BuilderSettings::Cmake(given)) = &settings.core.builder {
+        return Ok(CmakeProject::read(&settings.root, given)?.name);
     }
     let Some(manifest) = CargoManifest::of_core(settings)? else { return Ok(None) };
     Ok(manifest.get(&["package", "name"]).and_then(toml::Value::as_str).map(str::to_owned))
@@ -43,10 +48,22 @@ pub fn expected_name(settings: &Settings) -> Result<Option<String>> {
     Ok(if is_member { Some(given.text.clone()) } else { None })
 }
 
-/// Returns the core's version: that of `[core]`, or else the crate's.
+/// Returns the core's version: that of `[core]`, or else of its own Python package, or else the builder's.
 pub fn version(settings: &Settings) -> Result<semver::Version> {
     if let Some(version) = &settings.core.version {
         return Ok(version.clone());
+    }
+    match python::version(settings)? {
+        Some(version) => Ok(version),
+        None => builders_version(settings),
+    }
+}
+
+fn builders_version(settings: &Settings) -> Result<semver::Version> {
+    if let Some(BuilderSettings::Cmake(given)) = &settings.core.builder
+        && let Some(version) = CmakeProject::read(&settings.root, given)?.version
+    {
+        return Ok(version);
     }
     if let Some(manifest) = CargoManifest::of_core(settings)?
         && let Some(text) = manifest.package_field("version")?
@@ -61,16 +78,20 @@ pub fn version(settings: &Settings) -> Result<semver::Version> {
 fn required_crate<'a>(settings: &'a Settings, key: &str) -> Result<&'a Located, ConfigError> {
     match builder(settings)? {
         BuilderSettings::Crate(given) => Ok(given),
+        BuilderSettings::Cmake(given) => {
+            let error = ConfigError::new(format!("the `project()` of this {LISTS_FILE} has no literal {key}"));
+            Err(error.at(&given.at).help(format!("set `{key}` in [core]")))
+        }
         BuilderSettings::Command(_) => {
             Err(ConfigError::new(format!("a core with `command` needs `{key}`")).at(&settings.core.at))
         }
     }
 }
 
-/// Returns how the core is built. Fails if `[core]` has neither `crate` nor `command`.
+/// Returns how the core is built. Fails if `[core]` names no builder.
 pub(super) fn builder(settings: &Settings) -> Result<&BuilderSettings, ConfigError> {
     settings.core.builder.as_ref().ok_or_else(|| {
-        let error = ConfigError::new("[core] needs either `crate` or `command`").at(&settings.core.at);
+        let error = ConfigError::new("[core] needs either `crate` or `command`, or `cmake`").at(&settings.core.at);
         error.help("for the crate in this directory, write `crate = \".\"`")
     })
 }
@@ -95,13 +116,17 @@ impl CargoManifest {
     }
 
     /// Reads the core's `Cargo.toml`. Returns `None` unless `crate` gives the path of an existing one.
-    fn of_core(settings: &Settings) -> Result<Option<Self>> {
+    pub(super) fn of_core(settings: &Settings) -> Result<Option<Self>> {
         let Some(BuilderSettings::Crate(given)) = &settings.core.builder else { return Ok(None) };
         cargo::manifest_path(&settings.root, &given.text).map(|path| Self::read(&path)).transpose()
     }
 
+    pub(super) fn dir(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
     /// Returns the value at a path of keys.
-    fn get(&self, keys: &[&str]) -> Option<&toml::Value> {
+    pub(super) fn get(&self, keys: &[&str]) -> Option<&toml::Value> {
         keys.iter().try_fold(&self.document, |value, key| value.get(key))
     }
 
@@ -120,7 +145,7 @@ impl CargoManifest {
     /// Returns the manifest of this package's workspace: the one that `package.workspace` names, or else the nearest at
     /// or above it that has a `[workspace]` and does not exclude it.
     fn workspace(&self) -> Result<Option<Self>> {
-        let dir = self.path.parent().unwrap_or(&self.path);
+        let dir = self.dir();
         if let Some(root) = self.get(&["package", "workspace"]).and_then(toml::Value::as_str) {
             return Self::read(&dir.join(root).join("Cargo.toml")).map(Some);
         }

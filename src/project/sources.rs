@@ -1,12 +1,15 @@
 //! Finds the files that the globs of `[core]` name. The core is the native library that is released.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::core::{Builder, Core};
 use super::page::Page;
+use super::python::PythonSources;
 use super::scan;
+use crate::plan::Plan;
 use crate::plan::selection::Located;
 use crate::plan::settings::Settings;
 use crate::sys::error::ConfigError;
@@ -27,6 +30,8 @@ pub struct Sources {
     pub gdb_script: Option<PathBuf>,
     /// The README, with the rest of what an index shows about the packages.
     pub page: Page,
+    /// The files and the tests of the project's own Python package, if it has one.
+    pub python: Option<PythonSources>,
 }
 
 /// A public header.
@@ -40,7 +45,8 @@ pub struct Header {
 
 impl Sources {
     /// Expands every glob. A glob that matches no file is an error.
-    pub fn find(settings: &Settings, core: &Core) -> Result<Self> {
+    pub fn find(plan: &Plan, core: &Core) -> Result<Self> {
+        let settings = &plan.settings;
         let root = &settings.root;
         let globs = &settings.core.files;
         if !may_write_files(&core.builder) {
@@ -49,7 +55,8 @@ impl Sources {
             test_files(root, &globs.test_files)?;
         }
         let license_files = if globs.license_files.is_empty() {
-            default_license_files(root, &core.builder)?
+            let declared = core.pyproject.license_files()?;
+            if declared.is_empty() { default_license_files(root, &core.builder)? } else { declared }
         } else {
             expand_all(root, &globs.license_files)?
         };
@@ -59,6 +66,7 @@ impl Sources {
             smoke: expand_all(root, globs.smoke.as_slice())?.into_iter().next(),
             gdb_script: expand_all(root, globs.gdb_script.as_slice())?.into_iter().next(),
             page: Page::read(settings, core)?,
+            python: PythonSources::find(plan, core)?,
         })
     }
 }
@@ -66,7 +74,7 @@ impl Sources {
 /// Returns whether a build runs any code of the project: a command, a build script or a local procedural macro.
 fn may_write_files(builder: &Builder) -> bool {
     match builder {
-        Builder::Command(_) => true,
+        Builder::Cmake(_) | Builder::Command(_) => true,
         Builder::Cargo(krate) => {
             krate.package.targets.iter().any(|target| target.is_custom_build()) || krate.local_manifests.len() > 1
         }
@@ -90,6 +98,30 @@ pub fn header_dirs_outside(settings: &Settings) -> Vec<PathBuf> {
     dirs
 }
 
+/// Finds the data files below `root`. Each keeps its path below the part of its glob before the first wildcard.
+pub fn data_files(root: &Path, globs: &[Located]) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    let mut paths_by_name = BTreeMap::new();
+    for glob in globs {
+        let base = root.join(before_wildcard(&glob.text));
+        for path in expand(root, glob)? {
+            let name = name_below(&base, &path);
+            if paths_by_name.insert(name.clone(), path.clone()).is_some_and(|other| other != path) {
+                let error = ConfigError::new(format!("two data files would both be {}", name.display()));
+                return Err(error.at(&glob.at).help("match them by a glob from the directory that holds both").into());
+            }
+        }
+    }
+    Ok(paths_by_name)
+}
+
+/// Returns the part of `path` below `base`, or its file name if the two are the same.
+fn name_below(base: &Path, path: &Path) -> PathBuf {
+    match path.strip_prefix(base) {
+        Ok(below) if below.file_name().is_some() => below.to_owned(),
+        _ => PathBuf::from(files::name(path)),
+    }
+}
+
 /// Finds the files that the tests read, below `root`.
 pub fn test_files(root: &Path, globs: &[Located]) -> Result<Vec<PathBuf>> {
     expand_all(root, globs)
@@ -97,7 +129,11 @@ pub fn test_files(root: &Path, globs: &[Located]) -> Result<Vec<PathBuf>> {
 
 /// Returns the crate's `license-file`, and the licence files nearest to the crate or else to `matrix.toml`.
 fn default_license_files(root: &Path, builder: &Builder) -> Result<Vec<PathBuf>> {
-    let Builder::Cargo(krate) = builder else { return license::nearest_files(&[root]) };
+    let krate = match builder {
+        Builder::Cargo(krate) => krate,
+        Builder::Cmake(project) => return license::nearest_files(&[&project.dir, root]),
+        Builder::Command(_) => return license::nearest_files(&[root]),
+    };
     let declared = krate.package.license_file().map(PathBuf::from).filter(|path| path.is_file());
     let nearest = license::nearest_files(&[&krate.dir, &krate.workspace, root])?;
     Ok(text::unique(declared.into_iter().chain(nearest)))
@@ -153,11 +189,7 @@ pub fn headers(root: &Path, out_dir: Option<&Path>, globs: &[Located]) -> Result
         };
         let base = root.join(header_base(&glob.text));
         for path in expand(root, glob)? {
-            let name = match path.strip_prefix(&base) {
-                Ok(below) if below.file_name().is_some() => below.to_owned(),
-                // The glob is the path of this one file.
-                _ => PathBuf::from(files::name(&path)),
-            };
+            let name = name_below(&base, &path);
             match headers.iter().find(|header| header.name == name) {
                 None => headers.push(Header { name, path }),
                 Some(same) if same.path == path => {}

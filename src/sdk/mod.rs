@@ -3,6 +3,7 @@
 pub mod base;
 pub mod cache;
 mod channel;
+pub mod cmake;
 mod entries;
 pub mod garbage;
 pub mod installed;

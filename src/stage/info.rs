@@ -54,6 +54,9 @@ pub struct Info {
     /// The libraries, programs and data files. The oldest stages do not list them, and [`super::Stage::open`] does.
     #[serde(default)]
     pub products: Vec<Product>,
+    /// The oldest Python whose stable ABI the core needs, if it is an extension module.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stable_abi: Option<NumericVersion>,
     pub audit: Audit,
     pub runtime: Runtime,
     /// The `-l` flags that a program needs if it links the static library.

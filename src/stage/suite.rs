@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Stage;
@@ -35,7 +36,13 @@ pub const OUT_DIR: &str = "out-dir";
 /// What stands for the directory of the project's files, and for `tests/`, in the values of [`Suite::env`].
 pub const FILES_PLACEHOLDER: &str = "{xtask-dist-files}";
 pub const TESTS_PLACEHOLDER: &str = "{xtask-dist-tests}";
+/// The directories with CTest's tests and with those of the project's Python package. Each has a `suite.json` too.
+pub const CTEST: &str = "ctest";
+pub const PYTHON: &str = "python";
 pub const SUITE: &str = "suite.json";
+
+/// The version of a `suite.json` that has those directories, which a release that overlooked them would count as passed.
+const SCHEMA_WITH_PARTS: u32 = 2;
 
 /// The contents of `suite.json`: which tests a stage has, and how to run them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,12 +127,26 @@ impl Suite {
             return Ok(());
         }
         self.sources = Some(sources);
-        json::write(&stage.dir.join(TESTS).join(SUITE), self)
+        self.save(&stage.dir.join(TESTS))
     }
 
     /// Writes `suite.json` with the digests of the files in `tests_dir`. This is the last step in staging tests.
     pub fn write(self, tests_dir: &Path) -> Result<()> {
-        json::write(&tests_dir.join(SUITE), &Self { files: test_digests(tests_dir)?, ..self })
+        Self { files: test_digests(tests_dir)?, ..self }.save(tests_dir)
+    }
+
+    fn save(&self, tests_dir: &Path) -> Result<()> {
+        let schema = if self.has_part(CTEST) || self.has_part(PYTHON) { SCHEMA_WITH_PARTS } else { 1 };
+        json::write_version(&tests_dir.join(SUITE), self, schema)
+    }
+
+    pub fn has_part(&self, dir: &str) -> bool {
+        self.files.contains_key(&format!("./{dir}/{SUITE}"))
+    }
+
+    /// Reads the description of the tests in the directory [`CTEST`] or [`PYTHON`], if the suite has that.
+    pub fn part<T: DeserializeOwned>(&self, stage: &Stage, dir: &str) -> Result<Option<T>> {
+        self.has_part(dir).then(|| json::read(&stage.dir.join(TESTS).join(dir).join(SUITE))).transpose()
     }
 
     /// Reads a stage's suite, and checks that none of its files is missing or changed. Extra files are allowed.
@@ -136,7 +157,7 @@ impl Suite {
             let error = anyhow!("{stage_name} contains no tests");
             return Err(error.help("run `xtask-dist test --no-run` where it is built, then copy it"));
         }
-        let suite: Self = json::read(&tests_dir.join(SUITE))?;
+        let suite: Self = json::read_up_to(&tests_dir.join(SUITE), SCHEMA_WITH_PARTS)?;
         let mut found = test_digests(&tests_dir)?;
         // Tests may leave files of their own.
         found.retain(|name, _| suite.files.contains_key(name));

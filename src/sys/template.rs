@@ -23,6 +23,7 @@ pub fn render(name: &str, values: &impl Serialize) -> Result<String> {
     engine.add_filter("xml", xml);
     engine.add_filter("line", text::one_line);
     engine.add_filter("json", json);
+    engine.add_filter("cmake", cmake);
     engine.add_filter("markdown", markdown);
     engine.add_filter("pkgconfig", pkgconfig);
     engine.add_filter("properties", properties);
@@ -61,6 +62,11 @@ fn markdown(text: &str) -> String {
         escaped.push(c);
     }
     escaped
+}
+
+/// Quotes text as one argument of a CMake command, in which nothing is a variable or an escape.
+fn cmake(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$"))
 }
 
 /// Quotes text as a JSON string, which is also a valid string in Python, YAML and TOML.

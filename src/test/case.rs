@@ -22,7 +22,7 @@ pub enum CaseOutcome {
 /// One test and its result.
 #[derive(Debug, Serialize)]
 pub struct Case {
-    /// The test program that it belongs to, or else `doctests`, `commands` or `smoke`.
+    /// The test program that it belongs to, or else a group such as `doctests`, `ctest`, `pytest` or `smoke`.
     pub group: String,
     pub name: String,
     pub outcome: CaseOutcome,
@@ -74,6 +74,14 @@ impl Results {
         } else {
             self.steps.push(step.id());
         }
+    }
+
+    /// Adds the `cases` that one `run` of a test harness has reported. Its own failure shows only if none explains it.
+    pub fn add_harness(&mut self, run: Case, cases: Vec<Case>) {
+        if cases.iter().all(|case| case.outcome != CaseOutcome::Failed) {
+            self.add_step(run);
+        }
+        self.cases.extend(cases);
     }
 
     /// Makes the record of this run of `subject`, on a host with this `obstacle` and these GPUs (`device`).

@@ -9,9 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::checkout::Checkout;
+use crate::build::cmake;
 use crate::host::{Host, rule};
 use crate::plan::needs::Needs;
+use crate::sdk::Network;
+use crate::sdk::cmake::CmakeTools;
 use crate::sdk::installed::Sdk;
+use crate::stage::suite::PYTHON;
 use crate::stage::suite::{FILES, FILES_PLACEHOLDER, Program, Suite, TARGET, TESTS, TESTS_PLACEHOLDER};
 use crate::stage::{LOGS, Stage};
 use crate::sys::files::{self, TempPath};
@@ -21,9 +25,20 @@ use crate::sys::{env, jobs, text};
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const TEST_THREADS: &str = "RUST_TEST_THREADS";
 
+/// What a run takes from outside the stage.
+#[derive(Clone, Copy, Debug)]
+pub struct Resources<'a> {
+    pub sdk: &'a Sdk,
+    /// CTest, if the core is a CMake project.
+    pub cmake: Option<&'a CmakeTools>,
+    pub network: Network,
+}
+
 /// Where and how a stage's tests run on this host.
 #[derive(Debug)]
-pub struct TestEnvironment {
+pub struct TestEnvironment<'a> {
+    pub cmake: Option<&'a CmakeTools>,
+    pub network: Network,
     pub layout: Layout,
     /// The environment variables that every test gets.
     pub env: Env,
@@ -54,6 +69,10 @@ pub struct Layout {
     pub programs: BTreeMap<String, PathBuf>,
     /// The environment variables that Cargo gives to the test programs.
     pub cargo_env: Env,
+    /// CMake's build directory, unless the stage was copied.
+    pub build_dir: Option<PathBuf>,
+    /// A directory for what later runs and other variants can use again.
+    pub kept_dir: PathBuf,
 }
 
 impl Layout {
@@ -69,6 +88,8 @@ impl Layout {
             root,
             log_dir: checkout.job.log_dir().join(TESTS),
             programs: tests.programs.clone(),
+            build_dir: Some(cmake::build_dir(checkout.toolchain)),
+            kept_dir: checkout.toolchain.work.with_file_name("python"),
             cargo_env,
         }
     }
@@ -94,15 +115,22 @@ impl Layout {
         cargo_env.remove("CARGO_MANIFEST_DIR");
         let locate = |program: &Program| (program.name.clone(), program.path(&tests_dir));
         let programs = suite.programs.iter().map(locate).collect();
-        Ok(Self { root, working_dir, log_dir: stage.dir.join(LOGS), programs, cargo_env })
+        let kept_dir = root.with_file_name("python");
+        Ok(Self { root, working_dir, log_dir: stage.dir.join(LOGS), programs, cargo_env, build_dir: None, kept_dir })
     }
 }
 
-impl TestEnvironment {
+impl<'a> TestEnvironment<'a> {
     /// Examines this host, and sets up the directories and variables for the tests of `stage`.
     ///
     /// A host that cannot run the tests is not an error: the reason goes into `cannot_run` or `no_device`.
-    pub fn new(stage: &Stage, suite: &Suite, sdk: &Sdk, checkout: Option<&Checkout<'_, '_>>) -> Result<Self> {
+    pub fn new(
+        stage: &Stage,
+        suite: &Suite,
+        resources: Resources<'a>,
+        checkout: Option<&Checkout<'_, '_>>,
+    ) -> Result<Self> {
+        let Resources { sdk, cmake, network } = resources;
         let info = &stage.info;
         let scratch = files::private_temp_dir()?;
         let host = if info.needs.gpu.is_some() { Host::detect()? } else { Host::without_gpus()? };
@@ -129,11 +157,14 @@ impl TestEnvironment {
         env.insert("CARGO_MANIFEST_DIR".into(), layout.working_dir.display().to_string());
         env.insert("XTASK_DIST_RUNNER".into(), process::quote(&emulator));
 
-        let cannot_run = why_no_test_can_run(&info.needs, &host, &emulator);
+        let mut cannot_run = why_no_test_can_run(&info.needs, &host, &emulator);
+        if host.platform != info.platform && suite.has_part(PYTHON) {
+            cannot_run = Some(format!("needs a Python for {}, on a host of that platform", info.platform));
+        }
         // `rule::fit` fails with the first need, GPU and driver included, that the host does not meet.
         let no_device = if info.needs.gpu.is_some() { rule::fit(&info.needs, &host).err() } else { None };
         let device = describe_device(&host);
-        Ok(Self { layout, env, emulator, cannot_run, no_device, device, uses_driver_stub, scratch })
+        Ok(Self { cmake, network, layout, env, emulator, cannot_run, no_device, device, uses_driver_stub, scratch })
     }
 
     /// Returns why this host cannot run any test or, failing that, why it cannot run the device tests.

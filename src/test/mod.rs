@@ -7,10 +7,12 @@ mod cargo_env;
 mod cargo_tests;
 mod case;
 pub mod checkout;
+pub mod ctest;
 mod environment;
 mod failure;
 mod junit;
 mod libtest;
+pub mod python;
 mod runner;
 mod schedule;
 pub mod staging;
@@ -21,6 +23,7 @@ use anyhow::{Result, anyhow, bail};
 
 use self::case::Results;
 use self::checkout::Checkout;
+pub use self::environment::Resources;
 use self::runner::Runner;
 use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
@@ -62,14 +65,15 @@ pub struct TestOutcome {
 pub fn run(
     stage: &Stage,
     mut suite: Suite,
-    sdk: &Sdk,
+    resources: Resources<'_>,
     mut checkout: Option<Checkout<'_, '_>>,
     mode: TestMode<'_>,
 ) -> Result<TestOutcome> {
     let name = &stage.info.variant;
+    let sdk = resources.sdk;
     let history = History::read(stage, &suite)?;
     let only = if let TestMode::Only(test) = mode { Some(test) } else { None };
-    let runner = Runner::new(stage, &suite, sdk, checkout.as_ref(), only)?;
+    let runner = Runner::new(stage, &suite, resources, checkout.as_ref(), only)?;
     let obstacle = runner.environment.obstacle();
     if mode == TestMode::RequireDevice
         && let Some(obstacle) = &obstacle

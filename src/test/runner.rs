@@ -12,11 +12,12 @@ use anyhow::{Context, Result};
 
 use super::case::{Case, CaseOutcome};
 use super::checkout::Checkout;
+use super::environment::Resources;
 use super::environment::TestEnvironment;
 use super::libtest::{self, DOCTESTS};
-use crate::sdk::installed::Sdk;
 use crate::stage::Stage;
 use crate::stage::suite::{DLOPEN, Program, Suite};
+use crate::sys::process::Env;
 use crate::sys::supervise::{Supervisor, TimeLimit};
 use crate::sys::{files, jobs, log_file, process, secrets, text};
 
@@ -34,7 +35,7 @@ pub const SMOKE: &str = "smoke";
 pub struct Runner<'a> {
     pub stage: &'a Stage,
     pub suite: &'a Suite,
-    pub environment: TestEnvironment,
+    pub environment: TestEnvironment<'a>,
     /// The name of the only test or group that runs, if one was chosen.
     only: Option<&'a str>,
 }
@@ -60,16 +61,21 @@ impl<'a> Runner<'a> {
     pub fn new(
         stage: &'a Stage,
         suite: &'a Suite,
-        sdk: &Sdk,
+        resources: Resources<'a>,
         checkout: Option<&Checkout<'_, '_>>,
         only: Option<&'a str>,
     ) -> Result<Self> {
-        Ok(Self { stage, suite, environment: TestEnvironment::new(stage, suite, sdk, checkout)?, only })
+        Ok(Self { stage, suite, environment: TestEnvironment::new(stage, suite, resources, checkout)?, only })
     }
 
     /// Returns whether the test `name` of `group` is to run.
     pub fn is_chosen(&self, group: &str, name: &str) -> bool {
         self.only.is_none_or(|only| only == name || only == group)
+    }
+
+    /// Returns the name of the only test of `group` that is to run, unless all of them are.
+    pub fn only_in(&self, group: &str) -> Option<&'a str> {
+        self.only.filter(|only| *only != group)
     }
 
     /// Returns whether the variant needs a GPU.
@@ -90,7 +96,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Returns whether device tests can run: the variant needs a GPU, and this host has a suitable one.
-    fn has_device(&self) -> bool {
+    pub fn has_device(&self) -> bool {
         self.is_gpu_variant() && self.environment.no_device.is_none()
     }
 
@@ -106,14 +112,19 @@ impl<'a> Runner<'a> {
         Ok(Listing { step: Some(run.case), names })
     }
 
-    /// Runs the test `name` of a program, unless it needs a GPU and there is none.
+    /// Returns the result of the test `name` of `group` if it needs a GPU and there is none.
     ///
-    /// A device test that is skipped counts as `NoDevice` for a GPU variant, and as `Ignored` for any other.
+    /// That is `NoDevice` for a GPU variant, and `Ignored` for any other.
+    pub fn skipped_for_device(&self, group: &str, name: &str) -> Option<Case> {
+        let outcome = if self.is_gpu_variant() { CaseOutcome::NoDevice } else { CaseOutcome::Ignored };
+        let is_skipped = self.is_device_test(name) && !self.has_device();
+        is_skipped.then(|| Case { needs_device: true, ..Case::new(group, name, outcome) })
+    }
+
+    /// Runs the test `name` of a program, unless it needs a GPU and there is none.
     pub fn test(&self, program: &Program, name: &str) -> Result<Case> {
-        let needs_device = self.is_device_test(name);
-        if needs_device && !self.has_device() {
-            let outcome = if self.is_gpu_variant() { CaseOutcome::NoDevice } else { CaseOutcome::Ignored };
-            return Ok(Case { needs_device, ..Case::new(&program.name, name, outcome) });
+        if let Some(case) = self.skipped_for_device(&program.name, name) {
+            return Ok(case);
         }
         let mut command = self.program_command(program)?;
         if program.libtest {
@@ -121,7 +132,7 @@ impl<'a> Runner<'a> {
             command.args(["--exact", name, "--nocapture", "--color", "never"]);
         }
         let mut case = self.run(&program.name, name, &mut command)?;
-        case.needs_device = needs_device;
+        case.needs_device = self.is_device_test(name);
         if program.libtest && case.outcome == CaseOutcome::Passed {
             // The process also succeeds if the test is ignored or calls `exit(0)`, so libtest's summary decides.
             libtest::apply_summary(&mut case);
@@ -149,16 +160,27 @@ impl<'a> Runner<'a> {
         Ok((run, cases))
     }
 
-    /// Runs the project's `test-command`, which counts as one test.
-    pub fn test_command(&self, words: &[String]) -> Result<Case> {
-        self.run_project_command("test-command", words)
+    /// Runs a program that runs all tests of `group`, and limits the time of each by itself.
+    pub fn harness(&self, group: &str, command: &mut Command) -> Result<Case> {
+        let log = self.log_path(group, group);
+        self.run_traced(group, group, &Supervisor { limit: None, ..self.supervisor(group, &log) }, command)
+    }
+
+    /// Runs a check that is a group of its own.
+    pub fn step(&self, name: &str, command: &mut Command) -> Result<Case> {
+        self.run(name, name, command)
+    }
+
+    /// Runs the project's `test-command` with the variables `env` added. It counts as one test.
+    pub fn test_command(&self, words: &[String], env: &Env) -> Result<Case> {
+        self.run_project_command("test-command", words, env)
     }
 
     /// Runs the project's `device-test-command`, unless there is no GPU. It counts as one device test.
-    pub fn device_test_command(&self, words: &[String]) -> Result<Case> {
+    pub fn device_test_command(&self, words: &[String], env: &Env) -> Result<Case> {
         let name = "device-test-command";
         let case = if self.has_device() {
-            self.run_project_command(name, words)?
+            self.run_project_command(name, words, env)?
         } else {
             Case::new(COMMANDS, name, CaseOutcome::NoDevice)
         };
@@ -166,9 +188,9 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs the command `words` as the test `name`, in the project's directory.
-    fn run_project_command(&self, name: &str, words: &[String]) -> Result<Case> {
+    fn run_project_command(&self, name: &str, words: &[String], env: &Env) -> Result<Case> {
         let mut command = process::command(words)?;
-        process::run_in(&mut command, &self.environment.layout.root).envs(&self.environment.env);
+        process::run_in(&mut command, &self.environment.layout.root).envs(&self.environment.env).envs(env);
         self.run(COMMANDS, name, &mut command)
     }
 

@@ -1,4 +1,4 @@
-//! Runs all of a stage's tests: the test programs, the documentation tests, the commands and the smoke programs.
+//! Runs all of a stage's tests: the test programs, those of a harness, the commands and the smoke programs.
 //!
 //! A stage is the directory with one variant's built libraries and compiled tests. A device test needs a GPU. The smoke
 //! program is a C program of the project, linked once to the shared and once to the static library.
@@ -9,12 +9,16 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::case::{Case, CaseOutcome, Results};
+use super::ctest;
 use super::libtest::DOCTESTS;
+use super::python::{self, Installation, PythonSuite};
 use super::runner::{COMMANDS, CaseRun, Runner, SMOKE};
 use crate::stage::suite::{self, DLOPEN, Program, SMOKE_SHARED, SMOKE_STATIC, Suite};
+use crate::stage::suite::{CTEST, PYTHON};
 use crate::stage::{INFO, Stage};
 use crate::sys::error::Diagnostic;
 use crate::sys::jobs::{self, Concurrency};
+use crate::sys::process::Env;
 use crate::sys::{file_digest, files, log_file, progress};
 
 /// The group of the check that the tests have left the stage as it was.
@@ -37,22 +41,28 @@ pub fn run_all(runner: &Runner<'_>, doctests: Option<Command>) -> Result<Results
         && runner.is_chosen(DOCTESTS, DOCTESTS)
     {
         let (run, cases) = runner.doctests(cargo)?;
-        // Cargo's own failure is reported only if no test explains it.
-        if cases.iter().all(|case| case.outcome != CaseOutcome::Failed) {
-            results.add_step(run);
-        }
-        results.cases.extend(cases);
+        results.add_harness(run, cases);
+    }
+    if let Some(tests) = runner.suite.part(runner.stage, CTEST)? {
+        ctest::run(runner, tests, &mut results)?;
+    }
+    // The project's commands find its wheels installed too.
+    let mut command_env = Env::new();
+    if let Some(tests) = runner.suite.part::<PythonSuite>(runner.stage, PYTHON)? {
+        let installed = Installation::new(runner, &tests)?;
+        python::run(runner, &tests, &installed, &mut results)?;
+        command_env = installed.env;
     }
     if let Some(words) = &runner.suite.command
         && runner.is_chosen(COMMANDS, "test-command")
     {
-        results.cases.push(runner.test_command(words)?);
+        results.cases.push(runner.test_command(words, &command_env)?);
     }
     if let Some(words) = &runner.suite.device_command
         && runner.is_gpu_variant()
         && runner.is_chosen(COMMANDS, "device-test-command")
     {
-        results.cases.push(runner.device_test_command(words)?);
+        results.cases.push(runner.device_test_command(words, &command_env)?);
     }
     results.cases.extend(run_smoke_programs(runner)?);
     open_shared_library(runner, &mut results)?;

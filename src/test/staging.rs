@@ -11,6 +11,8 @@ use anyhow::{Context, Result, bail};
 
 use super::cargo_tests::CargoTests;
 use super::checkout::Checkout;
+use super::ctest::CtestStaging;
+use super::python::{PythonStaging, Wheels};
 use crate::build::Job;
 use crate::build::copy::SourceCopy;
 use crate::build::toolchain::Toolchain;
@@ -20,6 +22,7 @@ use crate::project::core::Builder;
 use crate::project::sources;
 use crate::stage::Stage;
 use crate::stage::evidence::History;
+use crate::stage::product::ProductKind;
 use crate::stage::suite::{self, DLOPEN, FILES, SMOKE_SHARED, SMOKE_STATIC, Suite, TESTS};
 use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
@@ -37,22 +40,54 @@ struct ProjectFiles {
     scripts: Vec<PathBuf>,
 }
 
+/// The tests that have a directory and a description of their own in the suite.
+#[derive(Debug)]
+struct Parts {
+    ctest: Option<CtestStaging>,
+    python: Option<PythonStaging>,
+}
+
+impl Parts {
+    fn digests(&self) -> Result<[Option<Sha256>; 2]> {
+        let ctest = self.ctest.as_ref().map(CtestStaging::digest).transpose()?;
+        Ok([ctest, self.python.as_ref().map(PythonStaging::digest).transpose()?])
+    }
+
+    fn write(&self, toolchain: &Toolchain, tests_dir: &Path) -> Result<()> {
+        if let Some(ctest) = &self.ctest {
+            ctest.write(toolchain, tests_dir)?;
+        }
+        if let Some(python) = &self.python {
+            python.write(tests_dir)?;
+        }
+        Ok(())
+    }
+}
+
 /// Builds the tests in the variant's `copy` of the sources, and rewrites the stage's suite unless it is up to date.
 ///
-/// Returns the suite, and what a run here has in addition to it.
+/// `wheels` are those of the project's own Python package. Returns the suite, and what a run here has besides.
 pub fn stage<'a, 'tree>(
     job: &'a Job<'a>,
     toolchain: &'a Toolchain,
     copy: &'a mut SourceCopy<'tree>,
     stage: &Stage,
+    wheels: Option<Wheels>,
 ) -> Result<(Suite, Checkout<'a, 'tree>)> {
     let core = &job.plan.settings.core;
     let cargo_tests = match &job.core.builder {
         Builder::Cargo(krate) if core.tests.command.is_none() => CargoTests::build(job, toolchain, krate, copy)?,
         _ => CargoTests::default(),
     };
+    let mut parts = Parts { ctest: None, python: None };
+    if let Some(tools) = job.cmake.filter(|_| core.tests.command.is_none()) {
+        parts.ctest = CtestStaging::list(job, toolchain, tools, &copy.root(), stage)?;
+    }
+    if let Some(wheels) = wheels {
+        parts.python = Some(PythonStaging::new(job, wheels)?);
+    }
     let checkout = Checkout { job, toolchain, copy, cargo_tests };
-    let mut suite = update_suite(&checkout, stage)?;
+    let mut suite = update_suite(&checkout, stage, &parts)?;
     let history = History::read(stage, &suite)?;
     checkout.update_sources(stage, &mut suite, &history)?;
     history.refresh(stage, &suite)?;
@@ -60,7 +95,7 @@ pub fn stage<'a, 'tree>(
 }
 
 /// Returns the stage's suite, after writing it if it is missing, damaged or out of date.
-fn update_suite(checkout: &Checkout<'_, '_>, stage: &Stage) -> Result<Suite> {
+fn update_suite(checkout: &Checkout<'_, '_>, stage: &Stage, parts: &Parts) -> Result<Suite> {
     let Checkout { job, toolchain, cargo_tests, .. } = checkout;
     let root = checkout.copy.root();
     let core = &job.plan.settings.core;
@@ -69,6 +104,7 @@ fn update_suite(checkout: &Checkout<'_, '_>, stage: &Stage) -> Result<Suite> {
     let fingerprint = fingerprint(job, stage, cargo_tests, &project_files)?;
     // The smoke program may include any file of the project.
     let inputs = (fingerprint, job.tree.digests.contents, &cargo_tests.env, cargo_tests.digest_of_helpers()?);
+    let inputs = (inputs, parts.digests()?);
     let stamp = |suite: &Suite| Sha256::of_value(&(&inputs, suite.fingerprint, &suite.files)).map(|it| it.to_string());
     let stamp_path = toolchain.work.join(STAMP);
     if let Ok(suite) = Suite::open(stage)
@@ -76,7 +112,10 @@ fn update_suite(checkout: &Checkout<'_, '_>, stage: &Stage) -> Result<Suite> {
     {
         return Ok(suite);
     }
-    files::write_dir(&stage.dir.join(TESTS), |dir| write_tests(checkout, stage, &project_files, fingerprint, dir))?;
+    files::write_dir(&stage.dir.join(TESTS), |dir| {
+        parts.write(toolchain, dir)?;
+        write_tests(checkout, stage, &project_files, fingerprint, dir)
+    })?;
     let suite = Suite::open(stage)?;
     files::write(&stamp_path, stamp(&suite)?)?;
     Ok(suite)
@@ -138,7 +177,9 @@ fn write_tests(
         }
     }
     // A library that needs one of these waivers is not meant to be opened on its own.
-    if ![Check::Dlopen, Check::StaticTls, Check::UndefinedSymbols].into_iter().any(|check| job.waives(check)) {
+    let is_waived =
+        [Check::Dlopen, Check::StaticTls, Check::UndefinedSymbols].into_iter().any(|check| job.waives(check));
+    if !is_waived && stage.info.main_library().is_some_and(|main| main.kind == ProductKind::Library) {
         build_dlopen(toolchain, &dir.join(DLOPEN))?;
     }
     let working_dir = cargo_tests.crate_dir.as_ref().and_then(|crate_dir| crate_dir.strip_prefix(&root).ok());
@@ -161,7 +202,7 @@ fn write_tests(
 }
 
 /// Returns the path of a test file relative to the project's `root`. Fails if the file is outside `root`.
-fn path_in_project<'a>(path: &'a Path, root: &Path) -> Result<&'a Path> {
+pub(super) fn path_in_project<'a>(path: &'a Path, root: &Path) -> Result<&'a Path> {
     match path.strip_prefix(root) {
         Ok(relative) if files::is_below(relative) => Ok(relative),
         _ => bail!("the test file {} is outside the directory of matrix.toml", files::relative(path, root).display()),

@@ -7,6 +7,7 @@ pub mod failures;
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use anyhow::Result;
 use serde::Serialize;
 
@@ -95,7 +96,10 @@ impl<F: Fn(&Variant) -> Result<Sdk>> Verifier<'_, F> {
         progress::status("Verifying", artifact.file_name());
         // This is beside the packages, because the system's temporary directory may be small or mounted noexec.
         let dir = files::temp_dir_beside(&self.out.join("verify"))?;
+        let mut listed = self.manifest.variants.iter();
+        let packaged = listed.find(|packaged| packaged.name == variant.name && packaged.platform == variant.platform);
         let trial = Trial {
+            packaged: packaged.with_context(|| format!("the manifest does not list the variant {}", variant.name))?,
             core: self.core,
             sources: self.sources,
             plan: self.plan,
@@ -177,6 +181,8 @@ mod tests {
         let plan = plan("[matrix]\nbackend = 'gpu'\ncuda = 10.1");
         let variant = &plan.variants[0];
         let packaged = Packaged {
+            programs_alone: false,
+            programs: Vec::new(),
             name: variant.name.clone(),
             platform: variant.platform,
             tests: Verdict::Untested,

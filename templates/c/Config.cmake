@@ -8,6 +8,9 @@ if(NOT TARGET {{ name }}::{{ name }})
 {% if has_headers %}
     INTERFACE_INCLUDE_DIRECTORIES "${_prefix}/include"
 {% endif %}
+{% if siblings %}
+    INTERFACE_LINK_LIBRARIES "${_prefix}/lib/{{ siblings | join(";${_prefix}/lib/") }}"
+{% endif %}
     IMPORTED_LOCATION "${_prefix}/lib/{{ soname }}"
     IMPORTED_SONAME "{{ soname }}")
 {% if has_static %}

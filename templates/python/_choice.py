@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 
@@ -23,9 +24,24 @@ class LoadError(OSError):
 
 
 class Choice:
-    def __init__(self, name: str, path: str) -> None:
+    """A variant that is ready to be loaded. `root` has its `lib`, `bin` and `share`, and `path` may be empty."""
+
+    def __init__(self, name: str, root: str, path: str) -> None:
         self.name = name
+        self.root = root
         self.path = path
+        # The other libraries of its own that `path` needs, in load order.
+        self.siblings: list[str] = []
+        # The file in `bin` of each program that has another name.
+        self.aliases: dict[str, str] = {}
+        # The directories in which the SDK's libraries were found.
+        self.sdk_dirs: list[str] = []
+
+    def program(self, name: str) -> str:
+        path = os.path.join(self.root, "bin", self.aliases.get(name, name))
+        if os.path.basename(name) != name or not os.path.isfile(path):
+            raise LoadError(f"the variant {self.name} of {NAME} has no program {name}")
+        return path
 
 
 def installed() -> dict[str, ModuleType]:
@@ -58,16 +74,46 @@ def any_folder() -> str:
     return _folder(min(packages, key=lambda package: len(package.RUNTIME)))
 
 
-def prepare(package: ModuleType) -> str:
-    """Returns the library's path, with its SDK loaded and checked."""
+def prepare(name: str, package: ModuleType) -> Choice:
+    """Loads and checks the SDK of the variant `name`."""
     if package.VERSION != VERSION:
         raise _rule.Unfit(f"is installed as version {package.VERSION}, but the loader is version {VERSION}")
-    folder = os.path.join(_folder(package), "lib")
+    root = _folder(package)
+    _check_unpacked(package, root)
+    folder = os.path.join(root, "lib")
+    choice = Choice(name, root, package.LIBRARY and os.path.join(folder, package.LIBRARY))
+    choice.siblings = [os.path.join(root, path) for path in package.SIBLINGS]
+    choice.aliases = package.ALIASES
     if package.RUNTIME or package.HOST_LIBRARIES or package.ENV:
         from . import _sdk
 
-        _sdk.prepare(package, folder)
-    return os.path.join(folder, package.LIBRARY)
+        choice.sdk_dirs = _sdk.prepare(package, folder)
+    return choice
+
+
+def _check_unpacked(package: ModuleType, root: str) -> None:
+    """Native code runs only from a file of its own."""
+    archive = getattr(package.__loader__, "archive", None)
+    if archive:
+        raise _rule.Unfit(f"is inside the zip file {archive}, from which native code cannot run; unpack or install it")
+    if not os.path.isdir(os.path.join(root, "lib" if package.LIBRARY else "bin")):
+        raise _rule.Unfit(f"has lost its files in {root}; install it again, or have your freezer copy that directory")
+
+
+def load_siblings(choice: Choice) -> None:
+    """Loads them by their full paths, so that the dynamic loader takes no other library of the same name."""
+    from . import _sdk
+
+    for path in choice.siblings:
+        name = os.path.basename(path)
+        other = _sdk.loaded(name)
+        if other and not (os.path.exists(other) and os.path.samefile(other, path)):
+            _warn(f"{NAME} gets {other}, which is loaded already, in place of its own {name}", RuntimeWarning)
+            continue
+        try:
+            ctypes.CDLL(path)
+        except OSError as error:
+            raise LoadError(f"cannot load the variant {choice.name}: {error}") from None
 
 
 def choose(name: str | None) -> Choice:
@@ -75,7 +121,8 @@ def choose(name: str | None) -> Choice:
     if path:
         if not os.path.isfile(path):
             raise LoadError(f"{ENV_PREFIX}_LIBRARY is {path}, and there is no such file")
-        return Choice(CUSTOM, os.path.abspath(path))
+        path = os.path.abspath(path)
+        return Choice(CUSTOM, os.path.dirname(os.path.dirname(path)), path)
     name = name or os.environ.get(f"{ENV_PREFIX}_VARIANT", "").strip()
     choice = _named(name) if name else _best()
     for notice in {row.notice for row in VARIANTS if row.name == choice.name and row.notice}:
@@ -110,7 +157,7 @@ def _named(name: str) -> Choice:
         package = installed().get(name)
         if package is None:
             raise _rule.Unfit(f"is not installed\nhelp: {_install(name)}")
-        return Choice(name, prepare(package))
+        return prepare(name, package)
     except _rule.Unfit as reason:
         raise LoadError(f"cannot load {NAME} {VERSION}: the variant {name} {reason}") from None
 
@@ -124,7 +171,7 @@ def _best() -> Choice:
     fitting, rejected = _rule.choose(rows, host)
     for row in fitting:
         try:
-            choice = Choice(row.name, prepare(packages[row.name]))
+            choice = prepare(row.name, packages[row.name])
         except _rule.Unfit as reason:
             rejected.append((row.name, str(reason)))
             continue

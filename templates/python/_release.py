@@ -34,3 +34,14 @@ ENV_PREFIX = {{ env_prefix | json }}
 ]
 {% endif %}
 {% endfor %}
+
+# The command that installs each variant of each platform, and the one that adds the vendor's wheels of its SDK.
+{% for title, commands in [["INSTALL", install], ["SDK_INSTALL", sdk_install]] %}
+{{ title }}: dict[tuple[str, str], str] = {{ "{" if commands else "{}" }}
+{% for it in commands %}
+    ({{ it.variant | json }}, {{ it.platform | json }}): {{ it.command | json }},
+{% endfor %}
+{% if commands %}
+}
+{% endif %}
+{% endfor %}

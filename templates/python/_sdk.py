@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 
-def prepare(package: ModuleType, own: str) -> None:
-    """Loads each linked library by its full path, so that the dynamic loader searches for none."""
+def prepare(package: ModuleType, own: str) -> list[str]:
+    """Loads each linked library by its full path, so that none is searched for. Returns the SDK's directories."""
     folders = _folders(package, own)
     names = [name for name, _ in package.RUNTIME] + package.HOST_LIBRARIES
-    paths = {name: _loaded(name) or _find(name, folders) for name in names}
+    paths = {name: loaded(name) or _find(name, folders) for name in names}
     missing = [name + _other_versions(name, folders) for name, path in paths.items() if not path]
     if missing:
         places = [folder for folder in folders if os.path.isdir(folder)]
@@ -38,6 +38,7 @@ def prepare(package: ModuleType, own: str) -> None:
             if soname == name:
                 path = str(paths[name])
                 _compare(title, _ask(library, function, call, units) or _in_name(path), built, len(units[0]), path)
+    return list(dict.fromkeys(os.path.dirname(str(paths[name])) for name, _ in package.RUNTIME))
 
 
 def _folders(package: ModuleType, own: str) -> list[str]:
@@ -64,7 +65,7 @@ def _cached_folders(package: ModuleType) -> list[str]:
     return [os.path.dirname(text) for text in texts if text[:1] == "/" and any(stem in text for stem in stems)]
 
 
-def _loaded(name: str) -> str | None:
+def loaded(name: str) -> str | None:
     """The file that the process already has under this SONAME. It would win over any other."""
     try:
         handle = ctypes.CDLL(name, os.RTLD_NOLOAD)._handle

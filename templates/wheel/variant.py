@@ -5,7 +5,15 @@ from __future__ import annotations
 DISTRIBUTION = {{ distribution | json }}
 VERSION = {{ version | json }}
 TESTS = {{ tests | json }}
+# The library that is loaded, which is empty if there are only programs, and the others that it needs, in load order.
 LIBRARY = {{ library | json }}
+SIBLINGS: list[str] = [{{ siblings | map("json") | join(", ") }}]
+# The programs that are another one under a second name.
+ALIASES: dict[str, str] = {
+{% for alias, name in aliases | items %}
+    {{ alias | json }}: {{ name | json }},
+{% endfor %}
+}
 
 # The SDK's libraries in load order, and whether each is linked rather than opened by name.
 RUNTIME: list[tuple[str, bool]] = [

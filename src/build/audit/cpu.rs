@@ -111,6 +111,18 @@ pub struct Findings {
     pub faults: Vec<Diagnostic>,
     /// Code that the library may run only after it has asked the processor.
     pub doubts: Vec<Diagnostic>,
+    /// Whether any of it was compiled for the build machine's own processor.
+    is_native: bool,
+}
+
+impl Findings {
+    /// Returns the findings for a library that another may choose after it has asked the processor.
+    pub fn if_chosen_at_run_time(mut self) -> Self {
+        if !self.is_native {
+            self.doubts.append(&mut self.faults);
+        }
+        self
+    }
 }
 
 /// Reports a flag that builds for this machine's processor alone.
@@ -147,6 +159,7 @@ pub fn of_debug_info(variant: &Variant, toolchain: &Toolchain, library: &[u8]) -
         let how = if is_native { " with -march=native, and so" } else { "" };
         let subject = format!("{} {verb} compiled{how}", text::short_list(&sources));
         let Some(fault) = fault(variant, &subject, &features_of(toolchain, &options)?) else { continue };
+        findings.is_native |= is_native;
         if !is_native && asks_the_processor(variant.platform, library)? {
             findings.doubts.push(fault);
         } else {
@@ -204,7 +217,11 @@ fn fault(variant: &Variant, subject: &str, used: &BTreeSet<String>) -> Option<Di
     }
     let message = format!("{subject} for {}, which {} does not ask of a CPU", missing.join(", "), variant.name);
     let line = text::toml_list(variant.needs.cpu_features.iter().map(String::as_str).chain(missing));
-    let value = variant.values.iter().rfind(|value| !value.rustflags.is_empty()).or(variant.values.get(1));
+    let value = variant
+        .values
+        .iter()
+        .rfind(|value| !value.rustflags.is_empty() || !value.cmake_args.is_empty())
+        .or(variant.values.get(1));
     let table = value.map_or(String::new(), |value| value.table());
     Some(Diagnostic::new(message).help(format!("remove the flag, or set `cpu-features = {line}` in {table}")))
 }

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::build::extension;
 use crate::build::job::Job;
 use crate::build::runtime::RuntimeFile;
 use crate::build::{advice, system};
@@ -37,9 +38,12 @@ pub fn undefined(
     search_dirs: &[PathBuf],
 ) -> Result<Undefined> {
     let mut unversioned = library.imports.clone();
+    if job.plan.extension().is_some() {
+        unversioned.retain(|symbol| !extension::is_python_symbol(symbol));
+    }
     let mut lacking = BTreeSet::new();
     for need in &library.versions {
-        let shipped = runtime_files.iter().find(|file| file.soname == need.library).map(|file| &file.dynamic);
+        let shipped = runtime_files.iter().find(|file| file.soname == need.library).map(|file| file.dynamic.as_ref());
         for symbol in need.symbols.iter().filter(|symbol| unversioned.remove(*symbol)) {
             let lacks = |file: &Dynamic| {
                 let has_version = file.defined_versions.is_empty() || file.defined_versions.contains(&need.name);
@@ -138,6 +142,8 @@ pub fn fault(job: &Job<'_>, name: &str, symbols: &BTreeSet<String>) -> Diagnosti
             advice::pinned_gcc(variant)
         } else if versions.contains_key(symbol) {
             continue;
+        } else if extension::is_python_symbol(symbol) {
+            "if the core is a Python extension module, set `module` in [wheel] to the name that imports it".to_owned()
         } else if symbol == "rust_eh_personality" {
             "the `core` crate refers to it unless it is optimised away: turn `lto` on, or define it".to_owned()
         } else if symbol.starts_with("GOMP_") || symbol.starts_with("omp_") {

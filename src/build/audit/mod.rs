@@ -1,13 +1,15 @@
-//! Audits a variant's built libraries: checks that they would work on every machine that the variant claims to support.
+//! Audits a variant's products: checks that they would work on every machine that the variant claims to support.
 //!
-//! This file reads the libraries, and gathers what the checks in the other files find. Run-time libraries are the SDK's
+//! This file goes through them, and gathers what the checks in the other files find. Run-time libraries are the SDK's
 //! shared libraries that are loaded together with the built one.
 
+mod api;
 pub mod cpu;
 mod faults;
 pub mod imports;
 mod paths;
 mod portability;
+mod siblings;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,29 +20,30 @@ pub use self::faults::starts_at_origin;
 use self::imports::Undefined;
 use self::paths::Harmless;
 use super::declarations::Declared;
-use super::exports;
-use super::install::StagedLibraries;
 use super::job::Job;
 use super::link::Linked;
+use super::products::StagedProduct;
 use super::runtime::RuntimeFile;
 use super::toolchain::Toolchain;
 use crate::elf::gpu::EmbeddedGpuCode;
-use crate::elf::objects::{self, ObjectFile};
 use crate::elf::{Dynamic, policy, producers};
 use crate::model::check::Check;
 use crate::project::core::Builder;
+use crate::stage::product::{Product, ProductKind};
 use crate::stage::{Audit, Profile};
 use crate::sys::error::Diagnostic;
-use crate::sys::{files, process, progress, text};
+use crate::sys::{files, progress, text};
 
 /// Everything that is audited.
 #[derive(Debug)]
 pub struct Subject<'a> {
     pub job: &'a Job<'a>,
     pub toolchain: &'a Toolchain,
-    pub libraries: &'a StagedLibraries,
-    /// The shared library before it was stripped.
-    pub unstripped: &'a Path,
+    pub products: &'a [StagedProduct],
+    /// The core's own shared library among them, unless the core is programs alone.
+    pub main: Option<&'a StagedProduct>,
+    /// The directory that the build took itself to be installed in, if it installs.
+    pub prefix: Option<&'a Path>,
     /// How the libraries were linked, unless the build produced only a shared one.
     pub linked: Option<&'a Linked>,
     pub declared: &'a Declared,
@@ -56,11 +59,13 @@ pub struct Report<'a> {
     job: &'a Job<'a>,
     faults: Vec<Diagnostic>,
     failed_checks: BTreeSet<Check>,
+    /// Whether the build installs files that the core may do without.
+    has_others: bool,
 }
 
 impl<'a> Report<'a> {
     pub fn new(job: &'a Job<'a>) -> Self {
-        Self { job, faults: Vec::new(), failed_checks: BTreeSet::new() }
+        Self { job, faults: Vec::new(), failed_checks: BTreeSet::new(), has_others: false }
     }
 
     /// Adds the `faults` that a check has found.
@@ -89,6 +94,9 @@ impl<'a> Report<'a> {
             return Ok(());
         }
         let mut error = Diagnostic::list("the audit failed:", self.faults);
+        if self.has_others {
+            error = error.help("to leave an installed file out of the packages, add it to `exclude` in [core]");
+        }
         if !self.failed_checks.is_empty() {
             let checks = text::toml_list(self.job.waived().into_iter().chain(self.failed_checks));
             error = error.help(format!("if you know that this cannot harm a user, set `waive = {checks}` in [core]"));
@@ -97,49 +105,79 @@ impl<'a> Report<'a> {
     }
 }
 
-/// Checks the built libraries, and returns the facts about them that `stage.json` records.
+/// One shared library or executable among the products.
+#[derive(Debug)]
+struct Binary<'a> {
+    staged: &'a StagedProduct,
+    dynamic: &'a Dynamic,
+    /// The SDK's run-time libraries, and the other products that are loaded with it.
+    companions: Vec<RuntimeFile>,
+}
+
+impl Binary<'_> {
+    /// Returns what messages call it.
+    fn name(&self) -> &str {
+        title(&self.staged.product)
+    }
+}
+
+/// Returns what messages call a product: its file name if it is in `lib/`, and otherwise its path.
+fn title(product: &Product) -> &str {
+    if product.dir() == "lib" { product.file_name() } else { &product.path }
+}
+
+/// Checks the products, and returns the facts about them that `stage.json` records.
 ///
 /// All faults are reported in one error, except that an `exports` pattern that matches nothing fails at once.
 pub fn audit(subject: &Subject<'_>) -> Result<Audit> {
-    let Subject { job, libraries, runtime_files, .. } = *subject;
-    let variant = job.variant;
-    let library = &libraries.dynamic;
-    let soname = files::name(&libraries.shared);
+    let Subject { job, runtime_files, .. } = *subject;
+    let promised = &job.variant.needs.glibc;
     let mut report = Report::new(job);
-
-    let exports = check_exports(subject, &soname, &mut report)?;
-    report.faults.extend(faults::wrong_machine(&soname, library, variant.platform));
-    report.add(Check::ExecutableStack, faults::executable_stack(&soname, library));
-    report.add(Check::SearchPath, faults::outside_search_path(&soname, library));
-    report.add(Check::UnwindTables, faults::lost_unwind_table(&soname, library));
-    report.add(Check::StaticTls, faults::static_tls(&soname, library, is_crate(job)));
-    portability::check(job, &soname, library, runtime_files, &mut report);
-    let undefined = imports::undefined(job, library, runtime_files, search_dirs(subject))?;
-    check_imports(subject, &soname, &undefined, &mut report)?;
-    check_cpu_features(subject, &mut report)?;
+    let is_other = |staged: &StagedProduct| !matches!(staged.product.kind, ProductKind::Library | ProductKind::Static);
+    report.has_others = subject.prefix.is_some() && subject.products.iter().any(is_other);
+    let mut audit = Audit {
+        soname: None,
+        exports: BTreeSet::new(),
+        extra_exports: BTreeSet::new(),
+        waived: job.waived(),
+        needed: Vec::new(),
+        manylinux: promised.clone(),
+        gpu_code: EmbeddedGpuCode::default(),
+    };
+    let products: Vec<Product> = subject.products.iter().map(|staged| staged.product.clone()).collect();
+    let mut loaded: Vec<&Dynamic> = runtime_files.iter().map(|file| file.dynamic.as_ref()).collect();
+    let mut needs_variants_glibc = false;
+    for staged in subject.products {
+        let Some(dynamic) = staged.dynamic.as_deref() else { continue };
+        let binary = Binary { staged, dynamic, companions: siblings::companions(subject, &staged.product, &products) };
+        let is_main = subject.main.is_some_and(|main| main.product.path == staged.product.path);
+        if is_main {
+            api::check(subject, &binary, &mut audit, &mut report)?;
+        }
+        check_headers(job, &binary, &mut report);
+        siblings::check(&binary, is_main, &products, &mut report);
+        portability::check_product(job, binary.name(), dynamic, &binary.companions, &mut report);
+        let undefined = imports::undefined(job, dynamic, &binary.companions, search_dirs(subject))?;
+        needs_variants_glibc |= undefined.needs_variants_glibc;
+        if undefined.symbols.is_empty() && is_main {
+            report.add(Check::StaticLink, api::static_link_fault(subject, &binary)?);
+        }
+        check_imports(subject, &binary, &undefined, &mut report);
+        check_cpu_features(subject, &binary, &mut report)?;
+        check_gpu_code(job, &binary, &mut audit.gpu_code, &mut report)?;
+        loaded.push(dynamic);
+    }
+    portability::check_runtime_libraries(job, runtime_files, &products, &mut report);
+    report.add(Check::CpuFeatures, cpu::of_c_flags(job.variant, subject.toolchain)?);
     if job.options.profile == Profile::Release {
         check_paths(subject, &mut report)?;
     }
-    let gpu_code = EmbeddedGpuCode::scan(&files::map(&libraries.shared)?);
-    report.add(Check::GpuCode, faults::of_gpu_code(&soname, &gpu_code, variant));
-    if let Some(doubt) = faults::unclaimed_ptx(&gpu_code, variant) {
-        report.warn(Check::GpuCode, &doubt);
-    }
     report.finish()?;
 
-    let loaded: Vec<&Dynamic> = runtime_files.iter().map(|file| &file.dynamic).chain([library]).collect();
-    let promised = &variant.needs.glibc;
-    let manylinux = if undefined.needs_variants_glibc { promised.clone() } else { policy::floor(&loaded, promised) };
-    let is_extra = |name: &&String| variant.settings.extra_exports.iter().any(|pattern| pattern.matches(name));
-    Ok(Audit {
-        soname: Some(soname),
-        extra_exports: exports.iter().filter(is_extra).cloned().collect(),
-        exports,
-        waived: job.waived(),
-        needed: library.needed.clone(),
-        manylinux,
-        gpu_code,
-    })
+    if !needs_variants_glibc {
+        audit.manylinux = policy::floor(&loaded, promised);
+    }
+    Ok(audit)
 }
 
 fn is_crate(job: &Job<'_>) -> bool {
@@ -150,96 +188,67 @@ fn search_dirs<'a>(subject: &Subject<'a>) -> &'a [PathBuf] {
     subject.linked.map_or(&[], |linked| &linked.search_dirs)
 }
 
-/// Checks that both libraries export what they should and what the headers declare, and returns those symbols.
-fn check_exports(subject: &Subject<'_>, soname: &str, report: &mut Report<'_>) -> Result<BTreeSet<String>> {
-    let Subject { job, libraries, runtime_files, .. } = *subject;
-    let exported = exports::of_shared(&libraries.dynamic);
-    if exported.is_empty() && subject.linked.is_none() {
-        report.faults.push(faults::nothing_exported(soname, subject.toolchain));
-        return Ok(exported);
+/// Checks what the ELF headers of a binary ask of the dynamic loader.
+fn check_headers(job: &Job<'_>, binary: &Binary<'_>, report: &mut Report<'_>) {
+    let name = binary.name();
+    report.faults.extend(faults::wrong_machine(name, binary.dynamic, job.variant.platform));
+    report.add(Check::ExecutableStack, faults::executable_stack(name, binary.dynamic));
+    report.add(Check::SearchPath, faults::outside_search_path(name, binary.dynamic));
+    report.add(Check::UnwindTables, faults::lost_unwind_table(name, binary.dynamic));
+    if binary.staged.product.kind.is_shared() {
+        report.add(Check::StaticTls, faults::static_tls(name, binary.dynamic, is_crate(job)));
     }
-    let expected = match (subject.linked, exports::patterns(job)) {
-        (Some(linked), _) => linked.exports.clone(),
-        (None, Some(patterns)) => exports::matching(&patterns, &exported)?,
-        (None, None) => exported.clone(),
-    };
-    report.faults.extend(faults::wrong_exports(soname, &exported, &expected, subject.linked.is_some()));
-    if let Some(archive) = &libraries.archive {
-        let bytes = files::map(archive)?;
-        let globals = objects::members(&bytes)?.iter().flat_map(ObjectFile::globals).map(|it| it.name).collect();
-        // A function that exists only in old versions is there for programs that were linked before.
-        let linkable = expected.difference(subject.linked.map_or(&expected, |linked| &linked.retired));
-        report.faults.extend(faults::wrong_exports(
-            &files::name(archive),
-            &globals,
-            &linkable.cloned().collect(),
-            true,
-        ));
-    }
-
-    let absent = subject.declared.functions.difference(&exported).cloned().collect();
-    let absent = imports::not_in_other_libraries(job, absent, &libraries.dynamic, runtime_files, search_dirs(subject))?;
-    if !absent.symbols.is_empty() {
-        let list = text::short_list(&absent.symbols);
-        report.warn(Check::DeclaredFunctions, &format!("the headers declare {list}, which no library exports"));
-    }
-    if let Some(linked) = subject.linked.filter(|linked| !linked.hidden_cxx_api.is_empty()) {
-        let globs = text::toml_list(&linked.hidden_cxx_api);
-        let doubt = format!("the C++ API of the headers is not exported, as `exports` in [core] lacks {globs}");
-        report.warn(Check::DeclaredFunctions, &doubt);
-    }
-    Ok(expected)
 }
 
-/// Checks that something defines each symbol that the shared library imports, and that the static one needs no more.
-fn check_imports(subject: &Subject<'_>, soname: &str, undefined: &Undefined, report: &mut Report<'_>) -> Result<()> {
-    let job = subject.job;
+/// Reports the `undefined` symbols of a binary.
+fn check_imports(subject: &Subject<'_>, binary: &Binary<'_>, undefined: &Undefined, report: &mut Report<'_>) {
     if undefined.symbols.is_empty() {
-        report.add(Check::StaticLink, static_link_fault(subject)?);
-    } else if undefined.unread.is_empty() {
-        report.add(Check::UndefinedSymbols, [imports::fault(job, soname, &undefined.symbols)]);
-    } else {
+        return;
+    }
+    if !undefined.unread.is_empty() {
         let (unread, list) = (undefined.unread.join(", "), text::short_list(&undefined.symbols));
         report.warn(Check::UndefinedSymbols, &format!("{unread} cannot be read here, and must define {list}"));
+        return;
     }
+    let fault = siblings::unlinked_sibling(subject, binary, &undefined.symbols);
+    let fault = fault.unwrap_or_else(|| imports::fault(subject.job, binary.name(), &undefined.symbols));
+    report.add(Check::UndefinedSymbols, [fault]);
+}
+
+/// Checks the GPU code of a binary, and adds it to that of `all` products.
+fn check_gpu_code(
+    job: &Job<'_>,
+    binary: &Binary<'_>,
+    all: &mut EmbeddedGpuCode,
+    report: &mut Report<'_>,
+) -> Result<()> {
+    let code = EmbeddedGpuCode::scan(&files::map(&binary.staged.path)?);
+    report.add(Check::GpuCode, faults::of_gpu_code(binary.name(), &code, job.variant));
+    if let Some(doubt) = faults::unclaimed_ptx(&code, job.variant) {
+        report.warn(Check::GpuCode, &doubt);
+    }
+    all.native.extend(code.native);
+    all.ptx.extend(code.ptx);
+    all.ptx_version = all.ptx_version.take().max(code.ptx_version);
     Ok(())
 }
 
-/// Links the static library with the flags that users are given, and reports what it lacks that the shared one does
-/// not.
-fn static_link_fault(subject: &Subject<'_>) -> Result<Option<Diagnostic>> {
-    let (Some(archive), Some(linked)) = (&subject.libraries.archive, subject.linked) else { return Ok(None) };
-    let trial = subject.scratch.join("trial.so");
-    let mut cc = process::command(subject.toolchain.cc.words())?;
-    cc.args(["-shared", "-s", "-Wl,--whole-archive"]).arg(archive).args(["-Wl,--no-whole-archive,--gc-sections", "-o"]);
-    cc.arg(&trial).args(linked.search_dirs.iter().map(|dir| format!("-L{}", dir.display())));
-    let finished = process::capture(cc.args(&subject.toolchain.link).args(&linked.link_flags))?;
-    let name = files::name(archive);
-    if !finished.status.success() {
-        return Ok(Some(Diagnostic::new(format!("a program cannot link {name}:\n{}", finished.output()))));
-    }
-    let undefined =
-        imports::undefined(subject.job, &Dynamic::read(&trial)?, subject.runtime_files, &linked.search_dirs)?;
-    if undefined.symbols.is_empty() || !undefined.unread.is_empty() {
-        return Ok(None);
-    }
-    let message = format!("{name} lacks what the shared library has: {}", text::short_list(&undefined.symbols));
-    Ok(Some(Diagnostic::new(message).help("define it in an object or a static library, and not by a linker script")))
-}
-
-fn check_cpu_features(subject: &Subject<'_>, report: &mut Report<'_>) -> Result<()> {
+fn check_cpu_features(subject: &Subject<'_>, binary: &Binary<'_>, report: &mut Report<'_>) -> Result<()> {
     let Subject { job, toolchain, .. } = *subject;
-    if let Some(fault) = cpu::of_c_flags(job.variant, toolchain)? {
-        report.add(Check::CpuFeatures, [fault]);
+    // The flags that all files get are reported once, and explain whatever would be found here.
+    if cpu::of_c_flags(job.variant, toolchain)?.is_some() {
         return Ok(());
     }
-    let mut bytes = files::map(subject.unstripped)?;
+    let mut bytes = files::map(&binary.staged.unstripped)?;
     if producers::is_compressed(&bytes) {
         let plain = subject.scratch.join("decompressed.so");
-        toolchain.strip("--decompress-debug-sections", subject.unstripped, &plain)?;
+        toolchain.strip("--decompress-debug-sections", &binary.staged.unstripped, &plain)?;
         bytes = files::map(&plain)?;
     }
+    // Whatever opens a plugin may have asked the CPU first.
+    let may_be_chosen = binary.staged.product.kind == ProductKind::Plugin;
     let findings = match cpu::of_debug_info(job.variant, toolchain, &bytes) {
+        Ok(findings) if may_be_chosen => findings.if_chosen_at_run_time(),
         Ok(findings) => findings,
         Err(error) => {
             report.warn(Check::CpuFeatures, &format!("its debug information cannot be read for CPU features: {error}"));
@@ -257,20 +266,32 @@ fn check_cpu_features(subject: &Subject<'_>, report: &mut Report<'_>) -> Result<
     Ok(())
 }
 
-/// Checks that the libraries hold no path of this machine, and warns if they would differ in another directory.
+/// Checks that the products hold no path of this machine, and warns if they would differ in another directory.
 ///
 /// The debug information counts for that, because the build id covers it.
 fn check_paths(subject: &Subject<'_>, report: &mut Report<'_>) -> Result<()> {
-    let Subject { job, toolchain, libraries, .. } = *subject;
+    let Subject { job, toolchain, .. } = *subject;
     let harmless = Harmless { words: toolchain.given_words(job), dirs: subject.dependency_dirs.to_vec() };
     let mut recorded = None;
-    for path in [&libraries.shared].into_iter().chain(&libraries.archive) {
-        let found = paths::find(&files::map(path)?, &toolchain.remaps, &harmless);
-        let name = files::name(path);
-        report.add(Check::BuildPaths, found.other.map(|path| faults::build_path(&name, &path, is_crate(job))));
+    for staged in subject.products {
+        let bytes = files::map(&staged.path)?;
+        let found = paths::find(&bytes, &toolchain.remaps, &harmless);
+        let name = title(&staged.product);
+        let is_compiled = staged.dynamic.is_some() || staged.product.kind == ProductKind::Static;
+        match found.other {
+            Some(path) if is_compiled => {
+                report.add(Check::BuildPaths, [faults::build_path(name, &path, is_crate(job))])
+            }
+            Some(path) => report.warn(Check::BuildPaths, &format!("{name} names {path}, which users do not have")),
+            None => {
+                if let Some(path) = subject.prefix.and_then(|prefix| paths::find_below(&bytes, prefix, &harmless)) {
+                    report.warn(Check::BuildPaths, &format!("{name} names {path}, which exists only in an image"));
+                }
+            }
+        }
         recorded = recorded.or(found.harmless.map(|path| format!("{name} records {path}")));
     }
-    if let Some(debug_file) = &libraries.debug {
+    for debug_file in subject.products.iter().filter_map(|staged| staged.debug.as_ref()) {
         let debug_info = files::map(debug_file)?;
         let found = paths::find(&debug_info, &toolchain.remaps, &Harmless::default());
         recorded = recorded.or(found.other.map(|path| format!("its debug information contains {path}")));

@@ -5,6 +5,7 @@
 //! built.
 
 use std::ops::Range;
+use std::path::Path;
 use std::path::PathBuf;
 
 use memchr::memmem;
@@ -60,6 +61,14 @@ fn is_within(bytes: &[u8], part: Range<usize>, text: &[u8]) -> bool {
 fn shown(bytes: &[u8]) -> String {
     let text: Vec<u8> = bytes.iter().copied().take(MAX_SHOWN).take_while(|byte| *byte >= b' ').collect();
     String::from_utf8_lossy(&text).into_owned()
+}
+
+/// Returns a path in `bytes` that is below the directory `prefix`, unless it is part of a `harmless` word.
+pub fn find_below(bytes: &[u8], prefix: &Path, harmless: &Harmless) -> Option<String> {
+    let dir = format!("{}/", prefix.display());
+    let is_harmless =
+        |start: usize| harmless.words.iter().any(|it| is_within(bytes, start..start + dir.len(), it.as_bytes()));
+    memmem::find_iter(bytes, dir.as_bytes()).find(|start| !is_harmless(*start)).map(|start| shown(&bytes[start..]))
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use crate::build::job::Job;
 use crate::build::runtime::RuntimeFile;
 use crate::elf::{Dynamic, policy};
 use crate::model::check::Check;
+use crate::stage::product::Product;
 use crate::sys::error::Diagnostic;
 use crate::sys::text::short_list;
 use crate::sys::version::NumericVersion;
@@ -27,19 +28,30 @@ struct NewSymbol<'a> {
     name: String,
 }
 
-/// Checks the library `soname` and its run-time libraries.
-pub fn check(job: &Job<'_>, soname: &str, library: &Dynamic, runtime_files: &[RuntimeFile], report: &mut Report<'_>) {
-    let mut declared = job.host_libraries();
-    declared.extend(runtime_files.iter().map(|file| file.soname.as_str()));
-    let expected = Expected { glibc: &job.variant.needs.glibc, declared };
-    let runtime = runtime_files.iter().map(|file| (file.soname.as_str(), &file.dynamic));
-    for (name, file) in [(soname, library)].into_iter().chain(runtime) {
-        report.add(Check::Libraries, libraries_fault(job, name, &expected.undeclared_libraries(file)));
-        report.add(Check::SymbolVersions, symbols_fault(job, name, name == soname, &expected.too_new_symbols(file)));
+/// Checks the product `name`, which is loaded with these `companions`.
+pub fn check_product(job: &Job<'_>, name: &str, file: &Dynamic, companions: &[RuntimeFile], report: &mut Report<'_>) {
+    let expected = Expected::new(job, companions);
+    report.add(Check::Libraries, libraries_fault(job, name, &expected.undeclared_libraries(file)));
+    report.add(Check::SymbolVersions, symbols_fault(job, name, true, &expected.too_new_symbols(file)));
+}
+
+/// Checks the SDK's run-time libraries.
+pub fn check_runtime_libraries(job: &Job<'_>, files: &[RuntimeFile], products: &[Product], report: &mut Report<'_>) {
+    let mut expected = Expected::new(job, files);
+    expected.declared.extend(products.iter().map(Product::file_name));
+    for RuntimeFile { soname, dynamic, .. } in files {
+        report.add(Check::Libraries, libraries_fault(job, soname, &expected.undeclared_libraries(dynamic)));
+        report.add(Check::SymbolVersions, symbols_fault(job, soname, false, &expected.too_new_symbols(dynamic)));
     }
 }
 
-impl Expected<'_> {
+impl<'e> Expected<'e> {
+    fn new(job: &Job<'e>, companions: &'e [RuntimeFile]) -> Self {
+        let mut declared = job.host_libraries();
+        declared.extend(companions.iter().map(|file| file.soname.as_str()));
+        Self { glibc: &job.variant.needs.glibc, declared }
+    }
+
     /// Lists the dependencies of `library` that are neither declared nor allowed by the manylinux policies.
     fn undeclared_libraries(&self, library: &Dynamic) -> Vec<String> {
         let is_expected = |soname: &str| policy::is_everywhere(soname, self.glibc) || self.declared.contains(&soname);

@@ -1,5 +1,6 @@
 //! Has Cargo compile the library that is shipped, and collects its link line, its dependencies and their licences.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,60 +10,90 @@ use super::Cargo;
 use crate::build::audit::{Report, cpu};
 use crate::build::copy::{SourceCopy, Step};
 use crate::build::exports::{CrateSymbols, Dependency};
+use crate::build::extension::TEST_LIBRARY;
+use crate::build::link::line::Arg;
 use crate::build::link::{Unlinked, record};
 use crate::build::output::{BuildOutput, BuiltLibrary};
 use crate::build::{cargo_clean, cargo_messages, ingredients, probe};
 use crate::model::check::Check;
+use crate::sys::error::ConfigError;
 use crate::sys::{files, process, progress};
 
 impl Cargo<'_> {
-    /// Compiles the crate as a `cdylib`, whatever crate types it declares, and records how rustc would link that.
+    /// Compiles the crate's library and programs.
     ///
     /// The output also lists the crates and licences that went in (the ingredients, for the SBOM). It has no headers:
     /// the caller adds those.
-    pub(in crate::build) fn build_library(&self, copy: &mut SourceCopy<'_>) -> Result<BuildOutput> {
+    pub(in crate::build) fn build(&self, copy: &mut SourceCopy<'_>) -> Result<BuildOutput> {
         self.check_cpu_features()?;
         self.update_sources(copy)?;
-        let mut command = self.crate_command("rustc");
-        command.args(["--lib", "--crate-type=cdylib", "--message-format=json", "--"]);
-        command.arg(format!("-Clink-arg={}", record::MARK));
-        let messages = self.run(&mut command, copy, Step::Library)?;
+        let mut output = BuildOutput::default();
+        let mut messages = Vec::new();
+        if self.krate.target.is_some() && self.job.plan.settings.core.has_library != Some(false) {
+            messages = self.build_library(copy, &mut output)?;
+        }
+        messages.extend(self.build_programs(copy, &mut output)?);
+        if output.library.is_none() && output.others.is_empty() {
+            let error =
+                ConfigError::new("the core has neither a library nor a program").at(&self.job.plan.settings.core.at);
+            return Err(error.help("list its binaries in `programs`, or remove `library = false`").into());
+        }
         cargo_clean::record_scripts(&messages, &self.toolchain.work)?;
 
-        let platform_dir = self.target_dir().join(self.job.triple());
-        // Build scripts and procedural macros are built for the host, elsewhere, and are not linked in.
-        let dependencies: Vec<&Artifact> = cargo_messages::artifacts(&messages)
-            .filter(|artifact| !self.is_core(artifact))
-            .filter(|artifact| artifact.filenames.iter().any(|path| path.starts_with(&platform_dir)))
-            .collect();
-        let path = self.find_record(&messages)?;
-        let recorded = record::read(&path, &self.linker)?;
-        // Cargo links it there again in each run, and a test that searches that directory must not take it for a
-        // library.
-        if path.parent() == Some(&self.profile_dir()) {
-            files::remove(&path)?;
-        }
-        let krate = CrateSymbols {
-            cargo_exports: recorded.cargo_exports,
-            dependencies: rlibs(&dependencies),
-            rust_libraries: self.rust.sysroot.join("lib/rustlib"),
-        };
-        let mut output = BuildOutput {
-            library: BuiltLibrary::Unlinked(Unlinked { line: recorded.line, krate: Some(krate), helpers: Vec::new() }),
-            headers: Vec::new(),
-            out_dir: self.out_dir(&messages),
-            dependency_dirs: cargo_messages::dependency_dirs(&messages),
-            licenses: Vec::new(),
-            ingredients: Vec::new(),
-        };
-        for artifact in dependencies {
-            self.add_dependency(artifact, &mut output)?;
+        output.stable_abi = self.extension.as_ref().map(|extension| extension.stable_abi.clone());
+        output.out_dir = self.out_dir(&messages);
+        output.dependency_dirs = cargo_messages::dependency_dirs(&messages);
+        let mut seen = HashSet::new();
+        for artifact in self.dependencies(&messages) {
+            if seen.insert(&artifact.package_id) {
+                self.add_dependency(artifact, &mut output)?;
+            }
         }
         output.licenses.sort();
         output.licenses.extend(ingredients::rust_std_licenses(&self.rust.sysroot));
         output.ingredients.push(ingredients::rustc(&self.rust.version));
         output.ingredients.sort();
         Ok(output)
+    }
+
+    /// Compiles the crate as a `cdylib`, whatever crate types it declares, and records how rustc would link that.
+    fn build_library(&self, copy: &mut SourceCopy<'_>, output: &mut BuildOutput) -> Result<Vec<Message>> {
+        let mut command = self.crate_command("rustc");
+        command.args(["--lib", "--crate-type=cdylib", "--message-format=json", "--"]);
+        command.arg(format!("-Clink-arg={}", record::MARK));
+        let messages = self.run(&mut command, copy, Step::Library)?;
+        let path = self.find_record(&messages)?;
+        let mut recorded = record::read(&path, &self.linker)?;
+        recorded.line.args.retain(|arg| *arg != Arg::Library(TEST_LIBRARY.to_owned()));
+        // Cargo links it there again in each run, and a test that searches that directory must not take it for a
+        // library.
+        if path.parent() == Some(&self.profile_dir()) {
+            files::remove(&path)?;
+        }
+        // A library that only serves the crate's programs has no C API.
+        let settings = &self.job.plan.settings.core;
+        let is_asked_for =
+            settings.has_library.is_some() || settings.exports.is_some() || settings.files.headers.is_some();
+        if recorded.cargo_exports.is_empty() && !settings.programs.is_empty() && !is_asked_for {
+            return Ok(messages);
+        }
+        let krate = CrateSymbols {
+            cargo_exports: recorded.cargo_exports,
+            dependencies: rlibs(&self.dependencies(&messages)),
+            rust_libraries: self.rust.sysroot.join("lib/rustlib"),
+        };
+        let unlinked = Unlinked { line: recorded.line, krate: Some(krate), helpers: Vec::new() };
+        output.library = Some(BuiltLibrary::Unlinked(unlinked));
+        Ok(messages)
+    }
+
+    /// Returns the other crates that are linked in. Build scripts and procedural macros are built elsewhere.
+    fn dependencies<'m>(&self, messages: &'m [Message]) -> Vec<&'m Artifact> {
+        let platform_dir = self.target_dir().join(self.job.triple());
+        cargo_messages::artifacts(messages)
+            .filter(|artifact| !self.is_core(artifact))
+            .filter(|artifact| artifact.filenames.iter().any(|path| path.starts_with(&platform_dir)))
+            .collect()
     }
 
     /// Fails if the rustflags turn on a CPU feature that the variant does not ask of a host.

@@ -4,15 +4,18 @@
 //! `backend = gpu` and `cuda = 12.9`, and each value may add features and rustflags.
 
 mod library;
+mod programs;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use cargo_metadata::Package;
 use cargo_metadata::{Artifact, Message};
 
 use super::copy::{Place, SourceCopy, Step};
+use super::extension::ExtensionBuild;
 use super::job::Job;
 use super::link::record;
 use super::probe::{self, RUSTFLAGS_SEPARATOR, RustSetup};
@@ -20,8 +23,12 @@ use super::remap::Remap;
 use super::toolchain::Toolchain;
 use super::{advice, cargo_clean, cargo_home, cargo_messages, recipe, side_effects, variables};
 use crate::net::http::Url;
+use crate::plan::Plan;
 use crate::plan::axis_value::AxisValue;
+use crate::plan::variant::Variant;
 use crate::project::cargo::{self, Crate};
+use crate::project::core::Core;
+use crate::project::dependencies::Features;
 use crate::stage::Profile;
 use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
@@ -39,7 +46,9 @@ pub struct Cargo<'a> {
     package_id: String,
     /// The version and sysroot of rustc, and the project's own rustflags.
     rust: Arc<RustSetup>,
-    features: Vec<String>,
+    features: Features,
+    /// The settings for PyO3, if the core is an extension module.
+    extension: Option<ExtensionBuild>,
     /// All the flags for rustc, the project's own included.
     rustflags: Vec<String>,
     /// The compiler that links the shipped library.
@@ -70,18 +79,38 @@ pub fn features<'a>(value: &'a AxisValue, krate: &Crate) -> Result<&'a [String],
     Err(ConfigError::new(message).help(help))
 }
 
+/// Returns the features that a variant is built with. Fails if the crate lacks one.
+///
+/// An extension module gets those of maturin's settings, unless `[core]` lists its own.
+pub fn variant_features(plan: &Plan, core: &Core, krate: &Crate, variant: &Variant) -> Result<Features, ConfigError> {
+    let mut all = Features { default: variant.settings.default_features, named: plan.settings.core.features.clone() };
+    if plan.extension().is_some() && !plan.settings.python.lists_features {
+        let maturin = &core.pyproject.tool.maturin;
+        all.default &= !maturin.no_default_features;
+        all.named = maturin.features();
+        if maturin.all_features {
+            all.named.extend(krate.features.iter().cloned());
+        }
+    }
+    for value in &variant.values {
+        all.named.extend_from_slice(features(value, krate)?);
+    }
+    Ok(all)
+}
+
 impl<'a> Cargo<'a> {
     /// Works out the variant's features and rustflags. Fails on an unknown feature.
     pub fn new(job: &'a Job<'a>, toolchain: &'a Toolchain, krate: &'a Crate) -> Result<Self> {
-        let mut all_features = job.plan.settings.core.features.clone();
-        for value in &job.variant.values {
-            all_features.extend_from_slice(features(value, krate)?);
-        }
+        let features = variant_features(job.plan, job.core, krate, job.variant)?;
+        let extension =
+            job.plan.extension().map(|_| ExtensionBuild::new(job, toolchain, krate, &features)).transpose()?;
         let rust = job.probes.rust_setup(krate, job.variant.platform, &toolchain.env, &toolchain.work)?;
         let mut rustflags = codegen_flags(job, &rust.flags)?;
         // These `--remap-path-prefix` flags keep this machine's directories out of the library.
         rustflags.extend(toolchain.remaps.iter().map(Remap::rust_flag));
         rustflags.extend(link_flags(job, toolchain));
+        let for_tests = extension.iter().flat_map(|extension| &extension.test_link_arguments);
+        rustflags.extend(for_tests.map(|argument| format!("-Clink-arg={argument}")));
         let variants_linker = job.variant.settings.cc.as_ref().map(|_| toolchain.linker_program());
         let chosen = variants_linker.or_else(|| probe::linker(&rust, &rustflags));
         let of_tests = chosen.as_deref().unwrap_or("cc");
@@ -91,9 +120,8 @@ impl<'a> Cargo<'a> {
         let linker = chosen.unwrap_or_else(|| toolchain.linker_program());
         rustflags.push(format!("-Clinker={}", script.display()));
         let place = Place::in_work_dir(&toolchain.work);
-        let url = Url::from_file_path(place.of(&krate.dir)).ok().context("the crate's path is not absolute")?;
-        let package_id = format!("path+{url}#{}@{}", krate.name, krate.package.version);
-        Ok(Self { job, toolchain, krate, place, package_id, rust, features: all_features, rustflags, linker })
+        let package_id = package_id(&place, &krate.package)?;
+        Ok(Self { job, toolchain, krate, place, package_id, rust, features, extension, rustflags, linker })
     }
 
     /// Returns the variant's own target directory.
@@ -103,8 +131,9 @@ impl<'a> Cargo<'a> {
 
     /// Returns the name of the Cargo profile that is built.
     fn profile(&self) -> &str {
+        let of_maturin = self.job.core.pyproject.tool.maturin.profile.as_deref().filter(|_| self.extension.is_some());
         match self.job.options.profile {
-            Profile::Release => self.job.plan.settings.core.profile.as_deref().unwrap_or("release"),
+            Profile::Release => self.job.plan.settings.core.profile.as_deref().or(of_maturin).unwrap_or("release"),
             Profile::Debug => "dev",
         }
     }
@@ -124,6 +153,7 @@ impl<'a> Cargo<'a> {
         let options = self.job.options;
         let mut command = cargo::command();
         process::run_in(&mut command, &self.place.of(&self.krate.dir)).envs(&self.toolchain.env).arg(subcommand);
+        command.envs(self.extension.iter().flat_map(|extension| &extension.env));
         // rustup may have chosen the toolchain by the original's directory.
         if self.rust.sysroot.parent().is_some_and(|dir| dir.ends_with("toolchains"))
             && !variables::seen_with(&self.toolchain.env).contains_key("RUSTUP_TOOLCHAIN")
@@ -160,10 +190,10 @@ impl<'a> Cargo<'a> {
     fn crate_command(&self, subcommand: &str) -> Command {
         let mut command = self.base_command(subcommand);
         command.args(["--package", &self.package_id]);
-        for feature in &self.features {
+        for feature in &self.features.named {
             command.args(["--features", feature]);
         }
-        if !self.job.variant.settings.default_features {
+        if !self.features.default {
             command.arg("--no-default-features");
         }
         command
@@ -196,8 +226,8 @@ impl<'a> Cargo<'a> {
     fn update_sources(&self, copy: &mut SourceCopy<'_>) -> Result<()> {
         let mut settings = variables::seen_with(&self.toolchain.env);
         settings.retain(|name, _| name.starts_with("CARGO_PROFILE_"));
-        let default_features = self.job.variant.settings.default_features;
-        let flags = (&self.features, default_features, &self.rustflags, &self.rust.version, &self.krate.dir, settings);
+        let Features { named, default } = &self.features;
+        let flags = (named, default, &self.rustflags, &self.rust.version, &self.krate.dir, settings);
         let flags = (flags, self.profile());
         let update = copy.update(&recipe::of(self.job, self.toolchain, &flags)?, cargo_clean::decide)?;
         let stale = cargo_clean::stale_packages(self.krate, &update, &self.toolchain.work);
@@ -220,6 +250,18 @@ impl<'a> Cargo<'a> {
             Step::Library => (format!("the build of {name}"), "build.log"),
             Step::Tests => (format!("the build of the tests of {name}"), "build-tests.log"),
         };
+        self.run_logged(command, copy, step, title, log_name)
+    }
+
+    /// Works like [`Self::run`]. Messages call the step `title`, and its output goes to the log `log_name`.
+    fn run_logged(
+        &self,
+        command: &mut Command,
+        copy: &mut SourceCopy<'_>,
+        step: Step,
+        title: String,
+        log_name: &str,
+    ) -> Result<Vec<Message>> {
         copy.begin()?;
         let log = self.job.log_dir().join(log_name);
         let result = cargo_messages::run(command, &self.place, title, &log);
@@ -230,6 +272,13 @@ impl<'a> Cargo<'a> {
         }
         result.map_err(|error| advice::for_output(self.job, error, log_file::lines(&log).into_iter().flatten()))
     }
+}
+
+/// Returns the id that a member of the workspace has in the copy of the sources at `place`.
+fn package_id(place: &Place, package: &Package) -> Result<String> {
+    let dir = package.manifest_path.parent().context("a crate has no directory")?;
+    let url = Url::from_file_path(place.of(dir.as_ref())).ok().context("the crate's path is not absolute")?;
+    Ok(format!("path+{url}#{}@{}", package.name, package.version))
 }
 
 /// Gives each `cdylib` of the project the name that it has under `cargo test`, by which a test may open it.
@@ -271,6 +320,10 @@ fn link_flags(job: &Job<'_>, toolchain: &Toolchain) -> Vec<String> {
     }
     for flag in &toolchain.link {
         flags.push(format!("-Clink-arg={flag}"));
+    }
+    // A program finds bundled libraries by its search path, and gdb finds its debug information by its build id.
+    if !job.plan.settings.core.programs.is_empty() {
+        flags.push("-Clink-arg=-Wl,--build-id=sha1,-rpath,$ORIGIN/../lib".to_owned());
     }
     flags
 }

@@ -4,6 +4,7 @@
 
 mod cuda;
 
+use std::path::Path;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -41,6 +42,8 @@ pub struct CTools<'a> {
     /// The flags that choose the system's headers, for libclang.
     pub clang_flags: &'a [String],
     pub link_flags: &'a [String],
+    /// The file with the linker's options for what CMake or a command links.
+    pub linker_options: &'a Path,
     pub system: &'a SystemView,
 }
 
@@ -158,15 +161,17 @@ fn add_c_tools(env: &mut Env, job: &Job<'_>, tools: CTools<'_>) {
         Profile::Debug => "-g",
     };
     flags.push(debug_level.to_owned());
-    // A command's static library becomes a shared one.
-    if matches!(job.core.builder, Builder::Command(_)) {
+    let mut link_flags = tools.link_flags.to_vec();
+    if job.core.builder.krate().is_none() {
+        // An installed static library may become a shared one.
         flags.push("-fPIC".to_owned());
+        link_flags.push(format!("-Wl,@{}", tools.linker_options.display()));
     }
     prepend_flags(env, job, &format!("CFLAGS{suffix}"), &flags);
     prepend_flags(env, job, &format!("CXXFLAGS{suffix}"), &flags);
     // With these, a configure script finds the functions of the sysroot's glibc, and not those of this machine's.
     if suffix.is_empty() {
-        prepend_flags(env, job, "LDFLAGS", tools.link_flags);
+        prepend_flags(env, job, "LDFLAGS", &link_flags);
     }
     // This makes the `cc` crate understand the quotes around flags that have spaces in them.
     env.insert("CC_SHELL_ESCAPED_FLAGS".into(), "1".into());
@@ -174,10 +179,7 @@ fn add_c_tools(env: &mut Env, job: &Job<'_>, tools: CTools<'_>) {
 
 /// Returns the user's own value of a variable: that of `env`, or else of this process, or else of Cargo's config.
 fn users_value(env: &Env, job: &Job<'_>, name: &str) -> Option<String> {
-    let configured = || match &job.core.builder {
-        Builder::Cargo(krate) => cargo_home::configured_variable(&krate.dir, name),
-        Builder::Command(_) => None,
-    };
+    let configured = || cargo_home::configured_variable(&job.core.builder.krate()?.dir, name);
     env.get(name).cloned().or_else(|| std::env::var(name).ok()).or_else(configured)
 }
 

@@ -40,8 +40,8 @@ pub struct Unlinked {
 #[derive(Debug)]
 pub struct Linked {
     pub shared: PathBuf,
-    /// The one object of the static library.
-    pub object: PathBuf,
+    /// The one object of the static library. An extension module has none.
+    pub object: Option<PathBuf>,
     pub exports: BTreeSet<String>,
     /// Those of the `exports` that have only old symbol versions, which the static library cannot hold.
     pub retired: BTreeSet<String>,
@@ -85,13 +85,17 @@ pub fn link(
 
     let library = Dynamic::read(&shared)?;
     let exports = exports::with_linkers_own(job, chosen, &library);
-    let partial = seal::link_partially(toolchain, &line, &write_roots(&exports, dir)?, inputs.lto, dir)?;
-    seal::warn_of_lost_options(job, &line);
+    let mut object = None;
+    if job.plan.extension().is_none() {
+        let partial = seal::link_partially(toolchain, &line, &write_roots(&exports, dir)?, inputs.lto, dir)?;
+        seal::warn_of_lost_options(job, &line);
+        object = Some(seal::hide(job, toolchain, &partial, &exports)?);
+    }
     let current: BTreeSet<&str> = inputs.visible.iter().filter_map(|name| name.split("@@").next()).collect();
     let retired = versioned.difference(&current).map(|name| (*name).to_owned()).collect();
     Ok(Linked {
         shared,
-        object: seal::hide(job, toolchain, &partial, &exports)?,
+        object,
         retired,
         hidden_cxx_api: exports::hidden_cxx_api(&inputs.visible, &exports, declared),
         exports,

@@ -95,6 +95,10 @@ impl PackageFormat for ArchiveFormat {
     }
 
     fn snippets(&self, plan: &Plan, core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
+        let has_no_library = core.builder.krate().is_some_and(|krate| krate.target.is_none());
+        if has_no_library || plan.settings.core.has_library == Some(false) || plan.extension().is_some() {
+            return Ok(Vec::new());
+        }
         let values = JuliaSnippetValues {
             artifact: identifier(&plan.name),
             variant: &variant.name,

@@ -12,8 +12,12 @@ use crate::sys::{files, process};
 /// The name of the program that is linked, in the trial's directory.
 const PROGRAM: &str = "program";
 
-/// Unpacks the archive, links a program with the flags that pkg-config gives, and runs it.
+/// Unpacks the archive, checks that its programs find their libraries, links a program with the flags that pkg-config
+/// gives, and runs it.
 pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
+    if trial.plan.extension().is_some() {
+        return Ok(CheckResult::NotChecked("only Python can load an extension module".to_owned()));
+    }
     for client in ["cc", "pkg-config"] {
         if process::find(client).is_none() {
             return Ok(CheckResult::missing_client(client));
@@ -21,10 +25,19 @@ pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
     }
     unpack(&trial.package, &files::name(&trial.package), trial.dir)?;
     // The path is relative, so that pkg-config prints nothing that needs quoting.
-    let lib_dir = format!("{}/lib", trial.plan.names.variant_name(Format::Archive, trial.variant));
+    let top_dir = trial.plan.names.variant_name(Format::Archive, trial.variant);
+    for name in &trial.packaged.programs {
+        let mut loader = trial.command(Path::new("/").join(trial.variant.platform.names().loader));
+        process::run(loader.arg("--list").arg(trial.dir.join(&top_dir).join("bin").join(name)))?;
+    }
+    if trial.packaged.programs_alone {
+        return Ok(CheckResult::Passed);
+    }
 
+    let lib_dir = format!("{top_dir}/lib");
     let mut pkg_config = trial.command("pkg-config");
-    pkg_config.env("PKG_CONFIG_PATH", format!("{lib_dir}/pkgconfig")).args(["--cflags", "--libs", &trial.plan.name]);
+    pkg_config.env("PKG_CONFIG_PATH", format!("{lib_dir}/pkgconfig:{top_dir}/share/pkgconfig"));
+    pkg_config.args(["--cflags", "--libs", &trial.plan.name]);
     let flags = process::run(&mut pkg_config)?;
 
     let mut cc = trial.command("cc");

@@ -33,6 +33,9 @@ struct ContainerEngine {
 ///
 /// If no engine is installed, or the engine itself fails to start a container, the result is "not checked".
 pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
+    if trial.packaged.programs_alone && trial.packaged.programs.is_empty() {
+        return Ok(CheckResult::NotChecked("it has only scripts or static programs, which are not run".to_owned()));
+    }
     let Some(program) = [PODMAN, DOCKER].into_iter().find(|program| process::find(program).is_some()) else {
         return Ok(CheckResult::missing_client("podman or docker"));
     };
@@ -87,7 +90,7 @@ impl ContainerEngine {
         Ok(())
     }
 
-    /// Runs the project's smoke test in a container. Without a smoke test, it runs `ld.so --list` on the library.
+    /// Runs the project's smoke test in a container. Without a smoke test, it runs `ld.so --list` on a product.
     fn run_container(&self, trial: &Trial<'_>, image: &str) -> Result<Finished> {
         let lib_dir = format!("/{}/lib", install_dir(trial.plan));
         let mut command = self.command();
@@ -98,7 +101,12 @@ impl ContainerEngine {
             command.arg(format!("--entrypoint=/{}", smoke_program(trial.plan))).arg(image);
         } else {
             command.arg(format!("--entrypoint=/{}", trial.variant.platform.names().loader)).arg(image);
-            command.arg("--list").arg(format!("{lib_dir}/lib{}.so", trial.core.lib_name));
+            command.arg("--list").arg(
+                match trial.packaged.programs.first().filter(|_| trial.packaged.programs_alone) {
+                    Some(program) => format!("/{}/bin/{program}", install_dir(trial.plan)),
+                    None => format!("{lib_dir}/lib{}.so", trial.core.lib_name),
+                },
+            );
         }
         process::capture(&mut command)
     }

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::loader;
+use super::requirements;
 use crate::formats::frontend::FrontendPackage;
 use crate::manifest::ArtifactKind;
 use crate::manifest::coordinates::Coordinates;
@@ -20,7 +20,7 @@ pub fn environment(plan: &Plan) -> Env {
     Env::from([
         ("XTASK_DIST_PYTHON_VERSION".to_owned(), plan.versions.python.clone()),
         ("XTASK_DIST_WHEEL".to_owned(), plan.names.name(Format::Wheel).to_owned()),
-        ("XTASK_DIST_EXTRAS".to_owned(), loader::extras(plan).join(",")),
+        ("XTASK_DIST_EXTRAS".to_owned(), requirements::variant_extras(plan).join(",")),
     ])
 }
 

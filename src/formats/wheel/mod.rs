@@ -6,15 +6,16 @@
 mod frontend;
 mod inventory;
 mod loader;
+mod own_package;
 mod pack;
 pub mod repository;
+mod requirements;
 mod variant;
 mod verify;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::Serialize;
 
 pub use self::loader::{loader_module, requirement, write_loader};
 use super::frontend::FrontendPackage;
@@ -26,7 +27,7 @@ use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
 use crate::model::format::{Format, RuntimeMode};
 use crate::plan::Plan;
-use crate::plan::names::{NamingRules, normalize};
+use crate::plan::names::NamingRules;
 use crate::plan::variant::Variant;
 use crate::project::core::Core;
 use crate::store::StoreDir;
@@ -39,14 +40,11 @@ use crate::sys::process::Env;
 #[derive(Debug)]
 pub struct WheelFormat;
 
-/// The values of `templates/snippets/pip.sh`.
-#[derive(Debug, Serialize)]
-struct PipSnippetValues<'a> {
-    /// The name of the loader's distribution.
-    loader: &'a str,
-    /// The loader's extra that installs the variant.
-    extra: String,
-    version: &'a str,
+/// Writes the loader's wheel and a variant's, for the project's Python tests to run against. No SDK is bundled.
+pub fn write_for_tests(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<()> {
+    variant::write(packer, tested, &[])?;
+    loader::write(packer)?;
+    Ok(())
 }
 
 impl PackageFormat for WheelFormat {
@@ -73,7 +71,7 @@ impl PackageFormat for WheelFormat {
     }
 
     fn pack(&self, packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifact>> {
-        Ok(vec![variant::write(packer, tested)?])
+        Ok(vec![variant::write(packer, tested, &packer.bundled_libraries(Format::Wheel, tested)?)?])
     }
 
     fn pack_loader(&self, packer: &Packer<'_>) -> Result<Vec<Artifact>> {
@@ -120,12 +118,7 @@ impl PackageFormat for WheelFormat {
     }
 
     fn snippets(&self, plan: &Plan, _core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
-        let values = PipSnippetValues {
-            loader: plan.names.name(Format::Wheel),
-            extra: normalize(&variant.name),
-            version: &plan.versions.python,
-        };
-        Ok(vec![Snippet::render("pip", "pip.sh", &values)?])
+        Ok(vec![Snippet { tool: "pip", text: requirements::install_command(plan, variant) }])
     }
 
     fn snippet_rank(&self) -> u8 {

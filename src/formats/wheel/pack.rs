@@ -2,9 +2,11 @@
 
 mod licenses;
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use anyhow::anyhow;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Serialize;
@@ -19,6 +21,8 @@ use crate::plan::names::normalize;
 use crate::plan::variant::Variant;
 use crate::project::core::Builder;
 use crate::project::page::readme::Markup;
+use crate::sys::error::Help;
+use crate::sys::version::NumericVersion;
 use crate::sys::{template, text};
 
 /// The directory of the licence files, below `.dist-info`.
@@ -27,6 +31,12 @@ pub const LICENSES_DIR: &str = "licenses";
 /// The most characters that a package index accepts in a summary.
 const LONGEST_SUMMARY: usize = 512;
 
+/// The requirement on Python that the generated loader has.
+const LOADER_REQUIRES_PYTHON: &str = ">=3.9";
+
+/// For each group of entry points, such as `console_scripts`, the object that each name refers to.
+pub type EntryPoints = BTreeMap<String, BTreeMap<String, String>>;
+
 /// The contents and the metadata of one wheel that is to be written.
 #[derive(Debug)]
 pub struct Wheel<'a> {
@@ -34,7 +44,10 @@ pub struct Wheel<'a> {
     pub name: &'a str,
     /// The variant that it holds. This is `None` for the pure Python wheel that loads the variants.
     pub variant: Option<&'a Variant>,
+    /// The oldest Python whose stable ABI it needs, if it holds an extension module.
+    pub stable_abi: Option<&'a NumericVersion>,
     pub platform_tags: Vec<String>,
+    pub entry_points: EntryPoints,
     /// The description in one line.
     pub summary: String,
     /// The long description.
@@ -61,6 +74,9 @@ struct WheelMetadataValues<'a> {
     keywords: &'a [String],
     authors: Vec<&'a str>,
     author_emails: Vec<&'a str>,
+    maintainers: Vec<&'a str>,
+    maintainer_emails: Vec<&'a str>,
+    requires_python: String,
     /// The licence as the project declares it.
     license: Option<&'a str>,
     /// The licence as an SPDX expression, if it is one.
@@ -98,7 +114,13 @@ impl Wheel<'_> {
         let metadata = Entry::bytes(format!("{dist_info}/METADATA"), self.metadata_text(packer, version)?)?;
         let wheel_file = Entry::bytes(format!("{dist_info}/WHEEL"), self.wheel_file_text())?;
 
+        let tags = format!("{}-{}", self.python_tags(), self.platform_tags.join("."));
+
         let mut entries = self.entries;
+        if !self.entry_points.is_empty() {
+            entries
+                .push(Entry::bytes(format!("{dist_info}/entry_points.txt"), entry_points_text(&self.entry_points)?)?);
+        }
         for license in self.licenses {
             entries.push(Entry { name: format!("{dist_info}/{}", license.name), ..license });
         }
@@ -106,7 +128,7 @@ impl Wheel<'_> {
         let record_name = format!("{dist_info}/RECORD");
         entries.push(Entry::bytes(&record_name, record_text(&entries, &record_name)?)?);
 
-        let file_name = format!("{}-py3-none-{}.whl", file_stem(self.name, version), self.platform_tags.join("."));
+        let file_name = format!("{}-{tags}.whl", file_stem(self.name, version));
         let coordinates = Coordinates::Wheel { name: self.name.to_owned(), version: version.clone() };
         packer.create(ArtifactKind::Wheel, self.variant, coordinates, &file_name, &zip::of(&entries, packer.time)?)
     }
@@ -118,8 +140,15 @@ impl Wheel<'_> {
         let prefix = format!("{LICENSES_DIR}/");
         let license_files = self.licenses.iter().filter_map(|entry| entry.name.strip_prefix(&prefix));
         let authors: Vec<Author> = core.authors.iter().map(|text| Author::parse(text)).collect();
+        let project = &core.pyproject.project;
+        let maintainers: Vec<Author> = project.maintainers.iter().map(|person| Author::parse(&person.text())).collect();
+        let clauses = project.requires_python.iter().flat_map(|text| text.split(',')).map(|it| it.replace(' ', ""));
+        let clauses = clauses.chain([LOADER_REQUIRES_PYTHON.to_owned()]).filter(|clause| !clause.is_empty());
         let values = WheelMetadataValues {
             name: self.name,
+            maintainers: maintainers.iter().map(|person| person.name.as_str()).collect(),
+            maintainer_emails: maintainers.iter().filter_map(|person| person.email.as_deref()).collect(),
+            requires_python: text::unique(clauses).join(","),
             version,
             summary: &self.summary,
             body: self.body.strip_suffix('\n').unwrap_or(&self.body),
@@ -155,15 +184,40 @@ impl Wheel<'_> {
         Ok(classifiers)
     }
 
+    /// Returns the tags of the interpreter and the ABI that the wheel is for.
+    fn python_tags(&self) -> String {
+        match self.stable_abi {
+            Some(version) => format!("cp{}{}-abi3", version.part(0), version.part(1)),
+            None => "py3-none".to_owned(),
+        }
+    }
+
     /// Returns the text of `WHEEL`, which says where the wheel can be installed.
     fn wheel_file_text(&self) -> String {
         let is_pure_python = self.variant.is_none();
         let mut text = format!("Wheel-Version: 1.0\nGenerator: xtask-dist\nRoot-Is-Purelib: {is_pure_python}\n");
         for tag in &self.platform_tags {
-            text += &format!("Tag: py3-none-{tag}\n");
+            text += &format!("Tag: {}-{tag}\n", self.python_tags());
         }
         text
     }
+}
+
+/// Returns the text of `entry_points.txt`. Fails on a name that the file's format cannot hold.
+fn entry_points_text(entry_points: &EntryPoints) -> Result<String> {
+    let mut text = String::new();
+    for (group, entries) in entry_points {
+        text += &format!("[{group}]\n");
+        for (name, object) in entries {
+            let has_markup = name.contains('=') || name.starts_with(['[', '#', ';']) || group.contains(']');
+            if has_markup || [group, name, object].iter().any(|part| part.contains(char::is_control)) {
+                return Err(anyhow!("{name:?} of {group:?} is not a valid entry point").help("correct pyproject.toml"));
+            }
+            text += &format!("{name} = {object}\n");
+        }
+        text += "\n";
+    }
+    Ok(text)
 }
 
 /// Returns the text of `RECORD`: a CSV row with each file's digest and size, then a row with only its own name.

@@ -1,12 +1,15 @@
-//! The wheel of one variant: its libraries and headers, and a module that describes them to the loader.
+//! The wheel of one variant: its products and headers, and a module that describes them to the loader.
 //!
 //! The loader is the Python package that picks the best installed variant. The SDK is the set of libraries, such as
 //! CUDA, that the variant needs at run time. They are either bundled or installed from the vendor's own wheels.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::loader::{loader_module, variant_module};
+use super::pack::EntryPoints;
 use super::pack::{self, LICENSES_DIR, Wheel};
 use crate::archive::Entry;
 use crate::formats::packer::{LibraryFile, Packer, Tested};
@@ -22,7 +25,7 @@ use crate::sys::template;
 use crate::sys::version::NumericVersion;
 
 /// The extra of a variant's wheel that installs the vendor's wheels of the SDK.
-const SDK_EXTRA: &str = "sdk";
+pub(super) const SDK_EXTRA: &str = "sdk";
 
 /// The values of `templates/wheel/variant.py`.
 #[derive(Debug, Serialize)]
@@ -33,8 +36,12 @@ struct VariantModuleValues<'a> {
     distribution: &'a str,
     version: &'a str,
     tests: Verdict,
-    /// The SONAME of the variant's own library.
+    /// The SONAME of the variant's main library, or nothing if it has none.
     library: &'a str,
+    /// The paths of the other libraries of its own that this needs, in load order.
+    siblings: Vec<&'a str>,
+    /// For each symlink among its programs, the program's own name.
+    aliases: BTreeMap<&'a str, &'a str>,
     runtime: &'a Runtime,
     /// The environment variables that may name an SDK's directory.
     sdk_variables: &'a [String],
@@ -42,28 +49,32 @@ struct VariantModuleValues<'a> {
     wheel_dirs: &'a [String],
 }
 
-/// Writes a variant's wheel.
-pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
+/// Writes a variant's wheel, with the SDK's `bundled` libraries.
+pub fn write(packer: &Packer<'_>, tested: &Tested<'_>, bundled: &[LibraryFile]) -> Result<Artifact> {
     let plan = packer.plan;
     let info = &tested.stage.info;
     let name = plan.names.variant_name(Format::Wheel, tested.variant);
     let loader = plan.names.name(Format::Wheel);
-    let bundled = packer.bundled_libraries(Format::Wheel, tested)?;
     // A wheel that bundles the SDK's libraries has no use for the vendor's wheels.
     let vendor_wheels: &[String] = if bundled.is_empty() { &tested.variant.settings.wheels } else { &[] };
+    // The extra stays even if nothing of the SDK is used, so that a command which names it keeps working.
+    let extras = if vendor_wheels.is_empty() { Vec::new() } else { vec![SDK_EXTRA.to_owned()] };
+    let vendor_wheels = if info.runtime.libraries.is_empty() { &[] } else { vendor_wheels };
     let note = tested.note();
     let wheel = Wheel {
         name: &name,
         variant: Some(tested.variant),
+        stable_abi: info.stable_abi.as_ref(),
         platform_tags: platform_tags(&info.audit.manylinux, info.platform),
         summary: pack::summary(&packer.core.description, &format!(" ({note})")),
         // The README is only on the loader's page, which is the package that users should find and install.
         body: format!("The {note}. Load it with {loader}.\n\nTests: {}", tested.verdict),
         markup: Markup::Plain,
-        extras: if vendor_wheels.is_empty() { Vec::new() } else { vec![SDK_EXTRA.to_owned()] },
+        extras,
+        entry_points: EntryPoints::new(),
         requires: requirements(plan, vendor_wheels),
-        entries: entries(packer, tested, &name, &bundled)?,
-        licenses: packer.variant_licenses(LICENSES_DIR, tested, &bundled)?,
+        entries: entries(packer, tested, &name, bundled)?,
+        licenses: packer.variant_licenses(LICENSES_DIR, tested, bundled)?,
     };
     wheel.write(packer)
 }
@@ -72,13 +83,20 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
 fn entries(packer: &Packer<'_>, tested: &Tested<'_>, name: &str, bundled: &[LibraryFile]) -> Result<Vec<Entry>> {
     let plan = packer.plan;
     let settings = &tested.variant.settings;
+    let info = &tested.stage.info;
+    let mut aliases = BTreeMap::new();
+    for command in info.commands() {
+        aliases.extend(command.links.iter().map(|link| (link.as_str(), command.file_name())));
+    }
     let values = VariantModuleValues {
         loader: loader_module(plan),
         distribution: name,
         version: &plan.versions.python,
         tests: tested.verdict,
-        library: tested.stage.info.audit.soname.as_deref().unwrap_or_default(),
-        runtime: &tested.stage.info.runtime,
+        library: info.audit.soname.as_deref().unwrap_or_default(),
+        siblings: info.siblings().into_iter().map(|sibling| sibling.path.as_str()).collect(),
+        aliases,
+        runtime: &info.runtime,
         sdk_variables: &settings.sdk_variables,
         wheel_dirs: if bundled.is_empty() { &settings.wheel_dirs } else { &[] },
     };
@@ -145,6 +163,8 @@ mod tests {
             version: "1.5.0",
             tests: Verdict::Passed,
             library: "libdemo.so.1",
+            siblings: Vec::new(),
+            aliases: BTreeMap::new(),
             runtime: &serde_json::from_str(RUNTIME).unwrap(),
             sdk_variables: &[],
             wheel_dirs: &["vendor/lib".to_owned()],

@@ -34,8 +34,10 @@ fn install(trial: &Trial<'_>, python: &str) -> Result<()> {
     let mut pip = Command::new(python);
     pip.args(["-m", "pip", "--isolated", "--disable-pip-version-check"]);
     pip.args(["install", "--no-index", "--no-cache-dir", "--target"]).arg(trial.dir);
-    if trial.plan.names.wheel_requires_sdk {
-        // The required vendor wheels would need an index, so the trial uses the SDK's libraries on this machine.
+    let names = &trial.plan.names;
+    if names.wheel_requires_sdk || names.default_wheels.is_some() || trial.plan.python.is_some() {
+        // The vendor's wheels and the project's dependencies would need an index, and the default variant may not have
+        // been built, or be preferred to this one.
         pip.arg("--no-deps").arg(loader).arg(&trial.package);
     } else {
         let packages_dir = loader.parent().unwrap_or(trial.dir);

@@ -7,7 +7,6 @@ mod categories;
 pub mod readme;
 
 use anyhow::Result;
-use cargo_metadata::Package;
 
 use self::readme::Readme;
 use super::core::{Builder, Core};
@@ -15,6 +14,7 @@ use crate::model::classifier::Classifier;
 use crate::model::format::Format;
 use crate::model::web_url::WebUrl;
 use crate::plan::Plan;
+use crate::plan::page::is_valid_label;
 use crate::plan::page::{Link, ReadmeSetting};
 use crate::plan::settings::Settings;
 use crate::sys::error::Diagnostic;
@@ -44,26 +44,31 @@ impl Page {
     /// Reads the README, and combines the keys of the matrix with the crate's fields.
     pub fn read(settings: &Settings, core: &Core) -> Result<Self> {
         let keys = &settings.core.page;
-        let package = match &core.builder {
-            Builder::Cargo(krate) => Some(&krate.package),
-            Builder::Command(_) => None,
-        };
+        let package = core.builder.krate().map(|krate| &krate.package);
+        let project = &core.pyproject.project;
         let mut page = Self::default();
-        page.read_readme(settings, package)?;
+        page.read_readme(settings, core)?;
 
-        let keywords = keys.keywords.as_ref().or(package.map(|package| &package.keywords));
+        let keywords = keys.keywords.as_ref().or(project.keywords.as_ref());
+        let keywords = keywords.or(package.map(|package| &package.keywords));
         let words = keywords.into_iter().flatten().flat_map(|keyword| keyword.split(',')).map(text::one_line);
         page.keywords = text::unique(words.filter(|word| !word.is_empty()));
 
         page.classifiers = match (&keys.classifiers, package) {
             (Some(classifiers), _) => classifiers.clone(),
+            (None, _) if !project.classifiers.is_empty() => core.pyproject.classifiers()?,
             (None, Some(package)) => categories::classifiers(&package.categories)?,
             (None, None) => Vec::new(),
         };
 
+        let homepage = match &core.builder {
+            Builder::Cargo(krate) => krate.package.homepage.as_deref(),
+            Builder::Cmake(project) => project.homepage.as_deref(),
+            Builder::Command(_) => None,
+        };
         match &keys.homepage {
             Some(url) => page.add_link(HOMEPAGE, url.clone()),
-            None => page.add_unchecked_link(HOMEPAGE, package.and_then(|package| package.homepage.as_deref())),
+            None => page.add_unchecked_link(HOMEPAGE, homepage),
         }
         match &keys.documentation {
             Some(url) => page.add_link(DOCUMENTATION, url.clone()),
@@ -72,21 +77,35 @@ impl Page {
             }
         }
         page.add_unchecked_link(REPOSITORY, core.repository.as_deref());
+        for (label, url) in &project.urls {
+            let in_matrix = [(HOMEPAGE, keys.homepage.is_some()), (DOCUMENTATION, keys.documentation.is_some())];
+            if !in_matrix.iter().any(|(key, is_set)| *is_set && key.eq_ignore_ascii_case(label)) {
+                page.add_pyproject_link(label, url);
+            }
+        }
         for link in &keys.links {
             page.add_link(&link.label, link.url.clone());
         }
         Ok(page)
     }
 
-    fn read_readme(&mut self, settings: &Settings, package: Option<&Package>) -> Result<()> {
-        let default_path = match (&settings.core.page.readme, package) {
-            (ReadmeSetting::None, _) => None,
-            (ReadmeSetting::File(given), _) => {
+    fn read_readme(&mut self, settings: &Settings, core: &Core) -> Result<()> {
+        match &settings.core.page.readme {
+            ReadmeSetting::None => return Ok(()),
+            ReadmeSetting::File(given) => {
                 self.readme = Some(Readme::read_given(&settings.root, given)?);
                 return Ok(());
             }
-            (ReadmeSetting::Default, Some(package)) => package.readme().map(Into::into),
-            (ReadmeSetting::Default, None) => readme::find(&settings.root)?,
+            ReadmeSetting::Default => {}
+        }
+        if let Some(given) = &core.pyproject.project.readme {
+            self.readme = Readme::of_pyproject(&core.pyproject, given)?;
+            return Ok(());
+        }
+        let default_path = match &core.builder {
+            Builder::Cargo(krate) => krate.package.readme().map(Into::into),
+            Builder::Cmake(project) => readme::find(&project.dir)?.or(readme::find(&settings.root)?),
+            Builder::Command(_) => readme::find(&settings.root)?,
         };
         let Some(path) = default_path else { return Ok(()) };
         match Readme::read(&path) {
@@ -103,6 +122,18 @@ impl Page {
     fn add_link(&mut self, label: &str, url: WebUrl) {
         self.links.retain(|link| !link.label.eq_ignore_ascii_case(label));
         self.links.push(Link { label: label.to_owned(), url });
+    }
+
+    /// Adds a link of `pyproject.toml` if PyPI would accept it, and otherwise a warning.
+    fn add_pyproject_link(&mut self, label: &str, text: &str) {
+        let label = text::one_line(label);
+        match WebUrl::parse(text) {
+            Some(url) if is_valid_label(&label) => self.add_link(&label, url),
+            _ => self.warnings.push(format!(
+                "wheels leave out the link `{label}` of pyproject.toml: it needs an http or https URL, and a short \
+                 label without a comma"
+            )),
+        }
     }
 
     /// Adds a link if `text` is the address of a web page, and otherwise a warning. `label` is also the key's name.

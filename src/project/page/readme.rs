@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anyhow::Context;
 use anyhow::{Result, ensure};
 
 use crate::model::destination::DestinationKind;
 use crate::plan::destination::DestinationSettings;
 use crate::plan::selection::Located;
+use crate::project::python::pyproject::{FileOrText, Pyproject};
 use crate::sys::error::{ConfigError, Diagnostic};
 use crate::sys::{files, process, text_file};
 
@@ -65,6 +67,28 @@ impl Readme {
             return Ok(None);
         }
         Ok(Some(Self { path: path.to_owned(), text, markup: Markup::of(path) }))
+    }
+
+    /// Reads the README that `pyproject.toml` names or contains.
+    pub(super) fn of_pyproject(pyproject: &Pyproject, given: &FileOrText) -> Result<Option<Self>> {
+        let (file, text, content_type) = match given {
+            FileOrText::Plain(file) => (Some(file), None, None),
+            FileOrText::Table { file, text, content_type } => (file.as_ref(), text.clone(), content_type.as_ref()),
+        };
+        let mut readme = match file {
+            Some(file) => {
+                Self::read(&pyproject.dir().join(file)).context("cannot read the `readme` of pyproject.toml")?
+            }
+            None => text.map(|text| Self { path: pyproject.path.clone(), text, markup: Markup::Plain }),
+        };
+        if let Some(readme) = &mut readme
+            && let Some(content_type) = content_type
+        {
+            let markups = [Markup::Markdown, Markup::ReStructuredText];
+            let named = markups.into_iter().find(|markup| content_type.starts_with(markup.content_type()));
+            readme.markup = named.unwrap_or(Markup::Plain);
+        }
+        Ok(readme)
     }
 
     /// Reads the file that the key `readme` names.

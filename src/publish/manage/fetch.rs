@@ -123,6 +123,8 @@ impl<'a> Published<'a> {
                 name,
                 platform,
                 tests: tests.unwrap_or(Verdict::Untested),
+                programs_alone: false,
+                programs: Vec::new(),
                 host_libs: Vec::new(),
             });
         }

@@ -43,6 +43,11 @@ impl Pins {
     pub fn of_jdk(plan: &Plan, lock: &LockFile) -> Result<Self> {
         Self::of(plan.jdk.as_slice(), plan.host, plan.host, lock)
     }
+
+    /// Returns the pins of CMake and Ninja. They are empty unless those build the core.
+    pub fn of_cmake(plan: &Plan, lock: &LockFile) -> Result<Self> {
+        Self::of(plan.cmake.as_slice(), plan.host, plan.host, lock)
+    }
 }
 
 fn package_pin(spec: &PackageSpec, platform: Platform, lock: &LockFile) -> Result<Pin> {

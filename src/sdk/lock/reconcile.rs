@@ -70,13 +70,14 @@ impl<'a> Requests<'a> {
     /// Collects the requests of all variants of the plan, including those that this run does not build.
     ///
     /// A value is a variant's choice on one axis of the matrix, such as CUDA 11.8. Its `sdk` lists tools and, unless it
-    /// comes from elsewhere, packages. The JDK, which compiles the Java loader, is a value that belongs to no variant.
+    /// comes from elsewhere, packages. The JDK and CMake are values that belong to no variant.
     pub fn of(plan: &'a Plan) -> Self {
         let mut packages = BTreeMap::new();
-        let all_values = plan.variants.iter().flat_map(|variant| &variant.values).chain(&plan.jdk);
-        // The JDK runs on the build host, so its `packages` are pinned as tools are.
-        let jdk_packages = plan.jdk.iter().flat_map(|jdk| jdk.sdk.packages.iter().flatten());
-        for spec in all_values.flat_map(|value| &value.sdk.tools).chain(jdk_packages) {
+        let tools = || plan.jdk.iter().chain(&plan.cmake);
+        let all_values = plan.variants.iter().flat_map(|variant| &variant.values).chain(tools());
+        // They run on the build host, so their `packages` are pinned as tools are.
+        let tool_packages = tools().flat_map(|tool| tool.sdk.packages.iter().flatten());
+        for spec in all_values.flat_map(|value| &value.sdk.tools).chain(tool_packages) {
             packages.insert((plan.host, spec.text()), PackageRequest { spec, platform: plan.host, is_tool: true });
         }
         let mut images = Vec::new();

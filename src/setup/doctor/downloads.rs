@@ -51,7 +51,8 @@ pub(super) fn check(project: &Project, variants: &[&Variant], cache: &Cache, fin
     let pins_of = |variant: &&Variant| Pins::of(&variant.values, variant.platform, plan.host, &lock).ok();
     let variant_pins: Vec<Pins> = variants.iter().filter_map(pins_of).collect();
     let jdk_pins = Pins::of_jdk(plan, &lock).unwrap_or_default();
-    let all_pins = variant_pins.iter().flat_map(Pins::all).chain(jdk_pins.all());
+    let cmake_pins = Pins::of_cmake(plan, &lock).unwrap_or_default();
+    let all_pins = variant_pins.iter().chain([&jdk_pins, &cmake_pins]).flat_map(Pins::all);
     let to_download = total_size(text::unique(all_pins.filter(|pin| !cache.has(pin))));
     if to_download > 0 {
         let level = if project.options.network == Network::Offline { Level::Missing } else { Level::Note };

@@ -13,12 +13,14 @@ use anyhow::Result;
 pub use self::findings::{Finding, Level};
 use self::findings::{Findings, Scope};
 use crate::build::cargo::features;
+use crate::build::{BuildOptions, extension};
 use crate::host::{Host, rule};
 use crate::pipeline::project::Project;
 use crate::plan::variant::Variant;
 use crate::project::cargo;
 use crate::project::core::{Builder, Core};
 use crate::project::sources;
+use crate::sdk::Network;
 use crate::sys::error::Diagnostic;
 
 /// Runs every check, and returns the findings with those that would fail a release first.
@@ -44,6 +46,7 @@ pub fn examine(project: &Project, variants: &[&Variant]) -> Result<Vec<Finding>>
     for variant in variants {
         if let Some(core) = core {
             check_features(core, variant, &mut findings);
+            check_stable_abi(project, core, variant, &mut findings);
         }
         programs::check_build_tools(variant, &settings.root, &mut findings);
         sdks::check(variant, cache.as_ref(), &mut findings);
@@ -65,6 +68,16 @@ fn check_features(core: &Core, variant: &Variant, findings: &mut Findings) {
     for value in &variant.values {
         // `features` fails if this axis value asks for a feature that the crate does not have.
         findings.check(Scope::Variant(variant), features(value, krate));
+    }
+}
+
+/// Checks that an extension module is built for the stable ABI, if Cargo can tell without downloading anything.
+fn check_stable_abi(project: &Project, core: &Core, variant: &Variant, findings: &mut Findings) {
+    let options = BuildOptions { network: Network::Offline, locked: true, ..project.options };
+    if let Err(error) = extension::check(&project.plan, core, variant, options)
+        && Diagnostic::of(&error).is_config_error
+    {
+        findings.add(Level::Missing, Scope::Variant(variant), Diagnostic::of(&error));
     }
 }
 

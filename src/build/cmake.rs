@@ -1,0 +1,204 @@
+//! Configures, builds and installs a CMake project, with Ninja and a generated toolchain file.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::compiler::CompilerCommand;
+use super::copy::SourceCopy;
+use super::incremental::{self, SCRATCH};
+use super::output::BuildOutput;
+use super::toolchain::Toolchain;
+use super::{Job, installed, variables};
+use crate::project::cmake::CmakeProject;
+use crate::sdk::cmake::CmakeTools;
+use crate::stage::Profile;
+use crate::sys::{env, files, process, progress, template, text};
+
+/// The prefixes of this machine's own libraries, which are too new for the sysroot and may be missing elsewhere.
+const HOST_PREFIXES: [&str; 4] = ["/", "/usr", "/usr/local", "/opt"];
+/// Where distributions keep their certificates. The pinned CMake has none, and a project may download its dependencies.
+const CERTIFICATE_FILES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+/// What CMake prints before the names of the variables that it was given and that nothing has read.
+const UNUSED_VARIABLES: &str = "Manually-specified variables were not used by the project:";
+
+/// The values of the template `c/toolchain.cmake`.
+#[derive(Debug, Serialize)]
+struct ToolchainFileValues<'a> {
+    variant: &'a str,
+    /// The target's processor, if it is not the host's.
+    cross_processor: Option<&'a str>,
+    emulator: Vec<String>,
+    compilers: [CompilerValues; 2],
+    ignored_prefixes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct CompilerValues {
+    language: &'static str,
+    launcher: Vec<String>,
+    /// The compiler and the flags that it always gets.
+    words: Vec<String>,
+}
+
+/// Returns the directory in which CMake builds.
+pub fn build_dir(toolchain: &Toolchain) -> PathBuf {
+    toolchain.work.join(SCRATCH)
+}
+
+/// Returns the arguments that the matrix gives CMake for a variant: those of `[core]`, then those of each value.
+pub fn project_arguments(job: &Job<'_>) -> Result<Vec<String>> {
+    let mut arguments = Vec::new();
+    for text in &job.plan.settings.core.cmake_args {
+        arguments.push(env::expand(text)?);
+    }
+    for value in &job.variant.values {
+        for text in &value.cmake_args {
+            arguments.push(job.expand(value, text)?);
+        }
+    }
+    Ok(arguments)
+}
+
+/// Builds the project in the variant's `copy` of the sources, and collects what it installs.
+pub fn build(
+    job: &Job<'_>,
+    toolchain: &Toolchain,
+    copy: &mut SourceCopy<'_>,
+    project: &CmakeProject,
+) -> Result<BuildOutput> {
+    let tools = job.cmake.context("CMake is not installed")?;
+    let cmake = tools.program("cmake")?;
+    let build_dir = build_dir(toolchain);
+    let out_dir = toolchain.work.join("out");
+    // Images have the files there, so a path that the build embeds is right at least in those.
+    let prefix = Path::new("/opt").join(&job.plan.name);
+    let toolchain_file = build_dir.join("xtask-dist-toolchain.cmake");
+    let toolchain_text = toolchain_text(job, toolchain, tools)?;
+
+    let mut arguments = default_arguments(job);
+    arguments.push(format!("-S{}", copy.place.of(&project.dir).display()));
+    arguments.push(format!("-DCMAKE_TOOLCHAIN_FILE={}", toolchain_file.display()));
+    arguments.extend(project_arguments(job)?);
+    arguments.extend(["-GNinja".to_owned(), format!("-DCMAKE_MAKE_PROGRAM={}", tools.program("ninja")?.display())]);
+    arguments.extend([format!("-B{}", build_dir.display()), format!("-DCMAKE_INSTALL_PREFIX={}", prefix.display())]);
+
+    let run = |copy: &SourceCopy<'_>, job_count: usize| {
+        let start = || command(&cmake, toolchain, copy);
+        // The directory is emptied if a file changes that CMake has read, and Ninja notices any other.
+        if !build_dir.join("build.ninja").exists() {
+            files::write(&toolchain_file, &toolchain_text)?;
+            incremental::run_step(job, copy, start().args(&arguments), "configure.log")?;
+            warn_of_unused_arguments(job)?;
+        }
+        let mut build = start();
+        build.arg("--build").arg(&build_dir).args(["--parallel", &job_count.to_string()]);
+        incremental::run_step(job, copy, &mut build, "build.log")?;
+        let mut install = start();
+        incremental::run_step(
+            job,
+            copy,
+            install.arg("--install").arg(&build_dir).env("DESTDIR", &out_dir),
+            "install.log",
+        )
+    };
+    let words = [&[cmake.display().to_string(), toolchain_text.clone()], &arguments[..]].concat();
+    incremental::run_if_needed(job, toolchain, copy, &words, &out_dir, run)?;
+
+    let installed_dir = out_dir.join(prefix.strip_prefix("/")?);
+    fs_err::create_dir_all(&installed_dir)?;
+    warn_of_files_outside(job, &out_dir, &prefix)?;
+    installed::collect(job, toolchain, &installed_dir, &prefix)
+}
+
+/// Returns the arguments that the project's own may override.
+fn default_arguments(job: &Job<'_>) -> Vec<String> {
+    let build_type = match job.options.profile {
+        Profile::Release => "-DCMAKE_BUILD_TYPE=Release",
+        Profile::Debug => "-DCMAKE_BUILD_TYPE=Debug",
+    };
+    let mut arguments = vec![build_type, "-DCMAKE_INSTALL_LIBDIR:PATH=lib"];
+    // A program is best on its own, and a library needs a shared counterpart anyway.
+    if job.plan.settings.core.has_library != Some(false) && job.plan.extension().is_none() {
+        arguments.push("-DBUILD_SHARED_LIBS=ON");
+    }
+    arguments.into_iter().map(str::to_owned).collect()
+}
+
+/// Returns the command that starts `cmake` in the copy of the sources, with the build's environment.
+fn command(cmake: &Path, toolchain: &Toolchain, copy: &SourceCopy<'_>) -> Command {
+    let mut command = Command::new(cmake);
+    process::run_in(&mut command, &copy.root()).envs(&toolchain.env);
+    // These would install symlinks into the build directory, or somewhere else.
+    command.env_remove("CMAKE_INSTALL_MODE").env_remove("DESTDIR");
+    let seen = variables::seen_with(&toolchain.env);
+    // CMake 4 otherwise refuses a project that also supports versions before 3.5.
+    let mut defaults = vec![("CMAKE_POLICY_VERSION_MINIMUM", "3.5")];
+    defaults
+        .extend(CERTIFICATE_FILES.iter().find(|path| Path::new(path).is_file()).map(|path| ("SSL_CERT_FILE", *path)));
+    command.envs(defaults.into_iter().filter(|(name, _)| !seen.contains_key(*name)));
+    command
+}
+
+/// Returns the text of the toolchain file.
+fn toolchain_text(job: &Job<'_>, toolchain: &Toolchain, tools: &CmakeTools) -> Result<String> {
+    // A variant's `env` may have replaced the toolchain's own compilers.
+    let compiler = |language: &'static str, variable: &str| -> Result<CompilerValues> {
+        let text = toolchain.env.get(variable).with_context(|| format!("${variable} is not set"))?;
+        let CompilerCommand { wrapper, program, flags, .. } = CompilerCommand::parse(text, &job.plan.settings.root)?;
+        let words = [&[program], &flags[..], &toolchain.cflags].concat();
+        Ok(CompilerValues { language, launcher: wrapper, words })
+    };
+    let mut ignored: Vec<String> = tools.roots.iter().map(|root| root.display().to_string()).collect();
+    ignored.retain(|root| Path::new(root).starts_with(job.cache));
+    if job.sysroot().is_some() {
+        ignored.extend(HOST_PREFIXES.map(str::to_owned));
+    }
+    let values = ToolchainFileValues {
+        variant: &job.variant.name,
+        cross_processor: job.is_cross().then_some(job.variant.platform.names().arch),
+        emulator: emulator(job),
+        compilers: [compiler("C", "CC")?, compiler("CXX", "CXX")?],
+        ignored_prefixes: text::unique(ignored),
+    };
+    template::render("c/toolchain.cmake", &values)
+}
+
+/// Returns the command by which CMake runs the programs of a cross build. It is empty for any other build.
+pub fn emulator(job: &Job<'_>) -> Vec<String> {
+    let sysroot = job.sysroot().unwrap_or("/".into());
+    let words = job.variant.settings.runner.iter().filter(|_| job.is_cross());
+    words.map(|word| word.replace("{sysroot}", &sysroot.to_string_lossy())).collect()
+}
+
+/// Warns of each `-D` of the matrix that the project has not read, since a misspelt option changes nothing.
+fn warn_of_unused_arguments(job: &Job<'_>) -> Result<()> {
+    let log = String::from_utf8_lossy(&fs_err::read(job.log_dir().join("configure.log"))?).into_owned();
+    let Some((_, rest)) = log.split_once(UNUSED_VARIABLES) else { return Ok(()) };
+    let arguments = project_arguments(job)?;
+    let is_given =
+        |name: &&str| arguments.iter().any(|word| word.trim_start_matches("-D").split([':', '=']).next() == Some(name));
+    let names = rest.lines().take_while(|line| line.is_empty() || line.starts_with(' ')).map(str::trim);
+    let unused: Vec<&str> = names.filter(|name| !name.is_empty()).filter(is_given).collect();
+    if !unused.is_empty() {
+        let list = text::short_list(unused);
+        progress::warn(format!("the project does not use {list}, which `cmake-args` sets for {}", job.variant.name));
+    }
+    Ok(())
+}
+
+/// Warns of the files that were installed to an absolute path outside `prefix`.
+fn warn_of_files_outside(job: &Job<'_>, out_dir: &Path, prefix: &Path) -> Result<()> {
+    let mut paths: Vec<PathBuf> = files::walk(out_dir)?.iter().map(|name| Path::new("/").join(name)).collect();
+    paths.retain(|path| !path.starts_with(prefix));
+    if !paths.is_empty() {
+        progress::warn(format!(
+            "{} installs {}, which is not shipped, as it is outside CMAKE_INSTALL_PREFIX",
+            job.variant.name,
+            text::short_list(paths.iter().map(|path| path.display()))
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! Writes the libraries, programs and data files into a stage, and sets their debug information aside.
+//!
+//! A stage is the directory with one variant's built files, from which every package is made.
+
+use std::collections::HashSet;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Job;
+use super::link::Linked;
+use super::output::{BuiltFile, FileKind};
+use super::toolchain::Toolchain;
+use crate::elf::Dynamic;
+use crate::elf::patch;
+use crate::stage::Profile;
+use crate::stage::product::{Product, ProductKind};
+use crate::sys::{files, process};
+
+/// A product in a new stage.
+#[derive(Debug)]
+pub struct StagedProduct {
+    pub product: Product,
+    /// Its file in the stage.
+    pub path: PathBuf,
+    /// The file as the build left it.
+    pub unstripped: PathBuf,
+    /// Its debug information, if that was split off.
+    pub debug: Option<PathBuf>,
+    /// What it tells the dynamic loader, if it is a shared library or an executable.
+    pub dynamic: Option<Arc<Dynamic>>,
+}
+
+/// Puts files into the stage in `dir`.
+#[derive(Debug)]
+pub struct Stager<'a> {
+    pub job: &'a Job<'a>,
+    pub toolchain: &'a Toolchain,
+    /// The directory that the build took itself to be installed in, if it installs.
+    pub prefix: Option<&'a Path>,
+    pub dir: &'a Path,
+}
+
+/// Describes the shared library of `linked` as a file of the build.
+pub fn linked_library(job: &Job<'_>, linked: &Linked) -> BuiltFile {
+    let mut library = BuiltFile::new(FileKind::Shared, format!("lib/{}", job.core.soname), linked.shared.clone());
+    if job.plan.extension().is_none() {
+        library.links.push(format!("lib{}.so", job.core.lib_name));
+    }
+    library
+}
+
+impl Stager<'_> {
+    /// Stages the `main` library, the static library of `object` and the `others`, and returns them in that order.
+    ///
+    /// `object` is the whole library as one object file, with only its exports global.
+    pub fn stage_all(
+        &self,
+        main: Option<&BuiltFile>,
+        object: Option<&Path>,
+        others: &[BuiltFile],
+    ) -> Result<Vec<StagedProduct>> {
+        let mut staged = Vec::new();
+        if let Some(main) = main {
+            let is_extension = self.job.plan.extension().is_some();
+            staged.push(self.stage(main, if is_extension { ProductKind::Extension } else { ProductKind::Library })?);
+        }
+        if let Some(object) = object {
+            staged.push(self.static_library(object)?);
+        }
+        for file in others {
+            let kind = match file.kind {
+                FileKind::Shared => ProductKind::Plugin,
+                FileKind::Program => ProductKind::Program,
+                FileKind::Static => ProductKind::Unsealed,
+                FileKind::Data => ProductKind::Data,
+                FileKind::ForBuildSystems => continue,
+            };
+            staged.push(self.stage(file, kind)?);
+        }
+
+        let needed: HashSet<String> = staged.iter().flat_map(|it| it.product.needed.iter().cloned()).collect();
+        for StagedProduct { product, .. } in &mut staged {
+            if product.kind == ProductKind::Plugin && needed.contains(product.file_name()) {
+                product.kind = ProductKind::Library;
+            }
+        }
+        Ok(staged)
+    }
+
+    /// Copies one file with its symlinks, and strips it if this is a release build.
+    fn stage(&self, file: &BuiltFile, kind: ProductKind) -> Result<StagedProduct> {
+        let path = self.dir.join(&file.name);
+        let product = Product { links: file.links.clone(), ..Product::new(kind, file.name.clone()) };
+        let mut staged = StagedProduct { product, path, unstripped: file.path.clone(), debug: None, dynamic: None };
+        files::create_parent(&staged.path)?;
+        if kind.is_executable() && Dynamic::is_elf(&file.path)? {
+            self.copy_binary(&mut staged)?;
+        } else if kind == ProductKind::Unsealed && self.is_release() {
+            process::run(
+                self.toolchain.tool("objcopy").args(["--strip-debug", "-D"]).args([&file.path, &staged.path]),
+            )?;
+        } else {
+            files::copy(&file.path, &staged.path)?;
+        }
+        // The stage's permissions must not depend on those of the sources.
+        let mode = if kind.is_executable() { 0o755 } else { 0o644 };
+        fs_err::set_permissions(&staged.path, Permissions::from_mode(mode))?;
+        for link in &file.links {
+            fs_err::os::unix::fs::symlink(file.file_name(), staged.path.with_file_name(link))?;
+        }
+        Ok(staged)
+    }
+
+    /// Copies a shared library or an executable, and fills in what `staged` says about it.
+    fn copy_binary(&self, staged: &mut StagedProduct) -> Result<()> {
+        let mut dynamic = Dynamic::read(&staged.unstripped)?;
+        // One that is stripped already is left as it is, since objcopy drops whatever was appended to a file.
+        if self.is_release() && dynamic.has_symbol_table {
+            let debug = self.dir.join(debug_name(&staged.product, dynamic.build_id.as_deref()));
+            files::create_parent(&debug)?;
+            self.toolchain.strip("--only-keep-debug", &staged.unstripped, &debug)?;
+            self.toolchain.strip("--strip-unneeded", &staged.unstripped, &staged.path)?;
+            staged.debug = Some(debug);
+        } else {
+            files::copy(&staged.unstripped, &staged.path)?;
+        }
+        // libtool and many CMake projects name the installed lib/ by its absolute path.
+        let is_in_prefix = |dir: &str| self.prefix.is_some_and(|prefix| Path::new(dir).starts_with(prefix));
+        if dynamic.search_paths.iter().any(|dir| is_in_prefix(dir)) {
+            let mut bytes = fs_err::read(&staged.path)?;
+            patch::remove_search_paths(&mut bytes, is_in_prefix)?;
+            files::write(&staged.path, bytes)?;
+            dynamic = Dynamic::read(&staged.path)?;
+        }
+        staged.product.needed.clone_from(&dynamic.needed);
+        staged.dynamic = Some(Arc::new(dynamic));
+        Ok(())
+    }
+
+    /// Makes the core's static library from its one `object`.
+    fn static_library(&self, object: &Path) -> Result<StagedProduct> {
+        let name = &self.job.core.lib_name;
+        let product = Product::new(ProductKind::Static, format!("lib/lib{name}.a"));
+        let path = self.dir.join(&product.path);
+        let member = object.with_file_name(format!("lib{name}.o"));
+        if self.is_release() {
+            self.toolchain.strip("--strip-unneeded", object, &member)?;
+        } else {
+            files::copy(object, &member)?;
+        }
+        // `D` leaves times and owners out, so that the archive is reproducible.
+        process::run(self.toolchain.tool("ar").arg("rcsD").args([&path, &member]))?;
+        Ok(StagedProduct { product, path, unstripped: object.to_owned(), debug: None, dynamic: None })
+    }
+
+    fn is_release(&self) -> bool {
+        self.job.options.profile == Profile::Release
+    }
+}
+
+/// Returns the path in the stage of a product's debug information. With a build id, it is where gdb looks for it.
+fn debug_name(product: &Product, build_id: Option<&str>) -> String {
+    match build_id.and_then(|id| id.split_at_checked(2)) {
+        Some((first_byte, rest)) => format!("debug/.build-id/{first_byte}/{rest}.debug"),
+        None => format!("debug/{}.debug", product.path),
+    }
+}

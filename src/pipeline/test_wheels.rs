@@ -1,0 +1,52 @@
+//! Writes the wheels that the tests of the project's own Python package run against.
+//!
+//! They have the files of the released wheels, but for the verdict, which those tests are to find, and a bundled SDK.
+
+use std::slice;
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::session::Session;
+use crate::archive::Time;
+use crate::archive::streams::Streams;
+use crate::build::Job;
+use crate::build::toolchain::Toolchain;
+use crate::formats::packer::{self, Packer, Tested};
+use crate::formats::wheel;
+use crate::model::format::Format;
+use crate::sdk::cache::Area;
+use crate::stage::Stage;
+use crate::stage::evidence::Verdict;
+use crate::sys::files;
+use crate::test::python::Wheels;
+
+/// Writes the wheels of a variant into its work directory, unless the project has no use for them.
+pub fn write(session: &Session<'_>, job: &Job<'_>, toolchain: &Toolchain, stage: &Stage) -> Result<Option<Wheels>> {
+    let Job { plan, core, sources, variant, sdk, .. } = *job;
+    let Some(python) = &sources.python else { return Ok(None) };
+    let tests = &plan.settings.core.tests;
+    let has_tests = !python.tests.paths.is_empty() || tests.command.is_some() || tests.device_command.is_some();
+    if !plan.names.holds(Format::Wheel, variant) || (!has_tests && plan.extension().is_none()) {
+        return Ok(None);
+    }
+    let dir = toolchain.work.join("wheels");
+    let tested = Tested { variant, stage, sdk, verdict: Verdict::Untested };
+    files::write_dir(&dir, |new_dir| {
+        let packer = Packer {
+            core,
+            sources,
+            plan,
+            cache: &session.cache,
+            lock: &session.lock,
+            programs: packer::program_names(slice::from_ref(&tested)),
+            streams: Streams::new(session.cache.dir(Area::Streams)),
+            time: Time::from_environment()?,
+            dir: new_dir,
+            previous_dir: &dir,
+            digests: Mutex::default(),
+        };
+        wheel::write_for_tests(&packer, &tested)
+    })?;
+    Ok(Some(Wheels { paths: files::children(&dir)?, has_tests }))
+}

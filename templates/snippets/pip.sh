@@ -1,1 +1,0 @@
-pip install '{{ loader }}[{{ extra }}]=={{ version }}'
