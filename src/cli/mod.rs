@@ -47,7 +47,7 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Write a matrix.toml for the crate in this directory
+    /// Write a matrix.toml for the crate or the CMake project in this directory
     #[command(after_help = "Example: xtask-dist init && xtask-dist release")]
     Init,
     /// Report what this host lacks to release the variants, and how to fix it

@@ -114,5 +114,5 @@ fn locate(given: Option<&Path>) -> Result<PathBuf> {
         }
     }
     let error = ConfigError::new("there is no matrix.toml in this directory or above it");
-    Err(error.help("run `xtask-dist init` in the crate's directory, or name the file with --matrix").into())
+    Err(error.help("run `xtask-dist init` in the project's directory, or name the file with --matrix").into())
 }

@@ -73,7 +73,7 @@ fn include_dir_of<'a>(header: &'a Path, root: &Path) -> Option<&'a Path> {
 
 /// Formats `path` relative to `root`. `root` itself becomes `.`.
 pub(super) fn display_relative(path: &Path, root: &Path) -> String {
-    let relative = path.strip_prefix(root).unwrap_or(path);
+    let relative = files::relative(path, root);
     if relative.as_os_str().is_empty() { ".".to_owned() } else { relative.display().to_string() }
 }
 

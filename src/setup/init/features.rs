@@ -1,6 +1,11 @@
 //! Guesses from the names of a crate's Cargo features which of them turn on which backend: CUDA, cuDNN or MKL.
 
+use cargo_metadata::Package;
+
 use std::collections::BTreeMap;
+
+use crate::project::dependencies::Features;
+use crate::project::python::pyproject::Maturin;
 
 /// How many levels of features that turn on others are followed. The limit also ends a cycle.
 const MOST_LEVELS: usize = 16;
@@ -37,6 +42,35 @@ impl FeatureKind {
     }
 }
 
+/// The features that every variant is built with.
+#[derive(Debug)]
+pub(super) struct CommonFeatures {
+    pub all: Features,
+    /// Whether `[core]` has to list them, as the project's own settings would turn a backend on.
+    pub must_be_listed: bool,
+}
+
+impl CommonFeatures {
+    /// Takes the backends out of a package's default features and, for an extension module, out of `maturin`'s.
+    pub fn of(package: &Package, maturin: Option<&Maturin>) -> Self {
+        let table = &package.features;
+        let mut asked = maturin.map(Maturin::features).unwrap_or_default();
+        if maturin.is_some_and(|maturin| maturin.all_features) {
+            asked.extend(table.keys().cloned());
+        }
+        let mut all = Features { default: true, named: without_backends(table, &asked) };
+        let mut must_be_listed = all.named.len() < asked.len();
+        if maturin.is_some_and(|maturin| maturin.no_default_features) {
+            all.default = false;
+        } else if let Some(defaults) = defaults_without_backends(table) {
+            all.default = false;
+            must_be_listed |= !defaults.is_empty();
+            all.named.extend(defaults.into_iter().map(str::to_owned));
+        }
+        Self { all, must_be_listed }
+    }
+}
+
 /// Returns the most likely feature of this kind. It prefers a name that contains `cuda`, then a feature that is more
 /// than an optional dependency, then the shortest name.
 pub(super) fn best_feature(features: &FeatureTable, kind: FeatureKind) -> Option<&str> {
@@ -51,11 +85,16 @@ fn is_implicit(features: &FeatureTable, name: &str) -> bool {
 
 /// Returns the default features that turn on no backend, or `None` if that is all of them, so that the defaults can
 /// stay on.
-pub(super) fn defaults_without_backends(features: &FeatureTable) -> Option<Vec<&str>> {
+fn defaults_without_backends(features: &FeatureTable) -> Option<Vec<&str>> {
     let defaults = features.get("default")?;
     let mut kept: Vec<&str> = defaults.iter().map(String::as_str).collect();
     kept.retain(|name| !turns_on_backend(features, name, MOST_LEVELS));
     if kept.len() < defaults.len() { Some(kept) } else { None }
+}
+
+/// Returns those of the features `named` that turn on no backend.
+fn without_backends(features: &FeatureTable, named: &[String]) -> Vec<String> {
+    named.iter().filter(|name| !turns_on_backend(features, name, MOST_LEVELS)).cloned().collect()
 }
 
 /// Checks whether the feature `name` is a backend's, or turns one on through at most `levels` levels of other features.

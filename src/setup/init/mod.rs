@@ -1,11 +1,13 @@
-//! Reads a crate, and writes a first `matrix.toml` that releases it.
+//! Reads a crate or a CMake project, and writes a first `matrix.toml` that releases it.
 //!
-//! The core is the crate whose library is released.
+//! The core is the crate whose library or programs are released.
 
+mod cmake;
 mod crate_files;
 mod features;
 mod gated_exports;
 mod needs;
+mod python;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -15,11 +17,14 @@ use cargo_metadata::{Metadata, Package};
 use serde::Serialize;
 
 use self::crate_files::{display_relative, has_extension, header_globs};
-use self::features::{FeatureKind, best_feature, defaults_without_backends};
+use self::features::{CommonFeatures, FeatureKind, best_feature};
 use self::needs::BuildNeeds;
+use self::python::ExtensionValues;
 use crate::host;
 use crate::plan::known_values::KnownValues;
+use crate::project::cmake::LISTS_FILE;
 use crate::project::dependencies::Features;
+use crate::project::python::pyproject::FILE_NAME as PYPROJECT;
 use crate::project::{cargo, cbindgen};
 use crate::sys::error::ConfigError;
 use crate::sys::{files, license, progress, template};
@@ -48,17 +53,23 @@ struct MatrixValues<'a> {
     cudnn_exports: BTreeSet<String>,
     mkl_exports: BTreeSet<String>,
     needs: &'a BuildNeeds,
-    /// The default features that turn on no backend, or `None` if that is all of them.
-    defaults_without_backends: Option<Vec<&'a str>>,
+    /// The features of every variant, if the matrix has to list them.
+    features: Option<Vec<String>>,
+    default_features: bool,
+    /// The crate's binaries.
+    programs: Vec<&'a str>,
+    /// Whether those are all that it ships.
+    programs_alone: bool,
+    extension: Option<ExtensionValues>,
 }
 
-/// A crate with a library, which could be the core.
+/// A crate that could be the core.
 #[derive(Debug)]
-struct LibraryCrate<'a> {
+struct Candidate<'a> {
     package: &'a Package,
     /// The directory of its `Cargo.toml`.
     dir: &'a Path,
-    /// The directory of its library's sources.
+    /// The directory of the sources of its library, or else of its first binary.
     source_dir: &'a Path,
     /// Whether its sources export any symbol under a C name.
     has_c_api: bool,
@@ -82,43 +93,52 @@ pub fn write_matrix(path: Option<&Path>) -> Result<PathBuf> {
 
 /// Returns the text of a matrix in the directory `root`, for the most likely of the crates in or below it.
 fn draft(root: &Path) -> Result<String> {
-    if !root.join("Cargo.toml").is_file() {
-        let help = "run this in the crate's directory. For a non-Cargo project, write matrix.toml by hand, with \
-            `command` in [core]";
-        return Err(ConfigError::new(format!("there is no Cargo.toml in {}", root.display())).help(help).into());
+    let of_maturin = python::maturin_crate_dir(&python::read_pyproject(root)?);
+    if of_maturin.is_none() && !root.join("Cargo.toml").is_file() {
+        if root.join(LISTS_FILE).is_file() {
+            return cmake::draft(root);
+        }
+        let help = "run this in the directory of a crate or a CMake project. For any other project, write matrix.toml \
+            by hand, with `command` in [core]";
+        let error = ConfigError::new(format!("there is no Cargo.toml in {}, and no {LISTS_FILE}", root.display()));
+        return Err(error.help(help).into());
     }
-    let metadata = cargo::metadata(root)?;
-    let libraries = find_libraries(&metadata, root);
-    let Some((core, others)) = libraries.split_first() else {
-        return Err(ConfigError::new("no crate here has a library").help("add src/lib.rs, with the C API").into());
+    let metadata = cargo::metadata(of_maturin.as_deref().unwrap_or(root))?;
+    let mut candidates = find_candidates(&metadata, of_maturin.as_deref().unwrap_or(root));
+    candidates.sort_by_key(|candidate| of_maturin.as_ref().is_some_and(|dir| dir != candidate.dir));
+    let Some((core, others)) = candidates.split_first() else {
+        let error = ConfigError::new("no crate here has a library or a binary");
+        return Err(error.help("add src/lib.rs, with the C API").into());
     };
-    // A C library without such symbols of its own passes on those of its dependencies.
-    if !core.has_c_api && (!core.is_c_library || core.package.dependencies.is_empty()) {
-        let name = &core.package.name;
-        progress::warn(format!(
-            "{name} seems to have no C API yet; mark its functions `#[unsafe(no_mangle)] pub extern \"C\"`"
-        ));
-    }
     render_matrix(core, others, root, metadata.workspace_root.as_std_path())
 }
 
 /// Fills in the template for a matrix in `root` that releases `core`.
-fn render_matrix(
-    core: &LibraryCrate<'_>,
-    others: &[LibraryCrate<'_>],
-    root: &Path,
-    workspace: &Path,
-) -> Result<String> {
+fn render_matrix(core: &Candidate<'_>, others: &[Candidate<'_>], root: &Path, workspace: &Path) -> Result<String> {
     let paths = crate_files::list(core.dir);
     let features = &core.package.features;
     let cudnn_feature = best_feature(features, FeatureKind::Cudnn);
     let known_values = KnownValues::built_in()?;
     let gpu_feature = best_feature(features, FeatureKind::Gpu).or(cudnn_feature);
     let mkl_feature = best_feature(features, FeatureKind::Mkl);
-    let plain_defaults = defaults_without_backends(features);
+    let pyproject = python::read_pyproject(if core.dir.join(PYPROJECT).is_file() { core.dir } else { root })?;
+    let extension = ExtensionValues::of(core.package, core.has_c_api, &pyproject, root)?;
+    let programs = cargo::binaries(core.package);
+    let programs_alone = extension.is_none() && !core.has_c_api && !core.is_c_library && !programs.is_empty();
+    // A C library without such symbols of its own passes on those of its dependencies.
+    let may_have_c_api = core.has_c_api || (core.is_c_library && !core.package.dependencies.is_empty());
+    if extension.is_none() && !programs_alone && !may_have_c_api {
+        let name = &core.package.name;
+        progress::warn(format!(
+            "{name} seems to have no C API yet; mark its functions `#[unsafe(no_mangle)] pub extern \"C\"`"
+        ));
+    }
+
+    let maturin = extension.as_ref().map(|_| &pyproject.tool.maturin);
+    let CommonFeatures { all: common, must_be_listed } = CommonFeatures::of(core.package, maturin);
     let with = |more: &[Option<&str>]| {
-        let named = plain_defaults.iter().flatten().chain(more.iter().flatten());
-        Features { default: plain_defaults.is_none(), named: named.map(|name| (*name).to_owned()).collect() }
+        let more = more.iter().flatten().map(|name| (*name).to_owned());
+        Features { default: common.default, named: common.named.iter().cloned().chain(more).collect() }
     };
     let has_kernels = paths.iter().any(|path| has_extension(path, "cu"));
     let variants = [&with(&[]), &with(&[gpu_feature, cudnn_feature])];
@@ -142,28 +162,35 @@ fn render_matrix(
         cudnn_exports: gated(cudnn_feature),
         mkl_exports: gated(mkl_feature),
         needs: &needs,
-        defaults_without_backends: plain_defaults.clone(),
+        features: must_be_listed.then(|| common.named.clone()),
+        default_features: common.default,
+        programs,
+        programs_alone,
+        extension,
     };
     template::render("setup/matrix.toml", &values)
 }
 
-/// Returns the workspace's crates in or below `root` that have a library, with the most likely core first.
+/// Returns the workspace's crates in or below `root` that have a library or a binary, the most likely core first.
 ///
-/// A C API counts most, then being built as a C library, then being in `root` itself. The name breaks a tie.
-fn find_libraries<'a>(metadata: &'a Metadata, root: &'a Path) -> Vec<LibraryCrate<'a>> {
-    let mut libraries = Vec::new();
+/// A C API counts most, then being built as a C library, being in `root` itself, and having a binary.
+fn find_candidates<'a>(metadata: &'a Metadata, root: &'a Path) -> Vec<Candidate<'a>> {
+    let mut candidates = Vec::new();
     for package in &metadata.packages {
         let dir = package.manifest_path.as_std_path().parent().unwrap_or(root);
-        if let Some(library) = cargo::library(package)
+        if let Some(target) = cargo::library(package).or_else(|| package.targets.iter().find(|target| target.is_bin()))
             && dir.starts_with(root)
         {
-            let source_dir = library.src_path.as_std_path().parent().unwrap_or(dir);
-            let has_c_api = crate_files::has_c_api(source_dir);
-            let is_c_library = library.is_cdylib() || library.is_staticlib();
-            libraries.push(LibraryCrate { package, dir, source_dir, has_c_api, is_c_library });
+            let source_dir = target.src_path.as_std_path().parent().unwrap_or(dir);
+            let has_c_api = !target.is_bin() && crate_files::has_c_api(source_dir);
+            let is_c_library = target.is_cdylib() || target.is_staticlib();
+            candidates.push(Candidate { package, dir, source_dir, has_c_api, is_c_library });
         }
     }
     // `false` sorts first, so each condition is negated.
-    libraries.sort_by_key(|found| (!found.has_c_api, !found.is_c_library, found.dir != root, &found.package.name));
-    libraries
+    candidates.sort_by_key(|found| {
+        let lacks_binary = cargo::binaries(found.package).is_empty();
+        (!found.has_c_api, !found.is_c_library, found.dir != root, lacks_binary, &found.package.name)
+    });
+    candidates
 }
