@@ -15,6 +15,7 @@ use super::output::BuiltFile;
 use super::output::{BuildOutput, BuiltLibrary};
 use super::products::Stager;
 use super::toolchain::Toolchain;
+use super::used_libraries;
 use super::{audit, declarations, jni_probe, package_files, products, runtime};
 use crate::plan::version::Versions;
 use crate::stage::evidence::{EVIDENCE, JUNIT};
@@ -192,7 +193,7 @@ fn stage_products(
     let object = linked.as_ref().and_then(|linked| linked.object.as_deref());
     let stager = Stager { job, toolchain, prefix: output.prefix.as_deref(), dir };
     let staged = stager.stage_all(main.as_ref(), object, &output.others)?;
-    let runtime_files = runtime::used(job, &staged, runtime_files)?;
+    let runtime_files = used_libraries::choose(job, &staged, runtime_files)?;
     let audit = audit::audit(&audit::Subject {
         job,
         toolchain,

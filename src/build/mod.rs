@@ -35,6 +35,7 @@ mod runtime;
 mod side_effects;
 pub mod system;
 pub mod toolchain;
+mod used_libraries;
 pub mod variables;
 
 use std::path::{Path, PathBuf};

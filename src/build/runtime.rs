@@ -10,15 +10,13 @@ use anyhow::{Result, anyhow};
 
 use super::job::Job;
 use super::products::StagedProduct;
+use super::used_libraries::stem;
 use crate::elf::Dynamic;
-use crate::elf::gpu::EmbeddedGpuCode;
 use crate::model::library::VersionCheck;
-use crate::plan::variant::Opener;
 use crate::plan::variant::VariantSettings;
 use crate::sdk::installed::file_version;
 use crate::stage::{BuiltAgainst, Runtime, RuntimeLibrary};
 use crate::sys::error::Help;
-use crate::sys::files;
 use crate::sys::version::NumericVersion;
 use crate::sys::{progress, text};
 
@@ -74,74 +72,6 @@ pub fn needed_by(products: &[StagedProduct]) -> Vec<String> {
     let is_product = |soname: &String| products.iter().any(|staged| staged.product.file_name() == soname);
     let needed = text::unique(products.iter().flat_map(|staged| &staged.product.needed));
     needed.into_iter().filter(|soname| !is_product(soname)).cloned().collect()
-}
-
-/// Returns those of the SDK's run-time `files` that the `products` use.
-///
-/// A library that no `opens` table knows is always kept, as only the one who listed it can tell what opens it.
-pub fn used(job: &Job<'_>, products: &[StagedProduct], files: Vec<RuntimeFile>) -> Result<Vec<RuntimeFile>> {
-    let openers = &job.variant.settings.opens;
-    let mut roots = needed_by(products);
-    let links_sdk = files.iter().any(|file| roots.contains(&file.soname) && !file.soname.starts_with("libgomp"));
-    let mut dlopen_users = Vec::new();
-    let mut has_gpu_code = false;
-    for staged in products.iter().filter(|_| !files.is_empty()) {
-        if staged.dynamic.as_ref().is_some_and(|dynamic| dynamic.imports.contains("dlopen")) {
-            let bytes = files::map(&staged.path)?;
-            has_gpu_code |= !EmbeddedGpuCode::scan(&bytes).is_empty();
-            dlopen_users.push(bytes);
-        }
-    }
-    // A core that reaches its SDK in no visible way may do so through a library that it opens.
-    let may_open_any = !dlopen_users.is_empty() && !links_sdk && !has_gpu_code;
-    for file in &files {
-        let name = stem(&file.soname);
-        let is_known = |opener: &Opener| opener.opened.iter().chain([&opener.library]).any(|glob| glob.matches(name));
-        let is_declared =
-            job.plan.settings.core.opens.iter().any(|glob| glob.matches(name) || glob.matches(&file.soname));
-        let is_named = dlopen_users.iter().any(|bytes| names_library(bytes, name));
-        if !openers.iter().any(is_known) || is_declared || is_named || may_open_any {
-            roots.push(file.soname.clone());
-        }
-    }
-
-    let reached = reached_libraries(roots, &files, openers);
-    let (used, unused): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| reached.contains(&file.soname));
-    if !unused.is_empty() {
-        let list = text::short_list(unused.iter().map(|file| &file.soname));
-        progress::status("Omitting", format!("{list}, which {} neither links nor opens", job.variant.name));
-    }
-    Ok(used)
-}
-
-/// Returns a library's file name up to `.so`.
-fn stem(soname: &str) -> &str {
-    soname.split(".so").next().unwrap_or(soname)
-}
-
-/// Returns whether `bytes` hold the name of the library `stem`, or the word from which a program may compose that.
-fn names_library(bytes: &[u8], stem: &str) -> bool {
-    let word = stem.strip_prefix("lib").unwrap_or(stem);
-    memchr::memmem::find(bytes, word.as_bytes()).is_some()
-}
-
-/// Returns the `roots` and the SONAMEs that those of `files` among them link or open, at any depth.
-fn reached_libraries(mut roots: Vec<String>, files: &[RuntimeFile], openers: &[Opener]) -> Vec<String> {
-    let mut reached = Vec::new();
-    while let Some(soname) = roots.pop() {
-        if reached.contains(&soname) {
-            continue;
-        }
-        if let Some(file) = files.iter().find(|file| file.soname == soname) {
-            roots.extend_from_slice(&file.dynamic.needed);
-            for opener in openers.iter().filter(|opener| opener.library.matches(stem(&soname))) {
-                let is_opened = |file: &&RuntimeFile| opener.opened.iter().any(|glob| glob.matches(stem(&file.soname)));
-                roots.extend(files.iter().filter(is_opened).map(|file| file.soname.clone()));
-            }
-        }
-        reached.push(soname);
-    }
-    reached
 }
 
 /// Describes what products that link to `needed` require when they are loaded, given the SDK's run-time `files`.

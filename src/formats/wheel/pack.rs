@@ -174,6 +174,10 @@ impl Wheel<'_> {
         if let Builder::Cargo(_) = packer.core.builder {
             classifiers.insert(Classifier::parse("Programming Language :: Rust")?);
         }
+        // Only CPython has the stable ABI.
+        if packer.plan.extension().is_some() {
+            classifiers.remove(&Classifier::parse("Programming Language :: Python :: Implementation :: PyPy")?);
+        }
         if self.variant.is_some_and(|variant| variant.needs.gpu.is_some()) {
             classifiers.insert(Classifier::parse("Environment :: GPU :: NVIDIA CUDA")?);
         }
