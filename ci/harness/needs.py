@@ -159,7 +159,7 @@ NEEDS = {
     "rustfmt": Need(runs("cargo", "fmt", "--version"), advice="run `rustup component add rustfmt`"),
     "clippy": Need(runs("cargo", "clippy", "--version"), advice="run `rustup component add clippy`"),
     "shellcheck": Need(on_path("shellcheck"), [Apt(["shellcheck"]), Conda(["shellcheck=0.10"], ["shellcheck"])]),
-    "linters": pinned(Pip(["ruff==0.14.*", "mypy==1.18.*"], ["ruff", "mypy"])),
+    "linters": pinned(Pip(["ruff==0.14.*", "mypy==1.18.*", "pytest==8.*"], ["ruff", "mypy"])),
     # For ci/bench
     "micromamba": Need(on_path("micromamba"), advice="it is one of the benchmarks' peers; install it"),
     "maturin": pinned(Pip(["maturin==1.*", "cffi==2.*"], ["maturin"])),
