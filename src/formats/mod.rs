@@ -88,9 +88,21 @@ pub trait PackageFormat: Sync {
         Ok(Vec::new())
     }
 
-    /// Returns the artifacts that [`Self::pack_loader`] writes.
+    /// Returns the artifacts of the loader itself, which [`Self::pack_loader`] writes.
     fn loader_artifacts(&self, _plan: &Plan) -> Vec<PlannedArtifact> {
         Vec::new()
+    }
+
+    /// Returns the other artifacts that [`Self::pack_loader`] writes, which only depend on the loader and on variants.
+    ///
+    /// A release that an older xtask-dist has packaged has none of them, and is complete nevertheless.
+    fn metapackages(&self, _plan: &Plan) -> Vec<PlannedArtifact> {
+        Vec::new()
+    }
+
+    /// Returns whether an artifact is of use at a destination whose `formats` and `variants` allow it.
+    fn belongs_at(&self, _destination: &Destination<'_>, _artifact: &Artifact) -> bool {
+        true
     }
 
     /// Returns the environment variables that tell a frontend's build what this format's packages are called.
@@ -152,6 +164,11 @@ pub fn variants_in(plan: &Plan, format: Format) -> Vec<&Variant> {
     plan.variants.iter().filter(|variant| plan.names.holds(format, variant)).collect()
 }
 
+/// Returns whether an artifact is published to a destination.
+pub fn goes_to(destination: &Destination<'_>, artifact: &Artifact) -> bool {
+    destination.takes(artifact) && of(artifact.kind.format()).belongs_at(destination, artifact)
+}
+
 /// Returns the snippets of all the formats in which a variant is packaged.
 pub fn snippets(plan: &Plan, core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
     let mut formats = formats_of(plan, variant);
@@ -193,7 +210,8 @@ mod tests {
     #[test]
     fn snippets_of_formats_with_a_loader_come_first() {
         let tools: Vec<&str> = snippets_of("", "cpu").iter().map(|snippet| snippet.tool).collect();
-        assert_eq!(tools, ["pip", "Maven", "Gradle", "sbt", "Leiningen", "docker", "Julia"]);
+        let jvm = ["Maven", "Gradle", "sbt", "Leiningen", "deps.edn", "Maven (any host)", "Gradle (any host)"];
+        assert_eq!(tools, [&["pip"], &jvm[..], &["docker", "Julia"]].concat());
     }
 
     #[test]

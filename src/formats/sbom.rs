@@ -31,7 +31,7 @@ pub const FILE_ENDING: &str = ".cdx.json";
 const VARIANT_PROPERTY: &str = "xtask-dist:variant";
 
 /// The SBOM's name inside a package.
-const FILE_NAME: &str = "sbom.cdx.json";
+pub(super) const FILE_NAME: &str = "sbom.cdx.json";
 
 /// A CycloneDX document.
 #[derive(Debug, Serialize)]

@@ -100,7 +100,7 @@ fn problems(manifest: &Manifest, plan: &Plan) -> Vec<String> {
             problems.push(format!("{name} belongs to no variant that the manifest lists"));
         }
     }
-    problems.extend(differences("the loader", &planned_loaders(plan), &loaders));
+    problems.extend(differences("the loader", &planned_loaders(plan, &loaders), &loaders));
     for frontend in &plan.settings.frontends {
         if !manifest.artifacts.iter().any(|artifact| artifact.frontend.as_ref() == Some(&frontend.name)) {
             problems.push(format!("the frontend {} has no package", frontend.name));
@@ -122,11 +122,17 @@ fn planned_for_variant(plan: &Plan, variant: &Variant) -> Vec<PlannedArtifact> {
 }
 
 /// Returns the artifacts of the loader of each format that any variant of the matrix is packaged in.
-fn planned_loaders(plan: &Plan) -> Vec<PlannedArtifact> {
+///
+/// Its metapackages count only if any of them is `listed`, since a manifest of an older xtask-dist has none.
+fn planned_loaders(plan: &Plan, listed: &[&Artifact]) -> Vec<PlannedArtifact> {
     let mut planned = Vec::new();
     for format in Format::all() {
         if !formats::variants_in(plan, format).is_empty() {
             planned.extend(formats::of(format).loader_artifacts(plan));
+            let metapackages = formats::of(format).metapackages(plan);
+            if metapackages.iter().any(|expected| listed.iter().any(|artifact| expected.matches(artifact))) {
+                planned.extend(metapackages);
+            }
         }
     }
     planned
@@ -233,6 +239,14 @@ mod tests {
         }
         let without_frontend = |manifest: &mut Manifest| manifest.artifacts.retain(|it| it.frontend.is_none());
         assert_eq!(problems_after(without_frontend), "the frontend api has no package");
+    }
+
+    #[test]
+    fn the_platform_artifacts_are_all_there_or_none_is() {
+        let pom = from_value(artifact("pom", "org:demo-native-platform:1.5.0")).unwrap();
+        let problems = problems_after(|manifest| manifest.artifacts.push(pom));
+        assert!(problems.contains("lacks its jar org:demo-native-platform:1.5.0"), "{problems}");
+        assert!(problems.contains("lacks its pom org:demo-native-platform-gpu:1.5.0"), "{problems}");
     }
 
     #[test]

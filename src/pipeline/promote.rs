@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::project::Project;
 use super::{manifest_check, verdicts};
-use crate::formats::frontend;
+use crate::formats::{self, frontend};
 use crate::manifest::{Artifact, Manifest};
 use crate::model::format::Format;
 use crate::plan::Plan;
@@ -49,7 +49,7 @@ pub fn run(
     warn_of_missing_frontends(&available, plan, targets);
 
     let temp = files::private_temp_dir()?;
-    let is_wanted = |artifact: &_| targets.iter().any(|target| target.takes(artifact));
+    let is_wanted = |artifact: &_| targets.iter().any(|target| formats::goes_to(target, artifact));
     let manifest = published.download(&plan.name, is_wanted, temp.path())?;
 
     // This machine may have seen these very packages fail since they were published. Their SBOMs identify them.

@@ -23,12 +23,14 @@ use crate::sys::text;
 /// The Maven group of a project that has named none. Only the destination `local` accepts it.
 pub const NO_GROUP: &str = "local";
 
-/// The keywords of Python and Java, which cannot be the name of a package.
-const KEYWORDS: &str = "abstract and as assert async await boolean break byte case catch char class const continue def \
-    default del do double elif else enum except extends false final finally float for from global goto if implements \
-    import in instanceof int interface is lambda long native new nonlocal not null or package pass private protected \
-    public raise return short static strictfp super switch synchronized this throw throws transient true try void \
-    volatile while with yield";
+/// The words that cannot be part of the name of a Java package.
+const JAVA_KEYWORDS: &str = "_ abstract assert boolean break byte case catch char class const continue default do \
+    double else enum extends false final finally float for goto if implements import instanceof int interface long \
+    native new null package private protected public return short static strictfp super switch synchronized this \
+    throw throws transient true try void volatile while";
+/// The other words that cannot be the name of a Python package.
+const PYTHON_KEYWORDS: &str =
+    "and as async await def del elif except from global in is lambda nonlocal not or pass raise with yield";
 
 /// How one package format names its packages.
 #[derive(Clone, Copy, Debug)]
@@ -95,10 +97,15 @@ pub fn normalize(name: &str) -> String {
 /// Turns a name into one that both Python and Java accept for a package.
 pub fn identifier(name: &str) -> String {
     let name = normalize(name).replace('-', "_");
-    if name.starts_with(|c: char| c.is_ascii_digit()) || KEYWORDS.split(' ').any(|keyword| keyword == name) {
+    if is_reserved_in_java(&name) || PYTHON_KEYWORDS.split(' ').any(|keyword| keyword == name) {
         return format!("_{name}");
     }
     name
+}
+
+/// Returns whether Java takes a word for a number or a keyword.
+fn is_reserved_in_java(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_digit()) || JAVA_KEYWORDS.split(' ').any(|keyword| keyword == word)
 }
 
 impl Names {
@@ -115,9 +122,9 @@ impl Names {
             Some(group) => dotted_name(config, group, "Maven group", "_-")?,
             None => NO_GROUP.to_owned(),
         };
-        let package = match &file.maven.package {
-            Some(package) => dotted_name(config, package, "Java package", "_")?,
-            None => format!("{group}.{}", identifier(&identity.name)),
+        let java_package = match &file.maven.package {
+            Some(package) => java_package(config, package)?,
+            None => text::join(group.split('.').chain([identifier(&identity.name).as_str()]).map(identifier), "."),
         };
         let base_images: Vec<(&str, String)> = match &file.image.base {
             None => Vec::new(),
@@ -132,7 +139,7 @@ impl Names {
             image_entry_point: file.image.entrypoint.as_ref().map(|typed| located(config, typed)),
             env_prefix: identifier(&identity.name).to_uppercase(),
             group,
-            java_package: text::join(package.split('.').map(identifier), "."),
+            java_package,
             wheel_requires_sdk: file.wheel.require_sdk,
             default_wheels: None,
         };
@@ -350,6 +357,21 @@ fn dotted_name(config: &Config, typed: &Spanned<String>, what: &str, punctuation
     Err(error.at(&config.at(typed)).help("write it as org.example"))
 }
 
+/// Validates the Java package that the user has named, which is used exactly as it is written.
+fn java_package(config: &Config, typed: &Spanned<String>) -> Result<String, ConfigError> {
+    let package = dotted_name(config, typed, "Java package", "_")?;
+    let invalid = |reason: &str| {
+        ConfigError::new(format!("`{package}` is not a valid Java package: {reason}")).at(&config.at(typed))
+    };
+    if let Some(word) = package.split('.').find(|word| is_reserved_in_java(word)) {
+        return Err(invalid(&format!("`{word}` is a keyword or starts with a digit")).help(format!("write `_{word}`")));
+    }
+    if package.split('.').next() == Some("java") {
+        return Err(invalid("only the JDK may have classes below `java`").help("write it as org.example"));
+    }
+    Ok(package)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -360,6 +382,13 @@ mod tests {
     #[test]
     fn identifiers_avoid_keywords_and_leading_digits() {
         assert_eq!(["My.Lib-2", "native", "3d"].map(identifier), ["my_lib_2", "_native", "_3d"]);
+    }
+
+    #[test]
+    fn a_java_package_is_kept_as_written_and_only_the_default_is_escaped() {
+        let package = |keys: &str| plan(&format!("[maven]\ngroup = 'in.My-Org'\n{keys}")).names.java_package;
+        assert_eq!(package("package = 'in.example._native.tiny__Core'"), "in.example._native.tiny__Core");
+        assert_eq!(package(""), "_in.my_org.demo");
     }
 
     #[test]
@@ -387,6 +416,9 @@ mod tests {
             ("[archive]\nvariant-name = '{varient}'", "`{varient}` is not a valid archive name"),
             ("[maven]\ngroup = 'org..example'", "not a valid Maven group"),
             ("[maven]\npackage = 'org.my-lib'", "not a valid Java package"),
+            ("[maven]\npackage = 'org.native.x'", "`native` is a keyword"),
+            ("[maven]\npackage = 'org.3d'", "`3d` is a keyword or starts with a digit"),
+            ("[maven]\npackage = 'java.demo'", "only the JDK"),
         ];
         for (table, expected) in cases {
             let error = plan_error(&format!("{MATRIX}{table}"));

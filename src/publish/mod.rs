@@ -31,6 +31,7 @@ use self::route::Route;
 pub use self::service::github::naming::download_root as github_download_root;
 use self::survey::Survey;
 use self::upload::Upload;
+use crate::formats;
 use crate::manifest::{Artifact, Manifest};
 use crate::store::destination::Destination;
 use crate::store::repository::{PublishOptions, ReleaseFile};
@@ -156,7 +157,7 @@ fn is_sent(artifact: &Artifact, destination: &Destination<'_>, options: PublishO
     if options.partial && artifact.variant.is_none() {
         return false;
     }
-    destination.takes(artifact)
+    formats::goes_to(destination, artifact)
 }
 
 /// Opens the artifacts that go to any destination, and checks that they have not changed since they were packaged.

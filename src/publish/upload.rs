@@ -148,11 +148,10 @@ impl<'a> Upload<'a> {
                 group.push(PendingUpload { route, routed });
             }
         }
-        for group in [first, last] {
-            // Sizes differ a lot, so each file is a task of its own that any idle thread can take.
-            group.par_iter().with_max_len(1).try_for_each(|upload| self.upload_file(*upload))?;
-        }
-        Ok(())
+        // Sizes differ a lot, so each file is a task of its own that any idle thread can take.
+        first.par_iter().with_max_len(1).try_for_each(|upload| self.upload_file(*upload))?;
+        // These are few and small, and one may depend on an earlier one, as a `-platform` POM does on the loader's.
+        last.into_iter().try_for_each(|upload| self.upload_file(upload))
     }
 
     fn upload_file(&self, PendingUpload { route, routed }: PendingUpload<'a>) -> Result<()> {

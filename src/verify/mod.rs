@@ -120,10 +120,11 @@ impl<F: Fn(&Variant) -> Result<Sdk>> Verifier<'_, F> {
         Ok(path)
     }
 
-    /// Returns the file of the loader for `package`, if any: the artifact of the same kind with no variant or frontend.
+    /// Returns the file of the loader for `package`, if any: the loader's artifact of the same kind.
     fn loader_path(&self, package: &Artifact) -> Result<Option<PathBuf>> {
+        let planned = formats::of(package.kind.format()).loader_artifacts(self.plan);
         for artifact in &self.manifest.artifacts {
-            if artifact.kind == package.kind && artifact.variant.is_none() && artifact.frontend.is_none() {
+            if artifact.kind == package.kind && planned.iter().any(|loader| loader.matches(artifact)) {
                 return Ok(Some(self.checked_path(artifact)?));
             }
         }

@@ -1,8 +1,10 @@
 package {{ package }};
 
+import static java.nio.file.StandardOpenOption.CREATE;
+import static java.nio.file.StandardOpenOption.WRITE;
+
 import java.io.IOException;
 import java.io.InputStream;
-import java.net.URISyntaxException;
 import java.net.URL;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
@@ -10,30 +12,58 @@ import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.nio.file.StandardCopyOption;
-import java.nio.file.StandardOpenOption;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 
-/** Copies libraries out of a jar: once for each content, completely or not at all, however many JVMs try at once. */
+/** Copies files out of a jar: once for each content, completely or not at all, however many JVMs try at once. */
 final class Extraction {
+    /** A failure that no other directory would avoid. */
+    private static final class DamagedJar extends IOException {
+        private static final long serialVersionUID = 1;
+
+        DamagedJar(String path) {
+            super("has a jar in which " + path + " is missing or has changed since it was packaged; download it again,"
+                    + " and keep " + Release.ROOT + " as it is when jars are merged");
+        }
+    }
+
     private Extraction() {}
 
-    /** Returns a directory named {@code name} that contains the files next to {@code resource}. */
-    static Path extract(URL resource, String name, Map<String, Long> sizes) throws Unfit {
+    /**
+     * Returns a directory named {@code name} that contains intact copies of the files. {@code links} maps the path of
+     * each symlink to that of a file beside it.
+     */
+    static Path extract(String name, List<PackedFile> files, Map<String, String> links) throws Unfit {
+        // A pending interrupt would close the files that are being read.
+        boolean wasInterrupted = Thread.interrupted();
+        try {
+            return extractToFirstRoot(name, files, links);
+        } finally {
+            if (wasInterrupted) {
+                Thread.currentThread().interrupt();
+            }
+        }
+    }
+
+    private static Path extractToFirstRoot(String name, List<PackedFile> files, Map<String, String> links)
+            throws Unfit {
         List<String> failures = new ArrayList<>();
-        String shared = System.getProperty("java.io.tmpdir") + "/" + Release.NAME + "-native-" + System.getProperty("user.name");
+        String shared = System.getProperty("java.io.tmpdir") + "/" + Release.NAME + "-native-"
+                + System.getProperty("user.name");
         for (String root : roots(shared)) {
             try {
                 Path folder = Paths.get(root).toAbsolutePath().resolve(name);
                 if (root.equals(shared)) {
                     claim(folder.getParent());
                 }
-                if (!isWhole(folder, sizes)) {
-                    fill(folder, resource, sizes);
+                if (!isIntact(folder, files, links)) {
+                    fill(folder, files, links);
                 }
                 return folder;
+            } catch (DamagedJar error) {
+                throw new Unfit(error.getMessage());
             } catch (IOException | InvalidPathException error) {
                 failures.add(root + " (" + error + ")");
             }
@@ -67,53 +97,67 @@ final class Extraction {
         }
     }
 
-    /** On a noexec mount no file counts as executable. */
-    private static boolean isWhole(Path folder, Map<String, Long> sizes) {
-        return sizes.keySet().stream().allMatch(name -> isWhole(folder.resolve(name), sizes.get(name)));
+    private static boolean isIntact(Path folder, List<PackedFile> files, Map<String, String> links) {
+        return files.stream().allMatch(file -> file.isIntactIn(folder))
+                && links.keySet().stream().allMatch(link -> isLink(folder, link, links.get(link)));
     }
 
-    private static boolean isWhole(Path file, long size) {
-        return Files.isExecutable(file) && file.toFile().length() == size;
+    private static boolean isLink(Path folder, String link, String target) {
+        try {
+            Path found = Files.readSymbolicLink(PackedFile.resolve(folder, link));
+            return found.equals(PackedFile.resolve(folder, target).getFileName());
+        } catch (IOException error) {
+            return false;
+        }
     }
 
-    private static void fill(Path folder, URL resource, Map<String, Long> sizes) throws IOException {
+    /** Each file is renamed into place, so a process that runs the one it replaces is not disturbed. */
+    private static void fill(Path folder, List<PackedFile> files, Map<String, String> links) throws IOException {
         Files.createDirectories(folder);
+        // The temporary file has a fixed name, so that the next JVM replaces what a killed one left.
+        Path aside = folder.resolve(".aside");
         // A file lock keeps other processes out, and an interned string other class loaders.
-        synchronized (folder.toString().intern()) {
-            try (FileChannel lock = FileChannel.open(folder.resolve(".lock"), StandardOpenOption.CREATE, StandardOpenOption.WRITE)) {
+        synchronized (folder.toRealPath().toString().intern()) {
+            try (FileChannel lock = FileChannel.open(folder.resolve(".lock"), CREATE, WRITE)) {
                 lock.lock();
-                for (String name : sizes.keySet()) {
-                    if (!isWhole(folder.resolve(name), sizes.get(name))) {
-                        copy(beside(resource, name), folder.resolve(name), sizes.get(name));
+                try {
+                    for (PackedFile file : files) {
+                        if (!file.isIntactIn(folder)) {
+                            write(file, aside);
+                            move(aside, PackedFile.resolve(folder, file.path));
+                        }
                     }
+                    for (Map.Entry<String, String> link : links.entrySet()) {
+                        if (!isLink(folder, link.getKey(), link.getValue())) {
+                            Files.deleteIfExists(aside);
+                            Files.createSymbolicLink(aside, PackedFile.resolve(folder, link.getValue()).getFileName());
+                            move(aside, PackedFile.resolve(folder, link.getKey()));
+                        }
+                    }
+                } finally {
+                    Files.deleteIfExists(aside);
                 }
             }
         }
     }
 
-    /** The temporary file has a fixed name, so that the next JVM replaces what a killed one left. */
-    private static void copy(URL source, Path target, long size) throws IOException {
-        Path aside = target.resolveSibling(".aside");
-        try (InputStream in = Release.open(source)) {
-            if (Files.copy(in, aside, StandardCopyOption.REPLACE_EXISTING) != size) {
-                throw new IOException(source + " does not have the size that it was packaged with");
-            }
-            if (!aside.toFile().setExecutable(true, false) || !Files.isExecutable(aside)) {
-                throw new IOException("it is mounted noexec");
-            }
-            Files.move(aside, target, StandardCopyOption.ATOMIC_MOVE);
-        } finally {
-            Files.deleteIfExists(aside);
-        }
+    private static void move(Path file, Path target) throws IOException {
+        Files.createDirectories(target.getParent());
+        Files.move(file, target, StandardCopyOption.ATOMIC_MOVE);
     }
 
-    /** Uses the same jar, even if another file on the class path has the same name. */
-    private static URL beside(URL resource, String name) throws IOException {
-        String text = resource.toExternalForm();
-        try {
-            return new java.net.URI(text.substring(0, text.lastIndexOf('/') + 1).replace(" ", "%20") + name).toURL();
-        } catch (URISyntaxException error) {
-            throw new IOException(error);
+    private static void write(PackedFile file, Path target) throws IOException {
+        for (URL source : file.sources.get()) {
+            try (InputStream in = Release.open(source)) {
+                Files.copy(in, target, StandardCopyOption.REPLACE_EXISTING);
+            }
+            if (file.hasContentsOf(target)) {
+                if (file.isExecutable && !(target.toFile().setExecutable(true, false) && Files.isExecutable(target))) {
+                    throw new IOException("it is mounted noexec");
+                }
+                return;
+            }
         }
+        throw new DamagedJar(file.path);
     }
 }

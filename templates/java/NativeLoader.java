@@ -16,30 +16,21 @@ import java.util.stream.Collectors;
  * Chooses the best variant of {{ name }} on the class path that this machine can run, and loads it.
  *
  * <p>{@code {{ env_prefix }}_VARIANT} names a variant, and {@code {{ env_prefix }}_LIBRARY} a file, to load in place
- * of that choice. {@code {{ env_prefix }}_CACHE} names the directory into which libraries are extracted. Each is a
+ * of that choice. {@code {{ env_prefix }}_CACHE} names the directory into which files are extracted. Each is a
  * system property or an environment variable. Every failure is an {@link UnsatisfiedLinkError} that says why.
  */
 public final class NativeLoader {
-    private static final String CUSTOM = "custom";
-
     private static final Set<String> WARNED = new HashSet<>();
     private static Choice chosen;
     private static boolean loaded;
-
-    private static final class Choice {
-        final String name;
-        final Path path;
-
-        Choice(String name, Path path) {
-            this.name = name;
-            this.path = path;
-        }
-    }
 
     private NativeLoader() {}
 
     /**
      * Loads the best variant, once.
+     *
+     * <p>A library with JNI functions is loaded once for each class loader that has its Java classes. Call this from a
+     * class that can see them, best in the static initializer of the one that declares the native methods.
      *
      * @return the library's file
      */
@@ -55,16 +46,19 @@ public final class NativeLoader {
      */
     public static synchronized Path load(String variant) {
         Choice choice = choose(variant);
-        if (!loaded) {
-            try {
-                Sdk.open(choice.path);
-            } catch (UnsatisfiedLinkError error) {
-                throw new UnsatisfiedLinkError("cannot load the variant " + choice.name + ": " + error.getMessage());
-            }
-            chosen = choice;
-            loaded = true;
+        Choice before = chosen;
+        boolean wasLoaded = loaded;
+        // JNI_OnLoad may initialize a class that calls this method again, and that call must get the same variant.
+        chosen = choice;
+        loaded = true;
+        try {
+            return choice.load();
+        } catch (UnsatisfiedLinkError error) {
+            chosen = before;
+            loaded = wasLoaded;
+            String message = "cannot load the variant " + choice.name + ": " + error.getMessage();
+            throw (UnsatisfiedLinkError) new UnsatisfiedLinkError(message).initCause(error.getCause());
         }
-        return choice.path;
     }
 
     /**
@@ -73,7 +67,17 @@ public final class NativeLoader {
      * @return the file that {@link #load()} loads
      */
     public static synchronized Path libraryPath() {
-        return choose(null).path;
+        return choose(null).libraryPath();
+    }
+
+    /**
+     * Extracts the variant that is loaded, or that {@link #load()} would load, and finds one of its programs.
+     *
+     * @param name the program's file name, without a directory
+     * @return its file, which is executable
+     */
+    public static synchronized Path programPath(String name) {
+        return choose(null).programPath(name);
     }
 
     /**
@@ -97,26 +101,43 @@ public final class NativeLoader {
     }
 
     /**
-     * Loads the library and prints the variant's name.
+     * Loads the library, or only extracts a variant that has none, and prints the variant's name.
      *
      * @param arguments a variant's name, or none
      */
     public static void main(String[] arguments) {
         try {
-            load(arguments.length > 0 ? arguments[0] : null);
-            System.out.println(variant());
+            System.out.println(loadIfLibrary(arguments.length > 0 ? arguments[0] : null));
         } catch (UnsatisfiedLinkError error) {
             System.err.println("error: " + error.getMessage());
             System.exit(1);
         }
     }
 
+    private static synchronized String loadIfLibrary(String variant) {
+        Choice choice = choose(variant);
+        if (choice.hasLibrary()) {
+            // This spares load() from choosing again.
+            chosen = choice;
+            try {
+                load(variant);
+            } catch (UnsatisfiedLinkError error) {
+                // The library has been linked and has run, which is all that can be shown without the user's classes.
+                if (!(error.getCause() instanceof NoClassDefFoundError)) {
+                    throw error;
+                }
+                warn("JNI_OnLoad needs a class that is not on the class path: " + error.getCause().getMessage());
+            }
+        }
+        return choice.name;
+    }
+
     private static Choice choose(String name) {
-        if (loaded && name != null && !name.equals(chosen.name) && !chosen.name.equals(CUSTOM)) {
+        if (loaded && name != null && !name.equals(chosen.name) && !chosen.name.equals(Choice.CUSTOM)) {
             throw new UnsatisfiedLinkError(
                     "cannot load the variant " + name + ": " + chosen.name + " is loaded, and a process can hold only one");
         }
-        if (chosen != null && (loaded || name == null)) {
+        if (chosen != null && (loaded || name == null || name.equals(chosen.name))) {
             return chosen;
         }
         String library = Release.setting("LIBRARY");
@@ -124,7 +145,7 @@ public final class NativeLoader {
             throw new UnsatisfiedLinkError(Release.ENV_PREFIX + "_LIBRARY is " + library + ", and there is no such file");
         }
         String wanted = name != null ? name : Release.setting("VARIANT");
-        Choice choice = library != null ? new Choice(CUSTOM, Paths.get(library).toAbsolutePath())
+        Choice choice = library != null ? Choice.ofFile(Paths.get(library).toAbsolutePath())
                 : wanted != null ? named(wanted.trim()) : best();
         chosen = name == null ? choice : chosen;
         Release.VARIANTS.stream().filter(row -> row.name.equals(choice.name) && !row.notice.isEmpty()).findFirst()
@@ -159,7 +180,7 @@ public final class NativeLoader {
             if (backend == null) {
                 throw new Unfit("is not on the class path" + add(row));
             }
-            return new Choice(name, backend.prepare());
+            return Choice.ofJar(name, backend);
         } catch (Unfit reason) {
             throw new UnsatisfiedLinkError("cannot load " + Release.TITLE + ": the variant " + name + " " + reason.getMessage());
         }
@@ -178,7 +199,7 @@ public final class NativeLoader {
         Map<String, String> rejected = new LinkedHashMap<>();
         for (Variant row : Rule.choose(new ArrayList<>(installed.keySet()), host, rejected)) {
             try {
-                Choice choice = new Choice(row.name, installed.get(row).prepare());
+                Choice choice = Choice.ofJar(row.name, installed.get(row));
                 rejected.keySet().retainAll(forGpu);
                 rejected.putAll(gone);
                 if (!host.gpus.isEmpty() && !rejected.isEmpty() && !row.needsGpu()) {

@@ -39,6 +39,24 @@
     <url>{{ issues | xml }}</url>
   </issueManagement>
 {% endif %}
+{% if role == "needed" %}
+  <dependencies>
+    <dependency>
+      <groupId>{{ group }}</groupId>
+      <artifactId>{{ loader }}</artifactId>
+      <version>{{ version }}</version>
+    </dependency>
+{% for classifier in classifiers %}
+    <dependency>
+      <groupId>{{ group }}</groupId>
+      <artifactId>{{ loader }}</artifactId>
+      <version>{{ version }}</version>
+      <classifier>{{ classifier }}</classifier>
+      <scope>runtime</scope>
+    </dependency>
+{% endfor %}
+  </dependencies>
+{% else %}
   <properties>
     <native.classifiers>{{ classifiers | join(",") }}</native.classifiers>
 {% if keywords %}
@@ -48,4 +66,5 @@
     <native.documentation>{{ documentation | xml }}</native.documentation>
 {% endif %}
   </properties>
+{% endif %}
 </project>

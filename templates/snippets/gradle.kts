@@ -1,2 +1,4 @@
 implementation("{{ group }}:{{ artifact }}:{{ version }}")
+{% for classifier in classifiers %}
 runtimeOnly("{{ group }}:{{ artifact }}:{{ version }}:{{ classifier }}")
+{% endfor %}

@@ -1,2 +1,4 @@
 [{{ group }}/{{ artifact }} "{{ version }}"]
+{% for classifier in classifiers %}
 [{{ group }}/{{ artifact }} "{{ version }}" :classifier "{{ classifier }}"]
+{% endfor %}

@@ -23,6 +23,7 @@ mod incremental;
 mod init;
 mod installation;
 mod interruption;
+mod jvm;
 mod lifecycle;
 mod linking;
 mod loaders;

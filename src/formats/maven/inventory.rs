@@ -5,6 +5,7 @@
 
 mod discovery;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -13,6 +14,7 @@ use semver::Version;
 
 use self::discovery::Discovery;
 use super::metadata::{MavenMetadata, Withdrawal};
+use super::platform::PlatformArtifact;
 use super::repository::layout::{MavenFile, MavenModule};
 use super::repository::metadata_file::{METADATA_FILE, MetadataFiles};
 use crate::manifest::ArtifactKind;
@@ -54,6 +56,14 @@ impl MavenInventory<'_> {
         !self.destination.settings.kind.holds_plain_files()
     }
 
+    /// Whether a module is one of the `-platform` artifacts.
+    ///
+    /// On a server the loader's metadata alone tells the state of a release. So these are changed before the loader,
+    /// and a run that is interrupted between them still looks unfinished.
+    fn is_platform(&self, module: &MavenModule) -> bool {
+        PlatformArtifact::named(self.destination.plan, &module.artifact).is_some()
+    }
+
     fn write_metadata(&self, artifact: &MavenModule, versions: &ArtifactVersions) -> Result<()> {
         let offered: Vec<&str> = versions.offered.iter().map(String::as_str).collect();
         let mut withdrawn = versions.withdrawn.clone();
@@ -83,7 +93,11 @@ impl MavenInventory<'_> {
         if !self.is_server() {
             return Ok(());
         }
-        for package in self.destination.possible_packages(Format::Jar, &release.version) {
+        let mut packages = self.destination.possible_packages(Format::Jar, &release.version);
+        if self.is_platform(module) {
+            packages.clear();
+        }
+        for package in packages {
             let origin =
                 MavenFile::new(module.coordinates(Some(&format!("{}-origin", package.name))), "json").path(None);
             if self.dir.exists(&origin)? {
@@ -142,6 +156,8 @@ impl Inventory for MavenInventory<'_> {
                 }
             }
         }
+        let mut artifacts: Vec<_> = artifacts.into_iter().collect();
+        artifacts.sort_by_key(|((wave, artifact), _)| (*wave, !self.is_platform(artifact)));
         for ((_, artifact), versions) in &artifacts {
             self.write_metadata(artifact, versions)?;
         }
@@ -149,7 +165,11 @@ impl Inventory for MavenInventory<'_> {
     }
 
     fn delete(&self, release: &Release, kept: &[Release]) -> Result<()> {
-        let files = release.files_to_delete(Format::Jar, kept);
+        let mut files = release.files_to_delete(Format::Jar, kept);
+        files.sort_by_key(|file| {
+            let is_platform = MavenModule::of(&file.coordinates).is_some_and(|module| self.is_platform(&module));
+            Reverse((file.wave(), is_platform))
+        });
         for file in &files {
             self.dir.delete_published(&file.path, &CHECKSUMS)?;
         }

@@ -10,15 +10,13 @@ use serde::Serialize;
 
 use super::javac;
 use super::pack::{Jar, JarAttribute, loader_coordinates, native_dir};
-use crate::archive::{Blob, Entry};
-use crate::formats::author::Author;
+use super::pom::{self, Classifiers};
+use crate::archive::Entry;
 use crate::formats::loader_sources;
 use crate::formats::loader_table::LoaderTable;
 use crate::formats::packer::Packer;
-use crate::manifest::coordinates::{Coordinates, MavenCoordinates};
 use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::format::Format;
-use crate::model::web_url::WebUrl;
 use crate::plan::Plan;
 use crate::sys::template;
 
@@ -32,26 +30,6 @@ struct ReleasePropertiesValues<'a> {
     table: &'a LoaderTable,
 }
 
-/// The values of `templates/maven/pom.xml`.
-#[derive(Debug, Serialize)]
-struct PomValues<'a> {
-    group: &'a str,
-    artifact: &'a str,
-    version: &'a str,
-    description: String,
-    /// The project's main page.
-    url: Option<String>,
-    repository: Option<String>,
-    issues: Option<String>,
-    /// A POM has no element for this or for `keywords`, so they are properties.
-    documentation: Option<String>,
-    keywords: String,
-    license: Option<String>,
-    authors: Vec<Author>,
-    /// The classifiers of all variants, the most preferred first.
-    classifiers: Vec<&'a str>,
-}
-
 /// Compiles the loader, and writes its four artifacts.
 pub fn write(packer: &Packer<'_>) -> Result<Vec<Artifact>> {
     let plan = packer.plan;
@@ -60,11 +38,12 @@ pub fn write(packer: &Packer<'_>) -> Result<Vec<Artifact>> {
     let table = loader_table(plan);
     let classes = entries_below(packer, &compiled_dir.join(javac::CLASSES_DIR))?;
     let javadoc = entries_below(packer, &compiled_dir.join(javac::JAVADOC_DIR))?;
+    let classifiers = table.rows.iter().map(|row| row.package.clone()).collect();
     Ok(vec![
         write_main_jar(packer, classes, &table)?,
         write_attached_jar(packer, ArtifactKind::Sources, "sources", loader_sources::into_entries(sources)?)?,
         write_attached_jar(packer, ArtifactKind::Javadoc, "javadoc", javadoc)?,
-        write_pom(packer, &table)?,
+        pom::write(packer, loader_coordinates(plan), Classifiers::Own(classifiers))?,
     ])
 }
 
@@ -117,36 +96,6 @@ fn write_attached_jar(
 ) -> Result<Artifact> {
     let coordinates = loader_coordinates(packer.plan).with_classifier(classifier);
     Jar { kind, variant: None, coordinates, attributes: Vec::new(), entries }.write(packer)
-}
-
-/// Writes the one POM that the loader and all the variants share.
-fn write_pom(packer: &Packer<'_>, table: &LoaderTable) -> Result<Artifact> {
-    let core = packer.core;
-    let page = &packer.sources.page;
-    let coordinates = loader_coordinates(packer.plan);
-    let MavenCoordinates { group, artifact, version, .. } = &coordinates;
-    let values = PomValues {
-        group,
-        artifact,
-        version,
-        description: without_placeholders(&core.description),
-        url: page.main_url().map(WebUrl::to_string),
-        repository: page.repository().map(WebUrl::to_string),
-        issues: page.issues().map(WebUrl::to_string),
-        documentation: page.documentation().map(WebUrl::to_string),
-        keywords: without_placeholders(&page.keywords.join(",")),
-        license: core.license.as_deref().map(without_placeholders),
-        authors: core.authors.iter().map(|text| Author::parse(&without_placeholders(text))).collect(),
-        classifiers: table.rows.iter().map(|row| row.package.as_str()).collect(),
-    };
-    let pom = Blob::bytes(template::render("maven/pom.xml", &values)?);
-    let file_name = format!("{}.pom", coordinates.file_stem());
-    packer.create(ArtifactKind::Pom, None, Coordinates::Maven(coordinates), &file_name, &pom.into())
-}
-
-/// Breaks up each `${` in the user's text, which Maven would otherwise replace with a property.
-fn without_placeholders(text: &str) -> String {
-    text.replace("${", "$ {")
 }
 
 #[cfg(test)]

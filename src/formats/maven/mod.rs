@@ -3,13 +3,17 @@
 //! A variant is one build of the native library, such as `cpu`, and the loader picks the best one for a machine. This
 //! file connects the format's modules to [`PackageFormat`], where each method is documented.
 
+mod entry_names;
 mod frontend;
 mod inventory;
 pub mod javac;
 mod loader;
 mod metadata;
 mod pack;
+pub mod platform;
+mod pom;
 pub mod repository;
+mod snippets;
 mod variant;
 mod verify;
 mod version_order;
@@ -17,14 +21,14 @@ mod version_order;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::Serialize;
 
 pub use self::pack::loader_coordinates;
+use self::platform::PlatformArtifact;
 use super::frontend::FrontendPackage;
 use super::packer::{Packer, Tested};
 use super::trial::{CheckResult, Trial};
 use super::{PackageFormat, PlannedArtifact, Snippet};
-use crate::manifest::coordinates::Coordinates;
+use crate::manifest::coordinates::{Coordinates, MavenCoordinates};
 use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::destination::DestinationKind;
 use crate::model::format::{Format, RuntimeMode};
@@ -42,13 +46,15 @@ use crate::sys::process::Env;
 #[derive(Debug)]
 pub struct MavenFormat;
 
-/// The values of the templates in `templates/snippets/` for the build tools of the JVM.
-#[derive(Debug, Serialize)]
-struct JvmSnippetValues<'a> {
-    group: &'a str,
-    artifact: &'a str,
-    version: &'a str,
-    classifier: String,
+/// Returns the four files of one of the generated artifacts.
+fn files_of(main: &MavenCoordinates) -> Vec<PlannedArtifact> {
+    let planned = |kind, coordinates| PlannedArtifact { kind, coordinates: Coordinates::Maven(coordinates) };
+    vec![
+        planned(ArtifactKind::Jar, main.clone()),
+        planned(ArtifactKind::Sources, main.clone().with_classifier("sources")),
+        planned(ArtifactKind::Javadoc, main.clone().with_classifier("javadoc")),
+        planned(ArtifactKind::Pom, main.clone()),
+    ]
 }
 
 impl PackageFormat for MavenFormat {
@@ -79,17 +85,23 @@ impl PackageFormat for MavenFormat {
     }
 
     fn pack_loader(&self, packer: &Packer<'_>) -> Result<Vec<Artifact>> {
-        loader::write(packer)
+        let mut artifacts = loader::write(packer)?;
+        for platform in PlatformArtifact::planned(packer.plan) {
+            artifacts.extend(platform.write(packer)?);
+        }
+        Ok(artifacts)
     }
 
     fn loader_artifacts(&self, plan: &Plan) -> Vec<PlannedArtifact> {
-        let planned = |kind, coordinates| PlannedArtifact { kind, coordinates: Coordinates::Maven(coordinates) };
-        vec![
-            planned(ArtifactKind::Jar, loader_coordinates(plan)),
-            planned(ArtifactKind::Sources, loader_coordinates(plan).with_classifier("sources")),
-            planned(ArtifactKind::Javadoc, loader_coordinates(plan).with_classifier("javadoc")),
-            planned(ArtifactKind::Pom, loader_coordinates(plan)),
-        ]
+        files_of(&loader_coordinates(plan))
+    }
+
+    fn metapackages(&self, plan: &Plan) -> Vec<PlannedArtifact> {
+        PlatformArtifact::planned(plan).into_iter().flat_map(|platform| files_of(&platform.coordinates(plan))).collect()
+    }
+
+    fn belongs_at(&self, destination: &Destination<'_>, artifact: &Artifact) -> bool {
+        PlatformArtifact::of(destination.plan, artifact).is_none_or(|platform| platform.belongs_at(destination))
     }
 
     fn frontend_environment(&self, plan: &Plan) -> Env {
@@ -126,18 +138,7 @@ impl PackageFormat for MavenFormat {
     }
 
     fn snippets(&self, plan: &Plan, _core: &Core, variant: &Variant) -> Result<Vec<Snippet>> {
-        let values = JvmSnippetValues {
-            group: &plan.names.group,
-            artifact: plan.names.name(Format::Jar),
-            version: &plan.versions.maven,
-            classifier: plan.names.variant_name(Format::Jar, variant),
-        };
-        Ok(vec![
-            Snippet::render("Maven", "maven.xml", &values)?,
-            Snippet::render("Gradle", "gradle.kts", &values)?,
-            Snippet::render("sbt", "build.sbt", &values)?,
-            Snippet::render("Leiningen", "leiningen.clj", &values)?,
-        ])
+        snippets::of(plan, variant)
     }
 
     fn snippet_rank(&self) -> u8 {

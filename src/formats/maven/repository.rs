@@ -13,6 +13,7 @@ use anyhow::{Result, anyhow};
 use self::layout::{MavenFile, MavenModule, by_module};
 use self::metadata_file::MetadataFiles;
 use super::metadata::{MavenMetadata, SnapshotBuild};
+use super::platform;
 use crate::manifest::ArtifactKind;
 use crate::plan::variant::Variant;
 use crate::store::destination::Destination;
@@ -117,6 +118,10 @@ impl Repository for MavenRepository<'_> {
 
     fn check_access(&self) -> Result<Access> {
         self.dir.store.check_access()
+    }
+
+    fn warnings(&self, uploads: &[&ReleaseFile<'_>]) -> Vec<String> {
+        platform::warnings(self.destination, uploads)
     }
 
     /// Holds back POMs, because Maven assumes that a module's jars exist as soon as its POM does.

@@ -1,34 +1,45 @@
-//! The jar of one variant: its libraries, and a properties file that describes them to the loader.
+//! The jar of one variant: its libraries, programs and data, and a properties file that describes them to the loader.
 //!
-//! The loader is the Java package that picks a variant for the machine, and extracts and loads its libraries. The stage
-//! is the directory with the variant's built files.
+//! The loader is the Java package that picks a variant for the machine, extracts its files and loads its library. The
+//! stage is the directory with the variant's built files.
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+use super::entry_names::EntryNames;
 use super::pack::{Jar, JarAttribute, loader_coordinates, native_dir};
 use crate::archive::Entry;
-use crate::formats::packer::{Packer, Tested};
+use crate::formats::packer::{Packer, RuntimeFile, Tested};
 use crate::formats::sbom;
 use crate::manifest::{Artifact, ArtifactKind};
 use crate::model::format::Format;
 use crate::plan::Plan;
 use crate::plan::names::identifier;
 use crate::stage::evidence::Verdict;
+use crate::stage::product::Product;
 use crate::stage::{JNI_PROBE, Runtime};
 use crate::sys::digest::Sha256;
 use crate::sys::template;
+
+const PROPERTIES: &str = "variant.properties";
+const LICENSES: &str = "licenses";
+const PROBE: &str = "libprobe.so";
 
 /// The values of `templates/maven/variant.properties`.
 #[derive(Debug, Serialize)]
 struct VariantPropertiesValues<'a> {
     version: &'a str,
     tests: Verdict,
-    /// The SONAME of the variant's own library.
+    /// The SONAME of the variant's main library. It is empty if there are only programs.
     library: &'a str,
-    /// The digest of `files`, which names the directory that the loader extracts them into.
+    /// The paths of the variant's other libraries that the main one needs, in load order.
+    siblings: Vec<&'a str>,
+    /// The names in `bin/`.
+    programs: Vec<&'a str>,
+    /// The digest of `files` and `links`, which names the directory that the loader extracts them into.
     digest: String,
     files: Vec<ExtractedFile>,
+    links: Vec<Link>,
     /// The library through which the loader queries the driver and the SDK, if the variant has one.
     probe: Option<ExtractedFile>,
     runtime: &'a Runtime,
@@ -36,22 +47,42 @@ struct VariantPropertiesValues<'a> {
     sdk_variables: &'a [String],
 }
 
-/// A library that the loader extracts from the jar.
+/// A file that the loader extracts from the jar.
 ///
 /// A list of these is hashed as JSON, so the names and the order of the fields affect the bytes of the jar.
 #[derive(Debug, Serialize)]
 struct ExtractedFile {
     /// The start of its SHA-256 digest.
     digest: String,
-    name: String,
+    /// Its path in the extracted directory.
+    path: String,
+    /// Its path in the variant's directory in the jar.
+    entry: String,
     size: u64,
+    /// Its CRC-32, by which the loader checks an extracted copy. SHA-256 would be too slow to check at every start.
+    crc: u32,
+    is_executable: bool,
+}
+
+/// Another name of a program, which the loader makes as a symlink, since a program may act on the name it is run by.
+#[derive(Debug, Serialize)]
+struct Link {
+    path: String,
+    target: String,
 }
 
 impl ExtractedFile {
-    fn new(entry: &Entry) -> Result<Self> {
+    /// Describes `file`, which `entry` holds below `dir`.
+    fn new(file: &RuntimeFile, dir: &str, entry: &Entry) -> Result<Self> {
         let stream = entry.stream().with_context(|| format!("{} is not a regular file", entry.name))?;
-        let file_name = entry.name.rsplit('/').next().unwrap_or_default();
-        Ok(Self { digest: stream.plain.sha256()?.short(), name: file_name.to_owned(), size: stream.plain.size() })
+        Ok(Self {
+            digest: stream.plain.sha256()?.short(),
+            path: file.name.clone(),
+            entry: entry.name[dir.len() + 1..].to_owned(),
+            size: stream.plain.size(),
+            crc: stream.crc,
+            is_executable: file.is_executable,
+        })
     }
 }
 
@@ -73,37 +104,58 @@ pub fn write(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Artifact> {
 fn entries(packer: &Packer<'_>, tested: &Tested<'_>, dir: &str) -> Result<Vec<Entry>> {
     // These are the SDK's run-time libraries. The list is empty unless jars are configured to bundle them.
     let bundled = packer.bundled_libraries(Format::Jar, tested)?;
-    let mut libraries = Vec::new();
-    for file in tested.runtime_files(&bundled) {
-        let name = file.name.strip_prefix("lib/").unwrap_or(&file.name);
-        libraries.push(packer.runtime_entry(format!("{dir}/{name}"), &file)?);
-    }
-    let probe_path = tested.stage.dir.join(JNI_PROBE);
-    let mut probe = None;
-    if probe_path.is_file() {
-        probe = Some(packer.streams.program(format!("{dir}/libprobe.so"), &probe_path)?);
-    }
-    let properties = properties_text(packer.plan, tested, &libraries, probe.as_ref())?;
+    let runtime_files = tested.runtime_files(&bundled);
+    let paths = runtime_files.iter().map(|file| file.name.as_str());
+    let mut names = EntryNames::new(&[PROPERTIES, LICENSES, sbom::FILE_NAME], paths);
 
-    let mut entries = libraries;
-    entries.extend(probe);
-    entries.push(sbom::entry(dir, packer.core, tested)?);
-    entries.push(Entry::bytes(format!("{dir}/variant.properties"), properties)?);
-    entries.extend(packer.variant_licenses(&format!("{dir}/licenses"), tested, &bundled)?);
+    // The SBOM is first, because it is looked for by its file name, which a data file may have too.
+    let mut entries = vec![sbom::entry(dir, packer.core, tested)?];
+    let mut add = |file: &RuntimeFile, name: String| {
+        let entry = packer.runtime_entry(format!("{dir}/{name}"), file)?;
+        let extracted = ExtractedFile::new(file, dir, &entry);
+        entries.push(entry);
+        extracted
+    };
+    let mut files = Vec::new();
+    for file in &runtime_files {
+        files.push(add(file, names.of(&file.name))?);
+    }
+    let probe_file =
+        RuntimeFile { name: PROBE.to_owned(), path: tested.stage.dir.join(JNI_PROBE), is_executable: true };
+    let mut probe = None;
+    if probe_file.path.is_file() {
+        probe = Some(add(&probe_file, names.take(PROBE))?);
+    }
+    entries.push(Entry::bytes(format!("{dir}/{PROPERTIES}"), properties_text(packer.plan, tested, files, probe)?)?);
+    entries.extend(packer.variant_licenses(&format!("{dir}/{LICENSES}"), tested, &bundled)?);
     Ok(entries)
 }
 
 /// Returns the text of `variant.properties`, which tells the loader what to extract and how to load it.
-fn properties_text(plan: &Plan, tested: &Tested<'_>, libraries: &[Entry], probe: Option<&Entry>) -> Result<String> {
-    let files = libraries.iter().map(ExtractedFile::new).collect::<Result<Vec<_>>>()?;
+fn properties_text(
+    plan: &Plan,
+    tested: &Tested<'_>,
+    files: Vec<ExtractedFile>,
+    probe: Option<ExtractedFile>,
+) -> Result<String> {
+    let info = &tested.stage.info;
+    let mut links = Vec::new();
+    for command in info.commands() {
+        for link in &command.links {
+            links.push(Link { path: command.link_path(link), target: command.path.clone() });
+        }
+    }
     let values = VariantPropertiesValues {
         version: &plan.versions.maven,
         tests: tested.verdict,
-        library: tested.stage.info.audit.soname.as_deref().unwrap_or_default(),
-        digest: Sha256::of_value(&files)?.short(),
+        library: info.main_library().map_or("", Product::file_name),
+        siblings: info.siblings().into_iter().map(|sibling| sibling.path.as_str()).collect(),
+        programs: info.commands().flat_map(Product::names).collect(),
+        digest: Sha256::of_value(&(&files, &links))?.short(),
         files,
-        probe: probe.map(ExtractedFile::new).transpose()?,
-        runtime: &tested.stage.info.runtime,
+        links,
+        probe,
+        runtime: &info.runtime,
         sdk_variables: &tested.variant.settings.sdk_variables,
     };
     template::render("maven/variant.properties", &values)
@@ -142,14 +194,24 @@ mod tests {
 
     #[test]
     fn the_properties_say_what_to_extract_and_what_to_load() {
-        let file = |name: &str| ExtractedFile { digest: "d1".to_owned(), name: name.to_owned(), size: 7 };
+        let file = |path: &str, entry: &str| ExtractedFile {
+            digest: "d1".to_owned(),
+            path: path.to_owned(),
+            entry: entry.to_owned(),
+            size: 7,
+            crc: 9,
+            is_executable: true,
+        };
         let values = VariantPropertiesValues {
             version: "1.5.0",
             tests: Verdict::Untested,
             library: "libdemo.so.1",
             digest: "d0".to_owned(),
-            files: vec![file("libdemo.so.1")],
-            probe: Some(file("libprobe.so")),
+            siblings: vec!["lib/libbase.so"],
+            programs: vec!["a é"],
+            files: vec![file("lib/libdemo.so.1", "libdemo.so.1")],
+            links: vec![Link { path: "bin/b".to_owned(), target: "bin/a".to_owned() }],
+            probe: Some(file("libprobe.so", "libprobe.so_")),
             runtime: &serde_json::from_str(RUNTIME).unwrap(),
             sdk_variables: &["A_HOME".to_owned()],
         };
@@ -157,8 +219,10 @@ mod tests {
         let properties: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
         assert_eq!(
             properties.join(" "),
-            "version=1.5.0 tests=untested library=libdemo.so.1 files=libdemo.so.1 digest=d0 size.libdemo.so.1=7 \
-             probe=d1 size.libprobe.so=7 runtime=liba.so.1,libb.so.2 linked=liba.so.1 hostLibraries= \
+            "version=1.5.0 tests=untested library=libdemo.so.1 sibling.0=lib/libbase.so program.0=a\\u0020\\u00e9 \
+             digest=d0 file.0=lib/libdemo.so.1 file.0.entry=libdemo.so.1 file.0.size=7 file.0.crc=9 \
+             file.0.executable=true link.0=bin/b link.0.target=bin/a probe=d1 probe.entry=libprobe.so_ probe.size=7 \
+             probe.crc=9 probe.executable=true runtime=liba.so.1,libb.so.2 linked=liba.so.1 hostLibraries= \
              sdkVariables=A_HOME env.MODE=fast liba.so.1.title=A liba.so.1.function= liba.so.1.call=pointer \
              liba.so.1.units=1000/10 liba.so.1.version=1.2"
         );
@@ -166,10 +230,14 @@ mod tests {
 
     #[test]
     fn the_json_that_names_the_extraction_directory_is_stable() {
-        let file = ExtractedFile::new(&Entry::bytes("META-INF/native/libdemo.so.1", "a\n").unwrap()).unwrap();
+        let file = RuntimeFile { name: "lib/a".to_owned(), path: "a".into(), is_executable: true };
+        let file = ExtractedFile::new(&file, "dir", &Entry::bytes("dir/a", "a\n").unwrap()).unwrap();
         assert_eq!(
             serde_json::to_string(&file).unwrap(),
-            r#"{"digest":"87428fc522803d31065e","name":"libdemo.so.1","size":2}"#
+            concat!(
+                r#"{"digest":"87428fc522803d31065e","path":"lib/a","entry":"a","#,
+                r#""size":2,"crc":3723141383,"is_executable":true}"#
+            )
         );
     }
 }

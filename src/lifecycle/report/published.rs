@@ -173,7 +173,7 @@ impl InstallCommand {
                     "group": coordinates.group,
                     "artifact": coordinates.artifact,
                     "version": coordinates.version,
-                    "classifier": coordinates.classifier,
+                    "classifiers": coordinates.classifier.as_slice(),
                 });
                 let repository = template::render("snippets/maven-repository.xml", &values)?;
                 let dependencies = template::render("snippets/maven.xml", &values)?;

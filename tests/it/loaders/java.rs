@@ -38,7 +38,7 @@ fn sixteen_jvms_make_one_copy_for_each_content() {
     assert!(copies(&machine) == 1);
     assert!(!snapshot(machine.path(".cache")).contains(".aside"));
 
-    machine.sh("truncate -s 100 .cache/demo-native/*/libcudnn.so.7").ok();
+    machine.sh("truncate -s 100 .cache/demo-native/*/lib/libcudnn.so.7").ok();
     java(&machine.dir, &BUNDLED.jars()).args([MAIN, "gpu-cu101"]).ok();
     // The same version and variant, with other files.
     java(&machine.dir, &EXTERNAL.jars())
@@ -46,6 +46,54 @@ fn sixteen_jvms_make_one_copy_for_each_content() {
         .args([MAIN, "gpu-cu101"])
         .ok();
     assert_eq!(copies(&machine), 2);
+}
+
+#[test]
+#[ignore = "needs network, pip, jdk"]
+fn a_damaged_copy_is_replaced_while_other_jvms_start() {
+    let machine = Project::bare();
+    let load = || java(&machine.dir, &EXTERNAL.jars()).arg(MAIN).stdout(Stdio::piped()).spawn().unwrap();
+    load().wait().unwrap();
+    let intact = snapshot(machine.path(".cache"));
+    let library = machine.sh("ls .cache/demo-native/*/lib/libdemo.so.1").ok().stdout;
+    for damage in [fixture!("jvm/overwrite-middle.sh"), "truncate -s 100 \"$1\"", "rm \"$1\""] {
+        sh(damage, [&library.trim()]).current_dir(&machine.dir).ok();
+        assert_ne!(snapshot(machine.path(".cache")), intact);
+        for jvm in [(); 4].map(|()| load()) {
+            assert_eq!(jvm.wait_with_output().unwrap().stdout, b"cpu\n");
+        }
+        assert_eq!(snapshot(machine.path(".cache")), intact);
+    }
+}
+
+#[test]
+#[ignore = "needs network, pip, jdk"]
+fn a_library_that_has_changed_inside_its_jar_is_refused() {
+    let machine = Project::bare();
+    let jars = EXTERNAL.jars();
+    clean("jar", &machine.dir).arg("xf").arg(&jars[1]).ok();
+    let library = machine.path("META-INF/native/demo/linux-x86_64-cpu/libdemo.so.1");
+    sh(fixture!("jvm/overwrite-middle.sh"), [&library]).ok();
+    let mut unpacked = java(&machine.dir, &[jars[0].clone(), machine.dir.clone()]);
+    unpacked.arg(MAIN).fails(1).says("lib/libdemo.so.1 is missing or has changed since it was packaged");
+}
+
+/// A release may have been begun with `--partial` before the tool was upgraded.
+#[test]
+#[ignore = "needs network, pip, jdk"]
+fn a_variant_that_an_older_tool_has_packaged_loads() {
+    let machine = Project::bare();
+    let jars = EXTERNAL.jars();
+    sh(fixture!("jvm/older-variant.sh"), [&jars[1]]).current_dir(&machine.dir).ok();
+    assert_eq!(java(&machine.dir, &[jars[0].clone(), machine.dir.clone()]).arg(MAIN).ok().stdout, "cpu\n");
+}
+
+#[test]
+#[ignore = "needs network, pip, jdk"]
+fn it_works_from_a_class_loader_with_urls_of_its_own() {
+    let machine = Project::bare();
+    machine.write("Nested.java", fixture!("jvm/Nested.java"));
+    assert_eq!(clean("java", &machine.dir).arg("Nested.java").args(EXTERNAL.jars()).ok().stdout, "cpu\n");
 }
 
 #[test]

@@ -98,13 +98,8 @@ fn a_release_is_one_signed_bundle_that_maven_can_read() {
     assert_eq!(uploads(&portal), 1);
     project.sh("ln -s ../central central").ok();
     let check = fixture!("publish/check-central-files.sh");
-    assert_eq!(keyring.lend(project.sh(check)).ok().stderr.matches("Good signature").count(), 5);
-    maven(
-        &project.path("user"),
-        &file_url(&project.path("central")),
-        &["org.example:demo-native:1.0.0:linux-x86_64-cpu"],
-    )
-    .ok();
+    assert_eq!(keyring.lend(project.sh(check)).ok().stderr.matches("Good signature").count(), 9);
+    maven(&project.path("user"), &file_url(&project.path("central")), &["org.example:demo-native-platform:1.0.0"]).ok();
 
     project.sh("rm -r dist").ok();
     release().exits(0).says(": 0 files");

@@ -27,8 +27,10 @@ fn maven_reads_a_release_and_older_versions_never_take_its_place() {
         .filter(|it| [".jar", ".pom", ".xml"].iter().any(|ending| it.ends_with(ending)))
         .collect();
     assert!(sent[..2].iter().all(|it| it.contains("linux")), "{sent:#?}");
-    assert!(sent[5].ends_with(".pom"), "{sent:#?}");
-    assert!(sent[6].ends_with(METADATA), "{sent:#?}");
+    // The three artifacts have three jars each. The loader's POM is the first, and its metadata the last.
+    assert!(sent[11].ends_with("demo-native-1.0.0.pom"), "{sent:#?}");
+    assert!(sent[12..14].iter().all(|it| it.ends_with(".pom")), "{sent:#?}");
+    assert!(sent[16].ends_with(METADATA), "{sent:#?}");
     check_immutable(&project, &proxy);
 
     for version in ["0.9.0", "1.1.0-rc.1"] {

@@ -174,7 +174,9 @@ fn a_pull_finds_a_stage_in_a_stores_indexes_by_version_and_by_commit() {
 fn todays_packages_have_the_names_and_paths_that_a_manifest_lists() {
     let project = project_of("published");
     let released = project.json("manifest.json");
-    let todays = document(&project, "package");
+    let mut todays = document(&project, "package");
+    // The sample is older than the `-platform` artifacts.
+    todays["artifacts"].as_array_mut().unwrap().retain(|it| !it["path"].as_str().unwrap().contains("-platform-"));
     for field in ["kind", "coordinates", "path"] {
         assert_eq!(strings(&todays["artifacts"], field), strings(&released["artifacts"], field));
     }

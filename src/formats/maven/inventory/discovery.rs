@@ -12,13 +12,14 @@ use serde::Deserialize;
 use crate::formats::label::Label;
 use crate::formats::maven::loader_coordinates;
 use crate::formats::maven::metadata::{MavenMetadata, Withdrawal};
+use crate::formats::maven::platform::PlatformArtifact;
 use crate::formats::maven::repository::layout::{MavenFile, MavenModule};
 use crate::formats::maven::repository::metadata_file::{METADATA_FILE, MetadataFiles};
 use crate::manifest::ArtifactKind;
 use crate::manifest::coordinates::Coordinates;
 use crate::model::format::Format;
 use crate::plan::version::Versions;
-use crate::store::destination::Destination;
+use crate::store::destination::{Destination, VariantPackage};
 use crate::store::inventory::Search;
 use crate::store::release::{Presence, Progress, Release, StoredArtifact};
 use crate::store::{ListedFile, StoreDir};
@@ -97,6 +98,13 @@ impl Discovery<'_> {
                 named.into_iter().filter_map(|version| Versions::from_maven(version)).collect()
             }
         };
+        let mut platforms = Vec::new();
+        for platform in PlatformArtifact::ALL {
+            let artifact = platform.coordinates(self.destination.plan).artifact;
+            let module = MavenModule { artifact, ..self.loader_module("") };
+            let metadata = self.metadata_files().read(&module.artifact_dir())?;
+            platforms.push((module, metadata));
+        }
         let describe = |versions: &Versions| {
             let is_listed = metadata.versions().contains(&versions.maven);
             let withdrawal = if is_listed { None } else { metadata.withdrawn.get(&versions.maven) };
@@ -108,7 +116,14 @@ impl Discovery<'_> {
             };
             let mut release = Release::new(&self.destination.plan.name, versions.semver.clone(), progress);
             release.yanked = (withdrawal == Some(&Withdrawal::Yanked)).then(String::new);
-            self.add_files_on_server(&mut release, &self.loader_module(&versions.maven))?;
+            let loader = self.loader_module(&versions.maven);
+            let packages = self.destination.possible_packages(Format::Jar, &release.version);
+            self.add_files_on_server(&mut release, &loader, &packages)?;
+            self.add_variants_of_pom(&mut release, &loader)?;
+            for (module, metadata) in &platforms {
+                let module = MavenModule { version: versions.maven.clone(), ..module.clone() };
+                self.add_platform_on_server(&mut release, &module, metadata)?;
+            }
             Ok(release)
         };
         let mut releases: Vec<Release> = wanted.par_iter().map(describe).collect::<Result<_>>()?;
@@ -125,8 +140,25 @@ impl Discovery<'_> {
         Ok(releases)
     }
 
+    /// Adds the files of a `-platform` module, if the release has it. One from an older xtask-dist has none.
+    fn add_platform_on_server(&self, release: &mut Release, module: &MavenModule, list: &MavenMetadata) -> Result<()> {
+        if list.versions().contains(&module.version) || list.withdrawn.contains_key(&module.version) {
+            return self.add_files_on_server(release, module, &[]);
+        }
+        // An interrupted run may have left files, or the metadata may have been lost.
+        let mut found = Release::new(&release.name, release.version.clone(), Progress::Uploading);
+        self.add_files_on_server(&mut found, module, &[])?;
+        release.artifacts.extend(found.artifacts);
+        Ok(())
+    }
+
     /// Adds each file that the module may have and that the server has. Of an expiring one, any part may be left.
-    fn add_files_on_server(&self, release: &mut Release, module: &MavenModule) -> Result<()> {
+    fn add_files_on_server(
+        &self,
+        release: &mut Release,
+        module: &MavenModule,
+        packages: &[VariantPackage],
+    ) -> Result<()> {
         let build = if module.is_snapshot() { self.metadata_files().current_build(module)? } else { None };
         let describe = |classifier: Option<&str>, extension: &'static str| {
             let path = MavenFile::new(module.coordinates(classifier), extension).path(build.as_ref());
@@ -134,7 +166,7 @@ impl Discovery<'_> {
         };
         let mut possible = vec![describe(None, "pom")];
         possible.extend([None, Some("sources"), Some("javadoc")].map(|classifier| describe(classifier, "jar")));
-        for package in self.destination.possible_packages(Format::Jar, &release.version) {
+        for package in packages {
             possible.push(describe(Some(&package.name), "jar").of_variant(&package.id));
         }
         for artifact in possible {
@@ -144,7 +176,7 @@ impl Discovery<'_> {
                 release.add(StoredArtifact { presence: Presence::Pending, ..artifact }, None);
             }
         }
-        self.add_variants_of_pom(release, module)
+        Ok(())
     }
 
     /// Adds the variants that the POM offers and that have not been found.
@@ -193,7 +225,7 @@ impl Discovery<'_> {
             }
         }
         if !releases.is_empty() {
-            self.add_frontends(&mut releases)?;
+            self.add_dependents(&mut releases)?;
         }
         Ok(releases.into_values().filter(|release| !release.artifacts.is_empty()).collect())
     }
@@ -245,8 +277,9 @@ impl Discovery<'_> {
         Ok(release)
     }
 
-    /// Adds the group's other modules that have a release's version and depend on the loader.
-    fn add_frontends(&self, releases: &mut BTreeMap<String, Release>) -> Result<()> {
+    /// Adds the group's other modules that have a release's version and depend on the loader. All but the
+    /// `-platform` artifacts are frontends.
+    fn add_dependents(&self, releases: &mut BTreeMap<String, Release>) -> Result<()> {
         let loader = self.loader_module("");
         let dependency = format!("<artifactId>{}</artifactId>", loader.artifact);
         let files = self.dir.list(&format!("{}/", loader.group.replace('.', "/")))?;
@@ -256,8 +289,10 @@ impl Discovery<'_> {
             if module.artifact != loader.artifact
                 && self.dir.read_text(&pom.path)?.is_some_and(|it| it.contains(&dependency))
             {
+                let is_frontend = PlatformArtifact::named(self.destination.plan, &module.artifact).is_none();
+                let frontend = is_frontend.then(|| module.artifact.clone());
                 for artifact in self.describe_files(&module, &files)? {
-                    release.add(StoredArtifact { frontend: Some(module.artifact.clone()), ..artifact }, None);
+                    release.add(StoredArtifact { frontend: frontend.clone(), ..artifact }, None);
                 }
             }
         }

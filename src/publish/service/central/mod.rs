@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 
 use self::portal::{DeploymentState, Portal};
+use crate::formats::maven::platform;
 use crate::formats::maven::repository::layout::{MavenFile, by_module};
 use crate::model::format::Format;
 use crate::plan::destination::DestinationSettings;
@@ -231,7 +232,9 @@ impl Repository for Central<'_> {
 
     fn warnings(&self, uploads: &[&ReleaseFile<'_>]) -> Vec<String> {
         let is_nightly = self.destination.plan.versions.python.contains(".dev");
-        bundle::allowance_warning(uploads, is_nightly).into_iter().collect()
+        let mut warnings = platform::warnings(self.destination, uploads);
+        warnings.extend(bundle::allowance_warning(uploads, is_nightly));
+        warnings
     }
 
     /// Deploys the files that are not public, unless an earlier run has, and waits until the Portal has validated them.

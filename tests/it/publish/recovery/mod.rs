@@ -103,7 +103,7 @@ fn check_publishing(seeds: std::ops::Range<u64>) {
     let rig = Rig::start();
     rig.tool("clean", "package").ok();
     let clean = rig.run_cleanly("publish --allow-untested --to maven,pypi,oci,s3");
-    assert!(clean.result.seen.len() == 50, "{:#?}", clean.result.seen);
+    assert!(clean.result.seen.len() == 62, "{:#?}", clean.result.seen);
     for seed in seeds {
         rig.begin_run();
         rig.interrupt(&format!("seed{seed}"), &clean, &mut Seeded(seed));

@@ -70,6 +70,19 @@ impl Reader<'_> {
                 self.require(server, &format!("{stem}{ending}"), &self.text(server, &format!("{stem}{ending}.sha256")));
             }
         }
+        for artifact in ["demo-native-platform", "demo-native-platform-gpu"] {
+            let listed = self.text(server, &format!("{root}/org/example/{artifact}/maven-metadata.xml"));
+            for [_, version, _] in VERSIONS {
+                let pom = format!("{root}/org/example/{artifact}/{version}/{artifact}-{version}.pom");
+                if self.get(server, &pom).is_some() || listed.contains(&format!(">{version}<")) {
+                    for path in
+                        [pom.replace(".pom", ".jar"), format!("{folder}/{version}/demo-native-{version}.pom"), pom]
+                    {
+                        self.require(server, &path, &self.text(server, &format!("{path}.sha256")));
+                    }
+                }
+            }
+        }
         if self.text(server, &format!("{folder}/maven-metadata.xml.sha256")) == digest(metadata.as_bytes()) {
             let timeless = metadata.split("<lastUpdated>").next().unwrap();
             self.seen.insert(format!("{server} metadata"), timeless.split_whitespace().collect());
