@@ -15,7 +15,7 @@ use super::{Job, installed, variables};
 use crate::project::cmake::CmakeProject;
 use crate::sdk::cmake::CmakeTools;
 use crate::stage::Profile;
-use crate::sys::{env, files, process, progress, template, text};
+use crate::sys::{files, process, progress, template, text};
 
 /// The prefixes of this machine's own libraries, which are too new for the sysroot and may be missing elsewhere.
 const HOST_PREFIXES: [&str; 4] = ["/", "/usr", "/usr/local", "/opt"];
@@ -48,20 +48,6 @@ pub fn build_dir(toolchain: &Toolchain) -> PathBuf {
     toolchain.work.join(SCRATCH)
 }
 
-/// Returns the arguments that the matrix gives CMake for a variant: those of `[core]`, then those of each value.
-pub fn project_arguments(job: &Job<'_>) -> Result<Vec<String>> {
-    let mut arguments = Vec::new();
-    for text in &job.plan.settings.core.cmake_args {
-        arguments.push(env::expand(text)?);
-    }
-    for value in &job.variant.values {
-        for text in &value.cmake_args {
-            arguments.push(job.expand(value, text)?);
-        }
-    }
-    Ok(arguments)
-}
-
 /// Builds the project in the variant's `copy` of the sources, and collects what it installs.
 pub fn build(
     job: &Job<'_>,
@@ -81,7 +67,7 @@ pub fn build(
     let mut arguments = default_arguments(job);
     arguments.push(format!("-S{}", copy.place.of(&project.dir).display()));
     arguments.push(format!("-DCMAKE_TOOLCHAIN_FILE={}", toolchain_file.display()));
-    arguments.extend(project_arguments(job)?);
+    arguments.extend(job.cmake_arguments()?);
     arguments.extend(["-GNinja".to_owned(), format!("-DCMAKE_MAKE_PROGRAM={}", tools.program("ninja")?.display())]);
     arguments.extend([format!("-B{}", build_dir.display()), format!("-DCMAKE_INSTALL_PREFIX={}", prefix.display())]);
 
@@ -156,6 +142,7 @@ fn toolchain_text(job: &Job<'_>, toolchain: &Toolchain, tools: &CmakeTools) -> R
     if job.sysroot().is_some() {
         ignored.extend(HOST_PREFIXES.map(str::to_owned));
     }
+    ignored.retain(|prefix| !job.sdk.roots().contains(&Path::new(prefix)));
     let values = ToolchainFileValues {
         variant: &job.variant.name,
         cross_processor: job.is_cross().then_some(job.variant.platform.names().arch),
@@ -177,7 +164,7 @@ pub fn emulator(job: &Job<'_>) -> Vec<String> {
 fn warn_of_unused_arguments(job: &Job<'_>) -> Result<()> {
     let log = String::from_utf8_lossy(&fs_err::read(job.log_dir().join("configure.log"))?).into_owned();
     let Some((_, rest)) = log.split_once(UNUSED_VARIABLES) else { return Ok(()) };
-    let arguments = project_arguments(job)?;
+    let arguments = job.cmake_arguments()?;
     let is_given =
         |name: &&str| arguments.iter().any(|word| word.trim_start_matches("-D").split([':', '=']).next() == Some(name));
     let names = rest.lines().take_while(|line| line.is_empty() || line.starts_with(' ')).map(str::trim);

@@ -13,7 +13,7 @@ use crate::sys::process;
 pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>, words: &[String]) -> Result<BuildOutput> {
     let out_dir = toolchain.work.join("out");
     let run = |copy: &SourceCopy<'_>, job_count: usize| {
-        for dir in ["lib", "include", "bin"] {
+        for dir in ["lib", "include"] {
             fs_err::create_dir_all(out_dir.join(dir))?;
         }
         let mut command = process::command(words)?;

@@ -118,6 +118,20 @@ impl<'a> Job<'a> {
         self.waived().contains(&check)
     }
 
+    /// Returns the arguments that the matrix gives CMake: those of `[core]`, then those of each value.
+    pub(super) fn cmake_arguments(&self) -> Result<Vec<String>> {
+        let mut arguments = Vec::new();
+        for text in &self.plan.settings.core.cmake_args {
+            arguments.push(env::expand(text)?);
+        }
+        for value in &self.variant.values {
+            for text in &value.cmake_args {
+                arguments.push(self.expand(value, text)?);
+            }
+        }
+        Ok(arguments)
+    }
+
     /// Expands `${VARIABLE}`s and placeholders such as `{sdk}` in `text`, a setting of the axis value `value`.
     pub(super) fn expand(&self, value: &AxisValue, text: &str) -> Result<String> {
         let sysroot = self.sysroot().unwrap_or("/".into());

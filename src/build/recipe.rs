@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::cmake;
 use super::copy::{Recipe, SourceCopy};
 use super::job::Job;
 use super::toolchain::Toolchain;
@@ -28,7 +27,9 @@ pub fn open_copy<'a>(job: &Job<'a>, toolchain: &Toolchain) -> Result<SourceCopy<
             texts.push(job.expand(value, text)?);
         }
     }
-    texts.extend(cmake::project_arguments(job)?);
+    if job.cmake.is_some() {
+        texts.extend(job.cmake_arguments()?);
+    }
     let tests = &job.plan.settings.core.tests;
     texts.extend(command_words(job).iter().chain(tests.command.iter().chain(&tests.device_command).flatten()).cloned());
     texts.extend(toolchain.cc.words().into_iter().chain(toolchain.cxx.words()).map(|word| word.to_owned()));

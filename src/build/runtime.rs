@@ -10,7 +10,6 @@ use anyhow::{Result, anyhow};
 
 use super::job::Job;
 use super::products::StagedProduct;
-use super::used_libraries::stem;
 use crate::elf::Dynamic;
 use crate::model::library::VersionCheck;
 use crate::plan::variant::VariantSettings;
@@ -88,8 +87,10 @@ pub fn describe(
         libraries.push(RuntimeLibrary { name: file.soname.clone(), linked: linked.contains(&file.soname) });
         checks.extend(built_against(file, &settings.version_checks));
     }
+    let is_omitted = |soname: &str| files.iter().all(|file| file.soname != soname) && !host_libraries.contains(&soname);
     Runtime {
         libraries,
+        omitted: settings.runtime_libs.iter().filter(|soname| is_omitted(soname)).cloned().collect(),
         host_libraries: linked.into_iter().filter(|soname| host_libraries.contains(&soname.as_str())).collect(),
         env: settings.runtime_env.clone(),
         checks,
@@ -110,6 +111,11 @@ fn linked_libraries(needed: &[String], files: &[RuntimeFile]) -> Vec<String> {
         linked = text::unique(next);
     }
     linked
+}
+
+/// Returns a library's file name up to `.so`.
+pub fn stem(soname: &str) -> &str {
+    soname.split(".so").next().unwrap_or(soname)
 }
 
 /// Pairs the version of `file` with the entry of `checks` for that library. Returns `None` if either is missing.

@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::Job;
 use super::products::StagedProduct;
-use super::runtime::{self, RuntimeFile};
+use super::runtime::{self, RuntimeFile, stem};
 use crate::elf::gpu::EmbeddedGpuCode;
 use crate::plan::variant::Opener;
 use crate::sys::{files, progress, text};
@@ -39,14 +39,15 @@ pub fn choose(job: &Job<'_>, products: &[StagedProduct], files: Vec<RuntimeFile>
     let mut roots = runtime::needed_by(products);
     let links_sdk = files.iter().any(|file| roots.contains(&file.soname) && stem(&file.soname) != OPENMP);
     let openings = Openings::of(products, &files)?;
-    // A core that reaches its SDK in no visible way may do so through another library that it opens.
-    let may_open_any = openings.exist && !links_sdk && !openings.have_own_gpu_support;
+    // A core that reaches its SDK in no visible way may do so through another library, and the matrix may know that.
+    let shows_no_use = !links_sdk && !openings.have_own_gpu_support;
     roots.extend(openings.named);
     for file in &files {
         let name = stem(&file.soname);
         let is_known = |opener: &Opener| opener.opened.iter().chain([&opener.library]).any(|glob| glob.matches(name));
         let is_declared = |glob: &glob::Pattern| glob.matches(name) || glob.matches(&file.soname);
-        if may_open_any || !openers.iter().any(is_known) || job.plan.settings.core.opens.iter().any(is_declared) {
+        let may_be_used_unseen = shows_no_use && (openings.exist || job.plan.own_runtime_libs.contains(&file.soname));
+        if may_be_used_unseen || !openers.iter().any(is_known) || job.plan.settings.core.opens.iter().any(is_declared) {
             roots.push(file.soname.clone());
         }
     }
@@ -84,11 +85,6 @@ impl Openings {
         }
         Ok(openings)
     }
-}
-
-/// Returns a library's file name up to `.so`.
-pub(super) fn stem(soname: &str) -> &str {
-    soname.split(".so").next().unwrap_or(soname)
 }
 
 /// Returns the `roots` and the SONAMEs that those of `files` among them link or open, at any depth.

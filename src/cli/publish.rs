@@ -15,6 +15,7 @@ use crate::pipeline::packaged::{self, PackagedProject};
 use crate::pipeline::session::lock_out_dir;
 use crate::pipeline::{source_tree, verdicts};
 use crate::plan::settings::Settings;
+use crate::plan::variant::Variant;
 use crate::publish::{self, AccessReport, DestinationReport, FileAction, Packages, PlannedFile};
 use crate::store::destination::Destination;
 use crate::store::repository::PublishOptions;
@@ -132,6 +133,11 @@ fn counts(report: &DestinationReport, verb: &str) -> String {
 fn show_how_to_try(local: &Destination<'_>, manifest: &Manifest) -> Result<()> {
     let plan = local.plan;
     let Some(variant) = packaged::best_wheel_variant(plan, manifest)? else { return Ok(()) };
+    let is_packaged = |default: &&Variant| manifest.artifacts.iter().any(|artifact| artifact.is_of(default));
+    let defaults = wheel::default_variants(plan);
+    if let Some(missing) = defaults.iter().find(|it| it.platform == variant.platform && !is_packaged(it)) {
+        output::line(format!("To install from there, pip also needs the default variant, {}.", missing.name));
+    }
     let index_dir = local.dir.join(formats::of(Format::Wheel).repository_dir().trim_end_matches('/'));
     let Ok(index) = Url::from_file_path(index_dir) else { return Ok(()) };
     let install = process::quote(["pip", "install", "--index-url", index.as_str(), &wheel::requirement(plan, variant)]);

@@ -14,11 +14,13 @@ use crate::plan::variant::Variant;
 use crate::project::git::{Git, Status};
 use crate::sdk::installed::Sdk;
 use crate::stage::evidence::{Evidence, History, Verdict};
+use crate::stage::suite::PYTHON;
 use crate::stage::suite::{self, Suite};
 use crate::stage::{Profile, Stage};
 use crate::sys::error::{ConfigError, Diagnostic};
 use crate::sys::{files, progress, text};
 use crate::test;
+use crate::test::python::PythonSuite;
 
 /// How many levels below a given directory stages are searched for.
 const SEARCH_DEPTH: usize = 3;
@@ -60,6 +62,7 @@ pub fn gather<'a>(
     check_one_release(session, checkout, variants, &stages)?;
     let mut found = with_evidence(stages)?;
     refuse_failed(&found)?;
+    refuse_other_python_package(session, &found)?;
 
     // Of two copies of a stage, the one that passed its tests is used.
     found.sort_by_key(FoundStage::verdict);
@@ -165,6 +168,22 @@ fn refuse_failed(found: &[FoundStage]) -> Result<()> {
     let mut problems = Vec::new();
     for copy in found.iter().filter(|copy| copy.verdict() == Verdict::Failed) {
         problems.extend(copy.evidence.as_ref().map(|evidence| failure(&copy.stage, evidence)));
+    }
+    if problems.is_empty() { Ok(()) } else { Err(not_one_release(problems)) }
+}
+
+/// Fails if a stage was tested with other files of the project's Python package than those that would be packaged.
+fn refuse_other_python_package(session: &Session<'_>, found: &[FoundStage]) -> Result<()> {
+    let Some(package) = &session.project.sources()?.python else { return Ok(()) };
+    let present = package.digest()?;
+    let mut problems = Vec::new();
+    for FoundStage { stage, suite, .. } in found {
+        if suite.part::<PythonSuite>(stage, PYTHON)?.is_some_and(|tests| tests.package != present) {
+            let name = files::display(&stage.dir);
+            problems.push(Diagnostic::new(format!(
+                "{name} has another Python package or pyproject.toml than this checkout"
+            )));
+        }
     }
     if problems.is_empty() { Ok(()) } else { Err(not_one_release(problems)) }
 }

@@ -68,7 +68,7 @@ pub fn package<'a>(
     Manifest::remove(&out.path)?;
     let sources = project.sources()?;
     sources.page.check(&project.plan)?;
-    let uncommitted_readme = source_tree::uncommitted_readme(project)?;
+    let uncommitted = source_tree::uncommitted_wheel_files(project)?;
     let mut outcomes = match source {
         StageSource::Build => variants::run(session, out, variants, Goal::Package)?,
         StageSource::Gather(dirs) => gather::gather(session, variants, dirs)?,
@@ -78,7 +78,7 @@ pub fn package<'a>(
         return Err(error);
     }
     for built in outcomes.iter_mut().filter_map(|outcome| outcome.built.as_mut()) {
-        built.stage.info.origin.untracked.extend(uncommitted_readme.clone());
+        built.stage.info.origin.untracked.extend(uncommitted.iter().cloned());
     }
     let tested = outcomes.iter().map(ready_to_pack).collect::<Result<Vec<_>>>()?;
     let manifest =

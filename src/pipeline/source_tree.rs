@@ -43,18 +43,23 @@ pub fn warn_if_failed(git: &Git) {
     }
 }
 
-/// Returns the name of the README that the wheels show, if git neither tracks nor ignores it.
+/// Returns the names of the README and the Python files that the loader's wheel has, and that git does not track.
 ///
-/// No build reads it, so no stage counts it as an uncommitted change.
-pub fn uncommitted_readme(project: &Project) -> Result<Option<String>> {
-    let Some(readme) = &project.sources()?.page.readme else { return Ok(None) };
-    let root = &project.plan.settings.root;
-    let path = files::without_dots(&readme.path);
-    let is_shipped = !formats::variants_in(&project.plan, Format::Wheel).is_empty();
-    if is_shipped && Git::read(root).tracking(&path) == Tracking::Untracked {
-        return Ok(Some(files::relative(&path, root).display().to_string()));
+/// No build reads them, so no stage counts them as uncommitted changes.
+pub fn uncommitted_wheel_files(project: &Project) -> Result<Vec<String>> {
+    let sources = project.sources()?;
+    let mut paths: Vec<&PathBuf> = sources.page.readme.iter().map(|readme| &readme.path).collect();
+    paths.extend(sources.python.iter().flat_map(|package| package.files.values().chain(&package.pyproject)));
+    if paths.is_empty() || formats::variants_in(&project.plan, Format::Wheel).is_empty() {
+        return Ok(Vec::new());
     }
-    Ok(None)
+    let root = &project.plan.settings.root;
+    let git = Git::read(root);
+    let untracked = paths
+        .into_iter()
+        .map(|path| files::without_dots(path))
+        .filter(|path| git.tracking(path) == Tracking::Untracked);
+    Ok(untracked.map(|path| files::relative(&path, root).display().to_string()).collect())
 }
 
 /// Warns if `what`, such as `the packages`, came from another commit than the checkout at `root` now has.

@@ -29,6 +29,7 @@ pub mod variant;
 pub mod version;
 mod warnings;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use self::axis_value::AxisValue;
@@ -65,6 +66,8 @@ pub struct Plan {
     pub cmake: Option<Arc<AxisValue>>,
     /// The project's own Python package, if it has one.
     pub python: Option<PythonPackage>,
+    /// The `runtime-libs` that the project lists itself, for any value.
+    pub own_runtime_libs: BTreeSet<String>,
     /// The toolkit versions that are deprecated or dropped.
     pub retirements: Vec<Retirement>,
     /// The variants that only earlier releases have, those of the latest release first.
@@ -103,6 +106,7 @@ impl Plan {
         let uses_cmake = settings.core.builder.as_ref().is_some_and(BuilderSettings::is_cmake);
         let has_jars = variants.iter().any(|variant| names.holds(Format::Jar, variant));
         let mut warnings = warnings::all(&config.catalog, &settings, &variants, host);
+        warnings.extend(warnings::of_java_package(config, &names.java_package));
         warnings.extend(warnings::of_python(config, python.as_ref()));
         Ok(Self {
             name: identity.name,
@@ -114,6 +118,7 @@ impl Plan {
             jdk: has_jars.then_some(jdk),
             cmake: uses_cmake.then_some(cmake),
             python,
+            own_runtime_libs: resolve::own_runtime_libs(&config.catalog),
             retirements,
             dropped,
             known_values: KnownValues::new(Arc::clone(&config.catalog)),

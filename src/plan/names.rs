@@ -357,17 +357,15 @@ fn dotted_name(config: &Config, typed: &Spanned<String>, what: &str, punctuation
     Err(error.at(&config.at(typed)).help("write it as org.example"))
 }
 
-/// Validates the Java package that the user has named, which is used exactly as it is written.
+/// Returns the Java package that the user has named, exactly as it is written if Java allows that.
 fn java_package(config: &Config, typed: &Spanned<String>) -> Result<String, ConfigError> {
     let package = dotted_name(config, typed, "Java package", "_")?;
-    let invalid = |reason: &str| {
-        ConfigError::new(format!("`{package}` is not a valid Java package: {reason}")).at(&config.at(typed))
-    };
-    if let Some(word) = package.split('.').find(|word| is_reserved_in_java(word)) {
-        return Err(invalid(&format!("`{word}` is a keyword or starts with a digit")).help(format!("write `_{word}`")));
-    }
     if package.split('.').next() == Some("java") {
-        return Err(invalid("only the JDK may have classes below `java`").help("write it as org.example"));
+        let error = ConfigError::new(format!("`{package}` is not a valid Java package: only the JDK may use `java`"));
+        return Err(error.at(&config.at(typed)).help("write it as org.example"));
+    }
+    if package.split('.').any(is_reserved_in_java) {
+        return Ok(text::join(package.split('.').map(identifier), "."));
     }
     Ok(package)
 }
@@ -385,10 +383,13 @@ mod tests {
     }
 
     #[test]
-    fn a_java_package_is_kept_as_written_and_only_the_default_is_escaped() {
+    fn a_java_package_is_kept_as_written_if_java_allows_that() {
         let package = |keys: &str| plan(&format!("[maven]\ngroup = 'in.My-Org'\n{keys}")).names.java_package;
         assert_eq!(package("package = 'in.example._native.tiny__Core'"), "in.example._native.tiny__Core");
         assert_eq!(package(""), "_in.my_org.demo");
+        let illegal = plan("[maven]\npackage = 'org.native.3d'");
+        assert_eq!(illegal.names.java_package, "org._native._3d");
+        assert!(illegal.warnings[0].contains("`org._native._3d`"), "{:?}", illegal.warnings);
     }
 
     #[test]
@@ -416,8 +417,6 @@ mod tests {
             ("[archive]\nvariant-name = '{varient}'", "`{varient}` is not a valid archive name"),
             ("[maven]\ngroup = 'org..example'", "not a valid Maven group"),
             ("[maven]\npackage = 'org.my-lib'", "not a valid Java package"),
-            ("[maven]\npackage = 'org.native.x'", "`native` is a keyword"),
-            ("[maven]\npackage = 'org.3d'", "`3d` is a keyword or starts with a digit"),
             ("[maven]\npackage = 'java.demo'", "only the JDK"),
         ];
         for (table, expected) in cases {

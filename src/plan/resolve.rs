@@ -4,6 +4,7 @@
 //! in a value's definition applies only if it matches the variant's facts: its values, the host and its glibc floor
 //! (the oldest glibc that it runs on). A component is an optional part of a value's SDK, added on request.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -26,6 +27,17 @@ pub fn tool(catalog: &Catalog, name: &str, host: Platform) -> Result<Arc<AxisVal
     check::tools(catalog, tools)?;
     let facts = [Fact { name: HOST_FACT, value: host.names().name }];
     Ok(Arc::clone(&LayeredValue::new(TOOLS, tools, name, catalog).merge(&facts).value))
+}
+
+/// Returns the `runtime-libs` of the project's own definitions, with those of their components and `when` tables.
+pub fn own_runtime_libs(catalog: &Catalog) -> BTreeSet<String> {
+    let mut pending: Vec<_> = catalog.layers().filter(|layer| !layer.is_built_in).map(|it| &it.definition).collect();
+    let mut names = BTreeSet::new();
+    while let Some(definition) = pending.pop() {
+        names.extend(definition.runtime_libs.iter().flatten().map(|name| name.0.clone()));
+        pending.extend(definition.component.values().chain(definition.when.values().flat_map(|cases| cases.values())));
+    }
+    names
 }
 
 /// Builds the variant of a combination, which must start with the platform. Fails on a bad name or a missing component.

@@ -55,6 +55,16 @@ pub fn all(catalog: &Catalog, settings: &Settings, variants: &[Variant], host: P
     text::unique(warnings)
 }
 
+/// Returns a warning if the Java package that is `used` is not the one that the matrix names.
+pub fn of_java_package(config: &Config, used: &str) -> Option<String> {
+    let given = &config.file.maven.package.as_ref()?.value;
+    (given != used).then(|| {
+        format!(
+            "a word of the Java package `{given}` is a keyword or starts with a digit, so it is `{used}`; write that"
+        )
+    })
+}
+
 /// Returns a warning for each table that an extension module has no use for, and for tests without a `python` package.
 pub fn of_python(config: &Config, python: Option<&PythonPackage>) -> Vec<String> {
     let mut warnings = Vec::new();

@@ -113,7 +113,8 @@ pub struct MadeWith {
     pub variables: Sha256,
 }
 
-/// The facts that the build's checks (the audit) read from the products. Exports are the main library's.
+/// The facts that the build's checks (the audit) read from the products. Exports are the main library's, and those of
+/// the others that the headers declare.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Audit {
     /// The file name of the main library in `lib/`, if there is one.
@@ -144,12 +145,22 @@ impl Audit {
 pub struct Runtime {
     /// The SDK's libraries, in load order.
     pub libraries: Vec<RuntimeLibrary>,
+    /// The SDK's other run-time libraries, which no product uses. Its tests still may.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omitted: Vec<String>,
     /// The SONAMEs of the libraries that it needs and that come with the host, as a driver's do.
     pub host_libraries: Vec<String>,
     /// The environment variables that must be set before it is loaded.
     pub env: BTreeMap<String, String>,
     /// The versions of the SDK's libraries that a loader checks.
     pub checks: Vec<BuiltAgainst>,
+}
+
+impl Runtime {
+    /// Returns the SONAMEs of the SDK's libraries that the tests get.
+    pub fn for_tests(&self) -> impl Iterator<Item = &str> {
+        self.libraries.iter().map(|library| library.name.as_str()).chain(self.omitted.iter().map(String::as_str))
+    }
 }
 
 /// A library of the SDK that is needed at run time.

@@ -142,11 +142,12 @@ impl Stage {
     pub fn pins_to_run(&self, host: Platform) -> Pins {
         let runtime = &self.info.runtime;
         let mut pins = Pins { tools: Vec::new(), ..self.info.pins.clone() };
-        if runtime.libraries.is_empty() && runtime.host_libraries.is_empty() {
+        let needs_sdk = runtime.for_tests().next().is_some();
+        if !needs_sdk && runtime.host_libraries.is_empty() {
             pins.drop_sdk();
         }
         // The platform's packages are needed by an emulator, and may hold a run-time library such as libgomp.
-        if host == self.info.platform && runtime.libraries.is_empty() {
+        if host == self.info.platform && !needs_sdk {
             pins.drop_platform();
         }
         pins

@@ -172,9 +172,9 @@ impl Suite {
 /// Returns the digests of those of the stage's run-time libraries that `sdk` has.
 pub fn runtime_digests(stage: &Stage, sdk: &Sdk) -> Result<Digests> {
     let mut digests = Digests::new();
-    for library in &stage.info.runtime.libraries {
-        if let Some(path) = sdk.library(&library.name) {
-            digests.insert(library.name.clone(), file_digest::sha256(&path)?);
+    for soname in stage.info.runtime.for_tests() {
+        if let Some(path) = sdk.library(soname) {
+            digests.insert(soname.to_owned(), file_digest::sha256(&path)?);
         }
     }
     Ok(digests)

@@ -137,7 +137,7 @@ impl<'a> TestEnvironment<'a> {
         let emulator = if host.platform == info.platform { Vec::new() } else { emulator(suite, sdk) };
 
         let mut library_dirs = vec![stage.dir.join("lib")];
-        library_dirs.extend(sdk.runtime_dirs(info.runtime.libraries.iter().map(|library| library.name.as_str())));
+        library_dirs.extend(sdk.runtime_dirs(info.runtime.for_tests()));
         if !emulator.is_empty() {
             library_dirs.push(sdk.base_root().join("lib"));
         }

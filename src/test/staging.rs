@@ -136,8 +136,8 @@ fn fingerprint(job: &Job<'_>, stage: &Stage, cargo_tests: &CargoTests, project_f
     inputs.extend(job.sources.smoke.clone());
     inputs.extend_from_slice(&project_files.data);
     // The library's own bytes may stay the same when the SDK that it loads does not.
-    for library in &stage.info.runtime.libraries {
-        inputs.extend(job.sdk.library(&library.name));
+    for soname in stage.info.runtime.for_tests() {
+        inputs.extend(job.sdk.library(soname));
     }
     inputs.extend_from_slice(&project_files.scripts);
 

@@ -14,7 +14,7 @@ __version__ = VERSION
 
 LoadError = _choice.LoadError
 
-_lock = _thread.RLock()  # type: ignore[attr-defined]
+_lock = _thread.RLock()
 _chosen: _choice.Choice | None = None
 # Whether any library of the chosen variant is in the process.
 _is_held = False

@@ -49,7 +49,11 @@ fn a_copied_stage_runs_ctests_tests_without_sources_or_a_build() {
 #[ignore = "needs network"]
 fn each_failure_is_named_and_stands_and_an_edit_is_built() {
     let project = shapes("");
-    project.edit("units.c", "return 1", "return 2").tool("package").fails(1).says("tests failed: square (of 3), prints, copied");
+    project
+        .edit("units.c", "return 1", "return 2")
+        .tool("package")
+        .fails(1)
+        .says("tests failed: square (of 3), prints, copied");
     project.tool("test --only refuses").ok().says("only a run of all tests counts");
     project.tool("test --only prints").fails(1).says("18 fast=0");
     project.edit("units.c", "return 2", "return 1").tool("package").ok().says("5 passed");
@@ -73,7 +77,11 @@ fn the_packages_do_not_depend_on_the_directory() {
 #[ignore = "needs network, cmake"]
 fn static_libraries_give_both_kinds_and_a_misspelt_option_is_named() {
     let project = shapes("");
-    project.edit("matrix.toml", "cmake-args = [", "smoke = 'area.c'\ncmake-args = ['-DBUILD_SHARED_LIBS=OFF', '-DSHAPES_FSAT=ON', ");
+    project.edit(
+        "matrix.toml",
+        "cmake-args = [",
+        "smoke = 'area.c'\ncmake-args = ['-DBUILD_SHARED_LIBS=OFF', '-DSHAPES_FSAT=ON', ",
+    );
     project.tool("package").ok().says("does not use SHAPES_FSAT").says("7 passed");
     project.sh("nm -D --defined-only dist/stage/*/lib/libshapes.so").ok().says("shapes_square").never_says("unit");
     assert_eq!(consume(&project, "shapes", "own::shapes", "area.c"), "9 fast=0 zlib=0\n");
@@ -114,7 +122,9 @@ fn full_a_cross_build_is_tested_under_the_emulator() {
 #[ignore = "needs network, pip, jdk"]
 fn full_a_library_with_a_static_cudart_loads_with_no_toolkit() {
     let project = Project::pinned();
-    project.write("CMakeLists.txt", fixture!("cmake/static-cudart.txt")).write("saxpy.cu", fixture!("linking/saxpy.cu"));
+    project
+        .write("CMakeLists.txt", fixture!("cmake/static-cudart.txt"))
+        .write("saxpy.cu", fixture!("linking/saxpy.cu"));
     project.tool("init").ok();
     project.append("matrix.toml", NO_IMAGES).tool("release").ok().says("Omitting libcudart.so.13");
     let site = Site::install(&file_url(&project.path("dist/repo/simple")), &["demo-native-gpu-cu130[sdk]"]);

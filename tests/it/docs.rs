@@ -59,6 +59,7 @@ fn every_toml_example_is_a_valid_matrix_and_every_link_leads_somewhere() {
     sh(r#"ln -s "$1" tensor-core; mkdir include; cp demo.h include"#, [&repository("tensor-core")])
         .current_dir(&project.dir)
         .ok();
+    project.write("whisper.cpp/CMakeLists.txt", "").write("python/demo/__init__.py", "");
     let mut examples = 0;
     for page in pages() {
         let text = read(&page);

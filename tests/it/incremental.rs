@@ -68,7 +68,7 @@ fn steps(command: &mut Command, step: &str) -> Vec<String> {
 fn each_change_in_turn_gives_what_a_run_from_nothing_gives() {
     let project = with_large_library(Project::bare().with_crate(&["cuda", "cudnn", "more"]));
     project.append("src/lib.rs", fixture!("incremental/cfg.rs"));
-    project.matrix(format!("{CRATE}features = []\n{GPU_MATRIX}{BUNDLED}"));
+    project.matrix(format!("{CRATE}opens = ['libcudnn']\nfeatures = []\n{GPU_MATRIX}{BUNDLED}"));
     project.append("matrix.toml", fixture!("incremental/no-rustflags.toml"));
     project.write("bin/compiler", fixture!("incremental/cc.sh"));
     project.write("bin/rust", fixture!("incremental/rustc.sh"));

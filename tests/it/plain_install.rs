@@ -23,12 +23,24 @@ fn install(project: &Project, requirement: &str) -> Site {
 fn the_default_and_the_extras_install_what_they_say_and_nothing_on_another_platform() {
     let project = released(DEFAULT);
     let available = |requirement| {
-        install(&project, requirement).python().args(["-c", "import demo_native as it; print(*it.available())"]).ok().stdout
+        install(&project, requirement)
+            .python()
+            .args(["-c", "import demo_native as it; print(*it.available())"])
+            .ok()
+            .stdout
     };
-    assert_eq!(["demo-native", "demo-native[gpu]", "demo-native[all]"].map(available), ["cpu\n", "gpu-cu101 cpu\n", "gpu-cu101 cpu\n"]);
+    assert_eq!(
+        ["demo-native", "demo-native[gpu]", "demo-native[all]"].map(available),
+        ["cpu\n", "gpu-cu101 cpu\n", "gpu-cu101 cpu\n"]
+    );
     let required = |machine: [&str; 3]| {
         let mut python = Command::new(&*PYTHON);
-        python.args(["-c", fixture!("python/required_wheels.py")]).arg(project.artifact("wheel", "")).args(machine).ok().stdout
+        python
+            .args(["-c", fixture!("python/required_wheels.py")])
+            .arg(project.artifact("wheel", ""))
+            .args(machine)
+            .ok()
+            .stdout
     };
     assert_eq!(required(["linux", "x86_64", "gpu"]), "demo-native-cpu demo-native-gpu-cu101\n");
     for machine in [["linux", "aarch64", "gpu"], ["darwin", "x86_64", "all"], ["win32", "AMD64", ""]] {
@@ -60,7 +72,12 @@ fn a_variant_inside_a_zip_is_named_as_the_cause() {
     let project = released("");
     let wheels = std::env::join_paths(["", "cpu"].map(|variant| project.artifact("wheel", variant))).unwrap();
     let mut python = Command::new(&*PYTHON);
-    python.args(["-S", "-m", "demo_native"]).env("PYTHONPATH", wheels).fails(1).says("is inside the zip file").says("demo_native_cpu-1.0.0");
+    python
+        .args(["-S", "-m", "demo_native"])
+        .env("PYTHONPATH", wheels)
+        .fails(1)
+        .says("is inside the zip file")
+        .says("demo_native_cpu-1.0.0");
 }
 
 #[test]

@@ -34,15 +34,24 @@ fn an_archive_has_every_product_stripped_and_its_programs_run_where_it_is_unpack
     project.tool("package").ok().says("1 passed").never_says("warning");
     project.sh(&format!("{UNPACK}; rm -r dist/work")).ok();
     let run = |name: &str| clean(project.path("unpacked/bin").join(name), &project.dir).ok().stdout;
-    assert_eq!([run("top-cli"), run("untop"), run("top-script")], ["top-cli cpu 41 42 0\n", "untop cpu 41 42 0\n", "script\n"]);
+    assert_eq!(
+        [run("top-cli"), run("untop"), run("top-script")],
+        ["top-cli cpu 41 42 0\n", "untop cpu 41 42 0\n", "script\n"]
+    );
     assert_eq!(read(project.path("unpacked/share/top/words.txt")), "words\n");
-    project.sh("readlink unpacked/lib/libbase.so unpacked/lib/libbase.so.0.3").ok().says("libbase.so.0\nlibbase.so.0\n");
+    project
+        .sh("readlink unpacked/lib/libbase.so unpacked/lib/libbase.so.0.3")
+        .ok()
+        .says("libbase.so.0\nlibbase.so.0\n");
 
     project.sh("tar -C unpacked --strip-components 1 -xf dist/packages/*-debug.tar.gz").ok();
     for binary in ["bin/top-cli", "lib/libtop.so.1", "lib/libbase.so.0", "lib/libplugin.so.2"] {
         let headers = project.sh(&format!("readelf -Sn unpacked/{binary}")).ok().never_says(".symtab").stdout;
         let id = headers.split("Build ID: ").nth(1).unwrap().lines().next().unwrap();
-        project.sh(&format!("readelf -S unpacked/debug/.build-id/{}/{}.debug", &id[..2], &id[2..])).ok().says(".debug_line");
+        project
+            .sh(&format!("readelf -S unpacked/debug/.build-id/{}/{}.debug", &id[..2], &id[2..]))
+            .ok()
+            .says(".debug_line");
     }
     let products = &project.json("dist/stage/linux-x86_64-cpu/stage.json")["products"];
     assert_eq!(strings(products, "kind"), ["library", "program", "program", "library", "plugin", "data"]);
@@ -78,9 +87,18 @@ fn a_wheel_loads_its_own_siblings_and_its_commands_run_the_chosen_variants_progr
 #[test]
 fn each_product_is_audited_and_can_be_excluded() {
     let cases = [
-        ("compile cli.c \"$out/lib/libtop.so\" -z execstack -o \"$out/bin/bad\"", "bin/bad asks for an executable stack"),
-        ("cc cli.c \"$out/lib/libtop.so\" -Wl,-rpath-link,\"$out/lib\" -Wl,--allow-shlib-undefined -o \"$out/bin/bad\"", "-Wl,-rpath,'$ORIGIN/../lib'"),
-        ("compile -shared plugin.c -o \"$out/lib/bad.so\"", "bad.so uses base of libbase.so.0, and does not link to it"),
+        (
+            "compile cli.c \"$out/lib/libtop.so\" -z execstack -o \"$out/bin/bad\"",
+            "bin/bad asks for an executable stack",
+        ),
+        (
+            "cc cli.c \"$out/lib/libtop.so\" -Wl,-rpath-link,\"$out/lib\" -Wl,--allow-shlib-undefined -o \"$out/bin/bad\"",
+            "-Wl,-rpath,'$ORIGIN/../lib'",
+        ),
+        (
+            "compile -shared plugin.c -o \"$out/lib/bad.so\"",
+            "bad.so uses base of libbase.so.0, and does not link to it",
+        ),
         ("compile -shared base.c -Wl,-rpath,/usr/local/lib -o \"$out/lib/bad.so\"", "bad.so has a search path"),
     ];
     for (line, message) in cases {
@@ -89,6 +107,18 @@ fn each_product_is_audited_and_can_be_excluded() {
         project.matrix(format!("{CORE}exclude = ['*/bad*']\n")).tool("build").ok().never_says("warning");
         project.sh("find dist/stage").ok().never_says("bad");
     }
+}
+
+#[test]
+fn the_abi_baseline_has_what_the_headers_declare_of_any_library() {
+    let project = suite("");
+    project
+        .append("top.h", "int extra(void);")
+        .append("base.c", "int extra(void) { return 1; }")
+        .tool("abi update")
+        .ok();
+    project.edit("top.h", "int extra(void);", "").edit("base.c", "int extra(", "static int extra(");
+    project.tool("abi check").fails(1).says("extra");
 }
 
 #[test]
@@ -121,7 +151,9 @@ fn a_stage_that_lost_its_symlinks_and_permissions_gives_the_same_packages() {
     project.tool("package").ok();
     let before = [project.artifact("archive", "cpu"), project.artifact("wheel", "cpu")].map(sha256);
     assert_eq!(project.json("dist/stage/linux-x86_64-cpu/stage.json")["schema"], 2);
-    project.sh("mv dist/stage moved; rm -r dist; find moved -type l -delete; find moved -type f -exec chmod 644 {} +").ok();
+    project
+        .sh("mv dist/stage moved; rm -r dist; find moved -type l -delete; find moved -type f -exec chmod 644 {} +")
+        .ok();
     project.tool("test --stage moved/linux-x86_64-cpu").ok().says("1 passed");
     project.tool("package --stages moved").ok();
     assert_eq!([project.artifact("archive", "cpu"), project.artifact("wheel", "cpu")].map(sha256), before);
@@ -144,7 +176,10 @@ fn a_crate_ships_its_workspaces_programs_with_each_variants_features_and_its_dat
     let project = Project::bare();
     project.copy_fixture("products/workspace").matrix(fixture!("products/workspace.toml"));
     project.tool("release").ok().says("1 passed");
-    project.sh("dist/stage/*-fast/bin/demo; dist/stage/*-fast/bin/cli; dist/stage/*-cpu/bin/cli").ok().says("own fast\nmember fast\nmember plain\n");
+    project
+        .sh("dist/stage/*-fast/bin/demo; dist/stage/*-fast/bin/cli; dist/stage/*-cpu/bin/cli")
+        .ok()
+        .says("own fast\nmember fast\nmember plain\n");
     project.sh("tar tf dist/packages/*-cpu.tar.gz").ok().says("share/demo/models/small.txt").never_says("/lib/");
     let site = install(&project, "demo-native[fast]");
     assert_eq!(site.python().args(["-m", "demo_native"]).ok().stdout, "fast\n");

@@ -30,7 +30,11 @@ fn a_pyo3_core_with_two_variants_runs_the_right_one_and_keeps_its_package() {
     let project = mixed().with_toolkit();
     project.write("python/demo/_core.cpython-311-x86_64-linux-gnu.so", "left by maturin develop");
     let gpu = GPU_MATRIX.replace("cudnn = [\"7\"]", "");
-    project.matrix(format!("{CRATE}{DEVICE_TESTS}{gpu}")).tool("release --verify").ok().says("untested: 3 passed, 1 need a GPU");
+    project
+        .matrix(format!("{CRATE}{DEVICE_TESTS}{gpu}"))
+        .tool("release --verify")
+        .ok()
+        .says("untested: 3 passed, 1 need a GPU");
     project.sh("ls dist/packages dist/stage/*/lib").ok().says("demo_kit_cpu-2.0.0rc1-cp39-abi3-").never_says(".a\n");
     let wheels = ["", "cpu"].map(|variant| project.artifact("wheel", variant));
     Command::new(tool("twine/bin/twine")).arg("check").args(&wheels).ok();
@@ -63,7 +67,10 @@ fn a_pyo3_core_with_two_variants_runs_the_right_one_and_keeps_its_package() {
 
     // The package is part of what the tests are about.
     project.edit("python/demo/cli.py", "print(backend())", "print('broken')");
-    project.tool("package --variant cpu").fails(1).says("tests failed: tests/test_demo.py::test_the_script_is_installed");
+    project
+        .tool("package --variant cpu")
+        .fails(1)
+        .says("tests failed: tests/test_demo.py::test_the_script_is_installed");
     project.edit("pyproject.toml", "demo._core", "demo._other");
     project.tool("build --variant cpu").fails(1).says("does not define the module `_other`").says("it defines _core");
 }
@@ -99,6 +106,10 @@ fn a_ctypes_package_ships_in_the_loaders_wheel_and_each_of_its_tests_counts() {
     assert_eq!(site.python().args(["-c", "import adder; print(adder.add(2, 3))"]).ok().stdout, "5\n");
     assert_eq!(read(site.0.path().join("adder/table.csv")), "1,2\n");
 
+    project.sh("cp -r dist/stage dist/kept").ok();
+    project.append("wrapper/adder/__init__.py", "untested = True");
+    project.tool("package --stages dist/kept").fails(1).says("has another Python package");
+
     project.write("tests/test_bad.py", fixture!("python/bad_tests.py.in"));
     let failures = "tests failed: tests/test_bad.py::test_a_fails, tests/test_bad.py::test_c_ends_the_process\n";
     project.tool("test").fails(1).says(failures).says("assert 1 + 1 == 3");
@@ -114,6 +125,14 @@ fn a_package_that_cannot_ship_as_it_is_says_why() {
     project.tool("package").fails(2).says("`dependencies` is dynamic");
     project.write("pyproject.toml", "[project]\nname = 'adder'\n").write("wrapper/adder_native/__init__.py", "");
     project.tool("package").fails(1).says("`adder_native` has the name of the generated loader");
-    project.edit("matrix.toml", "'wrapper'", "'wrapper/adder/none'").tool("package").fails(2).says("no Python package in");
-    project.c_matrix("[wheel]\nmodule = 'my-lib'").tool("list").fails(2).says("not a valid name for an extension module");
+    project
+        .edit("matrix.toml", "'wrapper'", "'wrapper/adder/none'")
+        .tool("package")
+        .fails(2)
+        .says("no Python package in");
+    project
+        .c_matrix("[wheel]\nmodule = 'my-lib'")
+        .tool("list")
+        .fails(2)
+        .says("not a valid name for an extension module");
 }

@@ -98,7 +98,7 @@ fn the_repositorys_matrix_serves_old_and_new_hosts() {
         assert_eq!(select(&format!("--driver {driver} --gpu {gpu}")).stdout.lines().next(), Some(variant));
     }
     select("--driver 580.65.06 --gpu 9.0")
-        .says("pip install 'tensor-core-native[gpu-cu130]==1.5.0'")
+        .says("pip install 'tensor-core-native[gpu-cu130,cpu]==1.5.0'")
         .says("<classifier>linux-x86_64-gpu-cu130</classifier>")
         .says("runtimeOnly(\"dev.tensorcore:tensor-core-native:1.5.0:linux-x86_64-gpu-cu130\")")
         .says("% \"1.5.0\" classifier \"linux-x86_64-gpu-cu130\"")

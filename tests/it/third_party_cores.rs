@@ -1,5 +1,6 @@
 //! Other people's cores, fetched from their registries.
 
+use crate::products::consume;
 use crate::support::clients::{JNA, Site, file_url, java, tool};
 use crate::support::docs::example;
 use crate::support::{CRATE, LIB_RS, NO_IMAGES, Project, Run, fixture, path_with, read, repository, sha256, strings};
@@ -73,4 +74,41 @@ fn full_lightgbm_builds_through_cmake_keeps_the_glibc_floor_and_answers() {
         java(&project.write("LastError.java", call).dir, &jars).arg("LastError.java").ok().stdout,
         "Everything is fine"
     );
+}
+
+#[test]
+#[ignore = "needs network, pip, jdk, jna, pkg-config, podman, cmake, avx2"]
+fn full_whisper_releases_two_variants_from_a_short_matrix_and_the_loaders_pick_by_cpu() {
+    let project = Project::pinned();
+    project.sh(fixture!("published/fetch.sh")).env("CRATE", "whisper-rs-sys@=0.15.0").ok();
+    let matrix = example("docs/cmake.md", "toml", "whisper");
+    assert!(matrix.lines().count() < 25, "{matrix}");
+    project.write("smoke.c", fixture!("third-party/whisper-smoke.c")).matrix(matrix);
+    project.tool("release --verify").ok().says("archive jar wheel image").never_says("not checked");
+
+    let site = Site::install(&file_url(&project.path("dist/repo/simple")), &["whisper-native"]);
+    let python = || {
+        let mut python = site.python();
+        python.args(["-c", fixture!("third-party/call_whisper.py")]);
+        python
+    };
+    python().ok().says("avx2 WHISPER").says("AVX2 = 1");
+    python().env("WHISPER_VARIANT", "cpu").ok().says("cpu WHISPER").never_says("AVX2 = 1");
+    project.tool("select --cpu-features sse4.2,avx").ok().says("cpu fits best").says("avx2 needs a CPU with avx2");
+
+    let mut jars = Vec::from(["", "cpu", "avx2"].map(|variant| project.artifact("jar", variant)));
+    jars.push(JNA.into());
+    project.write("SystemInfo.java", fixture!("third-party/SystemInfo.java"));
+    java(&project.dir, &jars).arg("SystemInfo.java").ok().says("avx2 WHISPER").says("AVX2 = 1");
+    assert!(consume(&project, "whisper", "whisper", "smoke.c").starts_with("WHISPER"));
+}
+
+#[test]
+#[ignore = "needs network, pip, venv"]
+fn full_nh3_releases_from_init_and_passes_its_own_tests_after_a_plain_install() {
+    let project = Project::pinned();
+    project.sh(fixture!("third-party/fetch-nh3.sh")).ok();
+    project.tool("init").ok();
+    project.tool("release").ok().says("38 passed").never_says("warning");
+    project.sh(fixture!("third-party/test-nh3.sh")).ok().says("38 passed");
 }

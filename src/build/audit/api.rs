@@ -37,6 +37,17 @@ pub(super) fn check(
         |name: &String| subject.linked.is_none() && name.starts_with("_Z") && main.dynamic.weak_exports.contains(name);
     let is_listed = |name: &String| job.variant.settings.extra_exports.iter().any(|pattern| pattern.matches(name));
     audit.extra_exports = audit.exports.iter().filter(|name| is_listed(name) || is_incidental(name)).cloned().collect();
+
+    // What the headers declare is part of the API whichever library has it, but variants may have different libraries.
+    for other in subject.products.iter().filter(|staged| staged.product.kind.is_shared()) {
+        let exports =
+            other.dynamic.iter().flat_map(|dynamic| dynamic.exports.intersection(&subject.declared.in_any_branch));
+        for name in exports {
+            if audit.exports.insert(name.clone()) {
+                audit.extra_exports.insert(name.clone());
+            }
+        }
+    }
     Ok(())
 }
 

@@ -80,6 +80,14 @@ pub fn outside_search_path(name: &str, library: &Dynamic) -> Option<Diagnostic> 
     is_outside.then(|| Diagnostic::new(message).help("link it with -rpath '$ORIGIN' alone"))
 }
 
+/// Checks that a static program has no search path, with which glibc's start-up code crashes.
+pub fn static_with_search_path(name: &str, program: &Dynamic) -> Option<Diagnostic> {
+    let fault =
+        || Diagnostic::new(format!("{name} is static and has a search path (RPATH), so it crashes at its start"));
+    let is_affected = program.needed.is_empty() && !program.search_paths.is_empty();
+    is_affected.then(|| fault().help("link it with -static in place of -static-pie, or without $LDFLAGS"))
+}
+
 /// Returns whether a search path is relative to the library's own directory.
 pub fn starts_at_origin(search_path: &str) -> bool {
     search_path.starts_with("$ORIGIN") || search_path.starts_with("${ORIGIN}")

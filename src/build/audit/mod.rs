@@ -197,6 +197,8 @@ fn check_headers(job: &Job<'_>, binary: &Binary<'_>, report: &mut Report<'_>) {
     report.add(Check::UnwindTables, faults::lost_unwind_table(name, binary.dynamic));
     if binary.staged.product.kind.is_shared() {
         report.add(Check::StaticTls, faults::static_tls(name, binary.dynamic, is_crate(job)));
+    } else {
+        report.add(Check::SearchPath, faults::static_with_search_path(name, binary.dynamic));
     }
 }
 

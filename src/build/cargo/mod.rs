@@ -108,7 +108,7 @@ impl<'a> Cargo<'a> {
         let mut rustflags = codegen_flags(job, &rust.flags)?;
         // These `--remap-path-prefix` flags keep this machine's directories out of the library.
         rustflags.extend(toolchain.remaps.iter().map(Remap::rust_flag));
-        rustflags.extend(link_flags(job, toolchain));
+        rustflags.extend(link_flags(job, toolchain, &rustflags));
         let for_tests = extension.iter().flat_map(|extension| &extension.test_link_arguments);
         rustflags.extend(for_tests.map(|argument| format!("-Clink-arg={argument}")));
         let variants_linker = job.variant.settings.cc.as_ref().map(|_| toolchain.linker_program());
@@ -312,7 +312,7 @@ fn codegen_flags(job: &Job<'_>, project_flags: &[String]) -> Result<Vec<String>>
 }
 
 /// Returns the flags that make rustc link against the SDK and the sysroot.
-fn link_flags(job: &Job<'_>, toolchain: &Toolchain) -> Vec<String> {
+fn link_flags(job: &Job<'_>, toolchain: &Toolchain, codegen_flags: &[String]) -> Vec<String> {
     let mut flags = vec![format!("-Lnative={}", toolchain.system.first_libraries.display())];
     // Stubs are the SDK's link-time stand-ins for the GPU driver's libraries.
     for dir in job.sdk.lib_dirs().into_iter().chain(job.sdk.stub_dirs()) {
@@ -323,7 +323,10 @@ fn link_flags(job: &Job<'_>, toolchain: &Toolchain) -> Vec<String> {
     }
     // A program finds bundled libraries by its search path, and gdb finds its debug information by its build id.
     if !job.plan.settings.core.programs.is_empty() {
-        flags.push("-Clink-arg=-Wl,--build-id=sha1,-rpath,$ORIGIN/../lib".to_owned());
+        flags.push("-Clink-arg=-Wl,--build-id=sha1".to_owned());
+        if !codegen_flags.iter().any(|flag| flag.contains("+crt-static")) {
+            flags.push("-Clink-arg=-Wl,-rpath,$ORIGIN/../lib".to_owned());
+        }
     }
     flags
 }

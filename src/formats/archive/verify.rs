@@ -36,7 +36,8 @@ pub fn run(trial: &Trial<'_>) -> Result<CheckResult> {
 
     let lib_dir = format!("{top_dir}/lib");
     let mut pkg_config = trial.command("pkg-config");
-    pkg_config.env("PKG_CONFIG_PATH", format!("{lib_dir}/pkgconfig:{top_dir}/share/pkgconfig"));
+    let is_in_lib = trial.dir.join(format!("{lib_dir}/pkgconfig/{}.pc", trial.plan.name)).exists();
+    pkg_config.env("PKG_CONFIG_PATH", format!("{top_dir}/{}/pkgconfig", if is_in_lib { "lib" } else { "share" }));
     pkg_config.args(["--cflags", "--libs", &trial.plan.name]);
     let flags = process::run(&mut pkg_config)?;
 

@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::names::{loader_module, variant_module};
 use super::own_package;
 use super::pack::EntryPoints;
 use super::pack::{self, LICENSES_DIR, Wheel};
@@ -20,7 +21,6 @@ use crate::formats::variants_in;
 use crate::manifest::Artifact;
 use crate::model::format::Format;
 use crate::plan::Plan;
-use crate::plan::names::identifier;
 use crate::plan::platform::Platform;
 use crate::plan::variant::Variant;
 use crate::project::page::readme::Markup;
@@ -50,17 +50,6 @@ struct InstallCommand<'a> {
     variant: &'a str,
     platform: Platform,
     command: String,
-}
-
-/// Returns the name by which the loader is imported. It ends in `_native` if the project has packages of its own.
-pub fn loader_module(plan: &Plan) -> String {
-    let name = identifier(plan.names.name(Format::Wheel));
-    if plan.python.is_none() || name.ends_with("_native") { name } else { format!("{name}_native") }
-}
-
-/// Returns the name by which the loader imports a variant.
-pub(super) fn variant_module(plan: &Plan, variant: &Variant) -> String {
-    identifier(&plan.names.variant_name(Format::Wheel, variant))
 }
 
 /// Returns the pip requirement that installs the loader with one variant: `loader[variant]==version`.

@@ -6,6 +6,7 @@
 mod frontend;
 mod inventory;
 mod loader;
+mod names;
 mod own_package;
 mod pack;
 pub mod repository;
@@ -17,7 +18,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub use self::loader::{loader_module, requirement, write_loader};
+pub use self::loader::{requirement, write_loader};
+pub use self::names::loader_module;
+pub use self::requirements::default_variants;
 use super::frontend::FrontendPackage;
 use super::packer::{Packer, Tested};
 use super::trial::{CheckResult, Trial};

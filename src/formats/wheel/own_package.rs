@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
-use super::loader::{loader_module, variant_module};
+use super::names::{loader_module, variant_module};
 use crate::archive::Entry;
 use crate::formats::packer::Packer;
 use crate::formats::variants_in;

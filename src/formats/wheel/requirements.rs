@@ -2,7 +2,7 @@
 //!
 //! The loader is the Python package that picks the best installed variant, which is one build of the native library.
 
-use super::variant::SDK_EXTRA;
+use super::names::SDK_EXTRA;
 use crate::formats::{selections, variants_in};
 use crate::model::format::Format;
 use crate::plan::Plan;
@@ -96,7 +96,7 @@ pub fn sdk_command(plan: &Plan, variant: &Variant) -> Option<String> {
 }
 
 /// Returns the variants that a plain `pip install` brings. The project's own package is of no use without one.
-fn default_variants(plan: &Plan) -> Vec<&Variant> {
+pub fn default_variants(plan: &Plan) -> Vec<&Variant> {
     let mut variants = variants_in(plan, Format::Wheel);
     match &plan.names.default_wheels {
         Some(globs) => variants.retain(|variant| globs.iter().any(|glob| variant.matches(glob))),

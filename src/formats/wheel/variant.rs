@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::loader::{loader_module, variant_module};
+use super::names::{SDK_EXTRA, loader_module, variant_module};
 use super::pack::EntryPoints;
 use super::pack::{self, LICENSES_DIR, Wheel};
 use crate::archive::Entry;
@@ -23,9 +23,6 @@ use crate::stage::Runtime;
 use crate::stage::evidence::Verdict;
 use crate::sys::template;
 use crate::sys::version::NumericVersion;
-
-/// The extra of a variant's wheel that installs the vendor's wheels of the SDK.
-pub(super) const SDK_EXTRA: &str = "sdk";
 
 /// The values of `templates/wheel/variant.py`.
 #[derive(Debug, Serialize)]

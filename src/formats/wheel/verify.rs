@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::loader::{loader_module, requirement};
+use super::loader::requirement;
+use super::names::loader_module;
 use crate::formats::trial::{CheckResult, Trial};
 use crate::sys::process;
 

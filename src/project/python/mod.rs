@@ -22,7 +22,9 @@ use crate::plan::core::BuilderSettings;
 use crate::plan::python::{ModuleName, PythonPackage};
 use crate::plan::settings::Settings;
 use crate::plan::version::Versions;
+use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
+use crate::sys::file_digest;
 use crate::sys::files;
 
 /// The crates through which a Rust library becomes an extension module.
@@ -33,10 +35,20 @@ pub const PYO3_CRATES: [&str; 2] = ["pyo3", "pyo3-ffi"];
 pub struct PythonSources {
     /// Its files on this machine, by their paths in the wheel.
     pub files: BTreeMap<String, PathBuf>,
+    pub pyproject: Option<PathBuf>,
     pub tests: PythonTests,
 }
 
 impl PythonSources {
+    /// Returns a digest of the files that the package is made from.
+    pub fn digest(&self) -> Result<Sha256> {
+        let mut digests = Vec::new();
+        for (name, path) in &self.files {
+            digests.push((name, file_digest::sha256(path)?));
+        }
+        Sha256::of_value(&(digests, self.pyproject.as_deref().map(file_digest::sha256).transpose()?))
+    }
+
     pub(super) fn find(plan: &Plan, core: &Core) -> Result<Option<Self>> {
         let Some(package) = &plan.python else { return Ok(None) };
         let pyproject = &core.pyproject;
@@ -46,7 +58,11 @@ impl PythonSources {
             return Err(error.help("write it in [project], and remove it from `dynamic`").into());
         }
         let files = package_files::find(plan, package, core)?;
-        Ok(Some(Self { files, tests: PythonTests::find(&plan.settings, package, pyproject)? }))
+        Ok(Some(Self {
+            files,
+            pyproject: package.pyproject.clone(),
+            tests: PythonTests::find(&plan.settings, package, pyproject)?,
+        }))
     }
 }
 

@@ -120,9 +120,7 @@ fn name_in(dir: &Path, path: &Path) -> Result<String> {
 /// Removes the files that git ignores, as maturin does, so that a wheel is that of a clean clone.
 fn leave_out_ignored(found: &mut BTreeMap<String, PathBuf>, root: &Path, module: Option<&ModuleName>) {
     let git = Git::read(root);
-    let is_ignored = |_: &String, path: &mut PathBuf| git.tracking(path) == Tracking::Ignored;
-    let ignored = found.extract_if(.., is_ignored).map(|(name, _)| name);
-    let ignored: Vec<String> = ignored.filter(|name| !is_build_of(module, name)).collect();
+    let ignored = remove(found, module, |_, path| git.tracking(path) == Tracking::Ignored);
     if !ignored.is_empty() {
         progress::warn(format!(
             "the wheel leaves out files that git ignores: {}; to ship one, commit it, or add it to `include` in \
@@ -134,8 +132,7 @@ fn leave_out_ignored(found: &mut BTreeMap<String, PathBuf>, root: &Path, module:
 
 /// Removes compiled files, such as the one that `maturin develop` leaves, which Python would prefer to any variant.
 fn leave_out_compiled(found: &mut BTreeMap<String, PathBuf>, module: Option<&ModuleName>) {
-    let compiled = found.extract_if(.., |name, _| is_compiled(name)).map(|(name, _)| name);
-    let compiled: Vec<String> = compiled.filter(|name| !is_build_of(module, name)).collect();
+    let compiled = remove(found, module, |name, _| is_compiled(name));
     if !compiled.is_empty() {
         progress::warn(format!(
             "the loader's wheel is the same for all platforms, so it leaves out {}; have the core's build install \
@@ -143,6 +140,21 @@ fn leave_out_compiled(found: &mut BTreeMap<String, PathBuf>, module: Option<&Mod
             text::short_list(compiled)
         ));
     }
+}
+
+/// Removes the unwanted files, and returns the names of those that may be missed: all but earlier builds of `module`.
+fn remove(
+    found: &mut BTreeMap<String, PathBuf>,
+    module: Option<&ModuleName>,
+    is_unwanted: impl Fn(&str, &Path) -> bool,
+) -> Vec<String> {
+    let mut names: Vec<String> =
+        found.iter().filter(|(name, path)| is_unwanted(name, path)).map(|(name, _)| name.clone()).collect();
+    for name in &names {
+        found.remove(name);
+    }
+    names.retain(|name| !is_build_of(module, name));
+    names
 }
 
 fn is_compiled(name: &str) -> bool {

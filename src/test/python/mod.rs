@@ -33,6 +33,8 @@ pub struct Wheels {
 pub struct PythonSuite {
     /// The file names of the wheels, which are beside it.
     wheels: Vec<String>,
+    /// The digest of the project's own files in them.
+    pub package: Sha256,
     /// What pip installs besides them. It is `None` if there are no tests.
     requirements: Option<Vec<String>>,
     /// The name by which the extension module is imported, if the core is one.
@@ -55,7 +57,8 @@ pub(super) struct PythonStaging {
 
 impl PythonStaging {
     pub fn new(job: &Job<'_>, wheels: Wheels) -> Result<Self> {
-        let tests = &job.sources.python.as_ref().context("the project has no Python package")?.tests;
+        let package = job.sources.python.as_ref().context("the project has no Python package")?;
+        let tests = &package.tests;
         let root = &job.plan.settings.root;
         let mut requirements = tests.requirements.clone();
         let mut dir = PathBuf::new();
@@ -65,6 +68,7 @@ impl PythonStaging {
         }
         let suite = PythonSuite {
             wheels: wheels.paths.iter().map(|path| files::name(path)).collect(),
+            package: package.digest()?,
             requirements: wheels.has_tests.then_some(requirements),
             extension: job.plan.extension().map(|module| module.import_name()),
             env_prefix: job.plan.names.env_prefix.clone(),
