@@ -71,6 +71,8 @@ pub struct Names {
     pub group: String,
     /// The Java loader's package.
     pub java_package: String,
+    /// The Python loader's module.
+    pub python_module: String,
     /// Whether a variant's wheel requires the vendor's wheels, rather than offering them as the extra `sdk`.
     pub wheel_requires_sdk: bool,
     /// The patterns of the variants that a plain `pip install` brings, if the matrix has any.
@@ -142,6 +144,7 @@ impl Names {
             java_package,
             wheel_requires_sdk: file.wheel.require_sdk,
             default_wheels: None,
+            python_module: String::new(),
         };
         let is_extension = python.is_some_and(|python| python.module.is_some());
         for format in Format::all() {
@@ -161,6 +164,12 @@ impl Names {
             names.formats.insert(format, settings);
             names.check_name(format).map_err(|error| at_key(error, config, keys.name))?;
             names.check_variant_names(format, choices).map_err(|error| at_key(error, config, keys.variant_name))?;
+        }
+        // The project's own package may have the wheel's name, so the loader's then ends in `_native`.
+        let is_of_core = python.is_some() && !is_extension && file.shared_keys(Format::Wheel).name.is_none();
+        names.python_module = identifier(if is_of_core { &identity.name } else { names.name(Format::Wheel) });
+        if is_of_core || (python.is_some() && !names.python_module.ends_with("_native")) {
+            names.python_module = identifier(&format!("{}-native", names.python_module));
         }
         if let Some(patterns) = &file.wheel.default {
             names.default_wheels = Some(names.read_default_wheels(config, &patterns.0, choices)?);

@@ -71,7 +71,12 @@ fn a_wheel_loads_its_own_siblings_and_its_commands_run_the_chosen_variants_progr
         python
     };
     assert_eq!(python().env("LD_LIBRARY_PATH", project.path("decoy")).ok().stdout, "fast 41 42\nwords True\n");
-    python().env("LD_PRELOAD", project.path("decoy/libbase.so.0")).ok().says("in place of its own libbase.so.0");
+    let mut preloaded = python();
+    preloaded
+        .env("LD_LIBRARY_PATH", project.path("decoy"))
+        .env("LD_PRELOAD", "libbase.so.0")
+        .ok()
+        .says("in place of its own libbase.so.0");
 
     let command = |name: &str| {
         let mut command = clean(site.0.path().join("bin").join(name), &project.dir);

@@ -4,8 +4,10 @@ use std::process::Command;
 
 use crate::support::clients::{Site, clean, file_url, tool};
 use crate::support::stand_ins::GPU_MATRIX;
-use crate::support::{CRATE, Project, Run, fixture, read};
+use crate::support::{Project, Run, fixture, read};
 
+/// It names no module: that is found in maturin's settings.
+const CRATE: &str = "[core]\ncrate = '.'\n";
 const DEVICE_TESTS: &str = "device-tests = 'on_the_device'\n";
 
 fn index(project: &Project) -> String {
@@ -37,7 +39,7 @@ fn a_pyo3_core_with_two_variants_runs_the_right_one_and_keeps_its_package() {
         .says("untested: 3 passed, 1 need a GPU");
     project.sh("ls dist/packages dist/stage/*/lib").ok().says("demo_kit_cpu-2.0.0rc1-cp39-abi3-").never_says(".a\n");
     let wheels = ["", "cpu"].map(|variant| project.artifact("wheel", variant));
-    Command::new(tool("twine/bin/twine")).arg("check").args(&wheels).ok();
+    Command::new(tool("twine/bin/python")).args(["-m", "twine", "check"]).args(&wheels).ok();
     let listed = Command::new("python3").args(["-m", "zipfile", "-l"]).arg(&wheels[0]).ok();
     listed.says("demo/_core.pyi").says("demo/py.typed").never_says("notes.txt").never_says(".so");
 
@@ -123,8 +125,8 @@ fn a_package_that_cannot_ship_as_it_is_says_why() {
     let project = ctypes_package("test-command = ['true']\n");
     project.edit("pyproject.toml", "[\"version\"]", "[\"version\", \"dependencies\"]");
     project.tool("package").fails(2).says("`dependencies` is dynamic");
-    project.write("pyproject.toml", "[project]\nname = 'adder'\n").write("wrapper/adder_native/__init__.py", "");
-    project.tool("package").fails(1).says("`adder_native` has the name of the generated loader");
+    project.write("pyproject.toml", "[project]\nname = 'adder'\n").write("wrapper/demo_native/__init__.py", "");
+    project.tool("package").fails(1).says("`demo_native` has the name of the generated loader");
     project
         .edit("matrix.toml", "'wrapper'", "'wrapper/adder/none'")
         .tool("package")

@@ -92,6 +92,10 @@ fn libraries_fault(job: &Job<'_>, name: &str, undeclared: &[String]) -> Option<D
     for soname in undeclared {
         if soname == "libgomp.so.1" {
             fault = fault.help(advice::openmp(job.variant));
+        } else if soname.starts_with("libpython") && job.plan.extension().is_none() {
+            fault =
+                fault.help("if the core is an extension module, set `module` in [wheel] to the name that imports it");
+            others.push(soname.clone());
         } else if job.sdk.library(soname).is_some() {
             fault = fault.help(format!("the SDK has {soname}: add it to `runtime-libs` of the value that brings it"));
         } else {

@@ -8,10 +8,9 @@ use crate::plan::variant::Variant;
 /// The extra of a variant's wheel that installs the vendor's wheels of the SDK.
 pub const SDK_EXTRA: &str = "sdk";
 
-/// Returns the name by which the loader is imported. It ends in `_native` if the project has packages of its own.
+/// Returns the name by which the loader is imported.
 pub fn loader_module(plan: &Plan) -> String {
-    let name = identifier(plan.names.name(Format::Wheel));
-    if plan.python.is_none() || name.ends_with("_native") { name } else { format!("{name}_native") }
+    plan.names.python_module.clone()
 }
 
 /// Returns the name by which the loader imports a variant.

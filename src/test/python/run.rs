@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Installation, PythonSuite};
 use crate::stage::suite::{FILES, TESTS};
-use crate::sys::{files, process, progress, secrets, template};
+use crate::sys::{files, process, progress, secrets, template, text};
 use crate::test::case::{Case, CaseOutcome, Results};
 use crate::test::runner::Runner;
 
@@ -118,7 +118,7 @@ fn read_cases(runner: &Runner<'_>, path: &Path, step: &Case) -> Result<Vec<Case>
     let mut cases = Vec::new();
     for (name, event) in last_events {
         let (outcome, output) = match event.outcome {
-            Outcome::Started => (CaseOutcome::Failed, step.output.clone()),
+            Outcome::Started => (CaseOutcome::Failed, why_unfinished(&step.output)),
             Outcome::Failed => (CaseOutcome::Failed, secrets::redact(&event.output)),
             Outcome::Passed => (CaseOutcome::Passed, String::new()),
             Outcome::Skipped => (CaseOutcome::Ignored, String::new()),
@@ -133,4 +133,11 @@ fn read_cases(runner: &Runner<'_>, path: &Path, step: &Case) -> Result<Vec<Case>
         }));
     }
     Ok(cases)
+}
+
+/// Explains a test that never ended, from pytest's `output` without the frames of pytest itself.
+fn why_unfinished(output: &str) -> String {
+    let is_own_frame = |line: &&str| line.contains("/_pytest/") || line.contains("/pluggy/");
+    let shown = text::join(output.lines().filter(|line| !is_own_frame(line)), "\n");
+    format!("{shown}\nThe test crashed, ended the process or exceeded `test-timeout`, so no later test ran.")
 }
