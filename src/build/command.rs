@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::copy::SourceCopy;
-use super::incremental::{self, SCRATCH};
+use super::incremental::{self, SCRATCH, Script};
 use super::output::BuildOutput;
 use super::toolchain::Toolchain;
 use super::{Job, installed};
@@ -22,6 +22,7 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>, wo
         command.env("XTASK_DIST_OUT", &out_dir).env("XTASK_DIST_WORK", toolchain.work.join(SCRATCH));
         incremental::run_step(job, copy, &mut command, "build.log")
     };
-    incremental::run_if_needed(job, toolchain, copy, words, &out_dir, run)?;
+    let script = Script { words, out_dir: &out_dir, may_continue: &|_| true };
+    incremental::run_if_needed(job, toolchain, copy, &script, run)?;
     installed::collect(job, toolchain, &out_dir, &out_dir)
 }

@@ -1,4 +1,4 @@
-//! Decides whether a build that is not Cargo's is skipped, continued, or started again from a clean copy of the sources.
+//! Decides whether a build that is not Cargo's is skipped, continued, or started again from clean sources.
 
 use std::path::Path;
 use std::process::Command;
@@ -17,13 +17,32 @@ use crate::sys::{files, jobs, log_file, tree_digest};
 pub const SCRATCH: &str = "scratch";
 /// The file of the work directory that exists until a run of the command is known to have left a sound state.
 const UNCONFIRMED: &str = "command.unconfirmed";
+/// The file of the work directory that has the [`fingerprint`] of the last run.
+const STAMP: &str = "command.fingerprint";
 /// The extensions of the files that compilers are given by name. After an edit of one, the last build is continued.
 const COMPILED: [&str; 12] = ["c", "cc", "cpp", "cxx", "c++", "C", "cu", "hip", "f90", "rs", "s", "S"];
 
 /// Held while a command runs that may write into the checkout itself.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-/// Brings the copy up to date, and calls `run`, which fills `out_dir`. `words` are all that `run` is told.
+/// What is known about a build from the outside.
+#[derive(Clone, Copy)]
+pub struct Script<'a> {
+    /// All that it is told, besides its environment.
+    pub words: &'a [String],
+    /// The directory that it fills.
+    pub out_dir: &'a Path,
+    /// Tells whether it notices an edit of this source file, which it compiles.
+    pub may_continue: &'a dyn Fn(&Path) -> bool,
+}
+
+/// Makes the next build start from a clean copy of the sources.
+pub fn start_again(toolchain: &Toolchain) -> Result<()> {
+    files::write(&toolchain.work.join(UNCONFIRMED), "")?;
+    files::remove(&toolchain.work.join(STAMP))
+}
+
+/// Brings the copy up to date, and calls `run` with the number of jobs that it may use.
 ///
 /// If the project lists its `inputs`, that is skipped while nothing has changed. Otherwise the build may read anything
 /// on the machine, and only the build itself can tell.
@@ -31,11 +50,11 @@ pub fn run_if_needed(
     job: &Job<'_>,
     toolchain: &Toolchain,
     copy: &mut SourceCopy<'_>,
-    words: &[String],
-    out_dir: &Path,
+    script: &Script<'_>,
     run: impl Fn(&SourceCopy<'_>, usize) -> Result<()>,
 ) -> Result<()> {
-    let stamp = toolchain.work.join("command.fingerprint");
+    let Script { words, out_dir, may_continue } = *script;
+    let stamp = toolchain.work.join(STAMP);
     let unconfirmed = toolchain.work.join(UNCONFIRMED);
     let current = fingerprint(job, toolchain, out_dir)?;
     let may_skip = !job.sources.inputs.is_empty() && fs_err::read_to_string(&stamp).is_ok_and(|old| old == current);
@@ -52,7 +71,9 @@ pub fn run_if_needed(
     }
     files::remove(&stamp)?;
     loop {
-        if matches!(&changes, Changes::Edited(paths) if !copy.can_follow_edits(paths)) {
+        if let Changes::Edited(paths) = &changes
+            && !(copy.can_follow_edits(paths) && paths.iter().all(|path| may_continue(path)))
+        {
             changes = copy.update(&recipe, |_, _| Changes::Any)?.changes;
         }
         files::write(&unconfirmed, "")?;

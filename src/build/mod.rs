@@ -72,7 +72,9 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) ->
     for (name, path) in sources::data_files(&copy.root(), &job.plan.settings.core.files.data)? {
         let name = format!("share/{}/{}", job.plan.name, name.display());
         if output.others.iter().all(|installed| installed.name != name) {
-            output.others.push(BuiltFile::new(FileKind::Data, name, path));
+            let kind = installed::kind_of("share", &files::name(&path), &path)?;
+            let is_executable = matches!(kind, FileKind::Program | FileKind::Shared);
+            output.others.push(BuiltFile::new(if is_executable { kind } else { FileKind::Data }, name, path));
         }
     }
     // These files are read only after the compiler has ended.
@@ -84,8 +86,8 @@ pub fn build(job: &Job<'_>, toolchain: &Toolchain, copy: &mut SourceCopy<'_>) ->
     }
     copy.count_as_shipped(&shipped.iter().map(PathBuf::as_path).collect::<Vec<&Path>>())?;
     output.headers.extend(headers);
-    for path in &job.sources.license_files {
-        output.licenses.push(LicenseFile { name: files::name(path), path: path.clone() });
+    for (name, path) in job.sources.named_licenses() {
+        output.licenses.push(LicenseFile { name, path });
     }
     let origin = copy.origin(job.lock)?;
     side_effects::warn_of_ignored_inputs(&origin);

@@ -13,11 +13,12 @@ use anyhow::Result;
 use super::Job;
 use super::link::Linked;
 use super::output::{BuiltFile, FileKind};
-use super::toolchain::Toolchain;
+use super::toolchain::{FROM_SUBDIRECTORY, Toolchain};
 use crate::elf::Dynamic;
 use crate::elf::patch;
 use crate::stage::Profile;
 use crate::stage::product::{Product, ProductKind};
+use crate::sys::progress;
 use crate::sys::{files, process};
 
 /// A product in a new stage.
@@ -99,6 +100,14 @@ impl Stager<'_> {
         files::create_parent(&staged.path)?;
         if kind.is_executable() && Dynamic::is_elf(&file.path)? {
             self.copy_binary(&mut staged)?;
+        } else if kind == ProductKind::Unsealed && is_bytecode(&file.path)? {
+            // objcopy would rebuild its index without the symbols that are only in the bytecode.
+            files::copy(&file.path, &staged.path)?;
+            progress::warn(format!(
+                "{} holds bytecode for link-time optimisation, which only the same compiler can link; turn that off \
+                 for it, or add it to `exclude` in [core]",
+                file.name
+            ));
         } else if kind == ProductKind::Unsealed && self.is_release() {
             process::run(
                 self.toolchain.tool("objcopy").args(["--strip-debug", "-D"]).args([&file.path, &staged.path]),
@@ -130,9 +139,12 @@ impl Stager<'_> {
         }
         // libtool and many CMake projects name the installed lib/ by its absolute path.
         let is_in_prefix = |dir: &str| self.prefix.is_some_and(|prefix| Path::new(dir).starts_with(prefix));
-        if dynamic.search_paths.iter().any(|dir| is_in_prefix(dir)) {
+        // The linker was not told how deep the file would be. From lib/ or bin/, this entry leads out of the package.
+        let is_unwanted =
+            |dir: &str| is_in_prefix(dir) || (dir == FROM_SUBDIRECTORY && !staged.product.dir().contains('/'));
+        if dynamic.search_paths.iter().any(|dir| is_unwanted(dir)) {
             let mut bytes = fs_err::read(&staged.path)?;
-            patch::remove_search_paths(&mut bytes, is_in_prefix)?;
+            patch::remove_search_paths(&mut bytes, is_unwanted)?;
             files::write(&staged.path, bytes)?;
             dynamic = Dynamic::read(&staged.path)?;
         }
@@ -160,6 +172,13 @@ impl Stager<'_> {
     fn is_release(&self) -> bool {
         self.job.options.profile == Profile::Release
     }
+}
+
+/// Returns whether a static library has objects that are only gcc's or LLVM's intermediate code.
+fn is_bytecode(archive: &Path) -> Result<bool> {
+    let bytes = files::map(archive)?;
+    let marks: [&[u8]; 2] = [b"__gnu_lto_slim", b"`\nBC\xc0\xde"];
+    Ok(marks.iter().any(|mark| memchr::memmem::find(&bytes, mark).is_some()))
 }
 
 /// Returns the path in the stage of a product's debug information. With a build id, it is where gdb looks for it.

@@ -33,7 +33,9 @@ const SPECS_FILE: &str = "gcc.specs";
 /// They are in a file so that no shell or make on the way expands `$ORIGIN`. With that search path, programs and
 /// libraries find each other wherever a package is unpacked. gdb finds debug information by the build id.
 const LINKER_OPTIONS_FILE: &str = "linker.options";
-const LINKER_OPTIONS: &str = "--build-id=sha1 --enable-new-dtags -rpath $ORIGIN -rpath $ORIGIN/../lib\n";
+const LINKER_OPTIONS: &str = "--build-id=sha1 --enable-new-dtags -rpath $ORIGIN -rpath $ORIGIN/../lib -rpath";
+/// The last entry of that search path, which leads to `lib/` from a directory such as `libexec/demo/`.
+pub(super) const FROM_SUBDIRECTORY: &str = "$ORIGIN/../../lib";
 /// What marks a directory as a cache, so that backups and searches leave out its copy of the sources.
 const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 /// The subdirectories of the work directory for the scripts that run a compiler command that is not bare.
@@ -109,6 +111,7 @@ impl Toolchain {
             compile_flags: &cflags,
             clang_flags: &flags::for_libclang(job, &cxx, &header_flags)?,
             link_flags: &link,
+            seals_cxx_library: sealed_cxx_library.is_some(),
             linker_options: &work.join(LINKER_OPTIONS_FILE),
             system: &system,
         };
@@ -121,7 +124,7 @@ impl Toolchain {
             variables: Sha256::of(remap::apply(&remaps, &serde_json::to_string(&variables)?)),
         };
         // Cargo and make would miss changes to these, because builds rarely declare which of an SDK's files they read.
-        let fingerprint = Sha256::of_value(&(made_with, &variables, &link, &job.plan.settings.root))?;
+        let fingerprint = Sha256::of_value(&(made_with, &variables, &link, LINKER_OPTIONS, &job.plan.settings.root))?;
 
         let host = job.plan.host;
         let target = job.variant.platform;
@@ -166,10 +169,7 @@ impl Toolchain {
             files::write(&self.work.join("CACHEDIR.TAG"), CACHE_TAG)?;
             files::write(&stamp, fingerprint)?;
         }
-        let options = self.work.join(LINKER_OPTIONS_FILE);
-        if !options.exists() {
-            files::write(&options, LINKER_OPTIONS)?;
-        }
+        files::write(&self.work.join(LINKER_OPTIONS_FILE), format!("{LINKER_OPTIONS} {FROM_SUBDIRECTORY}\n"))?;
         if !self.cc.is_bare() {
             self.cc.write_script(&self.work.join(CC_SCRIPT_DIR))?;
         }

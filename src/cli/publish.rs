@@ -140,7 +140,9 @@ fn show_how_to_try(local: &Destination<'_>, manifest: &Manifest) -> Result<()> {
     }
     let index_dir = local.dir.join(formats::of(Format::Wheel).repository_dir().trim_end_matches('/'));
     let Ok(index) = Url::from_file_path(index_dir) else { return Ok(()) };
-    let install = process::quote(["pip", "install", "--index-url", index.as_str(), &wheel::requirement(plan, variant)]);
+    let needs_other_index = plan.python.as_ref().is_some_and(|python| python.has_dependencies);
+    let option = if needs_other_index { "--extra-index-url" } else { "--index-url" };
+    let install = process::quote(["pip", "install", option, index.as_str(), &wheel::requirement(plan, variant)]);
     output::line(format!("Try it:\n  {install}\n  python -m {} --explain", wheel::loader_module(plan)));
     Ok(())
 }

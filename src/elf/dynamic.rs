@@ -19,6 +19,8 @@ pub struct Dynamic {
     pub needed: Vec<String>,
     /// The directories of `DT_RPATH` and `DT_RUNPATH`.
     pub search_paths: Vec<String>,
+    /// Whether they are those of `DT_RPATH`, which are searched before `LD_LIBRARY_PATH`.
+    pub has_rpath: bool,
     pub executable_stack: bool,
     /// The global symbols that it defines.
     pub exports: BTreeSet<String>,
@@ -91,6 +93,7 @@ impl Dynamic {
                 elf::DT_NEEDED => self.needed.push(lossy(table.string(entry)?)),
                 elf::DT_SONAME => self.soname = Some(lossy(table.string(entry)?)),
                 elf::DT_RPATH | elf::DT_RUNPATH => {
+                    self.has_rpath |= entry.tag == elf::DT_RPATH;
                     let paths = lossy(table.string(entry)?);
                     self.search_paths.extend(paths.split(':').map(str::to_owned));
                 }

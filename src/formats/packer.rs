@@ -29,7 +29,7 @@ use crate::stage::product::Product;
 use crate::stage::product::ProductKind;
 use crate::sys::error::Help;
 use crate::sys::file_digest::FileDigest;
-use crate::sys::{files, jobs, progress};
+use crate::sys::{jobs, progress};
 
 /// The directory of the packages, below the output directory.
 pub const PACKAGES_DIR: &str = "packages";
@@ -119,7 +119,7 @@ impl Tested<'_> {
             match product.kind {
                 ProductKind::Static | ProductKind::Unsealed => continue,
                 ProductKind::Plugin => names.extend(product.links.iter().filter(|link| link.ends_with(".so"))),
-                ProductKind::Program if !product.is_command() => names.extend(&product.links),
+                ProductKind::Data | ProductKind::Program if !product.is_command() => names.extend(&product.links),
                 _ => {}
             }
             let paths = names.into_iter().map(|link| product.link_path(link));
@@ -227,8 +227,7 @@ impl Packer<'_> {
 
     /// Returns the entries for the core's own licence files, below `dir`.
     pub fn core_licenses(&self, dir: &str) -> Result<Vec<Entry>> {
-        let paths_by_name = self.sources.license_files.iter().map(|path| (files::name(path), path.clone())).collect();
-        self.file_entries(dir, &paths_by_name)
+        self.file_entries(dir, &self.sources.named_licenses())
     }
 
     fn file_entries(&self, dir: &str, paths_by_name: &BTreeMap<String, PathBuf>) -> Result<Vec<Entry>> {

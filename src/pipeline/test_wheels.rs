@@ -2,6 +2,7 @@
 //!
 //! They have the files of the released wheels, but for the verdict, which those tests are to find, and a bundled SDK.
 
+use std::path::PathBuf;
 use std::slice;
 use std::sync::Mutex;
 
@@ -19,15 +20,16 @@ use crate::sdk::cache::Area;
 use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
 use crate::sys::files;
-use crate::test::python::Wheels;
 
-/// Writes the wheels of a variant into its work directory, unless the project has no use for them.
-pub fn write(session: &Session<'_>, job: &Job<'_>, toolchain: &Toolchain, stage: &Stage) -> Result<Option<Wheels>> {
+/// Writes the wheels of a variant into its work directory, if the project has a Python package of its own.
+pub fn write(
+    session: &Session<'_>,
+    job: &Job<'_>,
+    toolchain: &Toolchain,
+    stage: &Stage,
+) -> Result<Option<Vec<PathBuf>>> {
     let Job { plan, core, sources, variant, sdk, .. } = *job;
-    let Some(python) = &sources.python else { return Ok(None) };
-    let tests = &plan.settings.core.tests;
-    let has_tests = !python.tests.paths.is_empty() || tests.command.is_some() || tests.device_command.is_some();
-    if !plan.names.holds(Format::Wheel, variant) || (!has_tests && plan.extension().is_none()) {
+    if sources.python.is_none() || !plan.names.holds(Format::Wheel, variant) {
         return Ok(None);
     }
     let dir = toolchain.work.join("wheels");
@@ -48,5 +50,5 @@ pub fn write(session: &Session<'_>, job: &Job<'_>, toolchain: &Toolchain, stage:
         };
         wheel::write_for_tests(&packer, &tested)
     })?;
-    Ok(Some(Wheels { paths: files::children(&dir)?, has_tests }))
+    Ok(Some(files::children(&dir)?))
 }

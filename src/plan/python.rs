@@ -29,6 +29,8 @@ pub struct PythonPackage {
     pub pyproject: Option<PathBuf>,
     /// The name that `pyproject.toml` gives the project.
     pub distribution: Option<String>,
+    /// Whether it needs packages of other projects.
+    pub has_dependencies: bool,
 }
 
 /// The full name of a Python module, such as `demo._core`.

@@ -25,10 +25,14 @@ pub fn name(settings: &Settings) -> Result<String> {
     Ok(Crate::read(&settings.root, required_crate(settings, "name")?)?.name)
 }
 
-/// Returns the core's name if `[core]` or `CMakeLists.txt` has it, or a `Cargo.toml` that `crate` is the path of.
+/// Returns the core's name if `[core]` has it, or an extension module's `pyproject.toml`, or the builder's own file.
 fn name_without_cargo(settings: &Settings) -> Result<Option<String>> {
     if let Some(name) = &settings.core.name {
         return Ok(Some(name.clone()));
+    }
+    let extension = python::package(settings)?.filter(|package| package.module.is_some());
+    if let Some(name) = extension.and_then(|package| package.distribution).filter(|name| text::is_plain_name(name)) {
+        return Ok(Some(name));
     }
     if let Some(BuilderSettings::Cmake(given)) = &settings.core.builder {
         return Ok(CmakeProject::read(&settings.root, given)?.name);

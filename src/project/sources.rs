@@ -69,6 +69,19 @@ impl Sources {
             python: PythonSources::find(plan, core)?,
         })
     }
+
+    /// Returns the licence files by their names in a package. If several have one file name, each keeps its directory.
+    pub fn named_licenses(&self) -> BTreeMap<String, PathBuf> {
+        let mut named = BTreeMap::new();
+        for path in &self.license_files {
+            let namesakes: Vec<_> = self.license_files.iter().filter(|it| it.file_name() == path.file_name()).collect();
+            let path = files::without_dots(path);
+            let is_common = |dir: &&Path| namesakes.iter().all(|other| files::without_dots(other).starts_with(dir));
+            let common = path.ancestors().skip(1).find(is_common).unwrap_or(Path::new("/"));
+            named.insert(name_below(common, &path).display().to_string(), path.clone());
+        }
+        named
+    }
 }
 
 /// Returns whether a build runs any code of the project: a command, a build script or a local procedural macro.

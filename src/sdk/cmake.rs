@@ -2,7 +2,7 @@
 //!
 //! They are installed apart from a variant's own tools, so that the libraries which they load are in no build's sight.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
@@ -11,7 +11,7 @@ use super::installed::Sdk;
 use super::pins::Pins;
 use crate::plan::platform::Platform;
 use crate::sys::error::Help;
-use crate::sys::process;
+use crate::sys::{files, process};
 
 /// The programs that build and test a `cmake` core.
 #[derive(Debug)]
@@ -28,6 +28,18 @@ impl CmakeTools {
         let sdk = Sdk::install(pins.clone(), host, cache)?;
         let roots = vec![sdk.main_root().to_owned(), sdk.tools.root.clone()];
         Ok(Self { pins, host, roots })
+    }
+
+    /// Puts symlinks to the three programs into `dir`, for a PATH that gets none of their libraries' programs.
+    pub fn link_programs(&self, dir: &Path) -> Result<()> {
+        files::remove(dir)?;
+        fs_err::create_dir_all(dir)?;
+        for name in ["cmake", "ctest", "ninja"] {
+            if let Ok(path) = self.program(name) {
+                fs_err::os::unix::fs::symlink(path, dir.join(name))?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the path of `cmake`, `ctest` or `ninja`. An installed CMake may come without Ninja, so PATH is searched

@@ -41,7 +41,7 @@ pub const CTEST: &str = "ctest";
 pub const PYTHON: &str = "python";
 pub const SUITE: &str = "suite.json";
 
-/// The version of a `suite.json` that has those directories, which a release that overlooked them would count as passed.
+/// The version of a `suite.json` that has those directories. A release that overlooked them would record a pass.
 const SCHEMA_WITH_PARTS: u32 = 2;
 
 /// The contents of `suite.json`: which tests a stage has, and how to run them.
@@ -74,6 +74,9 @@ pub struct Suite {
     /// The state of the project's sources, by which runs in the checkout are judged.
     #[serde(default)]
     pub sources: Option<SourcesNow>,
+    /// Whether it has tests that need a Python of the stage's platform.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_python: bool,
     /// The digest of every other file in `tests/`.
     pub files: Digests,
 }
@@ -140,7 +143,7 @@ impl Suite {
         json::write_version(&tests_dir.join(SUITE), self, schema)
     }
 
-    pub fn has_part(&self, dir: &str) -> bool {
+    fn has_part(&self, dir: &str) -> bool {
         self.files.contains_key(&format!("./{dir}/{SUITE}"))
     }
 

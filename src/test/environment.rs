@@ -15,7 +15,6 @@ use crate::plan::needs::Needs;
 use crate::sdk::Network;
 use crate::sdk::cmake::CmakeTools;
 use crate::sdk::installed::Sdk;
-use crate::stage::suite::PYTHON;
 use crate::stage::suite::{FILES, FILES_PLACEHOLDER, Program, Suite, TARGET, TESTS, TESTS_PLACEHOLDER};
 use crate::stage::{LOGS, Stage};
 use crate::sys::files::{self, TempPath};
@@ -39,6 +38,8 @@ pub struct Resources<'a> {
 pub struct TestEnvironment<'a> {
     pub cmake: Option<&'a CmakeTools>,
     pub network: Network,
+    /// Whether the stage is of another platform than this host's.
+    pub is_foreign: bool,
     pub layout: Layout,
     /// The environment variables that every test gets.
     pub env: Env,
@@ -158,18 +159,37 @@ impl<'a> TestEnvironment<'a> {
         env.insert("XTASK_DIST_RUNNER".into(), process::quote(&emulator));
 
         let mut cannot_run = why_no_test_can_run(&info.needs, &host, &emulator);
-        if host.platform != info.platform && suite.has_part(PYTHON) {
+        let is_foreign = host.platform != info.platform;
+        if is_foreign && suite.needs_python {
             cannot_run = Some(format!("needs a Python for {}, on a host of that platform", info.platform));
         }
         // `rule::fit` fails with the first need, GPU and driver included, that the host does not meet.
         let no_device = if info.needs.gpu.is_some() { rule::fit(&info.needs, &host).err() } else { None };
         let device = describe_device(&host);
-        Ok(Self { cmake, network, layout, env, emulator, cannot_run, no_device, device, uses_driver_stub, scratch })
+        Ok(Self {
+            cmake,
+            network,
+            is_foreign,
+            layout,
+            env,
+            emulator,
+            cannot_run,
+            no_device,
+            device,
+            uses_driver_stub,
+            scratch,
+        })
     }
 
     /// Returns why this host cannot run any test or, failing that, why it cannot run the device tests.
     pub fn obstacle(&self) -> Option<String> {
         self.cannot_run.clone().or_else(|| self.no_device.clone())
+    }
+
+    /// Returns the tests' PATH with the directories `first` before it.
+    pub fn search_path(&self, first: &[PathBuf]) -> String {
+        let rest = self.env.get("PATH").cloned().or_else(|| env::var("PATH"));
+        text::join(first.iter().map(|dir| dir.display().to_string()).chain(rest), ":")
     }
 
     /// Returns how many tests may run at once: the lowest `RUST_TEST_THREADS`, wherever it is set, or else `-j`.

@@ -5,6 +5,7 @@
 use super::case::{Case, CaseOutcome};
 use super::checkout::Checkout;
 use super::libtest::DOCTESTS;
+use super::python::{IMPORT, PYTEST};
 use super::schedule::STAGE;
 use crate::stage::evidence::Evidence;
 use crate::stage::suite::Suite;
@@ -58,7 +59,17 @@ pub fn error(stage: &Stage, suite: &Suite, cases: &[Case], evidence: &Evidence, 
     // Cargo cannot pick out a doctest, as its name has spaces.
     let name = if first.group == DOCTESTS { DOCTESTS } else { &first.name };
     let command = process::quote(rerun.iter().map(String::as_str).chain(["--only", name]));
-    error.help(format!("to run it alone: {command}")).help(describe_profile(stage.info.profile, suite)).into()
+    let circumstances = match first.group.as_str() {
+        PYTEST => {
+            "the tests see only the wheels, `test-requires` in [wheel], their own directories and `test-files` in \
+             [core]"
+        }
+        IMPORT => {
+            "the wheels were installed with their declared dependencies; to skip this check, add `dlopen` to `waive`"
+        }
+        _ => describe_profile(stage.info.profile, suite),
+    };
+    error.help(format!("to run it alone: {command}")).help(circumstances).into()
 }
 
 /// Says how the code under test was compiled, which for a crate differs from a plain `cargo test`.

@@ -49,9 +49,16 @@ pub fn run_all(runner: &Runner<'_>, doctests: Option<Command>) -> Result<Results
     // The project's commands find its wheels installed too.
     let mut command_env = Env::new();
     if let Some(tests) = runner.suite.part::<PythonSuite>(runner.stage, PYTHON)? {
-        let installed = Installation::new(runner, &tests)?;
-        python::run(runner, &tests, &installed, &mut results)?;
-        command_env = installed.env;
+        if runner.environment.is_foreign {
+            progress::warn(format!(
+                "the wheels of {} were not imported, as they are for another platform",
+                runner.stage.id()
+            ));
+        } else {
+            let installed = Installation::new(runner, &tests)?;
+            python::run(runner, &tests, &installed, &mut results)?;
+            command_env = installed.env;
+        }
     }
     if let Some(words) = &runner.suite.command
         && runner.is_chosen(COMMANDS, "test-command")

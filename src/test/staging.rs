@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use super::cargo_tests::CargoTests;
 use super::checkout::Checkout;
 use super::ctest::CtestStaging;
-use super::python::{PythonStaging, Wheels};
+use super::python::PythonStaging;
 use crate::build::Job;
 use crate::build::copy::SourceCopy;
 use crate::build::toolchain::Toolchain;
@@ -72,7 +72,7 @@ pub fn stage<'a, 'tree>(
     toolchain: &'a Toolchain,
     copy: &'a mut SourceCopy<'tree>,
     stage: &Stage,
-    wheels: Option<Wheels>,
+    wheels: Option<Vec<PathBuf>>,
 ) -> Result<(Suite, Checkout<'a, 'tree>)> {
     let core = &job.plan.settings.core;
     let cargo_tests = match &job.core.builder {
@@ -83,8 +83,8 @@ pub fn stage<'a, 'tree>(
     if let Some(tools) = job.cmake.filter(|_| core.tests.command.is_none()) {
         parts.ctest = CtestStaging::list(job, toolchain, tools, &copy.root(), stage)?;
     }
-    if let Some(wheels) = wheels {
-        parts.python = Some(PythonStaging::new(job, wheels)?);
+    if let Some((package, wheels)) = job.sources.python.as_ref().zip(wheels) {
+        parts.python = Some(PythonStaging::new(job, package, wheels)?);
     }
     let checkout = Checkout { job, toolchain, copy, cargo_tests };
     let mut suite = update_suite(&checkout, stage, &parts)?;
@@ -113,8 +113,7 @@ fn update_suite(checkout: &Checkout<'_, '_>, stage: &Stage, parts: &Parts) -> Re
         return Ok(suite);
     }
     files::write_dir(&stage.dir.join(TESTS), |dir| {
-        parts.write(toolchain, dir)?;
-        write_tests(checkout, stage, &project_files, fingerprint, dir)
+        write_tests(checkout, stage, parts, &project_files, fingerprint, dir)
     })?;
     let suite = Suite::open(stage)?;
     files::write(&stamp_path, stamp(&suite)?)?;
@@ -152,6 +151,7 @@ fn fingerprint(job: &Job<'_>, stage: &Stage, cargo_tests: &CargoTests, project_f
 fn write_tests(
     checkout: &Checkout<'_, '_>,
     stage: &Stage,
+    parts: &Parts,
     project_files: &ProjectFiles,
     fingerprint: Sha256,
     dir: &Path,
@@ -159,6 +159,7 @@ fn write_tests(
     let Checkout { job, toolchain, cargo_tests, .. } = checkout;
     let root = checkout.copy.root();
     let settings = &job.plan.settings.core.tests;
+    parts.write(toolchain, dir)?;
     let programs = cargo_tests.write(toolchain, dir)?;
     for path in project_files.data.iter().chain(&project_files.scripts) {
         files::copy(path, &dir.join(FILES).join(path_in_project(path, &root)?))?;
@@ -196,6 +197,7 @@ fn write_tests(
         timeout_ms: settings.timeout.map(|timeout| u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX)),
         runtime: Some(suite::runtime_digests(stage, job.sdk)?),
         sources: None,
+        needs_python: parts.python.as_ref().is_some_and(|python| python.has_tests),
         files: BTreeMap::new(),
     };
     suite.write(dir)

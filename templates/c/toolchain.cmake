@@ -13,6 +13,9 @@ set(CMAKE_{{ compiler.language }}_COMPILER {{ compiler.words | map("cmake") | jo
 set(CMAKE_{{ compiler.language }}_COMPILER_LAUNCHER {{ compiler.launcher | map("cmake") | join(" ") }})
 {% endif %}
 {% endfor %}
+{% if compile_options %}
+add_compile_options({{ compile_options | map("cmake") | join(" ") }})
+{% endif %}
 # Packages are looked for in the SDK and the sysroot, and wherever the project says, but not among this machine's own.
 set(CMAKE_SYSTEM_IGNORE_PREFIX_PATH {{ ignored_prefixes | map("cmake") | join(" ") }})
 set(CMAKE_FIND_USE_INSTALL_PREFIX OFF)

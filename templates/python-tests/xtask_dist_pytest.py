@@ -59,5 +59,5 @@ def pytest_runtest_logfinish(nodeid: str) -> None:
         outcome = "passed"
     else:
         outcome = "skipped"
-    output = "\n".join(report.longreprtext for report in reports if report.failed)
+    output = "\n".join(report.longreprtext for report in reports if not report.passed)
     _write(nodeid, outcome, sum(report.duration for report in reports), output)

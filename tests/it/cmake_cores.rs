@@ -8,7 +8,7 @@ const SHAPES: &str = fixture!("cmake/shapes.toml");
 const STAGE: &str = "dist/stage/linux-x86_64-cpu";
 
 fn shapes(more: &str) -> Project {
-    let project = Project::pinned();
+    let project = Project::pinned_in("a project");
     project.copy_fixture("cmake/shapes").matrix(format!("{SHAPES}{more}"));
     project
 }
@@ -65,6 +65,43 @@ fn each_failure_is_named_and_stands_and_an_edit_is_built() {
 
 #[test]
 #[ignore = "needs network"]
+fn neither_an_earlier_run_of_the_tests_nor_an_earlier_configuration_counts() {
+    let project = shapes("");
+    project.append("CMakeLists.txt", fixture!("cmake/leftovers.txt")).tool("test").ok().says("9 passed");
+    project.tool("test").ok().says("9 passed").says("its tests have changed files of its build");
+    project.edit("CMakeLists.txt", "add_test(NAME spoils", "# ").tool("test").ok().says("8 passed");
+    project.tool("test").ok().says("8 passed").never_says("Cleaning");
+    project.tool(&format!("test --stage {STAGE}")).ok().says("8 passed");
+    project.edit("units.c", "return 1;", "return 1; // changed").tool("build").ok();
+    assert!(read(project.path(STAGE).join("include/seen.h")).contains("changed"));
+}
+
+#[test]
+#[ignore = "needs network, gcc"]
+fn the_pinned_gcc_keeps_the_projects_exports_and_can_share_libstdcxx() {
+    let project = Project::pinned();
+    project.copy_fixture("cmake/cxx");
+    let matrix = |more: &str| format!("[core]\ncmake = '.'\n{more}[variants.platform._defaults]\ncomponents = ['gcc']");
+    let ran = project.matrix(matrix("")).tool("build").ok();
+    ran.says("libexec/parts/helper calls C++ functions of libparts.so").says("lib/libparts_lto.a holds bytecode");
+    project
+        .sh("nm -DC --defined-only dist/stage/*/lib/libparts.so")
+        .ok()
+        .says("parts::greet")
+        .never_says("__cxa_throw");
+    project.sh("cmp dist/stage/*/lib/libparts_lto.a dist/work/*/scratch/libparts_lto.a").ok();
+    project.sh("dist/stage/*/libexec/parts/helper").ok().says("hello");
+    project.matrix(matrix("host-libs = ['libstdc++.so.6']\n")).tool("build").ok().never_says("calls C++");
+    project
+        .sh("readelf -d dist/stage/*/lib/libparts.so")
+        .ok()
+        .says("[libstdc++.so.6]")
+        .says("[$ORIGIN:$ORIGIN/../lib]");
+    project.tool("build --profile debug").ok();
+}
+
+#[test]
+#[ignore = "needs network"]
 fn the_packages_do_not_depend_on_the_directory() {
     let digests = [shapes(""), shapes("")].map(|project| {
         project.tool("package").ok();
@@ -75,14 +112,14 @@ fn the_packages_do_not_depend_on_the_directory() {
 
 #[test]
 #[ignore = "needs network, cmake"]
-fn static_libraries_give_both_kinds_and_a_misspelt_option_is_named() {
+fn static_libraries_give_a_shared_one_too_and_a_misspelt_option_is_named() {
     let project = shapes("");
     project.edit(
         "matrix.toml",
         "cmake-args = [",
         "smoke = 'area.c'\ncmake-args = ['-DBUILD_SHARED_LIBS=OFF', '-DSHAPES_FSAT=ON', ",
     );
-    project.tool("package").ok().says("does not use SHAPES_FSAT").says("7 passed");
+    project.tool("package").ok().says("does not use SHAPES_FSAT").says("6 passed");
     project.sh("nm -D --defined-only dist/stage/*/lib/libshapes.so").ok().says("shapes_square").never_says("unit");
     assert_eq!(consume(&project, "shapes", "own::shapes", "area.c"), "9 fast=0 zlib=0\n");
 }

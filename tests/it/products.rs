@@ -97,7 +97,7 @@ fn each_product_is_audited_and_can_be_excluded() {
             "bin/bad asks for an executable stack",
         ),
         (
-            "cc cli.c \"$out/lib/libtop.so\" -Wl,-rpath-link,\"$out/lib\" -Wl,--allow-shlib-undefined -o \"$out/bin/bad\"",
+            "cc cli.c \"$out/lib/libtop.so\" -Wl,--allow-shlib-undefined -o \"$out/bin/bad\"",
             "-Wl,-rpath,'$ORIGIN/../lib'",
         ),
         (
@@ -124,6 +124,16 @@ fn the_abi_baseline_has_what_the_headers_declare_of_any_library() {
         .ok();
     project.edit("top.h", "int extra(void);", "").edit("base.c", "int extra(", "static int extra(");
     project.tool("abi check").fails(1).says("extra");
+}
+
+#[test]
+fn licence_files_of_one_name_are_all_shipped() {
+    let project = suite("license-files = ['LICENSES/**/*.txt', 'LICENSE']\n");
+    project.write("LICENSES/MIT.txt", "ours").write("LICENSES/zlib/MIT.txt", "theirs").tool("package").ok();
+    project
+        .sh(&format!("{UNPACK}; cd unpacked/licenses; cat MIT.txt zlib/MIT.txt LICENSE"))
+        .ok()
+        .says("ourstheirsThe demo");
 }
 
 #[test]
@@ -191,8 +201,13 @@ fn a_crate_ships_its_workspaces_programs_with_each_variants_features_and_its_dat
     site.python().args(["-c", "import demo_native; demo_native.load()"]).fails(1).says("has programs, and no library");
 
     project.append("src/lib.rs", "#[unsafe(no_mangle)]\npub extern \"C\" fn demo_one() -> i32 { 1 }");
-    project.edit("cli/src/main.rs", "member", "edited").write("assets/models/small.txt", "new\n").tool("build").ok();
-    let script = "cd dist/stage/*-cpu; bin/cli; cat share/demo/models/small.txt; nm -D lib/libdemo.so";
+    project
+        .edit("cli/src/main.rs", "member", "edited")
+        .write("assets/models/small.txt", "#!/bin/sh\necho new\n")
+        .sh("chmod +x assets/models/small.txt")
+        .ok();
+    project.tool("build").ok();
+    let script = "cd dist/stage/*-cpu; bin/cli; share/demo/models/small.txt; nm -D lib/libdemo.so";
     project.sh(script).ok().says("edited plain\nnew\n").says("demo_one");
     project.edit("matrix.toml", "\"cli\"]", "\"cly\"]").tool("build").fails(2).says("did you mean `cli`?");
 }

@@ -65,7 +65,7 @@ fn a_pyo3_core_with_two_variants_runs_the_right_one_and_keeps_its_package() {
     };
     assert_eq!(script().ok().stdout, "cpu\n");
     assert_eq!(script().env("LD_LIBRARY_PATH", &driver).ok().stdout, "gpu\n");
-    script().env("DEMO_RS_VARIANT", "other").fails(1).says("ImportError: demo-rs 2.0.0rc1 has no variant other");
+    script().env("DEMO_KIT_VARIANT", "other").fails(1).says("ImportError: Demo.Kit 2.0.0rc1 has no variant other");
 
     // The package is part of what the tests are about.
     project.edit("python/demo/cli.py", "print(backend())", "print('broken')");
@@ -118,6 +118,23 @@ fn a_ctypes_package_ships_in_the_loaders_wheel_and_each_of_its_tests_counts() {
     project.tool("test --only tests/test_bad.py::test_b_passes").ok();
     project.tool("test --only tests/test_bad.py::test_c_ends_the_process").env("HANG", "1").fails(1).says("Timeout");
     project.write("tests/test_bad.py", "import not_installed\n").tool("test").fails(1).says("not_installed");
+}
+
+#[test]
+#[ignore = "needs network, pip, venv"]
+fn every_test_that_pytest_would_run_sees_only_what_the_wheel_has() {
+    let project = ctypes_package("");
+    project
+        .write("wrapper/adder/test_inside.py", fixture!("python/test_inside.py.in"))
+        .write("wrapper/adder/.hidden", "");
+    project.write("integration/test_more.py", "def test_more():\n    pass\n");
+    project.tool("test").env("PYTEST_ADDOPTS", "-k more").ok().says("6 passed");
+    project.write("pytest.ini", "[pytest]\ntestpaths =\n  wrapper\n").tool("test").ok().says("4 passed");
+
+    project.append("pyproject.toml", "[tool.maturin]\nexclude = ['table.csv']");
+    project.tool("test").fails(1).says("tests failed: wrapper/adder/test_inside.py::test_has_its_data");
+    project.edit("matrix.toml", "[wheel]", "[wheel]\ntests = []").tool("test").ok();
+    project.append("wrapper/adder/__init__.py", "import undeclared").tool("test").fails(1).says("tests failed: import");
 }
 
 #[test]

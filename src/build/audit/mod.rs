@@ -156,6 +156,11 @@ pub fn audit(subject: &Subject<'_>) -> Result<Audit> {
         }
         check_headers(job, &binary, &mut report);
         siblings::check(&binary, is_main, &products, &mut report);
+        if subject.toolchain.sealed_cxx_library.is_some()
+            && let Some(doubt) = siblings::cxx_across_libraries(subject, &binary, &products)
+        {
+            report.warn(Check::DeclaredFunctions, &doubt);
+        }
         portability::check_product(job, binary.name(), dynamic, &binary.companions, &mut report);
         let undefined = imports::undefined(job, dynamic, &binary.companions, search_dirs(subject))?;
         needs_variants_glibc |= undefined.needs_variants_glibc;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Binary, Report, Subject, title};
+use crate::build::products::StagedProduct;
 use crate::build::runtime::RuntimeFile;
 use crate::model::check::Check;
 use crate::stage::product::{self, Product, ProductKind};
@@ -34,15 +35,16 @@ pub(super) fn check(binary: &Binary<'_>, is_main: bool, products: &[Product], re
     let searched = searched_dirs(user.dir(), &binary.dynamic.search_paths);
     let is_out_of_reach = |other: &&Product| !searched.contains(Path::new(other.dir()));
     let siblings = user.needed.iter().filter_map(|soname| product::provider(soname, products));
-    // Whatever opens a plugin has the libraries of lib/ loaded already.
-    let is_loaded = |sibling: &&Product| user.kind == ProductKind::Plugin && sibling.dir() == "lib";
-    let missed: Vec<&Product> = siblings.filter(is_out_of_reach).filter(|sibling| !is_loaded(sibling)).collect();
+    let missed: Vec<&Product> = siblings.filter(is_out_of_reach).collect();
     if let Some(first) = missed.first() {
         let list = text::short_list(missed.iter().map(|sibling| title(sibling)));
         let way = Path::new("$ORIGIN").join(files::relative(Path::new(first.dir()), Path::new(user.dir())));
         let fault =
             Diagnostic::new(format!("{} needs {list}, which its search path (RPATH) does not reach", binary.name()));
-        let help = format!("link it with $LDFLAGS, or with -Wl,-rpath,'{}'", way.components().as_path().display());
+        let help = format!(
+            "link it with -Wl,-rpath,'{}', which for CMake is the target's INSTALL_RPATH",
+            way.components().as_path().display()
+        );
         report.add(Check::SearchPath, [fault.help(help)]);
     }
 
@@ -55,6 +57,24 @@ pub(super) fn check(binary: &Binary<'_>, is_main: bool, products: &[Product], re
             format!("{} cannot open {} by name, as its search path lacks $ORIGIN", binary.name(), title(plugin));
         report.warn(Check::SearchPath, &doubt);
     }
+}
+
+/// Says that `binary` calls C++ functions of another of the `products`, if it does.
+pub(super) fn cxx_across_libraries(subject: &Subject<'_>, binary: &Binary<'_>, products: &[Product]) -> Option<String> {
+    let linked = binary.staged.product.needed.iter().filter_map(|soname| product::provider(soname, products));
+    let linked: Vec<&Product> = linked.collect();
+    let is_called = |staged: &&StagedProduct| {
+        let mut mangled = binary.dynamic.imports.iter().filter(|symbol| symbol.starts_with("_Z"));
+        let exports = |symbol| staged.dynamic.as_ref().is_some_and(|dynamic| dynamic.exports.contains(symbol));
+        linked.contains(&&staged.product) && mangled.any(exports)
+    };
+    let called = subject.products.iter().find(is_called)?;
+    Some(format!(
+        "{} calls C++ functions of {}, and each has its own copy of libstdc++, so they share neither streams nor the \
+         state of exceptions; to share one, add libstdc++.so.6 to `host-libs` in [core]",
+        binary.name(),
+        title(&called.product)
+    ))
 }
 
 /// Returns the directories of the stage that the `search_paths` of a file in `dir` lead to.

@@ -82,7 +82,12 @@ impl Cargo<'_> {
             dependencies: rlibs(&self.dependencies(&messages)),
             rust_libraries: self.rust.sysroot.join("lib/rustlib"),
         };
-        let unlinked = Unlinked { line: recorded.line, krate: Some(krate), helpers: Vec::new() };
+        let unlinked = Unlinked {
+            line: recorded.line,
+            krate: Some(krate),
+            helpers: Vec::new(),
+            is_sealed: self.extension.is_none(),
+        };
         output.library = Some(BuiltLibrary::Unlinked(unlinked));
         Ok(messages)
     }

@@ -303,6 +303,9 @@ fn codegen_flags(job: &Job<'_>, project_flags: &[String]) -> Result<Vec<String>>
         flags.push("-Cdebuginfo=limited".to_owned());
     }
     flags.extend_from_slice(project_flags);
+    if job.plan.extension().is_some() {
+        flags.extend_from_slice(&job.core.pyproject.tool.maturin.rustc_args);
+    }
     for value in &job.variant.values {
         for flag in &value.rustflags {
             flags.push(job.expand(value, flag)?);

@@ -77,6 +77,16 @@ impl SourceCopy<'_> {
         self.records_reads && !self.read_sources().any(has_include)
     }
 
+    /// Returns the originals of the sources whose copies the present step has read so far.
+    pub fn sources_read_so_far(&self) -> Vec<String> {
+        let read = self
+            .tree
+            .files
+            .iter()
+            .filter(|file| Present::at(self.place.of(&file.path)).is_ok_and(|present| present.was_read));
+        read.map(|file| file.path.to_string_lossy().into_owned()).collect()
+    }
+
     /// Returns whether the present step has read the copy of each of these files.
     pub fn has_read(&self, originals: &BTreeSet<PathBuf>) -> bool {
         originals.iter().all(|path| Present::at(self.place.of(path)).is_ok_and(|present| present.was_read))

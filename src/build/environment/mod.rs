@@ -24,6 +24,8 @@ use crate::sys::text;
 pub const NOT_FINGERPRINTED: [&str; 5] =
     ["PATH", "LD_LIBRARY_PATH", "SOURCE_DATE_EPOCH", "XTASK_DIST_VERSION", "XTASK_DIST_SONAME"];
 
+/// The `LDFLAGS` of the component `gcc`.
+const HIDE_STATIC_LIBRARIES: &str = "-Wl,--exclude-libs,ALL";
 /// The variable with the flags that bindgen gives libclang.
 const BINDGEN: &str = "BINDGEN_EXTRA_CLANG_ARGS";
 
@@ -42,6 +44,8 @@ pub struct CTools<'a> {
     /// The flags that choose the system's headers, for libclang.
     pub clang_flags: &'a [String],
     pub link_flags: &'a [String],
+    /// Whether libstdc++ is linked in, because it is newer than that of most hosts.
+    pub seals_cxx_library: bool,
     /// The file with the linker's options for what CMake or a command links.
     pub linker_options: &'a Path,
     pub system: &'a SystemView,
@@ -169,6 +173,13 @@ fn add_c_tools(env: &mut Env, job: &Job<'_>, tools: CTools<'_>) {
     }
     prepend_flags(env, job, &format!("CFLAGS{suffix}"), &flags);
     prepend_flags(env, job, &format!("CXXFLAGS{suffix}"), &flags);
+    if tools.seals_cxx_library {
+        link_flags.push("-static-libstdc++".to_owned());
+    }
+    // A CMake project exports what it would anywhere else, which may come from static libraries of its own.
+    if job.cmake.is_some() && env.get("LDFLAGS").is_some_and(|flags| flags == HIDE_STATIC_LIBRARIES) {
+        env.remove("LDFLAGS");
+    }
     // With these, a configure script finds the functions of the sysroot's glibc, and not those of this machine's.
     if suffix.is_empty() {
         prepend_flags(env, job, "LDFLAGS", &link_flags);

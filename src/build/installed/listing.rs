@@ -130,7 +130,8 @@ fn describe(parent: &str, path: PathBuf, mut names: Vec<String>) -> Result<Built
     Ok(BuiltFile { kind, name: format!("{parent}/{main_name}"), links: names, path })
 }
 
-fn kind_of(parent: &str, file_name: &str, path: &Path) -> Result<FileKind> {
+/// Returns the kind of the file at `path`, which is `file_name` in the directory `parent` of the stage.
+pub fn kind_of(parent: &str, file_name: &str, path: &Path) -> Result<FileKind> {
     let is_for_build_systems = match file_name.rsplit_once('.') {
         Some((_, "pc")) => parent.ends_with("/pkgconfig"),
         Some((_, "cmake")) => true,

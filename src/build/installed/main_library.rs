@@ -14,11 +14,15 @@ use crate::elf::Dynamic;
 use crate::elf::{objects, policy};
 use crate::plan::python::ModuleName;
 use crate::project::core::Builder;
+use crate::stage::Profile;
 use crate::sys::error::Help;
 use crate::sys::{files, progress, text};
 
 /// The system libraries that a static library may need. The linker drops any that are unused.
 const SYSTEM_LIBRARIES: [&str; 5] = ["-lstdc++", "-lm", "-lrt", "-lpthread", "-ldl"];
+
+/// What projects add to the names of their libraries in a debug build.
+const DEBUG_POSTFIXES: [&str; 5] = ["d", "-d", "_d", "-debug", "_debug"];
 
 /// Removes the core's own library from the installed `files`, and returns it. Programs alone have none.
 ///
@@ -35,7 +39,13 @@ pub fn take(
     let link_name = format!("lib{}.so", job.core.lib_name);
     let archive_name = format!("lib/lib{}.a", job.core.lib_name);
     let is_shared = |file: &BuiltFile| {
-        let has_name = |name: &str| name == link_name || name.starts_with(&format!("{link_name}."));
+        let has_name = |name: &str| {
+            let postfix =
+                name.split_once(".so").and_then(|(stem, _)| stem.strip_prefix(link_name.trim_end_matches(".so")));
+            postfix.is_some_and(|it| {
+                it.is_empty() || (job.options.profile == Profile::Debug && DEBUG_POSTFIXES.contains(&it))
+            })
+        };
         file.kind == FileKind::Shared && file.is_in_lib() && file.names().any(has_name)
     };
     let shared = files.iter().position(is_shared);
@@ -51,10 +61,10 @@ pub fn take(
     {
         return Ok(Some(BuiltLibrary::Shared(with_link_name(shared, link_name)?)));
     }
-    let unlinked = link_line(job, toolchain, lib_dir, shared.as_ref(), files)?;
-    files.retain(|file| file.name != archive_name);
-    // The package files of a CMake project name its other static libraries, so those stay.
-    if !is_cmake(job) {
+    let mut unlinked = link_line(job, toolchain, lib_dir, shared.as_ref(), files)?;
+    // The package files of a CMake project describe its static libraries as they are, so those stay as they are.
+    unlinked.is_sealed = !(is_cmake(job) && files.iter().any(|file| file.kind == FileKind::ForBuildSystems));
+    if unlinked.is_sealed {
         files.retain(|file| !(file.kind == FileKind::Static && file.is_in_lib()));
         leave_out_package_files(job, files);
     }
@@ -176,7 +186,7 @@ fn link_line(
     let driver = toolchain.cc.words().into_iter().map(str::to_owned).collect();
     let search_path = toolchain.env.get("PATH").cloned().unwrap_or_default();
     let line = LinkLine::parse(driver, lib_dir.to_owned(), search_path, &words)?;
-    Ok(Unlinked { line, krate: None, helpers })
+    Ok(Unlinked { line, krate: None, helpers, is_sealed: true })
 }
 
 /// Removes the project's files for pkg-config and CMake, which describe libraries that are not shipped as they are.

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+pub use self::listing::kind_of;
 use super::Job;
 use super::extension;
 use super::output::BuildOutput;

@@ -34,13 +34,15 @@ pub struct Unlinked {
     pub krate: Option<CrateSymbols>,
     /// The static libraries of the line that only serve the others, and so export nothing.
     pub helpers: Vec<PathBuf>,
+    /// Whether a sealed static library is made too.
+    pub is_sealed: bool,
 }
 
 /// Both libraries, not yet stripped.
 #[derive(Debug)]
 pub struct Linked {
     pub shared: PathBuf,
-    /// The one object of the static library. An extension module has none.
+    /// The one object of the static library. It is there only if that is sealed.
     pub object: Option<PathBuf>,
     pub exports: BTreeSet<String>,
     /// Those of the `exports` that have only old symbol versions, which the static library cannot hold.
@@ -86,7 +88,7 @@ pub fn link(
     let library = Dynamic::read(&shared)?;
     let exports = exports::with_linkers_own(job, chosen, &library);
     let mut object = None;
-    if job.plan.extension().is_none() {
+    if unlinked.is_sealed {
         let partial = seal::link_partially(toolchain, &line, &write_roots(&exports, dir)?, inputs.lto, dir)?;
         seal::warn_of_lost_options(job, &line);
         object = Some(seal::hide(job, toolchain, &partial, &exports)?);

@@ -26,6 +26,7 @@ use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
 use crate::sys::file_digest;
 use crate::sys::files;
+use crate::sys::{progress, text};
 
 /// The crates through which a Rust library becomes an extension module.
 pub const PYO3_CRATES: [&str; 2] = ["pyo3", "pyo3-ffi"];
@@ -40,6 +41,12 @@ pub struct PythonSources {
 }
 
 impl PythonSources {
+    /// Returns the names of the packages and modules at the top of the wheel, as files are named.
+    pub fn top_level(&self) -> Vec<&str> {
+        let names = self.files.keys().filter_map(|name| name.split('/').next());
+        text::unique(names.filter(|name| !name.contains('.') || name.ends_with(".py")))
+    }
+
     /// Returns a digest of the files that the package is made from.
     pub fn digest(&self) -> Result<Sha256> {
         let mut digests = Vec::new();
@@ -56,6 +63,12 @@ impl PythonSources {
         if let Some(key) = pyproject.project.dynamic.iter().find(|key| needed_keys.contains(&key.as_str())) {
             let error = ConfigError::new(format!("`{key}` is dynamic in {FILE_NAME}, and no build backend runs"));
             return Err(error.help("write it in [project], and remove it from `dynamic`").into());
+        }
+        let maturin = &pyproject.tool.maturin;
+        if package.module.is_some() && !(maturin.config.is_empty() && maturin.unstable_flags.is_empty()) {
+            progress::warn(
+                "`config` and `unstable-flags` of [tool.maturin] do not apply; move them to .cargo/config.toml",
+            );
         }
         let files = package_files::find(plan, package, core)?;
         Ok(Some(Self {
@@ -91,7 +104,8 @@ pub fn package(settings: &Settings) -> Result<Option<PythonPackage>> {
         (None, _) => return Ok(None),
     };
     let source = source.or_else(|| maturin_source(&pyproject, module.as_ref()?));
-    Ok(Some(PythonPackage { module, source, pyproject: path, distribution: pyproject.project.name }))
+    let has_dependencies = !pyproject.project.dependencies.is_empty();
+    Ok(Some(PythonPackage { module, source, pyproject: path, distribution: pyproject.project.name, has_dependencies }))
 }
 
 /// Returns the version that the project's own package states, if it has one that does.

@@ -28,6 +28,7 @@ const COMPILED: [&str; 4] = ["so", "pyd", "dylib", "dll"];
 pub(super) fn find(plan: &Plan, package: &PythonPackage, core: &Core) -> Result<BTreeMap<String, PathBuf>> {
     let pyproject = &core.pyproject;
     let mut found = BTreeMap::new();
+    let mut ignored = Vec::new();
     if let Some(source) = &package.source {
         let is_project_root = *source == plan.settings.root || source == pyproject.dir();
         for top in top_level(source, is_project_root, package.module.as_ref(), pyproject)? {
@@ -45,12 +46,22 @@ pub(super) fn find(plan: &Plan, package: &PythonPackage, core: &Core) -> Result<
                 .help("`source` in [wheel] is the directory that contains the package's directory")
                 .into());
         }
-        leave_out_ignored(&mut found, &plan.settings.root, package.module.as_ref());
+        // As with maturin, the wheel is then that of a clean clone.
+        let git = Git::read(&plan.settings.root);
+        ignored = remove(&mut found, package.module.as_ref(), |_, path| git.tracking(path) == Tracking::Ignored);
     }
     if let Some(module) = &package.module {
         add_stub(&mut found, module, pyproject, core);
     }
     apply_maturin_settings(&mut found, plan, package, pyproject)?;
+    ignored.retain(|name| !found.contains_key(name));
+    if !ignored.is_empty() {
+        progress::warn(format!(
+            "the wheel leaves out files that git ignores: {}; to ship one, commit it, or add it to `include` in \
+             [tool.maturin]",
+            text::short_list(ignored)
+        ));
+    }
     leave_out_compiled(&mut found, package.module.as_ref());
     Ok(found)
 }
@@ -96,11 +107,12 @@ fn top_level(
     Ok(chosen)
 }
 
-/// Returns `top` if it is a file, and otherwise the files below it, without hidden ones and Python's caches.
+/// Returns `top` if it is a file, and otherwise the files below it, without caches and the files of git and editors.
 fn files_below(top: &Path) -> Result<Vec<PathBuf>> {
     let is_source = |path: &Path| {
         let name = files::name(path);
-        !name.starts_with('.') && name != "__pycache__" && !name.ends_with(".pyc") && !name.ends_with('~')
+        let is_cache = name == "__pycache__" || name.ends_with(".pyc") || path.join("CACHEDIR.TAG").exists();
+        !is_cache && !name.starts_with(".git") && name != ".DS_Store" && !name.ends_with('~') && !name.ends_with(".swp")
     };
     let mut found = Vec::new();
     for entry in WalkDir::new(top).follow_links(true).into_iter().filter_entry(|entry| is_source(entry.path())) {
@@ -115,19 +127,6 @@ fn files_below(top: &Path) -> Result<Vec<PathBuf>> {
 fn name_in(dir: &Path, path: &Path) -> Result<String> {
     let name = path.strip_prefix(dir)?.to_str();
     Ok(name.with_context(|| format!("the name of {} is not valid UTF-8", files::display(path)))?.to_owned())
-}
-
-/// Removes the files that git ignores, as maturin does, so that a wheel is that of a clean clone.
-fn leave_out_ignored(found: &mut BTreeMap<String, PathBuf>, root: &Path, module: Option<&ModuleName>) {
-    let git = Git::read(root);
-    let ignored = remove(found, module, |_, path| git.tracking(path) == Tracking::Ignored);
-    if !ignored.is_empty() {
-        progress::warn(format!(
-            "the wheel leaves out files that git ignores: {}; to ship one, commit it, or add it to `include` in \
-             [tool.maturin]",
-            text::short_list(ignored)
-        ));
-    }
 }
 
 /// Removes compiled files, such as the one that `maturin develop` leaves, which Python would prefer to any variant.
@@ -192,14 +191,26 @@ fn apply_maturin_settings(
     let dir = pyproject.dir();
     // A glob starts at the project's root or at its Python sources.
     let bases: Vec<&Path> = text::unique(package.source.as_deref().into_iter().chain([dir]));
+    let generated = "the loader's wheel is the same for all variants, so it has nothing that a build writes: write the \
+        file before the release, or have the module offer its contents";
+    if maturin.include.iter().any(MaturinGlob::is_generated) {
+        return Err(ConfigError::new(format!("`include` in {FILE_NAME} has `from`, which is not supported"))
+            .help(generated)
+            .into());
+    }
     for glob in maturin.include.iter().filter_map(MaturinGlob::for_wheels) {
+        let mut matches = Vec::new();
         for base in &bases {
-            for path in files::glob(base, glob).with_context(|| format!("`{glob}` in {FILE_NAME}"))? {
-                let path = files::without_dots(&path);
-                let holder = bases.iter().find(|base| path.starts_with(base));
-                let holder = holder.with_context(|| format!("`{glob}` in {FILE_NAME} leads out of the project"))?;
-                found.insert(name_in(holder, &path)?, path);
-            }
+            matches.extend(files::glob(base, glob).with_context(|| format!("`{glob}` in {FILE_NAME}"))?);
+        }
+        if matches.is_empty() {
+            progress::warn(format!("no file matches `{glob}` of `include` in {FILE_NAME}; {generated}"));
+        }
+        for path in matches {
+            let path = files::without_dots(&path);
+            let holder = bases.iter().find(|base| path.starts_with(base));
+            let holder = holder.with_context(|| format!("`{glob}` in {FILE_NAME} leads out of the project"))?;
+            found.insert(name_in(holder, &path)?, path);
         }
     }
     for glob in maturin.exclude.iter().filter_map(MaturinGlob::for_wheels) {
@@ -212,7 +223,7 @@ fn apply_maturin_settings(
         found.retain(|_, path| !is_match(path));
     }
 
-    let by_default = package.module.as_ref().map(|module| format!("{}.data", module.top()));
+    let by_default = package.module.as_ref().map(|module| format!("{}.data", module.as_str()));
     if let Some(data) = maturin.data.clone().or(by_default).filter(|_| pyproject.uses_maturin()) {
         let name = normalize(plan.names.name(Format::Wheel)).replace('-', "_");
         let data = dir.join(data);

@@ -97,6 +97,10 @@ pub struct Maturin {
     pub all_features: bool,
     pub no_default_features: bool,
     pub profile: Option<String>,
+    pub rustc_args: Vec<String>,
+    /// Settings for Cargo, and its `-Z` flags, which are not passed on.
+    pub config: Vec<String>,
+    pub unstable_flags: Vec<String>,
     pub include: Vec<MaturinGlob>,
     pub exclude: Vec<MaturinGlob>,
     /// The directory that becomes the wheel's `.data`.
@@ -115,7 +119,7 @@ enum MaturinFeature {
 #[serde(untagged, expecting = "expected a glob, or a table with `path` and `format`")]
 pub enum MaturinGlob {
     Plain(String),
-    ForFormats { path: String, format: Option<toml::Value> },
+    ForFormats { path: String, format: Option<toml::Value>, from: Option<String> },
 }
 
 impl Pyproject {
@@ -196,15 +200,20 @@ impl Maturin {
 }
 
 impl MaturinGlob {
+    /// Returns whether it names files of a build's output.
+    pub fn is_generated(&self) -> bool {
+        matches!(self, Self::ForFormats { from: Some(_), .. })
+    }
+
     /// Returns the glob, unless it is only for the source distribution.
     pub fn for_wheels(&self) -> Option<&str> {
         let is_wheel = |format: &toml::Value| format.as_str() == Some("wheel");
         match self {
-            Self::ForFormats { path, format: Some(toml::Value::Array(formats)) } => {
+            Self::ForFormats { path, format: Some(toml::Value::Array(formats)), .. } => {
                 formats.iter().any(is_wheel).then_some(path)
             }
-            Self::ForFormats { path, format: Some(format) } => is_wheel(format).then_some(path),
-            Self::Plain(path) | Self::ForFormats { path, format: None } => Some(path),
+            Self::ForFormats { path, format: Some(format), .. } => is_wheel(format).then_some(path),
+            Self::Plain(path) | Self::ForFormats { path, format: None, .. } => Some(path),
         }
     }
 }

@@ -4,20 +4,23 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::pyproject::{FILE_NAME, GroupItem, Pyproject};
 use crate::plan::names::normalize;
 use crate::plan::python::PythonPackage;
 use crate::plan::settings::Settings;
+use crate::project::scan;
 use crate::sys::error::ConfigError;
-use crate::sys::{files, text};
+use crate::sys::{files, text, text_file};
 
 /// The usual names of a directory of tests, and of an extra or a dependency group for them.
 const TEST_NAMES: [&str; 3] = ["tests", "test", "testing"];
-/// The files beside `pyproject.toml` that configure pytest.
-const CONFIG_FILES: [&str; 7] =
-    [FILE_NAME, "pytest.toml", "pytest.ini", ".pytest.ini", "tox.ini", "setup.cfg", "conftest.py"];
+/// The files that may configure pytest, in the order in which it looks for them.
+const CONFIG_FILES: [&str; 6] = ["pytest.toml", "pytest.ini", ".pytest.ini", FILE_NAME, "tox.ini", "setup.cfg"];
+/// The directories whose tests are not the project's own, or not of its correctness.
+const NOT_SEARCHED: [&str; 9] =
+    ["benches", "benchmarks", "build", "dist", "examples", "external", "node_modules", "third_party", "vendor"];
 
 /// The tests that pytest runs against the installed wheels.
 #[derive(Debug, Default)]
@@ -44,7 +47,7 @@ impl PythonTests {
             paths.push(path);
         }
         if keys.tests.is_none() && settings.core.tests.command.is_none() {
-            paths = default_paths(dir, package, pyproject)?;
+            paths = default_paths(dir, pyproject)?;
         }
         let mut requirements = pyproject.project.dependencies.clone();
         requirements.extend(keys.test_requires.clone().unwrap_or_else(|| default_requirements(pyproject)));
@@ -55,11 +58,8 @@ impl PythonTests {
     pub fn files(&self) -> Vec<PathBuf> {
         let mut found = BTreeSet::new();
         for path in &self.paths {
-            let is_source = |entry: &walkdir::DirEntry| {
-                entry.file_name() != "__pycache__" && !entry.path().join("CACHEDIR.TAG").exists()
-            };
             let below = WalkDir::new(path).follow_links(true).into_iter().filter_entry(is_source).flatten();
-            found.extend(below.map(walkdir::DirEntry::into_path));
+            found.extend(below.map(DirEntry::into_path));
             let above = path.ancestors().skip(1).take_while(|dir| dir.starts_with(&self.dir));
             found.extend(above.map(|dir| dir.join("conftest.py")));
             found.extend(CONFIG_FILES.map(|name| self.dir.join(name)));
@@ -68,27 +68,75 @@ impl PythonTests {
     }
 }
 
-/// Returns pytest's `testpaths` or, without those, the usual directories that have a test.
-fn default_paths(dir: &Path, package: &PythonPackage, pyproject: &Pyproject) -> Result<Vec<PathBuf>> {
-    let pytest = &pyproject.tool.pytest;
-    let globs: Vec<&str> = match pytest.get("testpaths").or_else(|| pytest.get("ini_options")?.get("testpaths")) {
-        Some(toml::Value::Array(items)) => items.iter().filter_map(toml::Value::as_str).collect(),
-        Some(toml::Value::String(words)) => words.split_whitespace().collect(),
-        _ => Vec::new(),
-    };
+/// Returns what plain `pytest` would run in `dir`: its `testpaths` or, without those, the directories that have a test.
+fn default_paths(dir: &Path, pyproject: &Pyproject) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
-    for glob in globs {
+    for glob in configured_paths(dir, pyproject)? {
         let pattern = format!("{}/{glob}", glob::Pattern::escape(&dir.to_string_lossy()));
         paths.extend(glob::glob(&pattern)?.flatten().map(|path| files::without_dots(&path)));
     }
     if !paths.is_empty() {
         return Ok(paths);
     }
-    let mut parents = vec![dir.to_owned(), dir.join("python")];
-    parents.extend(package.source.clone());
-    parents.extend(package.source.iter().zip(&package.module).map(|(source, module)| source.join(module.top())));
-    let usual = parents.iter().flat_map(|parent| TEST_NAMES.map(|name| parent.join(name)));
-    Ok(text::unique(usual.filter(|dir| WalkDir::new(dir).into_iter().flatten().any(|it| is_test(it.path())))))
+    let is_searched = |entry: &DirEntry| {
+        entry.depth() == 0 || (is_source(entry) && !NOT_SEARCHED.iter().any(|name| entry.file_name() == *name))
+    };
+    for entry in WalkDir::new(dir).sort_by_file_name().into_iter().filter_entry(is_searched).flatten() {
+        if is_test(entry.path()) {
+            // The files beside a test are likely to be its data.
+            let above = || entry.path().ancestors().skip(1).take_while(|parent| *parent != dir);
+            let named = above().filter(|parent| TEST_NAMES.iter().any(|name| parent.ends_with(name))).last();
+            paths.push(named.or(above().next()).unwrap_or(entry.path()).to_owned());
+        }
+    }
+    let all = text::unique(paths);
+    let is_outermost = |path: &&PathBuf| all.iter().all(|other| other == *path || !path.starts_with(other));
+    Ok(all.iter().filter(is_outermost).cloned().collect())
+}
+
+/// Returns the `testpaths` of the file that pytest takes its settings from.
+fn configured_paths(dir: &Path, pyproject: &Pyproject) -> Result<Vec<String>> {
+    let of_table = |table: &toml::Table| match table
+        .get("testpaths")
+        .or_else(|| table.get("ini_options")?.get("testpaths"))
+    {
+        Some(toml::Value::Array(items)) => items.iter().filter_map(toml::Value::as_str).map(str::to_owned).collect(),
+        Some(toml::Value::String(words)) => words.split_whitespace().map(str::to_owned).collect(),
+        _ => Vec::new(),
+    };
+    for name in CONFIG_FILES.into_iter().filter(|name| dir.join(name).is_file()) {
+        let text = text_file::read_code(&dir.join(name))?;
+        let found = match name {
+            FILE_NAME => (!pyproject.tool.pytest.is_empty()).then(|| of_table(&pyproject.tool.pytest)),
+            "pytest.toml" => text.parse::<toml::Table>()?.get("pytest").and_then(toml::Value::as_table).map(of_table),
+            _ => ini_testpaths(&text),
+        };
+        if let Some(paths) = found {
+            return Ok(paths);
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// Returns the `testpaths` of an INI file, whose value may go on in indented lines, or `None` if it is not for pytest.
+fn ini_testpaths(text: &str) -> Option<Vec<String>> {
+    let mut lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+    lines.find(|line| ["[pytest]", "[tool:pytest]"].contains(&line.trim_end()))?;
+    let mut section = lines.take_while(|line| !line.starts_with('['));
+    let Some(first) = section.find_map(|line| line.strip_prefix("testpaths")?.trim_start().strip_prefix(['=', ':']))
+    else {
+        return Some(Vec::new());
+    };
+    let rest = section.take_while(|line| line.is_empty() || line.starts_with(char::is_whitespace));
+    Some([first].into_iter().chain(rest).flat_map(str::split_whitespace).map(str::to_owned).collect())
+}
+
+/// Returns whether a file or directory is neither a cache, an environment, nor something that a build has made.
+fn is_source(entry: &DirEntry) -> bool {
+    let is_marked = ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| entry.path().join(mark).exists());
+    let is_hidden_dir = entry.file_type().is_dir() && entry.file_name().as_encoded_bytes().starts_with(b".");
+    entry.depth() == 0
+        || !(is_marked || is_hidden_dir || entry.file_name() == "__pycache__" || scan::holds_copies(entry.path()))
 }
 
 /// Returns whether pytest takes a file for tests by default.
@@ -144,6 +192,14 @@ fn with_own_extras(mut pending: Vec<String>, pyproject: &Pyproject) -> Vec<Strin
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn testpaths_may_span_lines_of_an_ini_file() {
+        let text = "[tox]\ntestpaths = no\n[tool:pytest]\naddopts = -q\ntestpaths = a b\n# note\n  c\nother = d\n";
+        assert_eq!(ini_testpaths(text).unwrap(), ["a", "b", "c"]);
+        assert_eq!(ini_testpaths("[pytest]\n[other]\ntestpaths = no"), Some(Vec::new()));
+        assert_eq!(ini_testpaths("[tox]\n"), None);
+    }
 
     #[test]
     fn the_tests_get_their_group_their_extra_and_what_those_include() {

@@ -30,6 +30,8 @@ struct MatrixValues {
     lib_name: Option<String>,
     /// The other libraries, which are offered in a comment.
     other_libraries: Vec<String>,
+    /// Whether it installs targets, and no library among them.
+    programs_alone: bool,
     has_license_file: bool,
     cmake_args: Vec<String>,
     platform_components: Vec<&'static str>,
@@ -54,13 +56,19 @@ pub(super) fn draft(root: &Path) -> Result<String> {
     }
 
     let mut other_libraries = libraries(&calls);
+    let programs_alone = other_libraries.is_empty() && installed_targets(&calls).is_some();
     let main = main_library(&other_libraries, &name).map(|index| other_libraries.remove(index));
     let has_call = |name: &str, word: &str| named(&calls, name).any(|words| words.iter().any(|it| it == word));
     let gpu_option = gpu_option(&calls);
     let always_uses_cuda =
         gpu_option.is_none() && (has_call("project", "CUDA") || has_call("find_package", "CUDAToolkit"));
     let mut platform_components = Vec::new();
-    if first_cxx_file(root).is_some() || always_uses_cuda || gpu_option.is_some() || has_call("project", "CXX") {
+    if first_cxx_file(root).is_some()
+        || always_uses_cuda
+        || gpu_option.is_some()
+        || has_call("project", "CXX")
+        || has_call("enable_language", "CXX")
+    {
         platform_components.push("gcc");
     }
     if has_call("find_package", "OpenMP") {
@@ -71,6 +79,7 @@ pub(super) fn draft(root: &Path) -> Result<String> {
         name: project.name.is_none().then_some(name),
         has_version: project.version.is_some(),
         other_libraries,
+        programs_alone,
         has_license_file: !license::nearest_files(&[root])?.is_empty(),
         cmake_args: options_of_missing_dirs(&top_level, root),
         platform_components,
@@ -100,14 +109,28 @@ fn named<'a>(calls: &'a [Call], name: &'a str) -> impl Iterator<Item = &'a [Stri
     calls.iter().filter(move |call| call.name == name).map(|call| call.arguments.as_slice())
 }
 
-/// Returns the names that the project's libraries have in their file names.
+/// Returns the targets that the project installs, or `None` if that cannot be told.
+fn installed_targets(calls: &[Call]) -> Option<Vec<&String>> {
+    let mut targets = Vec::new();
+    for words in named(calls, "install").filter(|words| words.first().is_some_and(|word| word == "TARGETS")) {
+        let is_keyword = |word: &&String| word.chars().all(|c| c.is_ascii_uppercase() || c == '_') && word.len() > 5;
+        targets.extend(words[1..].iter().take_while(|word| !is_keyword(word)));
+    }
+    (!targets.is_empty() && targets.iter().all(|target| !target.contains('$'))).then_some(targets)
+}
+
+/// Returns the names that the project's installed libraries have in their file names.
 fn libraries(calls: &[Call]) -> Vec<String> {
+    let installed = installed_targets(calls);
     let mut names = Vec::new();
     for words in named(calls, "add_library") {
         let Some((target, rest)) = words.split_first() else { continue };
         if rest.first().is_some_and(|kind| NOT_LIBRARIES.contains(&kind.as_str()))
             || rest.iter().any(|it| it == "IMPORTED")
         {
+            continue;
+        }
+        if installed.as_ref().is_some_and(|targets| !targets.contains(&target)) {
             continue;
         }
         let properties = named(calls, "set_target_properties").chain(named(calls, "set_property"));
@@ -172,6 +195,13 @@ mod tests {
             ["whisper.cpp", "libz", "other"].map(|name| main_library(&names, name)),
             [Some(2), Some(1), Some(0)]
         );
+    }
+
+    #[test]
+    fn a_library_that_is_not_installed_is_no_product() {
+        let project = "add_library(inner STATIC a.c)\nadd_executable(tool b.c)\n";
+        assert!(libraries(&cmake::calls(&format!("{project}install(TARGETS tool DESTINATION ${{DIR}})"))).is_empty());
+        assert_eq!(libraries(&cmake::calls(&format!("{project}install(TARGETS ${{ALL}})"))), ["inner"]);
     }
 
     #[test]

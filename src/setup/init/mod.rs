@@ -151,8 +151,11 @@ fn render_matrix(core: &Candidate<'_>, others: &[Candidate<'_>], root: &Path, wo
         crate_dir: display_relative(core.dir, root),
         other_crate_dirs: alternatives.map(|other| display_relative(other.dir, root)).collect(),
         headers: header_globs(&paths, core.dir, root),
-        has_license: core.package.license.is_some() || core.package.license_file.is_some(),
-        has_license_file: !license::nearest_files(&[core.dir, workspace, root])?.is_empty(),
+        has_license: pyproject.project.license_text().is_some()
+            || core.package.license.is_some()
+            || core.package.license_file.is_some(),
+        has_license_file: !license::nearest_files(&[core.dir, workspace, root])?.is_empty()
+            || (extension.is_some() && !pyproject.license_files()?.is_empty()),
         gpu_feature,
         cudnn_feature,
         mkl_feature,

@@ -6,6 +6,8 @@
 mod run;
 mod staging;
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::run::run;
@@ -25,6 +27,8 @@ pub struct CtestSuite {
     /// The CMake that the project was built with, and the platform that this runs on.
     pub pins: Pins,
     pub host: Platform,
+    /// The directories below the build directory, in which a test may write.
+    dirs: Vec<PathBuf>,
     /// The tests, in CTest's order.
     tests: Vec<Test>,
 }
@@ -37,7 +41,7 @@ struct Test {
     /// Whether the platform's emulator starts the command.
     is_emulated: bool,
     properties: Vec<Property>,
-    /// Whether its program links to a library that is shipped.
+    /// Whether its program links to a library that is shipped, and does not insist on the build's own copy.
     links_to_product: bool,
 }
 

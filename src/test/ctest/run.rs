@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::{BUILD_FILES, BUILD_PLACEHOLDER, CMAKE_PLACEHOLDER, CtestSuite, Test};
+use super::{BUILD_FILES, BUILD_PLACEHOLDER, CMAKE_PLACEHOLDER, CtestSuite};
 use crate::stage::suite::{CTEST, FILES_PLACEHOLDER, TESTS};
 use crate::sys::{files, process, secrets, template, text, xml};
 use crate::test::case::{Case, CaseOutcome, Results};
@@ -57,12 +57,15 @@ pub fn run(runner: &Runner<'_>, suite: CtestSuite, results: &mut Results) -> Res
         return Ok(());
     }
     let environment = &runner.environment;
-    let program = environment.cmake.context("CMake is not installed")?.program("ctest")?;
+    let tools = environment.cmake.context("CMake is not installed")?;
+    let program = tools.program("ctest")?;
+    let programs_dir = environment.scratch.path().join("cmake-programs");
+    tools.link_programs(&programs_dir)?;
     let links_to_product: BTreeMap<String, bool> =
         suite.tests.iter().map(|test| (test.name.clone(), test.links_to_product)).collect();
     let build_dir = match &environment.layout.build_dir {
         Some(dir) => dir.clone(),
-        None => lay_out(runner, suite.tests, &program)?,
+        None => lay_out(runner, suite, &program)?,
     };
 
     let report_path = environment.scratch.path().join("ctest.xml");
@@ -70,6 +73,7 @@ pub fn run(runner: &Runner<'_>, suite: CtestSuite, results: &mut Results) -> Res
     files::write(&numbers_path, format!("0,0,0,{}\n", text::join(&numbers, ",")))?;
     let mut ctest = Command::new(&program);
     process::run_in(&mut ctest, &build_dir).envs(&environment.env).arg("-I").arg(numbers_path);
+    ctest.env("PATH", environment.search_path(&[programs_dir]));
     ctest.args(["--output-on-failure", "--test-output-truncation", "head", "--output-junit"]).arg(&report_path);
     if let Some(timeout) = runner.suite.timeout() {
         ctest.args(["--timeout", &timeout.as_secs_f64().to_string()]);
@@ -88,8 +92,9 @@ pub fn run(runner: &Runner<'_>, suite: CtestSuite, results: &mut Results) -> Res
     Ok(())
 }
 
-/// Makes a build directory for the `tests` of a copied stage, and returns it. `ctest` is the path of that program.
-fn lay_out(runner: &Runner<'_>, mut tests: Vec<Test>, ctest: &Path) -> Result<PathBuf> {
+/// Makes a build directory for the `suite` of a copied stage, and returns it. `ctest` is the path of that program.
+fn lay_out(runner: &Runner<'_>, suite: CtestSuite, ctest: &Path) -> Result<PathBuf> {
+    let mut tests = suite.tests;
     let environment = &runner.environment;
     let dir = environment.scratch.path().join(BUILD_FILES);
     let staged = runner.stage.dir.join(TESTS).join(CTEST).join(BUILD_FILES);
@@ -97,6 +102,9 @@ fn lay_out(runner: &Runner<'_>, mut tests: Vec<Test>, ctest: &Path) -> Result<Pa
         files::copy(&staged.join(&name), &dir.join(&name))?;
         // Some ways of moving a stage drop permissions.
         files::make_executable(&dir.join(&name))?;
+    }
+    for name in suite.dirs.iter().filter(|name| files::is_below(name)) {
+        fs_err::create_dir_all(dir.join(name))?;
     }
     let dirs = [
         (BUILD_PLACEHOLDER, dir.as_path()),

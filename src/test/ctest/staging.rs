@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{BUILD_FILES, BUILD_PLACEHOLDER, CMAKE_PLACEHOLDER, CtestSuite, Property, Test};
 use crate::build::toolchain::Toolchain;
@@ -62,7 +63,8 @@ impl CtestStaging {
         let build_dir = cmake::build_dir(toolchain);
         let program = tools.program("ctest")?;
         let mut ctest = Command::new(&program);
-        process::run_in(&mut ctest, &build_dir).envs(&toolchain.env).arg("--show-only=json-v1");
+        process::run_in(&mut ctest, &build_dir).envs(&toolchain.env).env("PATH", cmake::search_path(toolchain));
+        ctest.arg("--show-only=json-v1");
         let printed = process::run(&mut ctest).context("cannot list CTest's tests")?;
         // A script that discovers tests may print something first.
         let start = printed.find("\n{\n").filter(|_| !printed.starts_with('{')).unwrap_or(0);
@@ -71,10 +73,18 @@ impl CtestStaging {
             return Ok(None);
         }
 
-        let suite = CtestSuite { pins: tools.pins.clone(), host: tools.host, tests: Vec::new() };
+        let suite =
+            CtestSuite { pins: tools.pins.clone(), host: tools.host, dirs: dirs_below(&build_dir)?, tests: Vec::new() };
         let mut staging = Self { suite, build_dir, root: root.to_owned(), files: BTreeSet::new() };
         let emulator = cmake::emulator(job);
-        for test in listing.tests {
+        let programs_dir = cmake::programs_dir(toolchain);
+        for mut test in listing.tests {
+            // CTest has found these on PATH, where it will find them again.
+            for word in &mut test.command {
+                if let Ok(name) = Path::new(word).strip_prefix(&programs_dir) {
+                    *word = name.to_string_lossy().into_owned();
+                }
+            }
             let test = staging.describe(test, &emulator, program.parent().unwrap_or(&program), stage)?;
             staging.suite.tests.push(test);
         }
@@ -101,7 +111,9 @@ impl CtestStaging {
                 self.add_file(&working_dir.join(word), stage)?;
             }
         }
-        let needed = command.first().and_then(|path| Dynamic::read(Path::new(path)).ok()).unwrap_or_default().needed;
+        let program = command.first().and_then(|path| Dynamic::read(Path::new(path)).ok()).unwrap_or_default();
+        let chooses_libraries =
+            program.has_rpath || properties.iter().any(|property| property.value.contains("LD_LIBRARY_PATH="));
 
         let dirs =
             [(&*self.build_dir, BUILD_PLACEHOLDER), (&self.root, FILES_PLACEHOLDER), (cmake_dir, CMAKE_PLACEHOLDER)];
@@ -111,7 +123,8 @@ impl CtestStaging {
                 *text = text.replace(dir.to_string_lossy().as_ref(), placeholder);
             }
         }
-        let links_to_product = needed.iter().any(|soname| product::provider(soname, &stage.info.products).is_some());
+        let links_to_product = !chooses_libraries
+            && program.needed.iter().any(|soname| product::provider(soname, &stage.info.products).is_some());
         Ok(Test { name: test.name, command, is_emulated, properties, links_to_product })
     }
 
@@ -132,10 +145,10 @@ impl CtestStaging {
         Ok(())
     }
 
-    /// Returns a digest of the tests and their programs. Any other file in the build directory may be a test's output.
+    /// Returns a digest of the tests and their files.
     pub fn digest(&self) -> Result<Sha256> {
         let mut digests = Vec::new();
-        for path in self.files.iter().filter(|path| files::is_executable(path)) {
+        for path in &self.files {
             digests.push(file_digest::sha256(path)?);
         }
         Sha256::of_value(&(&self.suite, digests))
@@ -159,7 +172,19 @@ impl CtestStaging {
     }
 }
 
-/// Spells a property's value as CMake does. Returns `None` for a structured one, such as a test's resource groups.
+/// Returns the relative paths of the directories below the build directory, but for CMake's own and downloaded ones.
+fn dirs_below(build_dir: &Path) -> Result<Vec<PathBuf>> {
+    let is_own = |entry: &DirEntry| {
+        entry.file_type().is_dir() && !["CMakeFiles", "Testing", "_deps"].iter().any(|name| entry.file_name() == *name)
+    };
+    let mut dirs = Vec::new();
+    for entry in WalkDir::new(build_dir).min_depth(1).sort_by_file_name().into_iter().filter_entry(is_own) {
+        dirs.push(entry?.path().strip_prefix(build_dir)?.to_owned());
+    }
+    Ok(dirs)
+}
+
+/// Spells a property's value as CMake does. Returns `None` for resource groups and measurements, which decide nothing.
 fn cmake_value(value: &Value) -> Option<String> {
     match value {
         Value::Bool(is_on) => Some(if *is_on { "ON" } else { "OFF" }.to_owned()),
@@ -169,6 +194,8 @@ fn cmake_value(value: &Value) -> Option<String> {
             let items: Vec<&str> = items.iter().map(Value::as_str).collect::<Option<_>>()?;
             Some(text::join(items.iter().map(|item| item.replace(';', "\\;")), ";"))
         }
-        Value::Null | Value::Object(_) => None,
+        // This is TIMEOUT_AFTER_MATCH.
+        Value::Object(fields) => Some(format!("{};{}", fields.get("timeout")?, cmake_value(fields.get("regex")?)?)),
+        Value::Null => None,
     }
 }

@@ -17,6 +17,7 @@ use crate::test::runner::Runner;
 
 /// The file of a virtual environment that shows that all its requirements are installed.
 const COMPLETE: &str = "xtask-dist.complete";
+const PYTEST_OPTIONS: &str = "PYTEST_ADDOPTS";
 
 /// The installed wheels of one run.
 #[derive(Debug)]
@@ -31,8 +32,7 @@ pub struct Installation {
 impl Installation {
     pub fn new(runner: &Runner<'_>, suite: &PythonSuite) -> Result<Self> {
         let environment = &runner.environment;
-        let requirements = suite.requirements.as_deref().unwrap_or_default();
-        let venv = virtual_environment(&environment.layout.kept_dir, requirements, environment.network)?;
+        let venv = virtual_environment(&environment.layout.kept_dir, &suite.requirements, environment.network)?;
         let python = venv.join("bin/python");
 
         // The wheels are installed beside the environment, which all variants share.
@@ -42,10 +42,11 @@ impl Installation {
         pip.args(["--isolated", "--no-index", "--no-deps", "--no-compile", "--target"]).arg(&site).args(wheels);
         process::run(&mut pip).context("cannot install the wheels for their tests")?;
 
-        let inherited = environment.env.get("PATH").cloned().or_else(|| std::env::var("PATH").ok());
-        let programs = [site.join("bin"), venv.join("bin")].map(|dir| dir.display().to_string());
+        // Options from the user's shell could leave tests out, and the run would still count as complete.
+        let options = environment.env.get(PYTEST_OPTIONS).cloned().unwrap_or_default();
         let env = Env::from([
-            ("PATH".to_owned(), text::join(programs.into_iter().chain(inherited), ":")),
+            (PYTEST_OPTIONS.to_owned(), options),
+            ("PATH".to_owned(), environment.search_path(&[site.join("bin"), venv.join("bin")])),
             ("PYTHONPATH".to_owned(), site.display().to_string()),
             ("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned()),
             ("VIRTUAL_ENV".to_owned(), venv.display().to_string()),
@@ -76,9 +77,8 @@ fn virtual_environment(parent: &Path, requirements: &[String], network: Network)
         progress::status("Installing", text::short_list(requirements));
         let mut pip = pip_install(&dir.join("bin/python"));
         pip.args((network == Network::Offline).then_some("--no-index")).arg("--").args(requirements);
-        process::run(&mut pip).context("cannot install what the Python tests need").help(
-            "pip's own settings apply, such as PIP_INDEX_URL and PIP_FIND_LINKS; `test-requires` in [wheel] sets the list",
-        )?;
+        let help = "pip's own settings apply, such as PIP_INDEX_URL and PIP_FIND_LINKS";
+        process::run(&mut pip).context("cannot install what the Python package and its tests need").help(help)?;
     }
     files::write(&dir.join(COMPLETE), "")?;
     Ok(dir)

@@ -9,24 +9,19 @@ mod run;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::install::Installation;
-pub(super) use self::run::run;
+pub(super) use self::run::{IMPORT, PYTEST, run};
 use super::staging::path_in_project;
 use crate::build::Job;
+use crate::model::check::Check;
+use crate::plan::python::ModuleName;
+use crate::project::python::PythonSources;
 use crate::stage::suite::{FILES, PYTHON, SUITE};
 use crate::sys::digest::Sha256;
 use crate::sys::{file_digest, files, json};
-
-/// The wheels of the loader and of one variant.
-#[derive(Debug)]
-pub struct Wheels {
-    pub paths: Vec<PathBuf>,
-    /// Whether the project has tests for them. If not, its extension module is only imported.
-    pub has_tests: bool,
-}
 
 /// The contents of `python/suite.json`. This is a stored format.
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,10 +30,12 @@ pub struct PythonSuite {
     wheels: Vec<String>,
     /// The digest of the project's own files in them.
     pub package: Sha256,
-    /// What pip installs besides them. It is `None` if there are no tests.
-    requirements: Option<Vec<String>>,
-    /// The name by which the extension module is imported, if the core is one.
-    extension: Option<String>,
+    /// What pip installs besides them.
+    requirements: Vec<String>,
+    /// The modules that must be importable.
+    imports: Vec<String>,
+    /// Where the packages and modules of the wheel are among the sources, relative to the project.
+    sources: Vec<PathBuf>,
     /// What the names of the loader's environment variables start with.
     env_prefix: String,
     /// The directory that pytest runs in, relative to the project.
@@ -50,37 +47,59 @@ pub struct PythonSuite {
 /// The Python tests of a build, ready to be written into its stage.
 #[derive(Debug)]
 pub(super) struct PythonStaging {
+    /// Whether the project has tests for the wheels. If not, they are only imported.
+    pub has_tests: bool,
     suite: PythonSuite,
     /// The files to copy, by their paths below the stage's `tests/`.
     files: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl PythonStaging {
-    pub fn new(job: &Job<'_>, wheels: Wheels) -> Result<Self> {
-        let package = job.sources.python.as_ref().context("the project has no Python package")?;
+    /// Describes the tests of the project's `package`, with the `wheels` of the loader and of one variant.
+    pub fn new(job: &Job<'_>, package: &PythonSources, wheels: Vec<PathBuf>) -> Result<Self> {
         let tests = &package.tests;
-        let root = &job.plan.settings.root;
-        let mut requirements = tests.requirements.clone();
+        let settings = &job.plan.settings;
+        let root = &settings.root;
+        let has_command = settings.core.tests.command.is_some() || settings.core.tests.device_command.is_some();
+        let has_tests = !tests.paths.is_empty() || has_command;
+        let mut requirements =
+            if has_tests { &tests.requirements } else { &job.core.pyproject.project.dependencies }.clone();
         let mut dir = PathBuf::new();
         if !tests.paths.is_empty() {
             requirements.push("pytest".to_owned());
             dir = tests.dir.strip_prefix(root).unwrap_or(Path::new("")).to_owned();
         }
+        let top_level = package.top_level();
+        let packages = top_level.iter().filter(|name| package.files.contains_key(&format!("{name}/__init__.py")));
+        let mut imports: Vec<String> = packages.map(|name| (*name).to_owned()).collect();
+        imports.extend(job.plan.extension().map(ModuleName::import_name));
+        if job.waives(Check::Dlopen) {
+            imports.clear();
+        }
+        let source_dir = job.plan.python.as_ref().and_then(|python| python.source.as_ref());
+        let sources: Vec<PathBuf> =
+            source_dir.iter().flat_map(|dir| top_level.iter().map(|name| dir.join(name))).collect();
+
+        let mut staged = BTreeMap::new();
+        for path in tests.files() {
+            // Within a package, only test code is added to what the wheel has, lest that hide a missing file.
+            let is_in_package = sources.iter().any(|source| path.starts_with(source));
+            if !is_in_package || is_test_code(&path, root) {
+                staged.insert(Path::new(FILES).join(path_in_project(&path, root)?), path);
+            }
+        }
         let suite = PythonSuite {
-            wheels: wheels.paths.iter().map(|path| files::name(path)).collect(),
+            wheels: wheels.iter().map(|path| files::name(path)).collect(),
             package: package.digest()?,
-            requirements: wheels.has_tests.then_some(requirements),
-            extension: job.plan.extension().map(|module| module.import_name()),
+            requirements,
+            imports,
+            sources: sources.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned())).collect(),
             env_prefix: job.plan.names.env_prefix.clone(),
             paths: tests.paths.iter().map(|path| files::relative(path, &root.join(&dir))).collect(),
             dir,
         };
-        let mut staged = BTreeMap::new();
-        for path in tests.files() {
-            staged.insert(Path::new(FILES).join(path_in_project(&path, root)?), path);
-        }
-        staged.extend(wheels.paths.into_iter().map(|path| (Path::new(PYTHON).join(files::name(&path)), path)));
-        Ok(Self { suite, files: staged })
+        staged.extend(wheels.into_iter().map(|path| (Path::new(PYTHON).join(files::name(&path)), path)));
+        Ok(Self { has_tests, suite, files: staged })
     }
 
     pub fn digest(&self) -> Result<Sha256> {
@@ -98,4 +117,10 @@ impl PythonStaging {
         }
         json::write(&tests_dir.join(PYTHON).join(SUITE), &self.suite)
     }
+}
+
+/// Returns whether a file of the project at `root`, or a directory that it is in, is named after tests.
+fn is_test_code(path: &Path, root: &Path) -> bool {
+    let mut names = path.strip_prefix(root).unwrap_or(path).iter().map(|name| name.to_string_lossy());
+    names.any(|name| name.starts_with("test") || name.ends_with("_test.py") || name == "conftest.py")
 }

@@ -1,4 +1,4 @@
-//! Imports the extension module, has pytest run the tests, and reads the result of each.
+//! Imports the installed packages, has pytest run the tests, and reads the result of each.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,13 +13,15 @@ use crate::sys::{files, process, progress, secrets, template, text};
 use crate::test::case::{Case, CaseOutcome, Results};
 use crate::test::runner::Runner;
 
-/// The group of pytest's tests, and that of the check that the extension module can be imported.
-const PYTEST: &str = "pytest";
-const IMPORT: &str = "import";
+/// The group of pytest's tests, and that of the check that the packages can be imported.
+pub const PYTEST: &str = "pytest";
+pub const IMPORT: &str = "import";
 /// The module of the plugin in `templates/python-tests`.
 const PLUGIN: &str = "xtask_dist_pytest";
 /// How pytest's output ends if it has found no test, which it counts as a failure.
 const NO_TESTS: &str = "exit status: 5";
+/// Why pytest skips a test whose list of parameters is empty.
+const NO_PARAMETERS: &str = "got empty parameter set";
 
 /// What the plugin is told.
 #[derive(Debug, Serialize)]
@@ -58,35 +60,29 @@ pub fn run(runner: &Runner<'_>, suite: &PythonSuite, installed: &Installation, r
     let scratch = runner.environment.scratch.path();
     let root = scratch.join("python-tests");
     let staged = runner.stage.dir.join(TESTS).join(FILES);
-    for name in files::walk(&staged)? {
-        files::copy(&staged.join(&name), &root.join(&name))?;
+    // The installed packages take the places of their sources, for tests that are inside them or that look there.
+    for source in suite.sources.iter().filter(|source| files::is_below(source)) {
+        files::create_parent(&root.join(source))?;
+        fs_err::os::unix::fs::symlink(installed.site.join(files::name(source)), root.join(source))?;
     }
-    let dir = root.join(&suite.dir);
-    fs_err::create_dir_all(&dir)?;
-    // Each program is a script, as with `-m` or `-c` Python would also import from the working directory.
-    let python = |script: &Path| {
+    let python = |dir: &Path| {
         let mut command = Command::new(&installed.python);
-        process::run_in(&mut command, &dir).envs(&runner.environment.env).envs(&installed.env).arg(script);
+        process::run_in(&mut command, dir).envs(&runner.environment.env).envs(&installed.env);
         command
     };
-
-    if let Some(module) = suite.extension.as_ref().filter(|_| runner.is_chosen(IMPORT, IMPORT)) {
-        let script = scratch.join("import_module.py");
-        files::write(&script, template::render("python-tests/import_module.py", &())?)?;
-        let mut import = python(&script);
-        import.arg(module).args(suite.requirements.is_none().then_some("without-dependencies"));
-        let step = runner.step(IMPORT, &mut import)?;
-        if let Some(reason) = step.output.lines().find_map(|line| line.strip_prefix("not checked: ")) {
-            progress::warn(format!(
-                "{module} was not imported, as a project without tests gets no dependencies: {reason}"
-            ));
-        }
-        results.add_step(step);
+    if !suite.imports.is_empty() && runner.is_chosen(IMPORT, IMPORT) {
+        let statement = format!("import {}", suite.imports.join(", "));
+        results.add_step(runner.step(IMPORT, python(&installed.site).args(["-c", &statement]))?);
     }
     if suite.paths.is_empty() {
         return Ok(());
     }
 
+    for name in files::walk(&staged)?.into_iter().filter(|name| !root.join(name).exists()) {
+        files::copy(&staged.join(&name), &root.join(&name))?;
+    }
+    let dir = root.join(&suite.dir);
+    fs_err::create_dir_all(&dir)?;
     let plugin = template::render(&format!("python-tests/{PLUGIN}.py"), &())?;
     files::write(&installed.site.join(format!("{PLUGIN}.py")), plugin)?;
     let events = scratch.join("pytest.jsonl");
@@ -97,8 +93,8 @@ pub fn run(runner: &Runner<'_>, suite: &PythonSuite, installed: &Installation, r
         skip: runner.suite.device_filter.as_deref().filter(|_| !runner.has_device()),
         timeout: runner.suite.timeout().map(|timeout| timeout.as_secs_f64()),
     };
-    let mut pytest = python(&installed.python.with_file_name(PYTEST));
-    pytest.args(["-p", PLUGIN, "--rootdir=.", "--"]).args(&suite.paths);
+    let mut pytest = python(&dir);
+    pytest.args(["-m", PYTEST, "-p", PLUGIN, "--rootdir=.", "--"]).args(&suite.paths);
     let mut step = runner.harness(PYTEST, pytest.env("XTASK_DIST_PYTEST", serde_json::to_string(&settings)?))?;
     if step.output.ends_with(NO_TESTS) {
         step.outcome = CaseOutcome::Passed;
@@ -121,8 +117,13 @@ fn read_cases(runner: &Runner<'_>, path: &Path, step: &Case) -> Result<Vec<Case>
             Outcome::Started => (CaseOutcome::Failed, why_unfinished(&step.output)),
             Outcome::Failed => (CaseOutcome::Failed, secrets::redact(&event.output)),
             Outcome::Passed => (CaseOutcome::Passed, String::new()),
-            Outcome::Skipped => (CaseOutcome::Ignored, String::new()),
+            Outcome::Skipped => (CaseOutcome::Ignored, event.output),
         };
+        if outcome == CaseOutcome::Ignored && output.contains(NO_PARAMETERS) {
+            progress::warn(format!(
+                "{name} has no parameters to run with; if they are files, add those to `test-files`"
+            ));
+        }
         cases.push(runner.skipped_for_device(PYTEST, &name).unwrap_or_else(|| Case {
             needs_device: runner.is_device_test(&name),
             shipped: true,

@@ -222,7 +222,11 @@ impl Project {
 
     /// Uses the real sysroot and JDK, as the repository pins them.
     pub fn pinned() -> Self {
-        Self { cache: shared_cache(), ..Self::new("project") }
+        Self::pinned_in("project")
+    }
+
+    pub fn pinned_in(folder: &str) -> Self {
+        Self { cache: shared_cache(), ..Self::new(folder) }
     }
 
     /// Adds a crate that has these features.

@@ -1,5 +1,7 @@
 //! Configures, builds and installs a CMake project, with Ninja and a generated toolchain file.
 
+mod build_tree;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,7 +10,7 @@ use serde::Serialize;
 
 use super::compiler::CompilerCommand;
 use super::copy::SourceCopy;
-use super::incremental::{self, SCRATCH};
+use super::incremental::{self, SCRATCH, Script};
 use super::output::BuildOutput;
 use super::toolchain::Toolchain;
 use super::{Job, installed, variables};
@@ -17,6 +19,9 @@ use crate::sdk::cmake::CmakeTools;
 use crate::stage::Profile;
 use crate::sys::{files, process, progress, template, text};
 
+/// The files of the work directory that list what the build directory holds, and the sources that configuring read.
+const BUILT_FILES: &str = "cmake.files";
+const CONFIGURE_INPUTS: &str = "cmake.inputs";
 /// The prefixes of this machine's own libraries, which are too new for the sysroot and may be missing elsewhere.
 const HOST_PREFIXES: [&str; 4] = ["/", "/usr", "/usr/local", "/opt"];
 /// Where distributions keep their certificates. The pinned CMake has none, and a project may download its dependencies.
@@ -32,6 +37,8 @@ struct ToolchainFileValues<'a> {
     cross_processor: Option<&'a str>,
     emulator: Vec<String>,
     compilers: [CompilerValues; 2],
+    /// The flags that can't be part of the compilers, each as a generator expression.
+    compile_options: Vec<String>,
     ignored_prefixes: Vec<String>,
 }
 
@@ -46,6 +53,16 @@ struct CompilerValues {
 /// Returns the directory in which CMake builds.
 pub fn build_dir(toolchain: &Toolchain) -> PathBuf {
     toolchain.work.join(SCRATCH)
+}
+
+/// Returns the directory with symlinks to CMake's programs and Ninja, which is on the build's PATH.
+pub fn programs_dir(toolchain: &Toolchain) -> PathBuf {
+    toolchain.work.join("cmake-programs")
+}
+
+/// Returns the PATH that CMake and CTest get. A project that builds another one looks for Ninja there.
+pub fn search_path(toolchain: &Toolchain) -> String {
+    format!("{}:{}", programs_dir(toolchain).display(), text::or_empty(toolchain.env.get("PATH")))
 }
 
 /// Builds the project in the variant's `copy` of the sources, and collects what it installs.
@@ -65,18 +82,23 @@ pub fn build(
     let toolchain_text = toolchain_text(job, toolchain, tools)?;
 
     let mut arguments = default_arguments(job);
+    // For a prefix below /opt, the default would be outside it.
+    arguments.push(format!("-DCMAKE_INSTALL_SYSCONFDIR:PATH={}/etc", prefix.display()));
     arguments.push(format!("-S{}", copy.place.of(&project.dir).display()));
     arguments.push(format!("-DCMAKE_TOOLCHAIN_FILE={}", toolchain_file.display()));
     arguments.extend(job.cmake_arguments()?);
     arguments.extend(["-GNinja".to_owned(), format!("-DCMAKE_MAKE_PROGRAM={}", tools.program("ninja")?.display())]);
     arguments.extend([format!("-B{}", build_dir.display()), format!("-DCMAKE_INSTALL_PREFIX={}", prefix.display())]);
 
+    tools.link_programs(&programs_dir(toolchain))?;
+    let inputs_path = toolchain.work.join(CONFIGURE_INPUTS);
     let run = |copy: &SourceCopy<'_>, job_count: usize| {
         let start = || command(&cmake, toolchain, copy);
         // The directory is emptied if a file changes that CMake has read, and Ninja notices any other.
         if !build_dir.join("build.ninja").exists() {
             files::write(&toolchain_file, &toolchain_text)?;
             incremental::run_step(job, copy, start().args(&arguments), "configure.log")?;
+            files::write(&inputs_path, serde_json::to_string(&copy.sources_read_so_far())?)?;
             warn_of_unused_arguments(job)?;
         }
         let mut build = start();
@@ -91,7 +113,25 @@ pub fn build(
         )
     };
     let words = [&[cmake.display().to_string(), toolchain_text.clone()], &arguments[..]].concat();
-    incremental::run_if_needed(job, toolchain, copy, &words, &out_dir, run)?;
+    let record = toolchain.work.join(BUILT_FILES);
+    if build_tree::remove_new_files(&build_dir, &record)? == build_tree::State::Changed {
+        progress::status("Cleaning", format!("{}: its tests have changed files of its build", job.variant.name));
+        incremental::start_again(toolchain)?;
+    }
+    files::remove(&record)?;
+    // CMake keeps what it has learnt from a file, such as a version or the result of a trial, even after an edit.
+    let read_by_cmake: Option<Vec<PathBuf>> =
+        fs_err::read(&inputs_path).ok().and_then(|it| serde_json::from_slice(&it).ok());
+    let may_continue =
+        |edited: &Path| read_by_cmake.as_ref().is_some_and(|paths| paths.iter().all(|path| path != edited));
+    incremental::run_if_needed(
+        job,
+        toolchain,
+        copy,
+        &Script { words: &words, out_dir: &out_dir, may_continue: &may_continue },
+        run,
+    )?;
+    build_tree::remember(&build_dir, &record)?;
 
     let installed_dir = out_dir.join(prefix.strip_prefix("/")?);
     fs_err::create_dir_all(&installed_dir)?;
@@ -116,7 +156,7 @@ fn default_arguments(job: &Job<'_>) -> Vec<String> {
 /// Returns the command that starts `cmake` in the copy of the sources, with the build's environment.
 fn command(cmake: &Path, toolchain: &Toolchain, copy: &SourceCopy<'_>) -> Command {
     let mut command = Command::new(cmake);
-    process::run_in(&mut command, &copy.root()).envs(&toolchain.env);
+    process::run_in(&mut command, &copy.root()).envs(&toolchain.env).env("PATH", search_path(toolchain));
     // These would install symlinks into the build directory, or somewhere else.
     command.env_remove("CMAKE_INSTALL_MODE").env_remove("DESTDIR");
     let seen = variables::seen_with(&toolchain.env);
@@ -130,11 +170,13 @@ fn command(cmake: &Path, toolchain: &Toolchain, copy: &SourceCopy<'_>) -> Comman
 
 /// Returns the text of the toolchain file.
 fn toolchain_text(job: &Job<'_>, toolchain: &Toolchain, tools: &CmakeTools) -> Result<String> {
+    // CMake does not quote the words of a compiler.
+    let (plain_flags, other_flags): (Vec<_>, Vec<_>) = toolchain.cflags.iter().partition(|flag| is_one_word(flag));
     // A variant's `env` may have replaced the toolchain's own compilers.
     let compiler = |language: &'static str, variable: &str| -> Result<CompilerValues> {
         let text = toolchain.env.get(variable).with_context(|| format!("${variable} is not set"))?;
         let CompilerCommand { wrapper, program, flags, .. } = CompilerCommand::parse(text, &job.plan.settings.root)?;
-        let words = [&[program], &flags[..], &toolchain.cflags].concat();
+        let words = [program].into_iter().chain(flags).chain(plain_flags.iter().copied().cloned()).collect();
         Ok(CompilerValues { language, launcher: wrapper, words })
     };
     let mut ignored: Vec<String> = tools.roots.iter().map(|root| root.display().to_string()).collect();
@@ -148,9 +190,19 @@ fn toolchain_text(job: &Job<'_>, toolchain: &Toolchain, tools: &CmakeTools) -> R
         cross_processor: job.is_cross().then_some(job.variant.platform.names().arch),
         emulator: emulator(job),
         compilers: [compiler("C", "CC")?, compiler("CXX", "CXX")?],
+        compile_options: other_flags.into_iter().map(|flag| for_c_and_cxx(flag)).collect(),
         ignored_prefixes: text::unique(ignored),
     };
     template::render("c/toolchain.cmake", &values)
+}
+
+fn is_one_word(flag: &str) -> bool {
+    flag.chars().all(|c| c.is_alphanumeric() || "-_=/.+@:,".contains(c))
+}
+
+/// Returns a generator expression that gives `flag` to the C and C++ compilers, and not to nvcc.
+fn for_c_and_cxx(flag: &str) -> String {
+    format!("$<$<COMPILE_LANGUAGE:C,CXX>:{}>", flag.replace('>', "$<ANGLE-R>"))
 }
 
 /// Returns the command by which CMake runs the programs of a cross build. It is empty for any other build.
@@ -182,7 +234,8 @@ fn warn_of_files_outside(job: &Job<'_>, out_dir: &Path, prefix: &Path) -> Result
     paths.retain(|path| !path.starts_with(prefix));
     if !paths.is_empty() {
         progress::warn(format!(
-            "{} installs {}, which is not shipped, as it is outside CMAKE_INSTALL_PREFIX",
+            "{} installs {}, which is not shipped, as it is outside CMAKE_INSTALL_PREFIX; give it a relative \
+             destination",
             job.variant.name,
             text::short_list(paths.iter().map(|path| path.display()))
         ));
