@@ -96,6 +96,7 @@ NEEDS = {
     "auditwheel": pinned(Pip(["auditwheel==6.8.*"], ["auditwheel"])),
     "jsonschema": pinned(Pip(["jsonschema==4.26.*", "tomli==2.*"])),
     "cyclonedx": pinned(Pip(["cyclonedx-python-lib[json-validation]==11.14.*"])),
+    "python-dev": Need(lambda: any(Path("/usr/include").glob("python3*/Python.h")), [Apt(["python3-dev"])]),
     "python39": pinned(Conda(["python=3.9"])),
     # Java. Maven takes its plugins from Debian's repository, so that it needs no network.
     "jdk": Need(

@@ -70,6 +70,15 @@ pub fn oldest_python(core: &Core) -> NumericVersion {
     minors.fold(NumericVersion::new(OLDEST_PYTHON), Ord::max)
 }
 
+/// Returns the latest Python that a `-DPy_LIMITED_API` in the compilers' `commands` names.
+pub fn limited_api(commands: &str) -> Option<NumericVersion> {
+    let values = commands.split("-DPy_LIMITED_API=0x").skip(1);
+    let digits = values.filter_map(|rest| rest.split(|c: char| !c.is_ascii_hexdigit()).next());
+    let latest = digits.filter_map(|digits| u32::from_str_radix(digits, 16).ok()).max()?;
+    let [major, minor, ..] = latest.to_be_bytes();
+    Some(NumericVersion::new(&[major.into(), minor.into()]))
+}
+
 /// Fails if the core is a crate and an extension module, and the variant is not built for the stable ABI.
 pub fn check(plan: &Plan, core: &Core, variant: &Variant, options: BuildOptions) -> Result<()> {
     if let Some(krate) = core.builder.krate().filter(|_| plan.extension().is_some()) {
@@ -177,6 +186,13 @@ impl Interpreter {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_latest_limited_api_counts_however_it_is_spelt() {
+        let version = |commands: &str| limited_api(commands).map(|version| version.to_string());
+        assert_eq!(version("-DPy_LIMITED_API=0x03090000 -DPy_LIMITED_API=0x30C00f0\n").as_deref(), Some("3.12"));
+        assert_eq!(version("-DPy_LIMITED_API=3 -DOTHER=0x030c0000"), None);
+    }
 
     fn abi(listing: &str) -> Option<StableAbi> {
         parse_tree(listing, NumericVersion::new(&[3, 11]))

@@ -21,6 +21,9 @@ pub fn for_headers(job: &Job<'_>, system: &SystemView) -> Vec<String> {
     if system::shows_host_headers(job) {
         flags.push(format!("-idirafter{}", system.headers.display()));
     }
+    if job.plan.extension().is_some() {
+        flags.push(format!("-idirafter{}", system.python_headers.display()));
+    }
     flags
 }
 

@@ -20,7 +20,7 @@ use crate::store::release::{Release, StoredArtifact};
 use crate::store::repository::{FileState, PublishOptions, ReleaseFile, Repository};
 use crate::store::sign::Signer;
 use crate::sys::error::Diagnostic;
-use crate::sys::timings;
+use crate::sys::{progress, text, timings};
 
 /// The inputs for surveying one destination.
 #[derive(Debug)]
@@ -156,11 +156,20 @@ impl<'a> Survey<'a> {
         repository: &dyn Repository,
     ) -> Result<Option<Diagnostic>> {
         let mut missing = Vec::new();
+        let mut published_earlier = Vec::new();
         for variant in self.destination.expected_variants(format) {
-            let is_in_this_run = files.iter().any(|file| file.artifact.is_of(variant));
-            if !is_in_this_run && !repository.has_variant(variant)? {
-                missing.push(variant.id().to_string());
+            if !files.iter().any(|file| file.artifact.is_of(variant)) {
+                let list = if repository.has_variant(variant)? { &mut published_earlier } else { &mut missing };
+                list.push(variant.id().to_string());
             }
+        }
+        let has_programs = self.manifest.variants.iter().any(|variant| !variant.programs.is_empty());
+        if format == Format::Wheel && has_programs && !published_earlier.is_empty() {
+            progress::warn(format!(
+                "the loader's wheel was packaged without {}, so it has no command for a program that only these have; \
+                 if there is one, package all variants together, with --stages",
+                text::short_list(published_earlier)
+            ));
         }
         if missing.is_empty() {
             return Ok(None);

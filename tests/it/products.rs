@@ -2,7 +2,7 @@
 
 use crate::support::clients::{Site, clean, file_url, run_image};
 use crate::support::stand_ins::{self, GPU_MATRIX};
-use crate::support::{CRATE, Project, Run, fill, fixture, read, sha256, strings};
+use crate::support::{CRATE, Project, Run, fill, fixture, folder_destination, read, sha256, strings};
 
 const CORE: &str = fixture!("products/core.toml");
 const UNPACK: &str = "mkdir unpacked; tar -C unpacked --strip-components 1 -xf dist/packages/*-cpu.tar.gz";
@@ -87,6 +87,14 @@ fn a_wheel_loads_its_own_siblings_and_its_commands_run_the_chosen_variants_progr
     assert_eq!(command("untop").env("TOP_VARIANT", "cpu").ok().stdout, "untop cpu 41 42 0\n");
     assert_eq!(command("top-script").ok().stdout, "script\n");
     command("top-cli").env("TOP_VARIANT", "other").fails(126).says("has no variant other");
+}
+
+#[test]
+fn a_loader_that_was_packaged_without_some_variants_may_lack_their_commands() {
+    let destination = format!("{}formats = ['wheel']\n", folder_destination("share"));
+    let project = suite(&format!("{}{destination}", fixture!("products/two-variants.toml")));
+    project.tool("release --to share --variant fast --partial").ok().never_says("warning");
+    project.tool("release --to share --variant cpu").ok().says("so it has no command for a program that only");
 }
 
 #[test]

@@ -87,6 +87,23 @@ fn a_module_that_is_not_for_the_stable_abi_is_refused_before_anything_is_compile
 }
 
 #[test]
+#[ignore = "needs network, pip, venv, python-dev"]
+fn a_cmake_module_is_tagged_for_the_python_that_it_was_compiled_for() {
+    let project = Project::pinned();
+    // The distribution's Python, whose headers are in two places on Debian.
+    project.copy_fixture("python/cmake").edit("matrix.toml", "=1\"", "=1\", \"-DPython_EXECUTABLE=/usr/bin/python3\"");
+    project.tool("release").ok().says("1 passed");
+    project.sh("ls dist/packages").ok().says("adder_cpu-1.0.0-cp310-abi3-");
+    let width = |requirement: &str| {
+        let site = Site::install(&index(&project), &[requirement]);
+        site.python().args(["-c", "import adder; print(adder.width())"]).ok().stdout
+    };
+    assert_eq!([width("adder"), width("adder[all]")], ["1\n", "2\n"]);
+    project.edit("CMakeLists.txt", "USE_SABI 3.10 ", "");
+    project.tool("build --variant cpu").fails(1).says("is not built for Python's stable ABI").says("USE_SABI");
+}
+
+#[test]
 #[ignore = "needs network"]
 fn init_reads_maturins_settings_and_keeps_a_backend_out_of_the_cpu_variant() {
     let project = mixed();

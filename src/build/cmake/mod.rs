@@ -13,7 +13,7 @@ use super::copy::SourceCopy;
 use super::incremental::{self, SCRATCH, Script};
 use super::output::BuildOutput;
 use super::toolchain::Toolchain;
-use super::{Job, installed, variables};
+use super::{Job, extension, installed, variables};
 use crate::project::cmake::CmakeProject;
 use crate::sdk::cmake::CmakeTools;
 use crate::stage::Profile;
@@ -136,7 +136,13 @@ pub fn build(
     let installed_dir = out_dir.join(prefix.strip_prefix("/")?);
     fs_err::create_dir_all(&installed_dir)?;
     warn_of_files_outside(job, &out_dir, &prefix)?;
-    installed::collect(job, toolchain, &installed_dir, &prefix)
+    let mut output = installed::collect(job, toolchain, &installed_dir, &prefix)?;
+    if output.stable_abi.is_some() {
+        // A module may need a later Python than its project promises, as one with nanobind's `STABLE_ABI` does.
+        let rules = String::from_utf8_lossy(&fs_err::read(build_dir.join("build.ninja"))?).into_owned();
+        output.stable_abi = output.stable_abi.max(extension::limited_api(&rules));
+    }
+    Ok(output)
 }
 
 /// Returns the arguments that the project's own may override.

@@ -30,6 +30,14 @@ pub(super) fn links(sysroot: &Path, host: Platform) -> Result<BTreeMap<PathBuf, 
     Ok(links)
 }
 
+/// Returns links to the directories in which Debian keeps each Python's `pyconfig.h` for the `platform`.
+pub(super) fn of_python(platform: Platform) -> Result<BTreeMap<PathBuf, Entry>> {
+    let multiarch = PathBuf::from(multiarch(platform));
+    let mut dirs = files::children(&Path::new("/usr/include").join(&multiarch))?;
+    dirs.retain(|dir| dir.join("pyconfig.h").is_file());
+    Ok(dirs.into_iter().map(|dir| (multiarch.join(files::name(&dir)), Entry::Link(dir))).collect())
+}
+
 /// Lists what is in each of `dirs`, by its name.
 fn by_name(dirs: &[PathBuf]) -> Result<BTreeMap<String, Vec<PathBuf>>> {
     let mut found: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();

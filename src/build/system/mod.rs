@@ -30,6 +30,8 @@ pub struct SystemView {
     pub last_libraries: PathBuf,
     /// The headers of this machine, without those of its C and C++ library.
     pub headers: PathBuf,
+    /// The headers that Debian's Python keeps apart from `Python.h`, for an extension module.
+    pub python_headers: PathBuf,
     /// The pkg-config files of the SDK, and those of the host libraries.
     pub sdk_packages: PathBuf,
     pub host_packages: PathBuf,
@@ -42,6 +44,7 @@ impl SystemView {
             first_libraries: dir.join("first"),
             last_libraries: dir.join("last"),
             headers: dir.join("include"),
+            python_headers: dir.join("python-include"),
             sdk_packages: dir.join("sdk-pkgconfig"),
             host_packages: dir.join("host-pkgconfig"),
         }
@@ -71,6 +74,9 @@ impl SystemView {
         sync(&self.first_libraries, &first)?;
         sync(&self.last_libraries, &last)?;
         sync(&self.headers, &headers)?;
+        if job.plan.extension().is_some() {
+            sync(&self.python_headers, &headers::of_python(job.variant.platform)?)?;
+        }
         sync(&self.host_packages, &host_packages)?;
         sync(&self.sdk_packages, &pkg_config::of_sdk(job.sdk)?)
     }
