@@ -25,6 +25,8 @@ fn stage_file(project: &Project, variant: &str, name: &str) -> Value {
 #[test]
 fn stage_json_and_suite_json_keep_their_fields() {
     let in_c = projects::buildable();
+    // The check of this library's version has a form of its own.
+    in_c.edit("matrix.toml", "[core]", "[core]\nopens = ['libcudart']");
     projects::commit(&in_c);
     in_c.tool("test --no-run --variant gpu-cu101").ok();
 

@@ -150,7 +150,10 @@ fn full_released_stages_are_tested_and_packaged_with_their_evidence() {
     let released = released_tool(&project, "package --json --stages dist/stage").ok().json();
     let todays = project.tool("package --json --locked --stages dist/stage").ok().json();
     assert_eq!(strings(&todays["variants"], "tests"), ["passed", "untested"]);
-    assert_eq!(strings(&todays["artifacts"], "path"), strings(&released["artifacts"], "path"));
+    let mut paths = strings(&todays["artifacts"], "path");
+    // The release is older than the `-platform` artifacts.
+    paths.retain(|path| !path.contains("-platform-"));
+    assert_eq!(paths, strings(&released["artifacts"], "path"));
 
     assert_eq!(test_on_device(&project), "passed");
     let tested = project.tool("package --json --locked --stages dist/stage").ok().json();
