@@ -1,9 +1,10 @@
-//! A proxy that fails at random, and the killing of the tool at a random write.
+//! A proxy that fails at random, the killing of the tool at a random write, and a run that stops after each write.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
 use crate::support::http::{Request, answer};
@@ -16,10 +17,24 @@ pub struct Faults {
     pub random: Mutex<Option<Seeded>>,
     pub writes: AtomicUsize,
     in_flight: AtomicUsize,
+    /// With one, writes are not forwarded by the proxies but by whoever receives them.
+    queue: Mutex<Option<Sender<QueuedWrite>>>,
+}
+
+struct QueuedWrite {
+    request: Request,
+    port: u16,
+    reply_to: Sender<Vec<u8>>,
 }
 
 pub fn answer_with_faults(faults: &Faults, request: &Request, port: u16) -> Vec<u8> {
     faults.writes.fetch_add(request.writes().into(), Ordering::SeqCst);
+    let queue = faults.queue.lock().unwrap().clone();
+    if let Some(queue) = queue.filter(|_| request.writes()) {
+        let (reply_to, reply) = channel();
+        let _ = queue.send(QueuedWrite { request: request.clone(), port, reply_to });
+        return reply.recv().unwrap_or_default();
+    }
     let roll =
         faults.random.lock().unwrap().as_mut().map(|random| random.below(if request.writes() { 60 } else { 600 }));
     let forward = || {
@@ -74,4 +89,24 @@ pub fn kill_after(mut command: Command, writes: usize, faults: &Faults) {
     while faults.in_flight.load(Ordering::SeqCst) > 0 {
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// Runs the tool to its end, one write at a time, and calls `look` after each. Returns the number of writes.
+pub fn step_through(mut command: Command, faults: &Faults, look: impl Fn()) -> usize {
+    let (queue, queued) = channel();
+    *faults.queue.lock().unwrap() = Some(queue);
+    // A write waits for the looks after all those that are ahead of it.
+    let mut tool = command.env("XTASK_DIST_HTTP_TIMEOUT", "120").stdout(Stdio::null()).spawn().unwrap();
+    let mut writes = 0;
+    while tool.try_wait().unwrap().is_none() {
+        if let Ok(write) = queued.recv_timeout(Duration::from_millis(10)) {
+            let reply = strict_s3::forward(&write.request, write.port);
+            look();
+            write.reply_to.send(reply).unwrap();
+            writes += 1;
+        }
+    }
+    *faults.queue.lock().unwrap() = None;
+    assert!(tool.wait().unwrap().success());
+    writes
 }

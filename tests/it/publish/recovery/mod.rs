@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use self::faults::{Faults, answer_with_faults, kill_after};
+use self::faults::{Faults, answer_with_faults, kill_after, step_through};
 use self::reader::{KINDS, MAVEN, OCI, PYPI, Reader, S3};
 use crate::support::http::Server;
 use crate::support::servers::{Daemon, logged_in};
@@ -103,7 +103,7 @@ fn check_publishing(seeds: std::ops::Range<u64>) {
     let rig = Rig::start();
     rig.tool("clean", "package").ok();
     let clean = rig.run_cleanly("publish --allow-untested --to maven,pypi,oci,s3");
-    assert!(clean.result.seen.len() == 62, "{:#?}", clean.result.seen);
+    assert!(clean.result.seen.len() == 66, "{:#?}", clean.result.seen);
     for seed in seeds {
         rig.begin_run();
         rig.interrupt(&format!("seed{seed}"), &clean, &mut Seeded(seed));
@@ -154,6 +154,25 @@ fn a_rerun_after_faults_and_kills_gives_what_a_clean_publish_does() {
 #[ignore = "needs network, nginx, pypiserver, docker-registry, minio"]
 fn a_rerun_after_faults_and_kills_finishes_promote_yank_and_expire() {
     check_managing(0..3);
+}
+
+/// A random kill seldom falls between two given writes.
+#[test]
+#[ignore = "needs network, nginx, pypiserver, docker-registry, minio"]
+fn full_no_write_of_any_command_leaves_clients_a_broken_repository() {
+    let rig = Rig::start();
+    for version in ["1.0.0", "1.0.0-dev.1"] {
+        rig.tool("steps", &format!("release --allow-untested --to source --set-version {version}")).ok();
+    }
+    for arguments in [
+        "publish --allow-untested --to maven,pypi,oci,s3 --set-version 1.0.0-dev.1",
+        "promote 1.0.0 --allow-untested --from source --to maven,pypi,oci,s3",
+        "yank 1.0.0 --from maven,oci,s3",
+        "expire --keep 0 --apply --from maven,oci,s3",
+    ] {
+        let writes = step_through(rig.tool("steps", arguments), &rig.faults, || drop(rig.read("steps")));
+        assert!(writes > 0, "{arguments}");
+    }
 }
 
 /// Each seed is two interrupted runs and their rerun.

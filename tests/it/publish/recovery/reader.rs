@@ -56,30 +56,26 @@ impl Reader<'_> {
     fn maven(&mut self, server: usize, root: &str) {
         let folder = format!("{root}/org/example/demo-native");
         let metadata = self.text(server, &format!("{folder}/maven-metadata.xml"));
-        let variants = ["-linux-x86_64-cpu.jar", "-linux-x86_64-gpu-cu101.jar"];
-        for [_, version, _] in VERSIONS {
-            let stem = format!("{folder}/{version}/demo-native-{version}");
-            let has = |ending: &str| self.get(server, &format!("{stem}{ending}")).is_some();
-            // Whether a file is there, and the files that must then be there too.
-            let levels = [
-                (has(".jar"), &variants[..]),
-                (has(".pom"), &[".jar", "-sources.jar", "-javadoc.jar"]),
-                (metadata.contains(&format!(">{version}<")), &[".pom"]),
-            ];
-            for ending in levels.iter().filter(|(is_there, _)| *is_there).flat_map(|(_, endings)| *endings) {
-                self.require(server, &format!("{stem}{ending}"), &self.text(server, &format!("{stem}{ending}.sha256")));
-            }
-        }
-        for artifact in ["demo-native-platform", "demo-native-platform-gpu"] {
+        for artifact in ["demo-native", "demo-native-platform", "demo-native-platform-gpu"] {
             let listed = self.text(server, &format!("{root}/org/example/{artifact}/maven-metadata.xml"));
             for [_, version, _] in VERSIONS {
-                let pom = format!("{root}/org/example/{artifact}/{version}/{artifact}-{version}.pom");
-                if self.get(server, &pom).is_some() || listed.contains(&format!(">{version}<")) {
-                    for path in
-                        [pom.replace(".pom", ".jar"), format!("{folder}/{version}/demo-native-{version}.pom"), pom]
-                    {
-                        self.require(server, &path, &self.text(server, &format!("{path}.sha256")));
-                    }
+                let loader = |ending: &str| format!("{folder}/{version}/demo-native-{version}{ending}");
+                let own =
+                    |ending: &str| format!("{root}/org/example/{artifact}/{version}/{artifact}-{version}{ending}");
+                let has = |ending: &str| self.get(server, &own(ending)).is_some();
+                // Whether a file is there, and the files that must then be there too. A file's own checksums follow it.
+                let dependencies = if artifact == "demo-native" {
+                    (has(".jar"), ["-linux-x86_64-cpu.jar", "-linux-x86_64-gpu-cu101.jar"].map(loader).to_vec())
+                } else {
+                    (has(".pom"), vec![loader(".pom")])
+                };
+                let levels = [
+                    dependencies,
+                    (has(".pom"), [".jar", "-sources.jar", "-javadoc.jar"].map(own).to_vec()),
+                    (listed.contains(&format!(">{version}<")), vec![own(".pom")]),
+                ];
+                for path in levels.iter().filter(|(is_there, _)| *is_there).flat_map(|(_, paths)| paths) {
+                    self.require(server, path, &self.text(server, &format!("{path}.sha256")));
                 }
             }
         }
