@@ -1,5 +1,5 @@
 //! Builds one native library in many variants, tests those bytes, and ships them as Maven jars, wheels,
-//! runtime images and C archives. [`run`] is the whole command line, for a project's own `xtask` to embed.
+//! runtime images and C archives. [`main`] and [`run`] are the whole command line, for a project's own `xtask`.
 
 mod abi;
 mod archive;
@@ -28,7 +28,16 @@ mod sys;
 mod test;
 mod verify;
 
+/// Runs `xtask-dist` with the arguments of this process, whose `main` must do nothing else.
+///
+/// Builds start the program again as their rustc wrapper, through which variants share compiled dependencies.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}
+
 /// Runs `xtask-dist` with these arguments, the first of which is the program's name.
+///
+/// Unlike with [`main`], each variant compiles its own dependencies.
 pub fn run(args: impl IntoIterator<Item = impl Into<std::ffi::OsString> + Clone>) -> std::process::ExitCode {
     cli::run(args)
 }

@@ -1,5 +1,5 @@
 //! The `xtask-dist` binary.
 
 fn main() -> std::process::ExitCode {
-    xtask_dist::run(std::env::args_os())
+    xtask_dist::main()
 }

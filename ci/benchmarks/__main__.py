@@ -10,14 +10,20 @@ import fetching
 import listing
 import loading
 import packing
+import scaling
+import sharing
 
 PARTS = {
     "package": packing.speed,
     "memory": packing.memory,
     "rerun": building.rerun,
     "build": building.cold,
+    "share-build": sharing.build,
+    "share-test": sharing.test,
     "fetch": fetching.cold,
     "list": listing.scale,
+    "inputs": scaling.inputs,
+    "releases": scaling.releases,
     "loader": loading.start_up,
 }
 

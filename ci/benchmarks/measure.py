@@ -57,6 +57,12 @@ def clear(*paths: Path) -> None:
     os.sync()
 
 
+def disk_megabytes(*folders: Path) -> float:
+    """A file with several hard links counts once."""
+    total = run(REPOSITORY, "du", "--summarize", "--total", "--block-size=1", *folders).splitlines()[-1]
+    return int(total.split()[0]) / 1e6
+
+
 def seconds(value: float) -> str:
     return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.1f} s"
 

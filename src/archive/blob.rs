@@ -5,13 +5,15 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::sys::crc::{CrcWriter, SizeAndCrc};
 use crate::sys::digest::{self, Sha256};
-use crate::sys::disk_cache;
+use crate::sys::error::Help;
 use crate::sys::file_digest::{FileDigest, SMALLEST_CACHED};
+use crate::sys::{disk_cache, files};
 
 /// A sequence of bytes of a known size, in memory or in a file. It is cheap to clone.
 #[derive(Clone)]
@@ -25,6 +27,8 @@ pub enum Blob {
     },
     /// A complete file with its digest. [`Blob::confirm`] fails if the file has changed since the digest was taken.
     Digested(PathBuf, FileDigest),
+    /// A complete file of the cache whose name says what it holds. It needs no digest, and a CRC-32 reveals damage.
+    Derived(PathBuf, SizeAndCrc),
 }
 
 impl Blob {
@@ -50,6 +54,7 @@ impl Blob {
             Self::Bytes(bytes) => bytes.len() as u64,
             Self::Slice { size, .. } => *size,
             Self::Digested(_, digest) => digest.size,
+            Self::Derived(_, checksum) => checksum.size,
         }
     }
 
@@ -60,7 +65,7 @@ impl Blob {
         match self {
             Self::Bytes(bytes) => Self::bytes(&bytes[start as usize..][..size as usize]),
             Self::Slice { path, offset, .. } => Self::Slice { path: path.clone(), offset: offset + start, size },
-            Self::Digested(path, _) => Self::Slice { path: path.clone(), offset: start, size },
+            Self::Digested(path, _) | Self::Derived(path, _) => Self::Slice { path: path.clone(), offset: start, size },
         }
     }
 
@@ -69,15 +74,16 @@ impl Blob {
         match self {
             Self::Bytes(bytes) => Ok(Box::new(io::Cursor::new(Arc::clone(bytes)))),
             Self::Slice { path, offset, size } => open_range(path, *offset, *size),
-            Self::Digested(path, digest) => open_range(path, 0, digest.size),
+            Self::Digested(path, _) | Self::Derived(path, _) => open_range(path, 0, self.size()),
         }
     }
 
-    /// Fails if this is a `Digested` file that no longer matches its digest, in which case the bytes read from it
+    /// Fails if this is a file that no longer matches its digest or its checksum, in which case the bytes read from it
     /// cannot be trusted. Other kinds of blob are not checked.
     pub fn confirm(&self) -> Result<()> {
         match self {
             Self::Digested(path, digest) => digest.confirm(path),
+            Self::Derived(path, checksum) => confirm_checksum(path, *checksum, SizeAndCrc::of_file(path)?),
             Self::Bytes(_) | Self::Slice { .. } => Ok(()),
         }
     }
@@ -86,6 +92,11 @@ impl Blob {
     pub fn write_to(&self, writer: &mut dyn Write) -> Result<()> {
         if let Self::Bytes(bytes) = self {
             return Ok(writer.write_all(bytes)?);
+        }
+        if let Self::Derived(path, checksum) = self {
+            let mut checking = CrcWriter::new(writer);
+            digest::copy(self.open()?, &mut checking)?;
+            return confirm_checksum(path, *checksum, checking.finish());
         }
         let copied = digest::copy(self.open()?, writer)?;
         ensure!(copied == self.size(), "a file shrank while it was being read");
@@ -109,8 +120,16 @@ impl Blob {
     pub fn sha256(&self) -> Result<Sha256> {
         match self {
             Self::Bytes(bytes) => Ok(Sha256::of(bytes)),
-            Self::Slice { .. } => Ok(Sha256::of_reader(self.open()?)?.sha256),
+            Self::Slice { .. } | Self::Derived(..) => Ok(Sha256::of_reader(self.open()?)?.sha256),
             Self::Digested(_, digest) => Ok(digest.sha256),
+        }
+    }
+
+    /// Returns a value that is the same only for blobs with the same bytes, and reads as little as possible for it.
+    pub fn identity(&self) -> Result<Sha256> {
+        match self {
+            Self::Derived(path, checksum) => Sha256::of_value(&(files::name(path), checksum)),
+            Self::Bytes(_) | Self::Slice { .. } | Self::Digested(..) => self.sha256(),
         }
     }
 
@@ -131,6 +150,14 @@ impl Blob {
     }
 }
 
+fn confirm_checksum(path: &Path, expected: SizeAndCrc, found: SizeAndCrc) -> Result<()> {
+    if found != expected {
+        let error = anyhow!("{} changed while it was being read", files::display(path));
+        return Err(error.help("run the command again"));
+    }
+    Ok(())
+}
+
 /// Opens a reader of at most `size` bytes of a file, from `offset` on.
 fn open_range(path: &Path, offset: u64, size: u64) -> io::Result<Box<dyn Read + Send>> {
     let mut file = fs_err::File::open(path)?;
@@ -145,6 +172,7 @@ impl fmt::Debug for Blob {
             Self::Bytes(bytes) => write!(f, "Blob({} bytes in memory)", bytes.len()),
             Self::Slice { path, offset, size } => write!(f, "Blob({size} bytes at {offset} of {})", path.display()),
             Self::Digested(path, digest) => write!(f, "Blob({}, sha256 {})", path.display(), digest.sha256),
+            Self::Derived(path, checksum) => write!(f, "Blob({}, {checksum:?})", path.display()),
         }
     }
 }
@@ -152,7 +180,6 @@ impl fmt::Debug for Blob {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sys::files;
 
     #[test]
     fn ranges_nest_and_stop_at_the_end() {
@@ -172,8 +199,11 @@ mod tests {
         files::write(&path, "before").unwrap();
         let slice = Blob::file(&path).unwrap();
         let digested = Blob::digested(&path).unwrap();
+        let derived = Blob::Derived(path.clone(), SizeAndCrc::of_file(&path).unwrap());
+        assert_eq!(derived.read().unwrap(), b"before");
 
         files::write(&path, "BEFORE").unwrap();
+        assert!(derived.read().unwrap_err().to_string().contains("changed while it was being read"));
         assert!(digested.read().unwrap_err().to_string().contains("changed while it was being read"));
         files::write(&path, "b").unwrap();
         assert!(slice.read().unwrap_err().to_string().contains("shrank"));

@@ -63,10 +63,10 @@ impl Pieces {
         Ok(digest)
     }
 
-    /// Returns the key under which the file's digest is cached: the pieces' digests, since the same pieces give the
+    /// Returns the key under which the file's digest is cached: the pieces' identities, since the same pieces give the
     /// same file.
     fn cache_key(&self) -> Result<impl Serialize> {
-        let digests: Vec<Sha256> = self.0.iter().map(Blob::sha256).collect::<Result<_>>()?;
+        let digests: Vec<Sha256> = self.0.iter().map(Blob::identity).collect::<Result<_>>()?;
         Ok(("pieces", digests))
     }
 

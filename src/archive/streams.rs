@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -13,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::blob::Blob;
 use super::deflate::{Stream, deflate};
 use super::entry::{Content, Entry};
-use crate::sys::digest::Sha256;
-use crate::sys::file_digest::{self, FileDigest};
+use crate::sys::crc::{CrcWriter, SizeAndCrc};
+use crate::sys::file_digest::{self, Stat};
 use crate::sys::{disk_cache, files, jobs, progress, timings};
 
 /// Smaller files are compressed in memory, and are not worth a cache entry.
@@ -28,6 +29,8 @@ type StreamSlot = Arc<Mutex<Option<Stream>>>;
 pub struct Streams {
     /// The directory that holds the compressed form of large files.
     dir: PathBuf,
+    /// A directory of such files that can only be read.
+    read_only_dir: Option<PathBuf>,
     slots: Mutex<HashMap<PathBuf, StreamSlot>>,
     /// Held while a large file is compressed on all threads, so that memory use does not grow with the number of files.
     compressing: Mutex<()>,
@@ -38,14 +41,16 @@ pub struct Streams {
 struct CachedStream {
     /// The CRC-32 of the plain bytes.
     crc: u32,
-    /// The digest of the compressed file, which shows that it is intact.
-    sha256: Sha256,
+    /// The checksum of the compressed file.
+    deflated: SizeAndCrc,
+    /// The `stat` with which that file was last found intact.
+    intact: Option<Stat>,
 }
 
 impl Streams {
-    /// Keeps compressed files in `dir`, and reuses those that earlier runs left there.
-    pub fn new(dir: PathBuf) -> Self {
-        Self { dir, slots: Mutex::default(), compressing: Mutex::default() }
+    /// Keeps compressed files in `dir`, and reuses those that earlier runs left there or in `read_only_dir`.
+    pub fn new(dir: PathBuf, read_only_dir: Option<PathBuf>) -> Self {
+        Self { dir, read_only_dir, slots: Mutex::default(), compressing: Mutex::default() }
     }
 
     /// Makes an entry called `name` for a regular file with the contents of `path`.
@@ -100,8 +105,10 @@ impl Streams {
         // The name includes this executable's digest: another build of the tool may compress differently, and the
         // output must not depend on what happens to be cached.
         let name = format!("{}-{}.deflate", plain.sha256()?, file_digest::THIS_PROGRAM.short());
-        let deflated_path = self.dir.join(name);
-        if let Some(stream) = reuse(&plain, &deflated_path) {
+        let deflated_path = self.dir.join(&name);
+        if let Some(stream) =
+            self.read_only_dir.iter().chain([&self.dir]).find_map(|dir| reuse(&plain, &dir.join(&name)))
+        {
             return Ok(stream);
         }
         let _turn = jobs::lock(&self.compressing);
@@ -121,22 +128,28 @@ fn cache_key(deflated_path: &Path) -> impl Serialize {
 
 /// Returns the stream that was written to `deflated_path` earlier, if the disk cache knows it and it is intact.
 fn reuse(plain: &Blob, deflated_path: &Path) -> Option<Stream> {
-    let cached: CachedStream = disk_cache::get(&cache_key(deflated_path))?;
-    let digest = FileDigest::read(deflated_path).ok()?;
-    if digest.sha256 != cached.sha256 {
-        return None;
+    let key = cache_key(deflated_path);
+    let cached: CachedStream = disk_cache::get(&key)?;
+    let now = SystemTime::now();
+    let stat = Stat::of(deflated_path)?;
+    if cached.intact != Some(stat) {
+        if SizeAndCrc::of_file(deflated_path).ok()? != cached.deflated {
+            return None;
+        }
+        disk_cache::put(&key, &CachedStream { intact: stat.is_reliable(now).then_some(stat), ..cached });
     }
-    Some(Stream { plain: plain.clone(), deflated: Blob::Digested(deflated_path.to_owned(), digest), crc: cached.crc })
+    let deflated = Blob::Derived(deflated_path.to_owned(), cached.deflated);
+    Some(Stream { plain: plain.clone(), deflated, crc: cached.crc })
 }
 
 /// Compresses `plain` into a file, and records that in the disk cache. Progress is shown as `label`.
 fn compress_to(plain: Blob, deflated_path: PathBuf, label: &str) -> Result<Stream> {
     let meter = progress::meter(label, Some(plain.size()));
-    let mut crc = 0;
-    let digest = FileDigest::write(&deflated_path, |writer| {
-        crc = deflate(&plain, writer, meter)?;
-        Ok(())
+    let cached = files::write_with(&deflated_path, |writer| {
+        let mut checking = CrcWriter::new(writer);
+        let crc = deflate(&plain, &mut checking, meter)?;
+        Ok(CachedStream { crc, deflated: checking.finish(), intact: None })
     })?;
-    disk_cache::put(&cache_key(&deflated_path), &CachedStream { crc, sha256: digest.sha256 });
-    Ok(Stream { plain, deflated: Blob::Digested(deflated_path, digest), crc })
+    disk_cache::put(&cache_key(&deflated_path), &cached);
+    Ok(Stream { plain, deflated: Blob::Derived(deflated_path, cached.deflated), crc: cached.crc })
 }

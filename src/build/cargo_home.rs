@@ -8,6 +8,7 @@ use super::job::BuildOptions;
 use crate::plan::platform::Platform;
 use crate::project::cargo::{self, Crate};
 use crate::sdk::Network;
+use crate::sys::process::Env;
 use crate::sys::{disk_cache, file_digest, files, process, timings};
 
 /// Returns Cargo's home directory as an absolute path, or `None` if it cannot be determined.
@@ -128,6 +129,23 @@ pub fn configured_variable(crate_dir: &Path, name: &str) -> Option<String> {
         }
         Some(value.to_owned())
     })
+}
+
+/// Returns the program through which Cargo would run rustc, given the variables `env`.
+pub fn rustc_wrapper(crate_dir: &Path, env: &Env) -> Option<PathBuf> {
+    if let Some(program) = env.get("RUSTC_WRAPPER").or(env.get("CARGO_BUILD_RUSTC_WRAPPER")) {
+        return (!program.is_empty()).then(|| program_path(crate_dir, program));
+    }
+    let configured = config_files(crate_dir).iter().find_map(|path| {
+        let program = read_config(path)?.get("build")?.get("rustc-wrapper")?.as_str()?.to_owned();
+        Some(program_path(path.ancestors().nth(2)?, &program))
+    });
+    configured.filter(|program| !program.as_os_str().is_empty())
+}
+
+/// Cargo takes a program with a slash as relative to `base`, and looks for any other on `PATH`.
+fn program_path(base: &Path, program: &str) -> PathBuf {
+    if program.contains('/') { base.join(program) } else { program.into() }
 }
 
 /// Returns the first `build.jobs` in Cargo's config files.

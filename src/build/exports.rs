@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::declarations::Declared;
 use super::job::Job;
 use crate::binary::{Dynamic, objects};
+use crate::model::symbol_glob::GlobSet;
 use crate::sys::error::Help;
 use crate::sys::{files, progress, text};
 
@@ -148,9 +149,9 @@ pub fn of_shared(library: &Dynamic) -> BTreeSet<String> {
 /// Adds to `chosen` what the project's own link arguments have made `library` export, as far as the patterns allow.
 pub fn with_linkers_own(job: &Job<'_>, mut chosen: BTreeSet<String>, library: &Dynamic) -> BTreeSet<String> {
     let patterns = patterns(job);
+    let allowed = patterns.as_ref().map(GlobSet::new);
     for name in of_shared(library) {
-        let is_allowed = |patterns: &Vec<Pattern>| patterns.iter().any(|pattern| pattern.matches(&name));
-        if !chosen.contains(&name) && patterns.as_ref().is_none_or(is_allowed) {
+        if allowed.as_ref().is_none_or(|allowed| allowed.matches(&name)) {
             chosen.insert(name);
         }
     }
@@ -165,7 +166,9 @@ fn by_patterns(
     patterns: &[Pattern],
 ) -> Result<BTreeSet<String>> {
     let is_plain = |name: &String| is_c_name(name) || named_by_hand.is_some_and(|names| names.contains(name));
-    symbols.retain(|name| is_plain(name) || is_named_explicitly(name, patterns));
+    // Only a pattern that does not start with `*` exports a mangled name.
+    let explicit = GlobSet::new(patterns.iter().filter(|pattern| !pattern.as_str().starts_with('*')));
+    symbols.retain(|name| is_plain(name) || explicit.matches(name));
     matching(patterns, &symbols)
 }
 
@@ -189,22 +192,18 @@ fn is_c_name(name: &str) -> bool {
     !is_generated && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-/// Returns whether a pattern that does not start with `*` matches `name`. Only such a pattern exports a mangled name.
-fn is_named_explicitly(name: &str, patterns: &[Pattern]) -> bool {
-    patterns.iter().any(|pattern| !pattern.as_str().starts_with('*') && pattern.matches(name))
-}
-
 /// Returns the `defined` symbols that match any of `patterns`. Fails if a pattern matches nothing.
 pub fn matching(patterns: &[Pattern], defined: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+    let globs = GlobSet::new(patterns);
     let mut chosen = BTreeSet::new();
-    let mut unmatched = Vec::new();
-    for pattern in patterns {
-        let matches: Vec<&String> = defined.iter().filter(|name| pattern.matches(name)).collect();
-        if matches.is_empty() {
-            unmatched.push(pattern.as_str());
+    let mut used = HashSet::new();
+    for name in defined {
+        for pattern in globs.matching(name) {
+            used.insert(pattern.as_str());
+            chosen.insert(name.clone());
         }
-        chosen.extend(matches.into_iter().cloned());
     }
+    let unmatched: Vec<&str> = patterns.iter().map(Pattern::as_str).filter(|text| !used.contains(text)).collect();
     if !unmatched.is_empty() {
         let error = anyhow!("`exports` lists what the library does not define: {}", unmatched.join(", "));
         return Err(error.help(

@@ -33,6 +33,7 @@ mod products;
 mod recipe;
 mod remap;
 mod runtime;
+pub mod sharing;
 mod side_effects;
 pub mod system;
 pub mod toolchain;

@@ -32,6 +32,8 @@ pub struct RustSetup {
     linker: Option<String>,
     /// The version of rustc, such as `1.88.0`.
     pub version: String,
+    /// All that `rustc --version` prints, which also tells two nightly builds apart.
+    pub banner: String,
     /// The directory in which the Rust toolchain is installed.
     pub sysroot: PathBuf,
 }
@@ -96,7 +98,7 @@ fn ask_rustc(crate_dir: &Path, env: &Env) -> Result<RustSetup> {
     let banner = process::run(rustc_command(crate_dir, env).arg("--version"))?;
     let sysroot = process::run(rustc_command(crate_dir, env).arg("--print=sysroot"))?;
     let version = banner.split_whitespace().nth(1).unwrap_or_default().to_owned();
-    Ok(RustSetup { flags: Vec::new(), linker: None, version, sysroot: sysroot.trim_end().into() })
+    Ok(RustSetup { flags: Vec::new(), linker: None, version, banner, sysroot: sysroot.trim_end().into() })
 }
 
 /// Returns a command that starts the rustc that Cargo would use, given the variables `env`.

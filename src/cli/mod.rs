@@ -31,6 +31,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::shared::Shared;
+use crate::build::sharing;
 use crate::config::schema;
 use crate::sys::error::Diagnostic;
 use crate::sys::{interrupt, signals};
@@ -119,6 +120,23 @@ enum Command {
     /// Print the JSON Schema of matrix.toml
     #[command(after_help = "Example: xtask-dist schema > matrix.schema.json")]
     Schema,
+}
+
+/// Runs the command that this process was given, or acts as rustc if a build has started it for that.
+pub fn main() -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    match sharing::act_as_rustc(&words) {
+        Some(Ok(true)) => ExitCode::SUCCESS,
+        Some(Ok(false)) => ExitCode::FAILURE,
+        Some(Err(error)) => {
+            output::error(&Diagnostic::of(&error));
+            ExitCode::FAILURE
+        }
+        None => {
+            sharing::enable();
+            run(words)
+        }
+    }
 }
 
 /// Parses the arguments, runs the command, and reports its error. The exit code is 2 for bad usage or configuration.

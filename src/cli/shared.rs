@@ -93,7 +93,7 @@ impl Shared {
             timings::stop();
         }
         // The disk cache stays off until the SDK cache is opened.
-        disk_cache::set_dir(None);
+        disk_cache::set_dirs(Vec::new());
         // Hide the well-known credential variables from child processes. Loading the matrix may add more.
         credentials::withhold(&[]);
         jobs::start(self.jobs.map(NonZeroUsize::get))

@@ -46,6 +46,8 @@ pub struct CiTable {
     pub submodules: Option<bool>,
     /// Whether the CI service keeps the packages as an artifact of the job that publishes them.
     pub keep_packages: Option<bool>,
+    /// Whether the build jobs share compiled crates through the CI service's cache.
+    pub cache_crates: bool,
     /// Other versions or commits of the GitHub actions that the workflow uses.
     pub action_versions: ActionVersionsTable,
 }

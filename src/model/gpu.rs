@@ -15,7 +15,7 @@ const FIRST_SPECIFIC: ComputeCapability = ComputeCapability(90);
 const FIRST_FAMILY: ComputeCapability = ComputeCapability(100);
 
 /// A GPU's compute capability, as ten times the major plus the minor: 75 is 7.5, or `sm_75`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct ComputeCapability(pub u32);
 
@@ -46,7 +46,7 @@ impl fmt::Display for ComputeCapability {
 serde_as_text!(ComputeCapability);
 
 /// What GPU code is compiled for, such as `sm_80` or `sm_90a`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct GpuArch {
     pub capability: ComputeCapability,
@@ -54,7 +54,7 @@ pub struct GpuArch {
 }
 
 /// Which instructions code may use, and so how far it is portable. The most portable comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum FeatureSet {
     /// Those that all later GPUs have too.
     Baseline,

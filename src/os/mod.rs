@@ -17,6 +17,8 @@ pub use self::windows::*;
 pub struct FileFacts {
     pub device: u64,
     pub inode: u64,
+    /// How many hard links it has. Windows does not tell.
+    pub links: u64,
     pub accessed: (i64, i64),
     pub modified: (i64, i64),
     /// When it was last written, linked or renamed, which no program can set back. Windows does not tell.

@@ -26,6 +26,7 @@ pub fn file_facts(metadata: &Metadata) -> FileFacts {
     FileFacts {
         device: metadata.dev(),
         inode: metadata.ino(),
+        links: metadata.nlink(),
         accessed: (metadata.atime(), metadata.atime_nsec()),
         modified: (metadata.mtime(), metadata.mtime_nsec()),
         changed: Some((metadata.ctime(), metadata.ctime_nsec())),
@@ -83,6 +84,11 @@ pub fn free_space(dir: &Path) -> Option<u64> {
 pub fn lock_dir(dir: &Path, _lock_file: &str) -> io::Result<Option<File>> {
     let file = fs_err::File::open(dir)?.into_file();
     Ok(file.lock().is_ok().then_some(file))
+}
+
+/// Returns whether this user may write to a file, or create files in a directory.
+pub fn is_writable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
 pub fn user_id() -> u32 {

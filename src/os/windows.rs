@@ -46,6 +46,7 @@ pub fn file_facts(metadata: &Metadata) -> FileFacts {
     FileFacts {
         device: 0,
         inode: 0,
+        links: 1,
         accessed: since_1970(metadata.accessed()),
         modified: since_1970(metadata.modified()),
         changed: None,
@@ -98,6 +99,11 @@ pub fn lock_dir(dir: &Path, lock_file: &str) -> io::Result<Option<File>> {
         }
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// Returns `true`, as only an attempt would tell.
+pub fn is_writable(_path: &Path) -> bool {
+    true
 }
 
 pub fn user_id() -> u32 {

@@ -21,3 +21,9 @@ pub fn write(out: &Path, name: &str, record: &impl Serialize) -> Result<()> {
     files::remove_leftovers(&out.join(STATE_DIR))?;
     json::write(&path(out, name), record)
 }
+
+/// Returns the directory for what a read-only cache cannot take.
+pub fn spare_cache(out: &Path) -> Result<PathBuf> {
+    files::write(&path(out, ".gitignore"), "*\n")?;
+    Ok(path(out, "cache"))
+}

@@ -14,7 +14,6 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 
 use crate::archive::Time;
-use crate::archive::streams::Streams;
 use crate::formats::packer;
 use crate::formats::packer::{PACKAGES_DIR, Packer, Tested};
 use crate::formats::{self, sbom};
@@ -25,7 +24,7 @@ use crate::ownership::packages::{self, CHECKSUMS};
 use crate::plan::Plan;
 use crate::project::core::Core;
 use crate::project::sources::Sources;
-use crate::sdk::cache::{Area, Cache};
+use crate::sdk::cache::Cache;
 use crate::sdk::lock::LockFile;
 use crate::stage::origin::Origin;
 use crate::sys::file_digest::FileDigest;
@@ -53,7 +52,7 @@ pub fn package(
 ) -> Result<Manifest> {
     Manifest::remove(out)?;
     let packages_dir = &out.join(PACKAGES_DIR);
-    let streams = Streams::new(cache.dir(Area::Streams));
+    let streams = cache.streams();
     let time = Time::from_environment()?;
     let digests = Mutex::default();
     // The packages are written to a temporary directory, and moved on success. Until then, `packages_dir` still has the

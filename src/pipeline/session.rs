@@ -16,6 +16,7 @@ use crate::formats::maven::javac;
 use crate::host;
 use crate::model::format::Format;
 use crate::os;
+use crate::ownership::state;
 use crate::plan::variant::Variant;
 use crate::sdk::base;
 use crate::sdk::cache::Cache;
@@ -38,14 +39,19 @@ pub struct OutDir {
 ///
 /// A missing directory is created, with a `.gitignore` that ignores everything.
 pub fn lock_out_dir(out: &Path) -> Result<OutDir> {
-    if !out.exists() {
-        files::write(&out.join(".gitignore"), "*\n")?;
-    }
+    create_out_dir(out)?;
     let lock = FileLock::exclusive(&out.join(".lock"), &files::display(out))?;
     for dir in [out, &out.join("stage"), &out.join("stage-debug")] {
         files::remove_leftovers(dir)?;
     }
     Ok(OutDir { path: os::canonicalize(out)?, _lock: lock })
+}
+
+fn create_out_dir(out: &Path) -> Result<()> {
+    if !out.exists() {
+        files::write(&out.join(".gitignore"), "*\n")?;
+    }
+    Ok(())
 }
 
 /// A project with the SDK cache open and `matrix.lock` up to date.
@@ -77,7 +83,11 @@ impl<'a> Session<'a> {
     /// Opens the cache, and treats the lock as `mode` says.
     pub fn open_with(project: &'a Project, mode: LockMode) -> Result<Self> {
         host::require_build_host()?;
-        let cache = project.cache()?;
+        let mut cache = project.cache()?;
+        if cache.is_read_only {
+            create_out_dir(&project.out)?;
+            cache.use_spare(state::spare_cache(&project.out)?);
+        }
         let lock = timings::step("lock", "", || LockFile::sync(&project.plan, &cache, mode))?;
         Ok(Self { project, cache, lock, probes: Probes::default(), installing: Mutex::default() })
     }

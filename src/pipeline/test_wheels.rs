@@ -10,13 +10,11 @@ use anyhow::Result;
 
 use super::session::Session;
 use crate::archive::Time;
-use crate::archive::streams::Streams;
 use crate::build::Job;
 use crate::build::toolchain::Toolchain;
 use crate::formats::packer::{self, Packer, Tested};
 use crate::formats::wheel;
 use crate::model::format::Format;
-use crate::sdk::cache::Area;
 use crate::stage::Stage;
 use crate::stage::evidence::Verdict;
 use crate::sys::files;
@@ -42,7 +40,7 @@ pub fn write(
             cache: &session.cache,
             lock: &session.lock,
             programs: packer::program_names(slice::from_ref(&tested)),
-            streams: Streams::new(session.cache.dir(Area::Streams)),
+            streams: session.cache.streams(),
             time: Time::from_environment()?,
             dir: new_dir,
             previous_dir: &dir,

@@ -16,7 +16,7 @@ use crate::build::copy::SourceCopy;
 use crate::build::cross::CrossTools;
 use crate::build::extension;
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, Job, cargo_home};
+use crate::build::{self, Job, cargo_home, sharing};
 use crate::plan::variant::Variant;
 use crate::project::core::Builder;
 use crate::project::tree::SourceTree;
@@ -84,6 +84,12 @@ pub fn run<'a>(
     let cmake = session.cmake()?;
     let mut outcomes =
         Pass { session, out, cmake: cmake.as_ref(), tree: &tree, goal, command_jobs }.run(variants, at_once);
+    if let Builder::Cargo(krate) = &session.project.core()?.builder
+        && outcomes.iter().all(|outcome| outcome.built.is_some())
+    {
+        // A failure only leaves files behind, and may come from another run that is removing the same.
+        let _ = sharing::remove_unused(krate);
+    }
     refuse_different_exports(&mut outcomes);
     Ok(outcomes)
 }

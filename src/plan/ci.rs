@@ -49,6 +49,8 @@ pub struct CiSettings {
     pub submodules: bool,
     /// Whether the CI service keeps the packages, if the matrix says.
     pub keep_packages: Option<bool>,
+    /// Whether the build jobs share compiled crates through the CI service's cache.
+    pub cache_crates: bool,
     pub action_versions: ActionVersions,
 }
 
@@ -139,6 +141,7 @@ impl CiSettings {
             logins,
             submodules: table.submodules.unwrap_or(true),
             keep_packages: table.keep_packages,
+            cache_crates: table.cache_crates,
             action_versions: ActionVersions::new(&table.action_versions),
         })
     }

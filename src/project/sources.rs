@@ -191,7 +191,8 @@ fn expand_all(root: &Path, globs: &[Located]) -> Result<Vec<PathBuf>> {
 ///
 /// Fails if two different files would have the same name in a package.
 pub fn headers(root: &Path, out_dir: Option<&Path>, globs: &[Located]) -> Result<Vec<Header>> {
-    let mut headers: Vec<Header> = Vec::new();
+    let mut headers = Vec::new();
+    let mut paths_by_name = BTreeMap::new();
     for glob in globs {
         let (root, glob) = match (glob.text.strip_prefix(OUT_DIR), out_dir) {
             (None, _) => (root, glob),
@@ -204,9 +205,9 @@ pub fn headers(root: &Path, out_dir: Option<&Path>, globs: &[Located]) -> Result
         let base = root.join(header_base(&glob.text));
         for path in expand(root, glob)? {
             let name = name_below(&base, &path);
-            match headers.iter().find(|header| header.name == name) {
+            match paths_by_name.insert(name.clone(), path.clone()) {
                 None => headers.push(Header { name, path }),
-                Some(same) if same.path == path => {}
+                Some(same) if same == path => {}
                 Some(_) => {
                     let error = ConfigError::new(format!("two headers would both be include/{}", name.display()));
                     let help = "rename one, or match them by a glob from the directory that holds both";

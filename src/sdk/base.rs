@@ -213,6 +213,7 @@ impl ImageFetcher<'_> {
         let path = cache_path(digest, self.cache);
         let is_intact = file_digest::sha256(&path).is_ok_and(|found| found == digest);
         if !is_intact {
+            self.cache.require_writable(self.reference)?;
             progress::status("Fetching", format!("{} ({})", self.reference, digest.short()));
             let source = ImageSource::new(self.reference, &self.cache.project_root, self.cache.remote.network)?;
             download(&source, &path)?;

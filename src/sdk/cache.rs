@@ -16,6 +16,7 @@ use super::pins::{PackageFile, Pin};
 use super::remote::{Network, Remote};
 use super::tree::CacheTree;
 use super::{entries, location, unpacked, wheel};
+use crate::archive::streams::Streams;
 use crate::archive::unpack::unpack;
 use crate::model::package_spec::PYPI;
 use crate::net::download;
@@ -74,8 +75,12 @@ pub struct Cache {
     pub remote: Remote,
     /// The directory from which the relative paths of archives, toolkits and base images start.
     pub(super) project_root: PathBuf,
-    /// A shared lock on the whole cache. `sdk gc` needs it exclusively.
-    in_use: FileLock,
+    /// Whether this user cannot write to it, as in a CI image or on a read-only mount.
+    pub is_read_only: bool,
+    /// The directory that takes the place of a read-only cache for what a release makes.
+    spare: Option<PathBuf>,
+    /// A shared lock on the whole cache. `sdk gc` needs it exclusively. A read-only cache may have none.
+    in_use: Option<FileLock>,
     /// Why [`Self::prefetch`] could not get a package, by the package's digest. This saves a second round of retries.
     failed: Mutex<BTreeMap<Sha256, Diagnostic>>,
 }
@@ -88,15 +93,50 @@ impl Cache {
             .context("cannot create the cache")
             .help("set XTASK_DIST_CACHE to another directory")?;
         let root = os::canonicalize(root)?;
-        let in_use = FileLock::shared(&root.join("locks/all"), "the cache")?;
-        let cache = Self { root, remote, project_root: project_root.to_owned(), in_use, failed: Mutex::default() };
-        disk_cache::set_dir(Some(cache.dir(Area::Memos).join(MEMO_FORMAT)));
+        let lock_path = root.join("locks/all");
+        let is_read_only = !os::is_writable(if lock_path.exists() { &lock_path } else { &root });
+        let in_use = if is_read_only {
+            FileLock::shared_if_present(&lock_path, "the cache")?
+        } else {
+            Some(FileLock::shared(&lock_path, "the cache")?)
+        };
+        let project_root = project_root.to_owned();
+        let cache = Self { root, remote, project_root, is_read_only, spare: None, in_use, failed: Mutex::default() };
+        disk_cache::set_dirs(vec![cache.dir(Area::Memos).join(MEMO_FORMAT)]);
         Ok(cache)
+    }
+
+    /// Makes a read-only cache put compressed files, Java loaders and digests below `dir`.
+    pub fn use_spare(&mut self, dir: PathBuf) {
+        self.spare = Some(dir);
+        let dirs = [self.writable_dir(Area::Memos), self.dir(Area::Memos)];
+        disk_cache::set_dirs(dirs.map(|dir| dir.join(MEMO_FORMAT)).into());
     }
 
     /// Returns the directory of an area, which may not exist yet.
     pub fn dir(&self, area: Area) -> PathBuf {
         self.root.join(area.dir_name())
+    }
+
+    /// Returns the directory for the new entries of an area that a release adds to even if nothing is fetched.
+    pub fn writable_dir(&self, area: Area) -> PathBuf {
+        self.spare.as_ref().unwrap_or(&self.root).join(area.dir_name())
+    }
+
+    /// Returns the compressor that keeps its files in the cache.
+    pub fn streams(&self) -> Streams {
+        Streams::new(self.writable_dir(Area::Streams), self.is_read_only.then(|| self.dir(Area::Streams)))
+    }
+
+    /// Fails if the cache is read-only, so that `what` cannot be put into it.
+    pub fn require_writable(&self, what: &str) -> Result<()> {
+        if self.is_read_only {
+            let error = anyhow!("the cache {} is read-only, and has no intact copy of {what}", self.root.display());
+            return Err(error.help(
+                "run `xtask-dist sdk fetch` where it can be written, or set XTASK_DIST_CACHE to another directory",
+            ));
+        }
+        Ok(())
     }
 
     /// Returns the entry into which a package is unpacked.
@@ -148,6 +188,12 @@ impl Cache {
             if let Pin::Url { url, .. } = pin {
                 location::hide_values(url);
             }
+        }
+        if self.is_read_only
+            && let Some(missing) = pins.iter().find(|pin| !self.has(pin))
+            && !CacheTree::exists(&self.prefix_dir(pins))
+        {
+            self.require_writable(missing.file_name())?;
         }
         self.open_or_make(&self.prefix_dir(pins), "an SDK", |dir| self.merge_packages(pins, dir))
     }
@@ -263,7 +309,11 @@ impl Cache {
         if let Some(tree) = CacheTree::open(dir) {
             return Ok(tree);
         }
-        let _lock = FileLock::exclusive(&self.root.join("locks").join(files::name(dir)), what)?;
+        let spare = self.spare.as_ref().filter(|spare| dir.starts_with(spare));
+        if spare.is_none() {
+            self.require_writable(what)?;
+        }
+        let _lock = FileLock::exclusive(&spare.unwrap_or(&self.root).join("locks").join(files::name(dir)), what)?;
         // Another run may have made it while this one waited for the lock.
         if let Some(tree) = CacheTree::open(dir) {
             return Ok(tree);
@@ -301,7 +351,11 @@ impl Cache {
 
     /// Waits until no other run uses the cache, and then removes every entry that is not in `keep`.
     pub fn remove_garbage(self, keep: &BTreeSet<PathBuf>) -> Result<Garbage> {
-        self.in_use.upgrade("the cache")?;
+        let Some(in_use) = self.in_use.as_ref().filter(|_| !self.is_read_only) else {
+            let error = anyhow!("the cache {} is read-only", self.root.display());
+            return Err(error.help("clean it up where it can be written"));
+        };
+        in_use.upgrade("the cache")?;
         let garbage = self.find_garbage(keep)?;
         for entry in &garbage.entries {
             files::remove(entry)?;
@@ -362,7 +416,9 @@ mod tests {
             root: root.to_owned(),
             remote: Remote::new(Network::Offline, None, root).unwrap(),
             project_root: root.to_owned(),
-            in_use: FileLock::shared(&root.join("locks/all"), "the cache").unwrap(),
+            is_read_only: false,
+            spare: None,
+            in_use: None,
             failed: Mutex::default(),
         }
     }

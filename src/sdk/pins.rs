@@ -15,7 +15,7 @@ use crate::sys::digest::Sha256;
 
 /// One file of a conda channel, or a wheel. The channel is known by its name and never by its host, so any mirror can
 /// serve it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct PackageFile {
     pub channel: String,
     /// Its path in the channel, which has the form `subdir/name-version-build.conda`, or a wheel's file name.
@@ -41,7 +41,7 @@ pub(super) fn conda_package_name(file_name: &str) -> Option<&str> {
 }
 
 /// One archive to fetch, with the digest that it must have.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Pin {
     Package(PackageFile),

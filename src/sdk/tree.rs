@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::layout;
 use crate::archive::unpack::check_links;
 use crate::os;
-use crate::sys::digest::each_chunk;
+use crate::sys::crc::SizeAndCrc;
 use crate::sys::license::LicenseFile;
 use crate::sys::{files, json};
 
@@ -42,38 +42,6 @@ struct ReceiptItem {
     file: Option<SizeAndCrc>,
     /// The name of the package that it came from. It is empty for a link of [`layout`].
     package: String,
-}
-
-/// The size and CRC-32 of a file. A receipt stores them as an array of two numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "(u64, u32)", into = "(u64, u32)")]
-struct SizeAndCrc {
-    size: u64,
-    crc: u32,
-}
-
-impl From<(u64, u32)> for SizeAndCrc {
-    fn from((size, crc): (u64, u32)) -> Self {
-        Self { size, crc }
-    }
-}
-
-impl From<SizeAndCrc> for (u64, u32) {
-    fn from(checksum: SizeAndCrc) -> Self {
-        (checksum.size, checksum.crc)
-    }
-}
-
-impl SizeAndCrc {
-    fn of_file(path: &Path) -> Result<Self> {
-        let mut size = 0;
-        let mut crc = crc32fast::Hasher::new();
-        each_chunk(fs_err::File::open(path)?, |chunk| {
-            size += chunk.len() as u64;
-            crc.update(chunk);
-        })?;
-        Ok(Self { size, crc: crc.finalize() })
-    }
 }
 
 /// A file's ctime: when it was last written, linked or given a new modification time. Without one, files are read.

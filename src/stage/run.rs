@@ -106,7 +106,7 @@ impl Counts {
 }
 
 /// A test, as `group/name`. The group is its test program, or else `doctests`, `commands` or `smoke`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct TestId(String);
 

@@ -1,12 +1,14 @@
 //! SHA-256 digests of bytes and streams. `file_digest` has those of files.
+//!
+//! `ring` computes them, as it has vector code for the many servers without SHA instructions.
 
 use std::fmt;
 use std::io::{self, BufReader, Read, Write};
 use std::str::FromStr;
 
 use anyhow::Result;
+use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::Digest;
 
 use super::text::serde_as_text;
 
@@ -28,7 +30,15 @@ pub struct Hashed {
 impl Sha256 {
     /// Hashes bytes that are in memory.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(sha2::Sha256::digest(bytes).into())
+        let mut hasher = Context::new(&SHA256);
+        hasher.update(bytes.as_ref());
+        Self::finish(hasher)
+    }
+
+    fn finish(hasher: Context) -> Self {
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(hasher.finish().as_ref());
+        Self(bytes)
     }
 
     /// Hashes the JSON form of a value, which gives any set of inputs a fingerprint.
@@ -84,22 +94,21 @@ impl FromStr for Sha256 {
 serde_as_text!(Sha256);
 
 /// A writer that hashes and counts the bytes that pass through it.
-#[derive(Debug)]
 pub struct HashingWriter<W> {
     inner: W,
-    hasher: sha2::Sha256,
+    hasher: Context,
     size: u64,
 }
 
 impl<W> HashingWriter<W> {
     /// Wraps `inner`, which receives every byte unchanged.
     pub fn new(inner: W) -> Self {
-        Self { inner, hasher: sha2::Sha256::new(), size: 0 }
+        Self { inner, hasher: Context::new(&SHA256), size: 0 }
     }
 
     /// Returns the digest and the length of everything that was written.
     pub fn finish(self) -> Hashed {
-        Hashed { sha256: Sha256(self.hasher.finalize().into()), size: self.size }
+        Hashed { sha256: Sha256::finish(self.hasher), size: self.size }
     }
 }
 

@@ -12,27 +12,28 @@ use serde::de::DeserializeOwned;
 use super::digest::Sha256;
 use super::{files, jobs};
 
-static DIR: Mutex<Option<PathBuf>> = Mutex::new(None);
+static DIRS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// Sets the directory that holds the entries. With `None`, as at the start, nothing is cached.
-pub fn set_dir(dir: Option<PathBuf>) {
-    *jobs::lock(&DIR) = dir;
+/// Sets the directories that hold the entries. Only the first is written. With none, as at the start, nothing is cached.
+pub fn set_dirs(dirs: Vec<PathBuf>) {
+    *jobs::lock(&DIRS) = dirs;
 }
 
 /// Returns the value that is stored under `key`, if there is one and it is intact.
 pub fn get<T: DeserializeOwned>(key: &impl Serialize) -> Option<T> {
-    let path = entry_path(key)?;
-    let text = fs_err::read_to_string(&path).ok()?;
+    serde_json::from_str(&entry_paths(key).iter().find_map(|path| read_entry(path))?).ok()
+}
+
+/// Returns the JSON of an entry.
+fn read_entry(path: &Path) -> Option<String> {
+    let text = fs_err::read_to_string(path).ok()?;
     let (stored_checksum, json) = text.split_once(' ')?;
-    if stored_checksum != checksum(&path, json) {
-        return None;
-    }
-    serde_json::from_str(json).ok()
+    (stored_checksum == checksum(path, json)).then(|| json.to_owned())
 }
 
 /// Stores `value` under `key`. A failure is ignored, so that a read-only cache still works.
 pub fn put(key: &impl Serialize, value: &impl Serialize) {
-    let Some(path) = entry_path(key) else { return };
+    let Some(path) = entry_paths(key).into_iter().next() else { return };
     let Ok(json) = serde_json::to_string(value) else { return };
     let _ = files::write(&path, format!("{} {json}", checksum(&path, &json)));
 }
@@ -50,11 +51,10 @@ pub fn get_or_compute<T: Serialize + DeserializeOwned>(
     Ok(value)
 }
 
-/// Returns the file of an entry, which is named by the digest of its key.
-fn entry_path(key: &impl Serialize) -> Option<PathBuf> {
-    let dir = jobs::lock(&DIR).clone()?;
-    let name = Sha256::of_value(key).ok()?;
-    Some(dir.join(name.to_string()))
+/// Returns the file that an entry has in each directory. It is named by the digest of its key.
+fn entry_paths(key: &impl Serialize) -> Vec<PathBuf> {
+    let Ok(name) = Sha256::of_value(key) else { return Vec::new() };
+    jobs::lock(&DIRS).iter().map(|dir| dir.join(name.to_string())).collect()
 }
 
 /// Returns the checksum that starts an entry. It covers the file's name, so a copied entry is rejected.

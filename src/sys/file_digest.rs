@@ -70,7 +70,7 @@ impl Stat {
     }
 
     /// Returns whether any write from `now` on is sure to change the `stat`.
-    pub(super) fn is_reliable(&self, now: SystemTime) -> bool {
+    pub fn is_reliable(&self, now: SystemTime) -> bool {
         self.is_settled(now) && self.changed.nanoseconds != 0
     }
 
@@ -229,7 +229,7 @@ mod tests {
     #[test]
     fn an_edit_that_follows_a_write_or_a_reading_at_once_is_seen() {
         let dir = files::private_temp_dir().unwrap();
-        disk_cache::set_dir(Some(dir.path().join("cache")));
+        disk_cache::set_dirs(vec![dir.path().join("cache")]);
         let path = dir.path().join("file");
         let mut bytes = vec![0; SMALLEST_CACHED as usize];
         files::write(&path, &bytes).unwrap();
@@ -245,6 +245,6 @@ mod tests {
             assert!(before.confirm(&path).is_err());
             assert_eq!(sha256(&path).unwrap(), Sha256::of(&bytes), "round {round}");
         }
-        disk_cache::set_dir(None);
+        disk_cache::set_dirs(Vec::new());
     }
 }

@@ -28,7 +28,15 @@ impl FileLock {
 
     /// Waits until no other run holds the lock at `path` exclusively, and takes a share of it.
     pub fn shared(path: &Path, what: &str) -> Result<Self> {
-        let file = open(path)?;
+        Self::share(open(path)?, path, what)
+    }
+
+    /// Works like [`Self::shared`] in a directory that cannot be written. Returns `None` if that has no lock file.
+    pub fn shared_if_present(path: &Path, what: &str) -> Result<Option<Self>> {
+        File::open(path).ok().map(|file| Self::share(file, path, what)).transpose()
+    }
+
+    fn share(file: File, path: &Path, what: &str) -> Result<Self> {
         if file.try_lock_shared().is_err() {
             announce_wait(what);
             file.lock_shared().with_context(|| format!("cannot lock {}", files::display(path)))?;

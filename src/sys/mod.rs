@@ -1,5 +1,6 @@
 //! The operating system as the tool uses it. Nothing here knows about a matrix.
 
+pub mod crc;
 pub mod digest;
 pub mod disk_cache;
 pub mod env;

@@ -1,6 +1,8 @@
 //! Small helpers for the text of messages and names.
 
+use std::collections::HashMap;
 use std::fmt::Display;
+use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
 /// Formats each item, and puts `separator` between them.
@@ -46,10 +48,14 @@ pub fn duration(length: Duration) -> String {
 }
 
 /// Collects the items without duplicates, in the order of their first appearance.
-pub fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+pub fn unique<T: PartialEq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut kept = Vec::new();
+    // With hashes as its keys, this map is compiled once, and not for each type of item.
+    let mut positions: HashMap<u64, Vec<usize>> = HashMap::new();
     for item in items {
-        if !kept.contains(&item) {
+        let alike = positions.entry(positions.hasher().hash_one(&item)).or_default();
+        if alike.iter().all(|&position| kept[position] != item) {
+            alike.push(kept.len());
             kept.push(item);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -63,6 +64,14 @@ impl fmt::Display for NumericVersion {
 }
 
 serde_as_text!(NumericVersion);
+
+impl Hash for NumericVersion {
+    /// Leaves out the zeros at the end, as equal versions may differ in those.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let length = self.parts.iter().rposition(|part| *part != 0).map_or(0, |last| last + 1);
+        self.parts[..length].hash(state);
+    }
+}
 
 impl Ord for NumericVersion {
     fn cmp(&self, other: &Self) -> Ordering {

@@ -84,6 +84,18 @@ jobs:
         with:
           path: ~/.cache/xtask-dist/packages
           key: {{ cache_key }}
+{% set crates_key = ("crates/" ~ job.platform ~ "/" ~ job.id ~ "/" ~ open ~ " github.sha " ~ close) | json %}
+{% if job.crates_dir %}
+      # Without crates of its own, a job starts from those of another variant.
+      - id: crates
+        uses: {{ use_restore }}
+        with:
+          path: {{ job.crates_dir }}
+          key: {{ crates_key }}
+          restore-keys: |
+            crates/{{ job.platform }}/{{ job.id }}/
+            crates/{{ job.platform }}/
+{% endif %}
 {{ setup }}{% for line in job.script %}
       - run: {{ line | json }}
 {% endfor %}
@@ -95,6 +107,13 @@ jobs:
         with:
           path: ~/.cache/xtask-dist/packages
           key: {{ cache_key }}
+{% if job.crates_dir %}
+      - if: steps.crates.outputs.cache-hit != 'true' && github.ref_name == github.event.repository.default_branch
+        uses: {{ use_save }}
+        with:
+          path: {{ job.crates_dir }}
+          key: {{ crates_key }}
+{% endif %}
 {% if job.device_labels %}
 
   device-{{ job.key }}:

@@ -45,8 +45,15 @@ build-{{ job.key }}:
   stage: build
   needs: [tool]
   cache:
+{% if job.crates_dir %}
+    - key: {files: [{{ lock | json }}], prefix: {{ job.key }}}
+      paths: [.xtask-dist/cache/packages]
+    - key: crates-{{ job.platform }}
+      paths: [{{ job.crates_dir }}]
+{% else %}
     key: {files: [{{ lock | json }}], prefix: {{ job.key }}}
     paths: [.xtask-dist/cache/packages]
+{% endif %}
   script:
 {{ setup }}{% for line in job.script %}
     - {{ line | json }}

@@ -11,6 +11,7 @@ use crate::binary::{BinaryFormat, Dynamic};
 use crate::build::exports;
 use crate::build::link::RENAMED;
 use crate::model::check::Check;
+use crate::model::symbol_glob::GlobSet;
 use crate::plan::python::ModuleName;
 use crate::stage::Audit;
 use crate::stage::product::ProductKind;
@@ -36,8 +37,9 @@ pub(super) fn check(
     // Which templates and inline functions a library happens to export depends on how it was optimised.
     let is_incidental =
         |name: &String| subject.linked.is_none() && name.starts_with("_Z") && main.dynamic.weak_exports.contains(name);
-    let is_listed = |name: &String| job.variant.settings.extra_exports.iter().any(|pattern| pattern.matches(name));
-    audit.extra_exports = audit.exports.iter().filter(|name| is_listed(name) || is_incidental(name)).cloned().collect();
+    let listed = GlobSet::new(&job.variant.settings.extra_exports);
+    audit.extra_exports =
+        audit.exports.iter().filter(|name| listed.matches(name) || is_incidental(name)).cloned().collect();
 
     // What the headers declare is part of the API whichever library has it, but variants may have different libraries.
     for other in subject.products.iter().filter(|staged| staged.product.kind.is_shared()) {

@@ -22,7 +22,7 @@ use super::link::record;
 use super::probe::{self, RUSTFLAGS_SEPARATOR, RustSetup};
 use super::remap::Remap;
 use super::toolchain::Toolchain;
-use super::{advice, cargo_clean, cargo_home, cargo_messages, recipe, side_effects, variables};
+use super::{advice, cargo_clean, cargo_home, cargo_messages, recipe, sharing, side_effects, variables};
 use crate::binary::BinaryFormat;
 use crate::net::http::Url;
 use crate::plan::Plan;
@@ -36,6 +36,9 @@ use crate::stage::Profile;
 use crate::sys::digest::Sha256;
 use crate::sys::error::ConfigError;
 use crate::sys::{files, jobs, log_file, process, text};
+
+/// Cargo's target directory, in the variant's work directory.
+const TARGET_DIR: &str = "cargo";
 
 /// Cargo, with the features and flags of one variant.
 #[derive(Debug)]
@@ -56,6 +59,8 @@ pub struct Cargo<'a> {
     rustflags: Vec<String>,
     /// The compiler that links the shipped library.
     linker: String,
+    /// The wrapper of rustc through which the variant shares compiled crates with the others.
+    wrapper: Option<PathBuf>,
 }
 
 /// What Cargo reports about a build of the tests.
@@ -125,12 +130,13 @@ impl<'a> Cargo<'a> {
         rustflags.push(format!("-Clinker={}", script.display()));
         let place = Place::in_work_dir(&toolchain.work);
         let package_id = package_id(&place, &krate.package)?;
-        Ok(Self { job, toolchain, krate, place, package_id, rust, features, extension, rustflags, linker })
+        let wrapper = sharing::set_up(job, toolchain, krate, &rust, &toolchain.work.join(TARGET_DIR))?;
+        Ok(Self { job, toolchain, krate, place, package_id, rust, features, extension, rustflags, linker, wrapper })
     }
 
     /// Returns the variant's own target directory.
     fn target_dir(&self) -> PathBuf {
-        self.toolchain.work.join("cargo")
+        self.toolchain.work.join(TARGET_DIR)
     }
 
     /// Returns the name of the Cargo profile that is built.
@@ -168,6 +174,7 @@ impl<'a> Cargo<'a> {
         // A build directory from the project's config would be shared by the variants.
         command.env("CARGO_BUILD_BUILD_DIR", self.target_dir());
         command.env("CARGO_ENCODED_RUSTFLAGS", self.rustflags.join(RUSTFLAGS_SEPARATOR));
+        command.envs(self.wrapper.iter().map(|wrapper| ("RUSTC_WRAPPER", wrapper)));
         // This puts a hash into the name of a `cdylib`, as of other libraries. Without it, the one that is built for
         // the tests and the one that is shipped would replace each other, and both be compiled again in every run.
         command.env("__CARGO_DEFAULT_LIB_METADATA", "xtask-dist");
@@ -176,6 +183,8 @@ impl<'a> Cargo<'a> {
             Profile::Release => {
                 command.args(["--profile", self.profile()]).env("CARGO_INCREMENTAL", "0");
                 command.env(setting("SPLIT_DEBUGINFO"), "off");
+                // Build scripts and macros are not shipped, and each variant has a copy of them.
+                command.env(setting("BUILD_OVERRIDE_STRIP"), "debuginfo");
             }
             Profile::Debug => drop(command.env(setting("OPT_LEVEL"), "0").env(setting("DEBUG"), "full")),
         }

@@ -61,7 +61,7 @@ pub fn dir(plan: &Plan, cache: &Cache, lock: &LockFile, sources: &[LoaderSource]
     }
     let sources: Vec<[&String; 2]> = sources.iter().map(|source| [&source.name, &source.text]).collect();
     let key = Sha256::of_value(&(&pins, installed_jdk, sources, JAVAC_ARGUMENTS, JAVADOC_ARGUMENTS))?;
-    Ok(cache.dir(Area::Loaders).join(key.short()))
+    Ok(cache.writable_dir(Area::Loaders).join(key.short()))
 }
 
 /// Compiles the sources unless the cache has the result, and returns the directory that holds it.

@@ -21,7 +21,7 @@ use crate::store::repository::ReleaseFile;
 use crate::sys::text;
 
 /// One of the artifacts that bring several platforms at once.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum PlatformArtifact {
     Cpu,
     /// It brings all that `Cpu` does, too.

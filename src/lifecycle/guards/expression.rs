@@ -22,7 +22,7 @@ const PRECEDENCE_LEVELS: [&[&str]; 10] = [
 const TWO_CHAR_OPERATORS: [&str; 8] = ["||", "&&", "==", "!=", "<=", ">=", "<<", ">>"];
 
 /// What is known of a macro.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum MacroValue {
     /// It may or may not be defined.
     Unknown,

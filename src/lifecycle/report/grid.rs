@@ -21,7 +21,7 @@ pub struct Grid<'a> {
 }
 
 /// The heading of a column.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Hash, Serialize)]
 struct GridColumn<'a> {
     backend: Option<&'a str>,
     platform: Platform,

@@ -129,7 +129,7 @@ impl StageStore {
     /// Uploads a stage as an archive, and returns the archive's digest.
     fn upload(&self, stage: &Stage, scratch_dir: &Path) -> Result<Sha256> {
         progress::status("Pushing", stage.id().to_string());
-        let streams = Streams::new(scratch_dir.to_owned());
+        let streams = Streams::new(scratch_dir.to_owned(), None);
         let mut entries = Vec::new();
         for relative_path in files::walk(&stage.dir)?.into_iter().filter(|path| !path.starts_with(LOGS)) {
             entries.push(archive_entry(&streams, &stage.dir, &relative_path)?);

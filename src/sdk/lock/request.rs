@@ -113,7 +113,7 @@ impl<'a> Requester<'a> {
 }
 
 /// A base image that is needed on one platform.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(super) struct ImageRequest<'a> {
     pub reference: &'a str,
     pub platform: Platform,

@@ -99,6 +99,7 @@ fn require_pip() -> Result<()> {
 
 /// Downloads the wheel for one line of a requirements file, and returns a temporary directory with its path in it.
 fn run_pip(requirement: &str, tags: &[String], cache: &Cache) -> Result<(TempPath, PathBuf)> {
+    cache.require_writable(requirement.split_whitespace().next().unwrap_or_default())?;
     let dir = files::temp_dir_beside(&cache.dir(Area::Downloads).join("wheel"))?;
     let requirements = dir.path().join("requirements.txt");
     files::write(&requirements, requirement)?;

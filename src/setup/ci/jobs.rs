@@ -6,12 +6,16 @@ use serde::Serialize;
 use super::access::Access;
 use super::platform_runners::PlatformRunner;
 use super::{Engine, Generator, gpu_runners, render_commands};
+use crate::build::sharing;
 use crate::model::destination::DestinationKind;
 use crate::plan::ci::{Channel, ChannelSettings};
 use crate::plan::destination::DestinationSettings;
 use crate::plan::platform::{Platform, System};
 use crate::plan::variant::Variant;
 use crate::sys::process;
+
+/// Cargo's target directory in a job that caches compiled crates, whatever the project's own is.
+const TARGET_DIR: &str = ".xtask-dist/target";
 
 /// The build job of one variant, and its device job, which runs the tests that need a GPU, Windows or macOS.
 #[derive(Debug, Serialize)]
@@ -20,6 +24,9 @@ pub(super) struct VariantJobs {
     id: String,
     /// The same name without dots, which GitHub does not allow in the name of a job.
     key: String,
+    platform: Platform,
+    /// The directory of compiled crates, if the build job caches it.
+    crates_dir: Option<String>,
     /// The commands of the build job.
     script: Vec<String>,
     /// The commands of the device job.
@@ -74,6 +81,8 @@ impl VariantJobs {
         let has_device_job = !device_labels.is_empty();
         Ok(Self {
             key: id.replace('.', "_"),
+            platform: variant.platform,
+            crates_dir: generator.plan.settings.ci.cache_crates.then(|| format!("{TARGET_DIR}/{}", sharing::STORE)),
             script: build_commands(generator, variant, &id, has_device_job)?,
             on_device: render_commands("test-on-device.sh", &device)?,
             device_labels,
@@ -108,10 +117,15 @@ fn build_commands(generator: &Generator<'_>, variant: &Variant, id: &str, has_de
             &EmulatorValues { program: process::quote([program]), packages },
         )?);
     }
+    let building = |arguments: &[&str]| {
+        let command = generator.versioned_command(arguments);
+        let caches_crates = generator.plan.settings.ci.cache_crates;
+        if caches_crates { format!("CARGO_TARGET_DIR=\"$PWD/{TARGET_DIR}\" {command}") } else { command }
+    };
     if generator.plan.settings.core.abi_baseline.exists() {
-        commands.push(generator.versioned_command(&["abi", "check", "--variant", name, "--platform", platform]));
+        commands.push(building(&["abi", "check", "--variant", name, "--platform", platform]));
     }
-    commands.push(generator.versioned_command(&["test", "--variant", name, "--platform", platform]));
+    commands.push(building(&["test", "--variant", name, "--platform", platform]));
     commands.extend(render_commands("pack-stage.sh", &StageValues { id })?);
     Ok(commands)
 }

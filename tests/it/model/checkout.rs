@@ -52,7 +52,7 @@ impl<'a> Checkout<'a> {
         project.matrix(format!("{core_table}{}", fixture!("model/common/variants.toml")));
         if setup.core == Core::Crate {
             project.write("Cargo.toml", fixture!("model/crate/Cargo.toml.in"));
-            project.write("build.rs", fixture!("model/crate/build.rs"));
+            project.write("build.rs", fixture!("model/crate/build.rs")).copy_fixture("model/crate/dependency");
         } else {
             project.write("Makefile", fixture!("model/make/Makefile.in"));
         }
@@ -156,11 +156,11 @@ impl<'a> Checkout<'a> {
         tool.ran()
     }
 
-    /// Returns the text in which a variant's staged library names all that it was built from.
-    pub fn staged_description(&self, variant: &str) -> String {
+    /// Returns the text with this `start` in which a variant's staged library names what it was built from.
+    pub fn staged_description(&self, variant: &str, start: &str) -> String {
         let library = fs_err::read(self.project.stage(variant).join("lib/libdemo.so")).unwrap();
         let text = String::from_utf8_lossy(&library);
-        let start = text.find("<source=").expect("the library has a description");
+        let start = text.find(start).expect("the library has a description");
         text[start..].split_inclusive('>').next().unwrap().to_owned()
     }
 

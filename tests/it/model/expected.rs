@@ -81,6 +81,12 @@ impl Model {
         i32::from(has_failed && subcommand != Subcommand::Build)
     }
 
+    /// Returns the text in which a crate's dependency names what its build script read.
+    pub fn description_of_dependency(&self, variant: &str) -> String {
+        let sdk = if variant == CPU { "none".to_owned() } else { self.values.get(Input::SdkHeader).to_string() };
+        format!("<dependency setting={} sdk={sdk}>", self.values.get(Input::Variable))
+    }
+
     /// Returns the text in which a variant's library names all that it was built from.
     pub fn description(&self, variant: &str) -> String {
         let value = |input| self.values.get(input);

@@ -77,7 +77,11 @@ impl Trial<'_> {
     fn check_stages(&self) {
         let header = self.model.values.get(Input::Header).to_string();
         for variant in [CPU, GPU] {
-            assert_eq!(self.checkout.staged_description(variant), self.model.description(variant), "the library");
+            let staged = |start| self.checkout.staged_description(variant, start);
+            assert_eq!(staged("<source="), self.model.description(variant), "the library");
+            if self.setup.core == Core::Crate {
+                assert_eq!(staged("<dependency"), self.model.description_of_dependency(variant), "the dependency");
+            }
             assert_eq!(self.checkout.staged_define(variant, "demo.h"), Some(header.clone()), "{variant}'s demo.h");
             assert_eq!(self.checkout.staged_define(variant, "variant.h").as_deref(), Some(variant), "variant.h");
         }

@@ -14,7 +14,7 @@ use crate::plan::variant::Variant;
 use crate::store::repository::ReleaseFile;
 
 /// One version of one artifact: a POM and its jars, which share a directory.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct MavenModule {
     pub group: String,
     pub artifact: String,

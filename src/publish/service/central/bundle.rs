@@ -124,7 +124,7 @@ pub fn allowance_warning(files: &[&ReleaseFile<'_>], is_nightly: bool) -> Option
 
 /// Writes a zip into `scratch_dir` that has the files, their checksums and their signatures in Maven's layout.
 pub fn write(files: &[&ReleaseFile<'_>], signer: &Signer, scratch_dir: &Path) -> Result<PathBuf> {
-    let streams = Streams::new(scratch_dir.to_owned());
+    let streams = Streams::new(scratch_dir.to_owned(), None);
     let mut entries = Vec::new();
     for file in files {
         let path = MavenFile::of(file)?.path(None);
