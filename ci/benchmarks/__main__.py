@@ -7,6 +7,7 @@ from pathlib import Path
 
 import building
 import fetching
+import installing
 import listing
 import loading
 import packing
@@ -25,6 +26,8 @@ PARTS = {
     "inputs": scaling.inputs,
     "releases": scaling.releases,
     "loader": loading.start_up,
+    "install": installing.compiled,
+    "wheel": installing.from_wheel,
 }
 
 

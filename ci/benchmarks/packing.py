@@ -15,6 +15,19 @@ PEERS = """set -e; mkdir out
     wheel pack wheel --dest-dir out
     tar czf out/a.tar.gz -C archive .
     umoci init --layout out/oci; umoci new --image out/oci:a; umoci insert --rootless --image out/oci:a image /"""
+# OpenSSL serves `wheel`, and umoci is in Go. `jar` and `tar` take no digest.
+PEERS_WITHOUT_SHA = 'export OPENSSL_ia32cap=":~0x20000000" GODEBUG=cpu.sha=off\n' + PEERS
+
+
+def without_sha(work: Path) -> tuple[str, ...] | None:
+    """Returns the words that start a program with the SHA instructions hidden, or None if this machine cannot."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    if "sha_ni" not in flags:
+        return ()
+    if "cpuid_fault" not in flags:
+        return None
+    run(work, "cc", "-shared", "-fPIC", Path(__file__).with_name("without-sha.c"), "-o", "without-sha.so")
+    return ("env", f"LD_PRELOAD={work / 'without-sha.so'}")
 
 
 def bundling(folder: Path) -> Path:
@@ -63,19 +76,24 @@ def speed(work: Path) -> list[Row]:
         clear(peers / "out")
         return timed(peers, "sh", "-c", script)
 
-    times = medians(
-        3,
-        {
-            "cold": lambda: package(project, next(versions), cold=True),
-            "bumped": lambda: package(project, next(versions), cold=False),
-            "pigz": lambda: of_peers("mkdir out; pigz -c archive/*/lib/lib*.so.* >out/a.gz"),
-            "peers": lambda: of_peers(PEERS),
-        },
-    )
+    commands = {
+        "cold": lambda: package(project, next(versions), cold=True),
+        "bumped": lambda: package(project, next(versions), cold=False),
+        "pigz": lambda: of_peers("mkdir out; pigz -c archive/*/lib/lib*.so.* >out/a.gz"),
+        "peers": lambda: of_peers(PEERS),
+    }
+    masking = without_sha(work)
+    if masking is not None:
+        commands["cold without SHA"] = lambda: package(project, next(versions), cold=True, wrapper=masking)
+        commands["peers without SHA"] = lambda: of_peers(PEERS_WITHOUT_SHA)
+    times = medians(3, commands)
     ours, theirs = sum(path.stat().st_size for path in packages(project).values()), size(peers / "out")
 
-    def faster(what: str, name: str, goal: int) -> Row:
-        ratio, beside = times["peers"] / times[name], f"the four tools: {seconds(times['peers'])}"
+    def faster(what: str, name: str, goal: int, peers: str = "peers") -> Row:
+        if name not in times:
+            return Row(what, "not run: this machine cannot hide them")
+        ratio = times[peers] / times[name]
+        beside = f"the four tools: {seconds(times[peers])}"
         return Row(what, seconds(times[name]), beside, f"{ratio:.1f} times faster", f"{goal} times", ratio >= goal)
 
     return [
@@ -86,6 +104,7 @@ def speed(work: Path) -> list[Row]:
             f"`pigz`, once: {seconds(times['pigz'])}",
             f"{times['cold'] / times['pigz']:.2f} of its time",
         ),
+        faster("The same without SHA instructions", "cold without SHA", 7, "peers without SHA"),
         Row(
             "The size of the four packages",
             f"{ours / 1e6:.0f} MB",

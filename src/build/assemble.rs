@@ -22,6 +22,7 @@ use crate::stage::evidence::{EVIDENCE, JUNIT};
 use crate::stage::origin::Origin;
 use crate::stage::{self, INFO, Info, Ingredient, Stage};
 use crate::sys::digest::Sha256;
+use crate::sys::file_digest::Stat;
 use crate::sys::version::NumericVersion;
 use crate::sys::{file_digest, files};
 
@@ -104,9 +105,15 @@ fn fingerprint(job: &Job<'_>, toolchain: &Toolchain, output: &BuildOutput, origi
         }
     }
     paths.extend(built.iter().map(|file| file.path.clone()));
+    let rust_libraries = unlinked.and_then(|library| library.krate.as_ref()).map(|krate| &krate.rust_libraries);
     let mut files = Vec::new();
     for path in &paths {
-        files.push(InputFile { path, sha256: file_digest::sha256(path)? });
+        // Rust's own libraries have a hash in their names. In a container's image, whose times cannot be trusted, their
+        // 25 MB would otherwise be read in every run.
+        let is_rusts =
+            rust_libraries.is_some_and(|dir| path.starts_with(dir)) && path.extension() == Some("rlib".as_ref());
+        let sha256 = if is_rusts { Sha256::of_value(&Stat::of(path))? } else { file_digest::sha256(path)? };
+        files.push(InputFile { path, sha256 });
     }
     Sha256::of_value(&StageInputs {
         files,

@@ -108,7 +108,7 @@ pub fn file_store(settings: &Settings, destination: &DestinationSettings, out: &
     match destination.kind {
         DestinationKind::Dir => {
             let root = directory(settings, destination, out)?;
-            Ok(Box::new(DirStore { root, uses_hard_links: destination.is_local() }))
+            Ok(Box::new(DirStore::new(root, destination.is_local())))
         }
         DestinationKind::S3 => {
             let url = s3::bucket_url(destination)?;

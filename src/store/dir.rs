@@ -1,7 +1,9 @@
 //! A local directory as a [`Store`], which is a place that files are published to.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
@@ -11,7 +13,7 @@ use crate::net::http::Url;
 use crate::os;
 use crate::sys::digest::Sha256;
 use crate::sys::file_digest::{self, FileDigest};
-use crate::sys::files;
+use crate::sys::{files, jobs};
 
 /// What a directory holds while it is locked, on a system that cannot lock the directory itself.
 const LOCK_FILE: &str = ".xtask-dist-lock";
@@ -19,14 +21,19 @@ const LOCK_FILE: &str = ".xtask-dist-lock";
 /// A store whose files are below a directory of this machine.
 #[derive(Debug)]
 pub struct DirStore {
-    pub root: PathBuf,
+    root: PathBuf,
     /// Whether packages are hard-linked rather than copied.
     ///
     /// An edit of either file then changes both, so only the `local` preview does this.
-    pub uses_hard_links: bool,
+    uses_hard_links: bool,
+    /// The directories from which this run has removed what killed ones left.
+    cleaned: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl DirStore {
+    pub fn new(root: PathBuf, uses_hard_links: bool) -> Self {
+        Self { root, uses_hard_links, cleaned: Mutex::default() }
+    }
     /// Creates or replaces `file` atomically.
     fn write_file(&self, blob: &Blob, file: &Path) -> Result<()> {
         if let Blob::Bytes(bytes) = blob {
@@ -75,7 +82,7 @@ impl Store for DirStore {
         // Some network file systems have no locks. Temporary files are then kept, as they may be those of a publisher
         // that is still running.
         let dir_lock = os::lock_dir(dir, LOCK_FILE)?;
-        if dir_lock.is_some() {
+        if dir_lock.is_some() && jobs::lock(&self.cleaned).insert(dir.to_owned()) {
             files::remove_leftovers(dir)?;
         }
         let may_write = match condition {

@@ -254,7 +254,7 @@ mod tests {
     use crate::sys::files;
 
     fn dir_in(root: &Path) -> StoreDir<'static> {
-        let store = DirStore { root: root.to_owned(), uses_hard_links: false };
+        let store = DirStore::new(root.to_owned(), false);
         StoreDir::new(Arc::new(store), "sub/")
     }
 

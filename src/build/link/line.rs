@@ -107,6 +107,11 @@ impl Arg {
         Self::Linker(words.map(str::to_owned).to_vec())
     }
 
+    /// Returns the words for a linker that is run without a compiler.
+    pub fn words_for_linker(&self) -> Vec<String> {
+        if let Self::Linker(words) = self { words.clone() } else { self.words() }
+    }
+
     /// Returns the linker's option that this argument is, however it is spelt.
     pub fn as_option(&self) -> Option<LinkerOption<'_>> {
         let Self::Linker(words) = self else { return None };

@@ -66,7 +66,7 @@ pub fn seal(sealing: &Sealing<'_>) -> Result<PathBuf> {
         job.variant.platform.names().arch,
     ]);
     ld.args(["-platform_version", "macos", &oldest, &oldest, "-exported_symbols_list", "sealed.list"]);
-    ld.args(sealing.roots.words()).args(inputs).args(["-o", "partial.o"]);
+    ld.args(sealing.roots.words_for_linker()).args(inputs).args(["-o", "partial.o"]);
     process::run(&mut ld).context("cannot link the static library")?;
 
     let partial = fs_err::read(dir.join("partial.o"))?;

@@ -137,7 +137,9 @@ fn write_roots(job: &Job<'_>, exports: &BTreeSet<String>, dir: &Path) -> Result<
     // Compilers and linkers read both this option and this quoting.
     let start = if job.format() == BinaryFormat::MachO { "_" } else { "" };
     files::write(&path, exports.iter().map(|name| format!("-u {:?}\n", format!("{start}{name}"))).collect::<String>())?;
-    Ok(Arg::Driver(vec![format!("@{}", path.display())]))
+    let words = vec![format!("@{}", path.display())];
+    // gcc repeats its own options in one variable, which has room for only a few thousand. But it would split a comma.
+    Ok(if words[0].contains(',') { Arg::Driver(words) } else { Arg::Linker(words) })
 }
 
 /// Links the shared library with the `constructors`, and returns it with the line that made it.

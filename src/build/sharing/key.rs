@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::call::{Call, Kind};
 use super::outputs;
@@ -42,9 +42,10 @@ pub fn of(call: &Call, rustc: &str, settings: &Settings) -> Result<Sha256> {
 
 /// Returns the digest of a dependency. Its metadata names those of its own, so this covers them too.
 fn extern_digest(path: &Path) -> Result<Sha256> {
-    if outputs::is_placeholder(path) {
-        return Record::read(&outputs::record_of(path))?.metadata.context("a library's record has no metadata");
+    if let Ok(record) = Record::read(&outputs::record_of(path)) {
+        return Ok(record.identity);
     }
+    ensure!(!outputs::is_placeholder(path), "{} has lost its record", path.display());
     file_digest::sha256(path)
 }
 

@@ -13,8 +13,9 @@ use super::call::Kind;
 use super::inputs::Inputs;
 use super::outputs::Outputs;
 use crate::os;
+use crate::sys::crc::SizeAndCrc;
 use crate::sys::digest::Sha256;
-use crate::sys::{file_digest, files, json};
+use crate::sys::{files, json};
 
 const RECORD: &str = "record.json";
 const COMPILED: &str = "compiled";
@@ -27,10 +28,9 @@ pub struct Record {
     pub inputs: Inputs,
     /// The digest of the crate's code with all macros expanded, unless the inputs alone decide that.
     pub expansion: Option<Sha256>,
-    /// The digest of the compiled file.
-    pub compiled: Sha256,
-    /// The digest of a library's rmeta.
-    pub metadata: Option<Sha256>,
+    pub compiled: SizeAndCrc,
+    /// What stands for it in the keys of its dependents: the digest of a library's rmeta, or else of the compiled file.
+    pub identity: Sha256,
     /// rustc's warnings, each as a line of JSON.
     pub messages: Vec<String>,
 }
@@ -86,7 +86,7 @@ impl Entry {
             fs_err::copy(self.dir.join(COMPILED), &outputs.main)?;
             files::make_executable(&outputs.main)?;
         }
-        ensure!(file_digest::sha256(&outputs.main)? == self.record.compiled, "{} is damaged", self.dir.display());
+        ensure!(SizeAndCrc::of_file(&outputs.main)? == self.record.compiled, "{} is damaged", self.dir.display());
         Ok(())
     }
 }

@@ -18,6 +18,7 @@ use super::settings::Settings;
 use super::store::{self, Entry, Record};
 use crate::binary::objects;
 use crate::os;
+use crate::sys::crc::SizeAndCrc;
 use crate::sys::digest::Sha256;
 use crate::sys::{file_digest, files, process};
 
@@ -66,7 +67,15 @@ struct Unit<'a> {
     /// rustc and its arguments.
     command: &'a [OsString],
     outputs: Outputs,
-    expansion: OnceCell<Option<Sha256>>,
+    expansion: OnceCell<Option<Expansion>>,
+}
+
+/// A crate's code after its macros have run.
+#[derive(Clone, Copy, Debug)]
+struct Expansion {
+    digest: Sha256,
+    /// Whether the variant's work directory is in it, and has not only led to a file that is included.
+    has_work_dir: bool,
 }
 
 impl Unit<'_> {
@@ -104,7 +113,8 @@ impl Unit<'_> {
     fn restore_from(&self, key_dir: &Path) -> Result<bool> {
         for entry in Entry::all_in(key_dir) {
             let Record { inputs, expansion, messages, .. } = &entry.record;
-            if !inputs.hold(self.call, self.settings) || expansion.is_some() && *expansion != self.expansion() {
+            let expands_alike = |digest| self.expansion().is_some_and(|own| own.digest == digest);
+            if !inputs.hold(self.call, self.settings) || !expansion.is_none_or(expands_alike) {
                 continue;
             }
             if entry.restore(&self.outputs).is_err() {
@@ -137,28 +147,34 @@ impl Unit<'_> {
 
     /// Describes what rustc has just compiled. Fails if that may depend on more than the record can tell.
     fn record(&self, started: SystemTime, messages: Vec<String>) -> Result<Record> {
-        let mut metadata = None;
+        let mut identifying = self.outputs.main.clone();
         if self.outputs.kind == Kind::Library {
             ensure!(!has_native_code(&self.outputs.main)?, "it has a native library in it");
-            metadata = Some(file_digest::sha256(&self.outputs.metadata())?);
+            identifying = self.outputs.metadata();
         }
         let inputs = Inputs::read(&self.outputs.dep_info, self.call, self.settings, started)?;
         let mut expansion = None;
-        if outputs::reaches_macros(self.call) || inputs.show_work_dir(self.settings) {
-            expansion = Some(self.expansion().context("rustc does not show its expansion")?);
+        let reaches_macros = outputs::reaches_macros(self.call);
+        if reaches_macros || inputs.show_work_dir(self.settings) {
+            let own = self.expansion().context("rustc does not show its expansion")?;
+            expansion = (reaches_macros || own.has_work_dir).then_some(own.digest);
         }
-        Ok(Record { inputs, expansion, compiled: file_digest::sha256(&self.outputs.main)?, metadata, messages })
+        let compiled = SizeAndCrc::of_file(&self.outputs.main)?;
+        Ok(Record { inputs, expansion, compiled, identity: file_digest::sha256(&identifying)?, messages })
     }
 
-    /// Returns the digest of the crate's code after this variant has run its macros, which may read anything.
-    fn expansion(&self) -> Option<Sha256> {
+    /// Has rustc run the crate's macros in this variant's environment, in which a procedural one may read anything.
+    fn expansion(&self) -> Option<Expansion> {
         *self.expansion.get_or_init(|| {
             let words = self.command.iter().filter(|word| !word.as_encoded_bytes().starts_with(b"--emit="));
             let mut rustc = process::command(words).ok()?;
             // This allows an unstable option for this one crate, in a run that compiles nothing.
             rustc.env("RUSTC_BOOTSTRAP", &self.call.crate_name).arg("-Zunpretty=expanded");
-            let printed = rustc.stderr(Stdio::null()).output().ok()?;
-            (printed.status.success() && !printed.stdout.is_empty()).then(|| Sha256::of(printed.stdout))
+            let printed = rustc.stderr(Stdio::null()).output().ok().filter(|printed| printed.status.success())?;
+            // Unlike the rest of its path, the directory's name has nothing that a string literal would escape.
+            let has_work_dir =
+                memchr::memmem::find(&printed.stdout, files::name(&self.settings.work).as_bytes()).is_some();
+            Some(Expansion { digest: Sha256::of(&printed.stdout), has_work_dir })
         })
     }
 }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,7 @@ use crate::store::images::{ImageStore, MayMoveTag, TaggedDocument};
 use crate::store::{Access, StoreDir};
 use crate::sys::digest::Sha256;
 use crate::sys::error::Help;
-use crate::sys::{json, progress};
+use crate::sys::{jobs, json, progress};
 
 const INDEX_FILE: &str = "index.json";
 /// The file that names the layout's project. It is written after the records that the tags can be restored from.
@@ -30,6 +31,14 @@ pub struct OciLayout<'a> {
     dir: StoreDir<'a>,
     /// Whether this project is to be named as the owner when it writes a tag.
     needs_owner: bool,
+    /// The last `index.json` that was parsed. It is read again for each tag of each variant.
+    parsed: Mutex<Option<ParsedIndex>>,
+}
+
+#[derive(Debug)]
+struct ParsedIndex {
+    bytes: Vec<u8>,
+    entries: Arc<[Descriptor]>,
 }
 
 /// The contents of [`OWNER_FILE`].
@@ -42,7 +51,7 @@ impl<'a> OciLayout<'a> {
     /// Opens the project's layout: the one in `dir`, unless its tags could collide with another project's there.
     pub fn open(destination: &'a Destination<'a>, dir: StoreDir<'a>) -> Result<Self> {
         let plan = destination.plan;
-        let mut layout = Self { destination, dir, needs_owner: true };
+        let mut layout = Self { destination, dir, needs_owner: true, parsed: Mutex::default() };
         let Some(owner) = layout.owner()? else { return Ok(layout) };
         if owner != plan.name && !destination.is_local() {
             let image_name = plan.names.name(Format::Image);
@@ -61,8 +70,8 @@ impl<'a> OciLayout<'a> {
             let owner: Owner = json::parse(&bytes, &self.dir.store_path(OWNER_FILE)).help("delete it")?;
             return Ok(Some(owner.name));
         }
-        for descriptor in self.tags()? {
-            let document = self.read_document(&descriptor)?.unwrap_or_default();
+        for descriptor in self.tags()?.iter() {
+            let document = self.read_document(descriptor)?.unwrap_or_default();
             if let Some(title) = tags::annotation(&document, tags::TITLE) {
                 return Ok(Some(title));
             }
@@ -83,22 +92,39 @@ impl<'a> OciLayout<'a> {
     }
 
     /// The entries of `index.json`, one for each tag.
-    fn tags(&self) -> Result<Vec<Descriptor>> {
+    fn tags(&self) -> Result<Arc<[Descriptor]>> {
         self.parse_tags(self.dir.read(INDEX_FILE)?.as_deref())
     }
 
     /// Parses the entries of `index.json`. A file that is missing has none, as has a damaged one that can be rebuilt.
-    fn parse_tags(&self, index: Option<&[u8]>) -> Result<Vec<Descriptor>> {
-        let Some(bytes) = index else { return Ok(Vec::new()) };
+    fn parse_tags(&self, index: Option<&[u8]>) -> Result<Arc<[Descriptor]>> {
+        let Some(bytes) = index else { return Ok(Arc::default()) };
+        if let Some(parsed) = jobs::lock(&self.parsed).as_ref().filter(|parsed| parsed.bytes == bytes) {
+            return Ok(Arc::clone(&parsed.entries));
+        }
         let path = self.dir.store_path(INDEX_FILE);
         match serde_json::from_slice::<ImageIndex>(bytes) {
-            Ok(index) => Ok(index.manifests),
+            Ok(index) => Ok(self.remember(bytes, index)),
             Err(_) if self.destination.is_local() || self.dir.exists(OWNER_FILE)? => {
                 progress::warn(format!("{path} is damaged; publishing rebuilds it from the release records"));
-                Ok(Vec::new())
+                Ok(Arc::default())
             }
             Err(error) => Err(anyhow!("{path} is damaged: {error}").help("restore it, as no record lists its tags")),
         }
+    }
+
+    fn remember(&self, bytes: &[u8], index: ImageIndex) -> Arc<[Descriptor]> {
+        let entries: Arc<[Descriptor]> = index.manifests.into();
+        *jobs::lock(&self.parsed) = Some(ParsedIndex { bytes: bytes.to_vec(), entries: Arc::clone(&entries) });
+        entries
+    }
+
+    /// Returns the contents of an `index.json` with these entries.
+    fn index_of(&self, entries: Vec<Descriptor>) -> Result<Vec<u8>> {
+        let index = ImageIndex::new(entries, Annotations::new());
+        let bytes = serde_json::to_vec_pretty(&index)?;
+        self.remember(&bytes, index);
+        Ok(bytes)
     }
 
     /// Removes the entries of `index.json` that `is_removed` selects.
@@ -107,9 +133,9 @@ impl<'a> OciLayout<'a> {
             return Ok(());
         }
         self.dir.update(INDEX_FILE, |old_index| {
-            let mut entries = self.parse_tags(old_index)?;
+            let mut entries = self.parse_tags(old_index)?.to_vec();
             entries.retain(|entry| !is_removed(entry));
-            Ok(serde_json::to_vec_pretty(&ImageIndex::new(entries, Annotations::new()))?)
+            self.index_of(entries)
         })
     }
 
@@ -123,17 +149,17 @@ impl<'a> OciLayout<'a> {
         descriptor: &Descriptor,
         may_move: MayMoveTag<'_>,
     ) -> Result<Vec<u8>> {
-        let mut entries = self.parse_tags(old_index)?;
+        let entries = self.parse_tags(old_index)?;
         if let Some(current) = entries.iter().find(|entry| entry.tag() == Some(tag)) {
             let is_up_to_date = current.digest == descriptor.digest;
             if is_up_to_date || self.read_document(current)?.is_some_and(|bytes| !may_move(&bytes)) {
                 return Ok(old_index.unwrap_or_default().to_vec());
             }
         }
-        entries.retain(|entry| entry.tag() != Some(tag));
+        let mut entries: Vec<Descriptor> = entries.iter().filter(|entry| entry.tag() != Some(tag)).cloned().collect();
         entries.push(descriptor.clone().tagged(tag));
         entries.sort_by(|a, b| a.tag().cmp(&b.tag()));
-        Ok(serde_json::to_vec_pretty(&ImageIndex::new(entries, Annotations::new()))?)
+        self.index_of(entries)
     }
 
     fn stored_blobs(&self) -> Result<BTreeSet<Sha256>> {
@@ -144,7 +170,7 @@ impl<'a> OciLayout<'a> {
     /// Returns the digests of all the indexes, manifests, configs and layers that are reachable from any tag.
     fn used_digests(&self) -> Result<BTreeSet<String>> {
         let mut used = BTreeSet::new();
-        let mut unread = self.tags()?;
+        let mut unread = self.tags()?.to_vec();
         while let Some(descriptor) = unread.pop() {
             if used.contains(&descriptor.digest) {
                 continue;
@@ -164,7 +190,9 @@ impl<'a> OciLayout<'a> {
 
 impl ImageStore for OciLayout<'_> {
     fn read_tag(&self, tag: &str) -> Result<Option<TaggedDocument>> {
-        let Some(descriptor) = self.tags()?.into_iter().find(|entry| entry.tag() == Some(tag)) else { return Ok(None) };
+        let Some(descriptor) = self.tags()?.iter().find(|entry| entry.tag() == Some(tag)).cloned() else {
+            return Ok(None);
+        };
         let Some(bytes) = self.read_document(&descriptor)? else { return Ok(None) };
         Ok(Some(TaggedDocument { descriptor, bytes }))
     }
@@ -175,7 +203,7 @@ impl ImageStore for OciLayout<'_> {
 
     fn tag_names(&self) -> Result<Vec<String>> {
         let stored = self.stored_blobs()?;
-        let mut entries = self.tags()?;
+        let mut entries = self.tags()?.to_vec();
         entries.retain(|entry| entry.sha256().is_ok_and(|digest| stored.contains(&digest)));
         Ok(entries.iter().filter_map(Descriptor::tag).map(str::to_owned).collect())
     }

@@ -51,7 +51,7 @@ fn link_partially(sealing: &Sealing<'_>) -> Result<PathBuf> {
     // A linker script that stands for a static library may name others.
     ld.args(line.search_dirs().iter().map(|dir| format!("-L{}", dir.display()))).arg("-Bstatic");
     for arg in &inputs {
-        ld.args(if let Arg::Linker(words) = arg { words.clone() } else { arg.words() });
+        ld.args(arg.words_for_linker());
     }
     process::run(&mut ld).context("cannot link the static library")?;
     Ok(partial)
