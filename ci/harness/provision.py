@@ -51,6 +51,9 @@ def use_installed_tools() -> None:
     """Lets the probes and the tests find what is installed in `.tools/`."""
     os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     os.environ.setdefault("XTASK_DIST_CACHE", str(TOOLS / "cache"))
+    # With this, a release of the repository does not take these gigabytes for sources.
+    TOOLS.mkdir(exist_ok=True)
+    (TOOLS / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
 
 
 class Plan:

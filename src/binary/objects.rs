@@ -102,6 +102,13 @@ impl ObjectFile<'_> {
         Sha256::of(code)
     }
 
+    /// Lists the symbols that the file takes from others, or returns `None` if it is not machine code.
+    pub fn imports(&self) -> Option<Vec<String>> {
+        let file = self.parsed()?;
+        let undefined = file.symbols().filter(ObjectSymbol::is_undefined);
+        Some(undefined.map(|symbol| lossy(symbol.name_bytes().unwrap_or_default())).collect())
+    }
+
     /// Lists the sections that the file reads as tables, through the symbols `__start_NAME` and `__stop_NAME`.
     pub fn table_sections(&self) -> BTreeSet<String> {
         let Some(file) = self.parsed() else { return BTreeSet::new() };

@@ -80,7 +80,7 @@ format_table! {
         source: Option<Spanned<String>>,
         /// The name of the extension module that the core is, such as `demo._core`.
         module: Option<Spanned<String>>,
-        /// The files and directories that pytest runs. Default: its `testpaths`, or else `tests`.
+        /// The files and directories that pytest runs. Default: its `testpaths`, or else those that have tests.
         tests: Option<Vec<Spanned<String>>>,
         /// What the Python tests need besides the wheels and pytest. Default: the project's group or extra `test`.
         test_requires: Option<Vec<String>>,

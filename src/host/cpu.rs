@@ -17,6 +17,7 @@ pub(super) fn features(platform: Platform) -> Vec<String> {
 }
 
 /// Lists those of the features that the standard library's macro `detect` finds.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! those_detected {
     ($detect:ident: $($name:tt)*) => {
         [$(std::arch::$detect!($name).then_some($name)),*].into_iter().flatten().collect()

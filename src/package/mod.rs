@@ -173,7 +173,12 @@ fn write_variant(packer: &Packer<'_>, tested: &Tested<'_>) -> Result<Vec<Artifac
         .streams
         .prepare(&sdk_libraries)
         .with_context(|| format!("cannot compress the SDK libraries that are bundled with {name}"))?;
-    let mut artifacts = write_in_parallel(&formats, |format| write_package(packer, tested, *format))?;
+    // An image is hashed twice before it can be written, so it starts first.
+    let (images, others): (Vec<Format>, Vec<Format>) = formats.iter().partition(|format| **format == Format::Image);
+    let write = |formats: &[Format]| write_in_parallel(formats, |format| write_package(packer, tested, *format));
+    let (of_images, of_others) = rayon::join(|| write(&images), || write(&others));
+    let mut artifacts = of_others?;
+    artifacts.extend(of_images?);
     artifacts.push(sbom::write(packer, tested)?);
     Ok(artifacts)
 }

@@ -151,8 +151,8 @@ fn start_job_server(session: &Session<'_>) -> Result<usize> {
     // `-j` takes precedence over Cargo's `build.jobs` setting.
     let count = project.options.jobs.or_else(|| cargo_home::jobs(krate, cores)).unwrap_or(cores);
     jobs::serve(count)?;
-    // Allow twice as many variants as jobs, because a variant that is waiting to be tested holds no token.
-    Ok(if count == 1 { 1 } else { count.saturating_mul(2) })
+    // A variant holds no token while it waits to be tested, or for a crate that another one compiles.
+    Ok(if count == 1 { 1 } else { count.saturating_mul(4) })
 }
 
 /// One run over the variants.

@@ -4,20 +4,31 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use crate::support::{Project, Run, fixture, path_with, read, snapshot};
+use crate::support::{Project, Run, fixture, read, snapshot};
 
 const VARIANTS: [&str; 2] = ["cpu-a", "cpu-b"];
 /// The dependencies that are the same with any SDK.
 const EQUAL: [&str; 3] = ["facade", "plain", "same_script"];
 /// Those that get the SDK's flavour, each in its own way.
-const FLAVOURED: [&str; 6] = ["by_archive", "by_cfg", "by_dependency", "by_file", "by_macro", "by_variable"];
+const FLAVOURED: [&str; 7] =
+    ["by_archive", "by_cfg", "by_dependency", "by_far_macro", "by_file", "by_macro", "by_variable"];
 const STORE: &str = "target/xtask-dist/shared";
 
-fn flavoured(folder: &str) -> Project {
+pub fn flavoured(folder: &str) -> Project {
     let project = Project::bare_in(folder);
     project.copy_fixture("sharing").matrix(fixture!("sharing/core.toml"));
     project.sh("sh make-sdk.sh a sweet; sh make-sdk.sh b sour").ok();
     project
+}
+
+/// Gives the project a stand-in for sccache, which notes each crate that it is to compile.
+pub fn log_calls(project: &Project) {
+    project.write("../sccache", fixture!("sharing/logging-wrapper.sh")).sh("chmod +x ../sccache").ok();
+    project.append(".cargo/config.toml", &format!("[build]\nrustc-wrapper = {:?}", project.path("../sccache")));
+}
+
+pub fn times_compiled(project: &Project, name: &str) -> usize {
+    read(project.path("../sccache.log")).lines().filter(|line| *line == name).count()
 }
 
 fn rlib(project: &Project, variant: &str, name: &str) -> PathBuf {
@@ -51,6 +62,11 @@ fn only_what_is_equal_is_shared_however_a_dependency_reads_the_sdk() {
     assert_eq!(shared(&project), EQUAL);
     assert_has_flavour(&project, "cpu-a", "sweet");
     assert_has_flavour(&project, "cpu-b", "sour");
+    let is_expanded_by_each = |name| {
+        let record = read(rlib(&project, "cpu-b", name).with_extension("shared"));
+        serde_json::from_str::<serde_json::Value>(&record).unwrap()["expansion"].is_string()
+    };
+    assert_eq!(["plain", "same_script", "facade"].map(is_expanded_by_each), [false, false, true]);
 
     project.tool("test").ok();
     for variant in VARIANTS {
@@ -108,16 +124,12 @@ fn a_copy_of_the_store_serves_another_variant_in_a_later_job() {
 #[test]
 fn sccache_gets_the_calls_that_are_not_shared_and_a_warning_reaches_every_variant() {
     let project = flavoured("project");
-    project.write("../bin/sccache", fixture!("sharing/logging-wrapper.sh")).sh("chmod +x ../bin/sccache").ok();
-    project.append(".cargo/config.toml", "[build]\nrustc-wrapper = 'sccache'");
+    log_calls(&project);
     project.write("local/Cargo.toml", "package = { name = 'local', edition = '2021' }");
     project.write("local/src/lib.rs", "fn unused() {}");
     project.edit("Cargo.toml", "[dependencies]", "[dependencies]\nlocal.path = 'local'");
-    let log = project.path("../calls");
-    project.tool("build").env("PATH", path_with(&project.path("../bin"))).env("CALLS", &log).ok();
-
-    let calls = |name: &str| read(&log).lines().filter(|line| *line == name).count();
-    assert_eq!(["plain", "local", "macros", "by_file"].map(calls), [1, 1, 1, 2]);
+    project.tool("build").ok();
+    assert_eq!(["plain", "local", "macros", "by_file"].map(|name| times_compiled(&project, name)), [1, 1, 1, 2]);
     for variant in VARIANTS {
         assert!(project.build_log(variant).contains("function `unused` is never used"), "{variant}");
     }

@@ -7,6 +7,7 @@
 mod call;
 mod inputs;
 mod key;
+mod macros;
 mod outputs;
 mod settings;
 mod store;

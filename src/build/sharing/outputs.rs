@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::call::{Call, Kind};
+use super::macros;
 use crate::sys::files;
 
 /// The extension of the hard link to the crate's record in the store.
 const RECORD: &str = "shared";
-/// The extension of the empty file which says that no procedural macro can be reached through the crate.
-const WITHOUT_MACROS: &str = "no-macros";
 
 #[derive(Debug)]
 pub struct Outputs {
@@ -47,25 +46,21 @@ impl Outputs {
 
     /// Removes those of an earlier call, so that rustc writes into no file that other variants have too.
     pub fn remove(&self) -> Result<()> {
-        for path in [self.record(), self.main.with_extension(WITHOUT_MACROS), self.metadata(), self.main.clone()] {
+        for path in [self.record(), self.main.with_extension(macros::EXTENSION), self.metadata(), self.main.clone()] {
             files::remove(&path)?;
         }
         Ok(())
     }
 
-    pub fn mark_as_without_macros(&self) -> Result<()> {
-        Ok(fs_err::write(self.main.with_extension(WITHOUT_MACROS), "")?)
+    /// Returns the object file that rustc writes if it is asked to.
+    pub fn object(&self) -> PathBuf {
+        self.dep_info.with_extension("o")
     }
 }
 
 /// Returns the path of the link to the record of the compiled crate at `path`.
 pub fn record_of(path: &Path) -> PathBuf {
     path.with_extension(RECORD)
-}
-
-/// Returns whether a call can use a procedural macro, which may be one that a dependency exports again.
-pub fn reaches_macros(call: &Call) -> bool {
-    call.externs.iter().any(|given| !given.path.with_extension(WITHOUT_MACROS).exists())
 }
 
 /// Returns whether `path` is the empty rmeta of a shared rlib.

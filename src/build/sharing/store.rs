@@ -31,6 +31,8 @@ pub struct Record {
     pub compiled: SizeAndCrc,
     /// What stands for it in the keys of its dependents: the digest of a library's rmeta, or else of the compiled file.
     pub identity: Sha256,
+    /// Whether it is a procedural macro that cannot see which variant it runs for.
+    pub is_blind: bool,
     /// rustc's warnings, each as a line of JSON.
     pub messages: Vec<String>,
 }

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::call::{Call, Kind};
 use super::inputs::Inputs;
 use super::key;
+use super::macros::Reach;
 use super::outputs::{self, Outputs};
 use super::settings::Settings;
 use super::store::{self, Entry, Record};
@@ -41,7 +42,8 @@ fn wrap(command: &[OsString], settings: &Settings) -> Result<bool> {
     let Some(kind) = call.kind.filter(|_| call.out_dir.starts_with(&settings.target_dir)) else { return pass_on() };
 
     let outputs = Outputs::of(&call, kind);
-    let unit = Unit { settings, call: &call, command: &adjusted, outputs, expansion: OnceCell::new() };
+    let reach = Reach::of_call(&call);
+    let unit = Unit { settings, call: &call, command: &adjusted, outputs, reach, expansion: OnceCell::new() };
     unit.clear()?;
     match call.can_be_shared().then(|| key::of(&call, rustc, settings)) {
         Some(Ok(key)) => unit.share(&settings.store.join(key.short())),
@@ -67,6 +69,7 @@ struct Unit<'a> {
     /// rustc and its arguments.
     command: &'a [OsString],
     outputs: Outputs,
+    reach: Reach,
     expansion: OnceCell<Option<Expansion>>,
 }
 
@@ -79,11 +82,11 @@ struct Expansion {
 }
 
 impl Unit<'_> {
-    /// Removes what an earlier call has left, and notes for the crate's dependents whether it leads to a macro.
+    /// Removes what an earlier call has left, and notes what a library's dependents get through it.
     fn clear(&self) -> Result<()> {
         self.outputs.remove()?;
-        if self.outputs.kind == Kind::Library && !outputs::reaches_macros(self.call) {
-            self.outputs.mark_as_without_macros()?;
+        if self.outputs.kind == Kind::Library {
+            self.reach.write_for_library(&self.outputs.main)?;
         }
         Ok(())
     }
@@ -103,16 +106,27 @@ impl Unit<'_> {
             bail!("rustc was ended ({status})");
         }
         if status.success() {
+            let is_blind =
+                self.outputs.kind == Kind::ProcMacro && self.reach.is_blind(&self.outputs.object()).unwrap_or(false);
+            files::remove(&self.outputs.object())?;
+            self.note_blindness(is_blind)?;
             // A crate that cannot be stored is compiled again by the next variant.
-            let _ = self.record(started, messages).and_then(|record| record.add(key_dir, &self.outputs));
+            let _ = self.record(started, is_blind, messages).and_then(|record| record.add(key_dir, &self.outputs));
         }
         Ok(status.success())
+    }
+
+    fn note_blindness(&self, is_blind: bool) -> Result<()> {
+        if self.outputs.kind == Kind::ProcMacro {
+            Reach::write_for_macro(&self.outputs.main, is_blind)?;
+        }
+        Ok(())
     }
 
     /// Returns whether an entry was made from the same inputs, and has been put in place.
     fn restore_from(&self, key_dir: &Path) -> Result<bool> {
         for entry in Entry::all_in(key_dir) {
-            let Record { inputs, expansion, messages, .. } = &entry.record;
+            let Record { inputs, expansion, is_blind, messages, .. } = &entry.record;
             let expands_alike = |digest| self.expansion().is_some_and(|own| own.digest == digest);
             if !inputs.hold(self.call, self.settings) || !expansion.is_none_or(expands_alike) {
                 continue;
@@ -121,6 +135,7 @@ impl Unit<'_> {
                 self.clear()?;
                 continue;
             }
+            self.note_blindness(*is_blind)?;
             fs_err::write(&self.outputs.dep_info, inputs.to_dep_info(&self.outputs.main, self.settings))?;
             for message in messages {
                 pass_to_cargo(&self.settings.own(message))?;
@@ -132,7 +147,11 @@ impl Unit<'_> {
 
     /// Runs rustc, and returns how it ended and what it had to say about the code.
     fn compile(&self) -> Result<(ExitStatus, Vec<String>)> {
-        let mut rustc = with_users_wrapper(self.command, self.settings)?.stderr(Stdio::piped()).spawn()?;
+        let mut command = with_users_wrapper(self.command, self.settings)?;
+        if self.outputs.kind == Kind::ProcMacro {
+            command.arg("--emit=obj");
+        }
+        let mut rustc = command.stderr(Stdio::piped()).spawn()?;
         let mut messages = Vec::new();
         for line in BufReader::new(rustc.stderr.take().context("rustc has no stderr")?).split(b'\n') {
             let line = String::from_utf8_lossy(&line?).into_owned();
@@ -146,7 +165,7 @@ impl Unit<'_> {
     }
 
     /// Describes what rustc has just compiled. Fails if that may depend on more than the record can tell.
-    fn record(&self, started: SystemTime, messages: Vec<String>) -> Result<Record> {
+    fn record(&self, started: SystemTime, is_blind: bool, messages: Vec<String>) -> Result<Record> {
         let mut identifying = self.outputs.main.clone();
         if self.outputs.kind == Kind::Library {
             ensure!(!has_native_code(&self.outputs.main)?, "it has a native library in it");
@@ -154,13 +173,12 @@ impl Unit<'_> {
         }
         let inputs = Inputs::read(&self.outputs.dep_info, self.call, self.settings, started)?;
         let mut expansion = None;
-        let reaches_macros = outputs::reaches_macros(self.call);
-        if reaches_macros || inputs.show_work_dir(self.settings) {
+        if self.reach.may_see_variant || inputs.show_work_dir(self.settings) {
             let own = self.expansion().context("rustc does not show its expansion")?;
-            expansion = (reaches_macros || own.has_work_dir).then_some(own.digest);
+            expansion = (self.reach.may_see_variant || own.has_work_dir).then_some(own.digest);
         }
         let compiled = SizeAndCrc::of_file(&self.outputs.main)?;
-        Ok(Record { inputs, expansion, compiled, identity: file_digest::sha256(&identifying)?, messages })
+        Ok(Record { inputs, expansion, compiled, identity: file_digest::sha256(&identifying)?, is_blind, messages })
     }
 
     /// Has rustc run the crate's macros in this variant's environment, in which a procedural one may read anything.

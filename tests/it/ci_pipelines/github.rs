@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
-use super::{Machine, tool_directory, with_the_repositorys_variants};
+use super::{Machine, caching_crates, tool_directory, with_the_repositorys_variants};
+use crate::sharing::times_compiled;
 use crate::support::http::{Server, answer};
 use crate::support::servers::{BASIC, Daemon};
 use crate::support::{MAVEN_GROUP, Project, Run, fixture, read, repository, snapshot};
@@ -147,4 +148,14 @@ fn a_project_that_embeds_the_tool_below_the_top_passes_with_the_defaults() {
     let ran =
         release.env("TOOL_DIRECTORY", "/nonexistent").env("EMBEDDED_PROGRAM", env!("CARGO_BIN_EXE_xtask-dist")).ok();
     assert_eq!(ran.json(), json!(["tool", CPU_BUILD, "release"]), "{}", ran.stderr);
+}
+
+#[test]
+#[ignore = "needs pyyaml"]
+fn a_job_takes_the_crates_that_another_variants_has_cached() {
+    let project = caching_crates();
+    generate_and_commit(&project);
+    let ran = workflow(&project, "push", "refs/heads/main").ok();
+    assert_eq!(ran.json(), json!(["tool", "build-linux-x86_64-cpu-a", "build-linux-x86_64-cpu-b"]), "{}", ran.stderr);
+    assert_eq!(["plain", "by_file"].map(|name| times_compiled(&project, name)), [1, 2]);
 }

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use super::{Machine, tool_directory};
+use super::{Machine, caching_crates, tool_directory};
+use crate::sharing::times_compiled;
 use crate::support::clients::tool;
 use crate::support::http::{Server, answer};
 use crate::support::servers::{BASIC, Daemon};
@@ -108,4 +109,14 @@ fn a_release_needs_no_stored_keys() {
     pipeline(&project, "", &variables).ok();
     assert_eq!(read(machine.files.path("seen")), "arn:aws:iam::123456789012:role/release signed-identity stored\n");
     assert_eq!(snapshot(index.data()).lines().count(), 2);
+}
+
+#[test]
+#[ignore = "needs gitlab-ci-local"]
+fn a_job_takes_the_crates_that_another_variants_has_cached() {
+    let project = caching_crates();
+    generate_and_commit(&project);
+    pipeline(&project, "--concurrency 1", "CI_COMMIT_TAG=v1.0.0").ok();
+    assert_eq!(["plain", "by_file"].map(|name| times_compiled(&project, name)), [1, 2]);
+    assert_eq!(strings(&project.json("dist/manifest.json")["variants"], "tests"), ["passed", "passed"]);
 }

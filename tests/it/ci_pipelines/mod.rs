@@ -5,6 +5,7 @@ mod gitlab;
 
 use std::path::{Path, PathBuf};
 
+use crate::sharing;
 use crate::stages::committed;
 use crate::support::real::{matrix_table, matrix_without_core};
 use crate::support::stand_ins::GPU_MATRIX;
@@ -56,6 +57,18 @@ impl Machine {
         }
         found
     }
+}
+
+/// A crate with two variants whose pipeline caches compiled crates. Like a registry's, they are not in the checkout.
+fn caching_crates() -> Project {
+    let project = sharing::flavoured("project");
+    let outside = project.dir.with_file_name("").display().to_string();
+    project.sh("mv vendor ..").ok();
+    project.edit(".cargo/config.toml", "directory = \"", &format!("directory = \"{outside}"));
+    project.edit("matrix.toml", "../", &outside).append("matrix.toml", "[ci]\ninstall = []\ncache-crates = true");
+    project.sh("cargo generate-lockfile --offline").ok();
+    sharing::log_calls(&project);
+    project
 }
 
 #[test]
