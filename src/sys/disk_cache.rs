@@ -14,7 +14,7 @@ use super::{files, jobs};
 
 static DIRS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// Sets the directories that hold the entries. Only the first is written. With none, as at the start, nothing is cached.
+/// Sets the directories that hold the entries. Only the first is written. Without any, nothing is cached.
 pub fn set_dirs(dirs: Vec<PathBuf>) {
     *jobs::lock(&DIRS) = dirs;
 }

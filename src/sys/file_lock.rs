@@ -33,7 +33,7 @@ impl FileLock {
 
     /// Works like [`Self::shared`] in a directory that cannot be written. Returns `None` if that has no lock file.
     pub fn shared_if_present(path: &Path, what: &str) -> Result<Option<Self>> {
-        File::open(path).ok().map(|file| Self::share(file, path, what)).transpose()
+        fs_err::File::open(path).ok().map(|file| Self::share(file.into_file(), path, what)).transpose()
     }
 
     fn share(file: File, path: &Path, what: &str) -> Result<Self> {

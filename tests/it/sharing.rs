@@ -134,3 +134,17 @@ fn sccache_gets_the_calls_that_are_not_shared_and_a_warning_reaches_every_varian
         assert!(project.build_log(variant).contains("function `unused` is never used"), "{variant}");
     }
 }
+
+#[test]
+fn a_file_that_only_the_assembler_reads_is_never_taken_from_the_store() {
+    let project = Project::bare();
+    project.copy_fixture("sharing-assembly").matrix(fixture!("sharing/core.toml"));
+    project.sh("mkdir ../sdk-a ../sdk-b").ok();
+    for text in ["<first blob>", "<later blob>"] {
+        project.write("blob", text).tool("build").ok();
+        for variant in VARIANTS {
+            let library = fs_err::read(project.stage(variant).join("lib/libdemo.so")).unwrap();
+            assert!(String::from_utf8_lossy(&library).contains(text), "{variant} lacks {text}");
+        }
+    }
+}

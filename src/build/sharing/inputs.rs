@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::assembly;
 use super::call::Call;
 use super::settings::Settings;
 use crate::sys::digest::Sha256;
@@ -91,6 +92,13 @@ impl Inputs {
     pub fn show_work_dir(&self, settings: &Settings) -> bool {
         self.variables.iter().any(|variable| variable.has_work_dir)
             || self.files.iter().any(|file| settings.own(&file.remapped) != file.remapped)
+    }
+
+    /// Returns whether any of them has assembly that reads a further file.
+    pub fn may_assemble_files(&self, settings: &Settings) -> bool {
+        let mut values = self.variables.iter().filter_map(|variable| std::env::var(&variable.name).ok());
+        let is_in_file = |file: &SourceFile| assembly::is_in_file(Path::new(&settings.own(&file.path))).unwrap_or(true);
+        values.any(|value| assembly::reads_files(value.as_bytes())) || self.files.iter().any(is_in_file)
     }
 
     /// Returns the dep-info file that rustc would have written in this variant for its `output`.

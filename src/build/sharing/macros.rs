@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::assembly;
 use super::call::Call;
+use super::outputs::{REACH, RECORD};
 use crate::binary::objects::{self, ObjectFile};
 use crate::sys::{files, json};
 
-/// The extension of the file beside a compiled crate that has its [`Reach`].
-pub const EXTENSION: &str = "reach";
 /// The functions of C that compiled Rust calls by itself.
 const HARMLESS_C: &str = "_GLOBAL_OFFSET_TABLE_ _Unwind_Resume __tls_get_addr bcmp memcmp memcpy memmove memset \
                           rust_eh_personality strlen";
@@ -27,6 +27,8 @@ const HARMLESS_STD: &str = "alloc:: collections:: hash:: io::error:: panic:: pan
 pub struct Reach {
     /// Whether that includes a macro that is not blind. It may be one that a dependency exports again.
     pub may_see_variant: bool,
+    /// Whether it includes a macro that may write assembly which reads a file.
+    pub may_assemble_files: bool,
     /// The rlibs that a macro would link, or `None` if some are not known.
     libraries: Option<BTreeSet<PathBuf>>,
 }
@@ -34,11 +36,15 @@ pub struct Reach {
 impl Reach {
     /// Returns what a call gets through its dependencies.
     pub fn of_call(call: &Call) -> Self {
-        let mut all = Self { may_see_variant: false, libraries: call.target.is_none().then(BTreeSet::new) };
+        let mut all = Self { libraries: call.target.is_none().then(BTreeSet::new), ..Self::default() };
         for given in &call.externs {
-            let unknown = Self { may_see_variant: true, libraries: None };
-            let reach = json::read(&given.path.with_extension(EXTENSION)).unwrap_or(unknown);
+            let unknown = Self { may_see_variant: true, ..Self::default() };
+            let reach = json::read(&given.path.with_extension(REACH)).unwrap_or(unknown);
             all.may_see_variant |= reach.may_see_variant;
+            // A crate is stored only if it has no such assembly.
+            let is_stored = given.path.with_extension(RECORD).exists();
+            all.may_assemble_files |=
+                reach.may_assemble_files || !is_stored && assembly::is_in_file(&given.path).unwrap_or(true);
             all.libraries = all.libraries.zip(reach.libraries).map(|(ours, theirs)| &ours | &theirs);
         }
         all
@@ -47,13 +53,13 @@ impl Reach {
     /// Notes this reach of a library's call for the dependents of its `rlib`.
     pub fn write_for_library(&self, rlib: &Path) -> Result<()> {
         let libraries = self.libraries.as_ref().map(|others| others | &BTreeSet::from([rlib.to_owned()]));
-        json::write(&rlib.with_extension(EXTENSION), &Self { libraries, ..*self })
+        json::write(&rlib.with_extension(REACH), &Self { libraries, ..*self })
     }
 
     /// Notes for the dependents of the macro at `path` whether it is blind.
     pub fn write_for_macro(path: &Path, is_blind: bool) -> Result<()> {
-        let reach = Self { may_see_variant: !is_blind, libraries: Some(BTreeSet::new()) };
-        json::write(&path.with_extension(EXTENSION), &reach)
+        let reach = Self { may_see_variant: !is_blind, libraries: Some(BTreeSet::new()), ..Self::default() };
+        json::write(&path.with_extension(REACH), &reach)
     }
 
     /// Returns whether the macro of a call with this reach is blind. `object` has the code of its own crate.

@@ -4,6 +4,7 @@
 //! Cargo's rustc wrapper, and takes a compiled crate from a store only if the flags, the dependencies, the files that
 //! rustc read and the code that macros write are all equal.
 
+mod assembly;
 mod call;
 mod inputs;
 mod key;

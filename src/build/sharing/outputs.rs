@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::call::{Call, Kind};
-use super::macros;
 use crate::sys::files;
 
 /// The extension of the hard link to the crate's record in the store.
-const RECORD: &str = "shared";
+pub const RECORD: &str = "shared";
+/// The extension of the file that says which macros a dependent gets through the crate.
+pub const REACH: &str = "reach";
 
 #[derive(Debug)]
 pub struct Outputs {
@@ -46,7 +47,7 @@ impl Outputs {
 
     /// Removes those of an earlier call, so that rustc writes into no file that other variants have too.
     pub fn remove(&self) -> Result<()> {
-        for path in [self.record(), self.main.with_extension(macros::EXTENSION), self.metadata(), self.main.clone()] {
+        for path in [self.record(), self.main.with_extension(REACH), self.metadata(), self.main.clone()] {
             files::remove(&path)?;
         }
         Ok(())

@@ -12,11 +12,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::call::{Call, Kind};
 use super::inputs::Inputs;
-use super::key;
 use super::macros::Reach;
 use super::outputs::{self, Outputs};
 use super::settings::Settings;
 use super::store::{self, Entry, Record};
+use super::{assembly, key};
 use crate::binary::objects;
 use crate::os;
 use crate::sys::crc::SizeAndCrc;
@@ -52,13 +52,8 @@ fn wrap(command: &[OsString], settings: &Settings) -> Result<bool> {
 }
 
 fn with_users_wrapper(command: &[OsString], settings: &Settings) -> Result<Command> {
-    process::command(
-        settings
-            .users_wrapper
-            .iter()
-            .map(|program| program.as_os_str())
-            .chain(command.iter().map(|word| word.as_os_str())),
-    )
+    let wrapper = settings.users_wrapper.clone().map(OsString::from);
+    process::command(wrapper.iter().chain(command))
 }
 
 /// One crate that Cargo wants compiled.
@@ -77,8 +72,8 @@ struct Unit<'a> {
 #[derive(Clone, Copy, Debug)]
 struct Expansion {
     digest: Sha256,
-    /// Whether the variant's work directory is in it, and has not only led to a file that is included.
-    has_work_dir: bool,
+    /// Whether it has neither the variant's work directory, nor assembly that reads a file.
+    can_be_shared: bool,
 }
 
 impl Unit<'_> {
@@ -172,10 +167,15 @@ impl Unit<'_> {
             identifying = self.outputs.metadata();
         }
         let inputs = Inputs::read(&self.outputs.dep_info, self.call, self.settings, started)?;
+        ensure!(
+            !self.reach.may_assemble_files && !inputs.may_assemble_files(self.settings),
+            "its assembly reads a file"
+        );
         let mut expansion = None;
         if self.reach.may_see_variant || inputs.show_work_dir(self.settings) {
             let own = self.expansion().context("rustc does not show its expansion")?;
-            expansion = (self.reach.may_see_variant || own.has_work_dir).then_some(own.digest);
+            ensure!(own.can_be_shared, "its code names the work directory, or has assembly that reads a file");
+            expansion = self.reach.may_see_variant.then_some(own.digest);
         }
         let compiled = SizeAndCrc::of_file(&self.outputs.main)?;
         Ok(Record { inputs, expansion, compiled, identity: file_digest::sha256(&identifying)?, is_blind, messages })
@@ -192,7 +192,8 @@ impl Unit<'_> {
             // Unlike the rest of its path, the directory's name has nothing that a string literal would escape.
             let has_work_dir =
                 memchr::memmem::find(&printed.stdout, files::name(&self.settings.work).as_bytes()).is_some();
-            Some(Expansion { digest: Sha256::of(&printed.stdout), has_work_dir })
+            let can_be_shared = !has_work_dir && !assembly::reads_files(&printed.stdout);
+            Some(Expansion { digest: Sha256::of(&printed.stdout), can_be_shared })
         })
     }
 }
