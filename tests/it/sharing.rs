@@ -118,6 +118,8 @@ fn a_copy_of_the_store_serves_another_variant_in_a_later_job() {
     let restored: Vec<u64> = inodes.lines().map(|inode| inode.parse().unwrap()).collect();
     project.tool("build --variant cpu-b").ok();
     assert_has_flavour(&project, "cpu-b", "sour");
+    let log = project.build_log("cpu-b");
+    assert!(log.contains("Shared plain") && !log.contains("Shared by_file"), "{log}");
     assert!(restored.contains(&rlib(&project, "cpu-b", "plain").metadata().unwrap().ino()));
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::sys::files;
+
 /// The options whose whole effect shows in their text.
 const PLAIN_OPTIONS: &str = "--allow --cap-lints --cfg --check-cfg --color --deny --diagnostic-width --edition \
                              --error-format --forbid --force-warn --json --warn -A -D -F -W";
@@ -102,7 +104,10 @@ impl Call {
             },
             // rustc takes from these directories only the very crates that its `--extern`s were compiled with.
             "-L" if value.starts_with("dependency=") => {}
-            "-L" => self.has_native_libraries = true,
+            "-L" => {
+                self.has_native_libraries = true;
+                self.is_opaque |= !value.starts_with("native=") && has_compiled_crates(value);
+            }
             "-l" => {
                 self.has_native_libraries = true;
                 // Such a library is copied into the rlib.
@@ -169,6 +174,13 @@ fn split_option(word: &str) -> (&str, Option<&str>) {
     }
 }
 
+/// Returns whether `extern crate` could find anything in the directory of a `-L [KIND=]DIR`, as it may in an SDK's.
+fn has_compiled_crates(search_path: &str) -> bool {
+    let dir = ["all=", "crate="].iter().find_map(|kind| search_path.strip_prefix(kind)).unwrap_or(search_path);
+    let paths = files::children(Path::new(dir)).unwrap_or_default();
+    paths.iter().any(|path| path.extension() == Some("rlib".as_ref()))
+}
+
 fn is_among(name: &str, list: &str) -> bool {
     list.split(' ').any(|listed| listed == name)
 }
@@ -211,6 +223,15 @@ mod tests {
         ] {
             assert!(!parse(LIBRARY, more).can_be_shared(), "{more}");
         }
+    }
+
+    #[test]
+    fn a_call_that_can_find_a_prebuilt_crate_is_not_shared() {
+        let dir = tempfile::tempdir().unwrap();
+        let is_shared = |kind| parse(LIBRARY, &format!("-L {kind}{}", dir.path().display())).can_be_shared();
+        assert!(is_shared(""));
+        files::write(&dir.path().join("libvendor.rlib"), "").unwrap();
+        assert_eq!(["", "crate=", "native="].map(is_shared), [false, false, true]);
     }
 
     #[test]

@@ -132,6 +132,7 @@ impl Unit<'_> {
             }
             self.note_blindness(*is_blind)?;
             fs_err::write(&self.outputs.dep_info, inputs.to_dep_info(&self.outputs.main, self.settings))?;
+            pass_to_cargo(&format!("      Shared {}", self.call.crate_name))?;
             for message in messages {
                 pass_to_cargo(&self.settings.own(message))?;
             }

@@ -117,8 +117,8 @@ fn run_pip(requirement: &str, tags: &[String], cache: &Cache) -> Result<(TempPat
     }
 }
 
-/// Lists the tags of the wheels that suit a platform. For glibc those are the manylinux tags up to 2.`minor`, the newest
-/// first, as pip does not derive older ones from `--platform`.
+/// Lists the tags of the wheels that suit a platform. For glibc those are the manylinux tags up to 2.`minor`, the
+/// newest first, as pip does not derive older ones from `--platform`.
 fn platform_tags(platform: Platform, minor: u64) -> Vec<String> {
     let arch = platform.names().arch;
     match platform.system() {
