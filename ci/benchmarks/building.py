@@ -18,8 +18,8 @@ if [ "$1" = rustc ]; then
     copy=${PWD%%/target/package/*}/target/package
     cd "${PWD#"$copy"}"
     for word in "${@:2}"; do [ "$word" = --crate-type=cdylib ] && break; flags+=("${word/"$copy"/}"); done
-    { (unset CARGO CARGO_MAKEFLAGS; export -p); printf 'cd %q\n' "$PWD"; printf '%q ' cargo build "${flags[@]}"; } \
-        >"$SCRIPTS/$XTASK_DIST_VARIANT.sh"
+    { (unset CARGO CARGO_MAKEFLAGS RUSTC_WRAPPER; export -p); printf 'cd %q\n' "$PWD"
+        printf '%q ' cargo build "${flags[@]}"; } >"$SCRIPTS/$XTASK_DIST_VARIANT.sh"
     cd "$OLDPWD"
 fi
 exec cargo "$@"

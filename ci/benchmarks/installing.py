@@ -1,8 +1,7 @@
 """Getting the tool: by compiling it, and from its own wheel."""
 
-import os
 import sys
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measure import REPOSITORY, Row, clear, medians, run, seconds, timed
@@ -13,22 +12,20 @@ RELEASED = "2d05e7f"
 def processor_time_of_install(sources: Path, work: Path) -> float:
     """The crates are downloaded beforehand, and nothing is compiled."""
     run(sources, "cargo", "fetch", "--locked")
-    clear(work / "target", work / "root")
-    before = os.times()
-    run(sources, "cargo", "install", "--locked", "--path=.", "--root", work / "root", "--target-dir", work / "target")
-    after = os.times()
-    return after.children_user + after.children_system - before.children_user - before.children_system
+    work.mkdir()
+    install = ("cargo", "install", "--locked", "--path=.", f"--root={work}", f"--target-dir={work}/target")
+    run(sources, "time", "--format=%U %S", f"--output={work}/time", *install)
+    return sum(float(part) for part in (work / "time").read_text().split())
 
 
 def compiled(work: Path) -> list[Row]:
     (work / "released").mkdir()
     run(REPOSITORY, "git", "archive", RELEASED, "--output", work / "released.tar")
     run(work / "released", "tar", "xf", work / "released.tar")
-    commands = {
-        "install": partial(processor_time_of_install, REPOSITORY, work),
-        RELEASED: partial(processor_time_of_install, work / "released", work),
-    }
-    ours, theirs = medians(1, commands).values()
+    # Each takes minutes, in which the machine's speed drifts, so they run at the same time.
+    with ThreadPoolExecutor() as pool:
+        sources = (REPOSITORY, work / "released")
+        ours, theirs = pool.map(processor_time_of_install, sources, (work / "ours", work / "theirs"))
     what = "`cargo install` of the tool, in processor time"
     beside = f"commit `{RELEASED}`: {seconds(theirs)}"
     return [Row(what, seconds(ours), beside, f"{ours / theirs:.2f} of its time", "at most 0.7", ours <= 0.7 * theirs)]
