@@ -351,11 +351,13 @@ impl Cache {
 
     /// Waits until no other run uses the cache, and then removes every entry that is not in `keep`.
     pub fn remove_garbage(self, keep: &BTreeSet<PathBuf>) -> Result<Garbage> {
-        let Some(in_use) = self.in_use.as_ref().filter(|_| !self.is_read_only) else {
+        if self.is_read_only {
             let error = anyhow!("the cache {} is read-only", self.root.display());
             return Err(error.help("clean it up where it can be written"));
-        };
-        in_use.upgrade("the cache")?;
+        }
+        if let Some(in_use) = &self.in_use {
+            in_use.upgrade("the cache")?;
+        }
         let garbage = self.find_garbage(keep)?;
         for entry in &garbage.entries {
             files::remove(entry)?;

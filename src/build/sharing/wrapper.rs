@@ -39,7 +39,10 @@ fn wrap(command: &[OsString], settings: &Settings) -> Result<bool> {
     let words: Option<Vec<String>> = command.iter().map(|word| word.to_str().map(str::to_owned)).collect();
     let Some([rustc, arguments @ ..]) = words.as_deref() else { return pass_on() };
     let call = Call::parse(arguments);
-    let Some(kind) = call.kind.filter(|_| call.out_dir.starts_with(&settings.target_dir)) else { return pass_on() };
+    let Some(kind) = call.kind else { return pass_on() };
+    if !call.out_dir.starts_with(&settings.target_dir) {
+        return pass_on();
+    }
 
     let outputs = Outputs::of(&call, kind);
     let reach = Reach::of_call(&call);
