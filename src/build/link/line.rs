@@ -130,12 +130,21 @@ impl Arg {
             Self::Library(name) => vec![format!("-l{name}")],
             Self::SearchDir(dir) => vec![format!("-L{}", dir.display())],
             Self::Linker(words) if words.iter().any(|word| word.contains(',')) => {
-                words.iter().flat_map(|word| ["-Xlinker".to_owned(), word.clone()]).collect()
+                words.iter().flat_map(|word| unsplit_for_linker(word)).collect()
             }
             Self::Linker(words) => vec![format!("-Wl,{}", words.join(","))],
             Self::Driver(words) => words.clone(),
         }
     }
+}
+
+/// Returns the words with which a compiler hands `word` to the linker whole, where `-Wl,` would split it at a comma.
+fn unsplit_for_linker(word: &str) -> Vec<String> {
+    if word.starts_with('@') {
+        // After `-Xlinker`, the compiler would read this file of options itself.
+        return vec![format!("--for-linker={word}")];
+    }
+    vec!["-Xlinker".to_owned(), word.to_owned()]
 }
 
 /// A word of a link line, by the program that it is meant for.

@@ -134,12 +134,11 @@ fn foreign_dirs(job: &Job<'_>, toolchain: &Toolchain, unlinked: &Unlinked) -> Fo
 /// Writes the options that make a linker look for each of the `exports`, and returns the argument that reads them.
 fn write_roots(job: &Job<'_>, exports: &BTreeSet<String>, dir: &Path) -> Result<Arg> {
     let path = dir.join("roots");
-    // Compilers and linkers read both this option and this quoting.
+    // Every linker reads both this option and this quoting.
     let start = if job.format() == BinaryFormat::MachO { "_" } else { "" };
     files::write(&path, exports.iter().map(|name| format!("-u {:?}\n", format!("{start}{name}"))).collect::<String>())?;
-    let words = vec![format!("@{}", path.display())];
-    // gcc repeats its own options in one variable, which has room for only a few thousand. But it would split a comma.
-    Ok(if words[0].contains(',') { Arg::Driver(words) } else { Arg::Linker(words) })
+    // The linker reads it, because gcc repeats its own options in one variable, which has room for only a few thousand.
+    Ok(Arg::linker([&format!("@{}", path.display())]))
 }
 
 /// Links the shared library with the `constructors`, and returns it with the line that made it.

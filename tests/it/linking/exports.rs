@@ -32,6 +32,23 @@ fn the_default_is_the_crates_own_and_what_the_headers_declare_whatever_the_profi
 }
 
 #[test]
+fn thousands_of_exports_link_even_where_the_path_has_a_comma() {
+    // Together the names are longer than the 128 KiB that Linux allows for one argument or variable.
+    let names: Vec<String> = (0..3000).map(|number| format!("demo_{number:060}")).collect();
+    let project = bare_crate(&function("demo_own"));
+    let definitions = names.iter().enumerate().map(|(number, name)| format!("int {name}(void) {{ return {number}; }}"));
+    project.write("part.c", definitions.collect::<Vec<_>>().join("\n")).with_script(".", "c part.c; pack part");
+    project.matrix(format!("{PLAIN}exports = {names:?}"));
+    let last = &names[2999];
+    let program = format!("#include <stdio.h>\nint {last}(void); int main(void) {{ printf(\"%d\", {last}()); }}");
+    for target_dir in ["plain", "with,comma"] {
+        project.tool("build").env("CARGO_TARGET_DIR", project.dir.with_file_name(target_dir)).ok();
+        assert_eq!(project.exports(), names.join(" "));
+        assert_eq!(project.answer(&program), "2999");
+    }
+}
+
+#[test]
 fn headers_that_do_not_compile_together_still_count() {
     let project = with_everything();
     project.write("a.h", "#error include b.h\n").write("b.h", "#include <absent.h>\nint demo_in_c(void);");
