@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::sys::crc::{CrcWriter, SizeAndCrc};
+use crate::sys::crc::SizeAndCrc;
 use crate::sys::digest::{self, Sha256};
 use crate::sys::error::Help;
 use crate::sys::file_digest::{FileDigest, SMALLEST_CACHED};
@@ -94,9 +94,7 @@ impl Blob {
             return Ok(writer.write_all(bytes)?);
         }
         if let Self::Derived(path, checksum) = self {
-            let mut checking = CrcWriter::new(writer);
-            digest::copy(self.open()?, &mut checking)?;
-            return confirm_checksum(path, *checksum, checking.finish());
+            return confirm_checksum(path, *checksum, SizeAndCrc::copy(self.open()?, writer)?);
         }
         let copied = digest::copy(self.open()?, writer)?;
         ensure!(copied == self.size(), "a file shrank while it was being read");

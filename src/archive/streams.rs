@@ -12,9 +12,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::blob::Blob;
-use super::deflate::{Stream, deflate};
+use super::deflate::{Checksums, Stream, deflate};
 use super::entry::{Content, Entry};
-use crate::sys::crc::{CrcWriter, SizeAndCrc};
+use crate::sys::crc::SizeAndCrc;
 use crate::sys::file_digest::{self, Stat};
 use crate::sys::{disk_cache, files, jobs, progress, timings};
 
@@ -146,9 +146,8 @@ fn reuse(plain: &Blob, deflated_path: &Path) -> Option<Stream> {
 fn compress_to(plain: Blob, deflated_path: PathBuf, label: &str) -> Result<Stream> {
     let meter = progress::meter(label, Some(plain.size()));
     let cached = files::write_with(&deflated_path, |writer| {
-        let mut checking = CrcWriter::new(writer);
-        let crc = deflate(&plain, &mut checking, meter)?;
-        Ok(CachedStream { crc, deflated: checking.finish(), intact: None })
+        let Checksums { plain_crc, deflated } = deflate(&plain, writer, meter)?;
+        Ok(CachedStream { crc: plain_crc, deflated, intact: None })
     })?;
     disk_cache::put(&cache_key(&deflated_path), &cached);
     Ok(Stream { plain, deflated: Blob::Derived(deflated_path, cached.deflated), crc: cached.crc })

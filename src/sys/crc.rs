@@ -1,6 +1,6 @@
 //! CRC-32 checksums, which reveal accidental damage at a fraction of the cost of a digest.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::Result;
@@ -30,39 +30,13 @@ impl From<SizeAndCrc> for (u64, u32) {
 
 impl SizeAndCrc {
     pub fn of_file(path: &Path) -> Result<Self> {
-        let mut sink = CrcWriter::new(io::sink());
-        digest::copy(fs_err::File::open(path)?, &mut sink)?;
-        Ok(sink.finish())
-    }
-}
-
-/// A writer that takes the checksum of the bytes that pass through it.
-#[derive(Debug)]
-pub struct CrcWriter<W> {
-    inner: W,
-    hasher: crc32fast::Hasher,
-    size: u64,
-}
-
-impl<W> CrcWriter<W> {
-    pub fn new(inner: W) -> Self {
-        Self { inner, hasher: crc32fast::Hasher::new(), size: 0 }
+        Ok(Self::copy(fs_err::File::open(path)?, &mut io::sink())?)
     }
 
-    pub fn finish(self) -> SizeAndCrc {
-        SizeAndCrc { size: self.size, crc: self.hasher.finalize() }
-    }
-}
-
-impl<W: Write> Write for CrcWriter<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.inner.write(bytes)?;
-        self.hasher.update(&bytes[..written]);
-        self.size += written as u64;
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.inner.flush()
+    /// Copies all that `reader` yields to `writer`, and returns its checksum.
+    pub fn copy(reader: impl Read, writer: &mut dyn Write) -> io::Result<Self> {
+        let mut reader = flate2::CrcReader::new(reader);
+        let size = digest::copy(&mut reader, writer)?;
+        Ok(Self { size, crc: reader.crc().sum() })
     }
 }

@@ -5,7 +5,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::{Hashed, HashingWriter, Sha256};
 use super::error::Help;
+use super::jobs::{self, Concurrency};
 use super::{disk_cache, files};
 use crate::os;
 
@@ -203,6 +204,13 @@ impl FileDigest {
 /// Returns the digest of a file, from the disk cache if it is there.
 pub fn sha256(path: &Path) -> Result<Sha256> {
     Ok(FileDigest::read(path)?.sha256)
+}
+
+/// Returns the digests of several files, in their order. They are read in parallel, as an SDK's libraries are large.
+pub fn sha256_of_each<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<Sha256>> {
+    let paths: Vec<&PathBuf> = paths.into_iter().collect();
+    let concurrency = Concurrency { threads: jobs::threads().min(paths.len()), read_ahead: paths.len() };
+    jobs::in_order(paths.into_iter(), concurrency, |path| sha256(path), |digests| digests.collect())
 }
 
 /// Returns a digest that changes when a program does. If the program cannot be read, its `stat` is hashed instead.

@@ -82,10 +82,7 @@ impl CargoTests {
 
     /// Returns the digest of what the tests may use besides their own executables.
     pub fn digest_of_helpers(&self) -> Result<Sha256> {
-        let mut digests = Vec::new();
-        for path in self.binaries.iter().chain(&self.examples) {
-            digests.push(file_digest::sha256(path)?);
-        }
+        let mut digests = file_digest::sha256_of_each(self.binaries.iter().chain(&self.examples))?;
         if let Some(out_dir) = self.out_dir() {
             digests.push(tree_digest::of_path(out_dir, &[])?);
         }

@@ -141,10 +141,7 @@ fn fingerprint(job: &Job<'_>, stage: &Stage, cargo_tests: &CargoTests, project_f
     }
     inputs.extend_from_slice(&project_files.scripts);
 
-    let mut digests = Vec::new();
-    for path in &inputs {
-        digests.push(file_digest::sha256(path)?);
-    }
+    let digests = file_digest::sha256_of_each(&inputs)?;
     Sha256::of_value(&(digests, &stage.info.files, job.plan.settings.fingerprint))
 }
 

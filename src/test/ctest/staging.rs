@@ -149,11 +149,7 @@ impl CtestStaging {
 
     /// Returns a digest of the tests and their files.
     pub fn digest(&self) -> Result<Sha256> {
-        let mut digests = Vec::new();
-        for path in &self.files {
-            digests.push(file_digest::sha256(path)?);
-        }
-        Sha256::of_value(&(&self.suite, digests))
+        Sha256::of_value(&(&self.suite, file_digest::sha256_of_each(&self.files)?))
     }
 
     /// Writes the tests into a stage's `tests_dir`.
