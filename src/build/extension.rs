@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Result, anyhow};
 
 use super::cargo::variant_features;
+use super::link::line::Arg;
 use super::toolchain::Toolchain;
 use super::{BuildOptions, Job, cargo_home};
 use crate::binary::BinaryFormat;
@@ -176,7 +177,9 @@ fn link_to_python(toolchain: &Toolchain, library: Option<PathBuf>) -> Result<Vec
         script = format!("INPUT(AS_NEEDED(\"{}\"))\n", link.display());
     }
     files::write(&dir.join(format!("lib{TEST_LIBRARY}.so")), script)?;
-    Ok(vec![format!("-L{}", dir.display()), format!("-l{TEST_LIBRARY}"), format!("-Wl,-rpath,{}", dir.display())])
+    let mut args = vec![format!("-L{}", dir.display()), format!("-l{TEST_LIBRARY}")];
+    args.extend(Arg::linker(["-rpath", &dir.display().to_string()]).words());
+    Ok(args)
 }
 
 impl Interpreter {

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use super::cargo_home;
 use super::job::Job;
+use super::link::line::Arg;
 use super::system::{self, SystemView};
 use crate::archive::Time;
 use crate::plan::platform::System;
@@ -185,7 +186,7 @@ fn add_c_tools(env: &mut Env, job: &Job<'_>, tools: CTools<'_>) {
     if job.core.builder.krate().is_none() {
         // An installed static library may become a shared one.
         flags.push("-fPIC".to_owned());
-        link_flags.push(format!("-Wl,@{}", tools.linker_options.display()));
+        link_flags.extend(Arg::linker([&format!("@{}", tools.linker_options.display())]).words());
     }
     prepend_flags(env, job, &format!("CFLAGS{suffix}"), &flags);
     prepend_flags(env, job, &format!("CXXFLAGS{suffix}"), &flags);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
 
-use super::line::LinkLine;
+use super::line::{Arg, LinkLine};
 use crate::binary::BinaryFormat;
 use crate::sys::error::Help;
 use crate::sys::{files, process, template};
@@ -69,18 +69,24 @@ pub fn read(record: &Path, linker: &str, format: BinaryFormat) -> Result<Recorde
     let kept = format!("{output}.inputs");
     words.drain(position..position + 2);
     let (temporary, list_name) = list.rsplit_once('/').context("rustc's link line has no list of exports")?;
-    for word in &mut words {
-        if word.ends_with(".rcgu.o") {
-            *word = format!("{kept}/{}", files::name(Path::new(word)));
-        } else {
-            *word = word.replace(temporary, &kept);
-        }
-    }
+    let words: Vec<String> = words.iter().flat_map(|word| with_kept_files(word, temporary, &kept)).collect();
 
     let mut line = LinkLine::parse(vec![linker.to_owned()], dir.into(), search_path, &words)?;
     let list = format!("{kept}/{list_name}");
     line.args.retain(|arg| !arg.words().iter().any(|word| word.ends_with(&list)));
     Ok(Recorded { line, cargo_exports: listed_globals(&fs_err::read_to_string(&list)?, format) })
+}
+
+/// Returns the words for `word` once its files, which rustc has deleted with its `temporary` directory, are in `kept`.
+fn with_kept_files(word: &str, temporary: &str, kept: &str) -> Vec<String> {
+    if word.ends_with(".rcgu.o") {
+        return vec![format!("{kept}/{}", files::name(Path::new(word)))];
+    }
+    let Some(list) = word.strip_prefix("-Wl,").filter(|list| list.contains(temporary)) else {
+        return vec![word.replace(temporary, kept)];
+    };
+    // It is split first, as `kept` may have a comma.
+    Arg::Linker(list.split(',').map(|part| part.replace(temporary, kept)).collect()).words()
 }
 
 /// Returns the names in rustc's list of exports for a linker of this `format`, which has one on each line.
@@ -103,12 +109,12 @@ mod tests {
     use std::process::Command;
 
     use super::*;
-    use crate::build::link::line::Arg;
 
     #[test]
     fn the_line_is_read_back_after_rustc_has_deleted_its_files() {
         let dir = tempfile::tempdir().unwrap();
         let at = |name: &str| format!("{}/my deps/{name}", dir.path().display());
+        let output = at("a,b.so");
         files::write(at("rustc123456/list").as_ref(), "{\n  global:\n    add;\n\n  local:\n    *;\n};\n").unwrap();
         files::write(at("rustc123456/symbols.o").as_ref(), "symbols").unwrap();
         files::write(at("a.rcgu.o").as_ref(), "code").unwrap();
@@ -116,12 +122,12 @@ mod tests {
         assert!(script.ends_with("clang"));
         let mut rustc = Command::new("sh");
         rustc.arg(script).arg(format!("-Wl,--version-script={}", at("rustc123456/list")));
-        process::run(rustc.args([&at("rustc123456/symbols.o"), &at("a.rcgu.o"), "-o", &at("a.so"), "-shared", MARK]))
+        process::run(rustc.args([&at("rustc123456/symbols.o"), &at("a.rcgu.o"), "-o", &output, "-shared", MARK]))
             .unwrap();
         files::remove(at("rustc123456").as_ref()).unwrap();
         files::remove(at("a.rcgu.o").as_ref()).unwrap();
 
-        let recorded = read(at("a.so").as_ref(), "/opt/bin/clang", BinaryFormat::Elf).unwrap();
+        let recorded = read(output.as_ref(), "/opt/bin/clang", BinaryFormat::Elf).unwrap();
         assert_eq!(Vec::from_iter(recorded.cargo_exports), ["add"]);
         let contents = recorded.line.files().into_iter().map(|path| fs_err::read_to_string(path).unwrap());
         assert_eq!(contents.collect::<Vec<_>>(), ["symbols", "code"]);
