@@ -28,7 +28,7 @@ pub struct Shared {
     /// Variants by name, glob or short form such as cu101 [default: all]
     #[arg(long, global = true, value_name = "NAMES", value_delimiter = ',')]
     pub variant: Vec<String>,
-    /// A platform such as linux-aarch64, or `all` [default: this host's, but all to publish, verify, move stages or gc]
+    /// A platform such as linux-aarch64, or `all` [default: this host's; all for publish, verify, stage, sdk gc and --stages]
     #[arg(long, global = true, value_parser = parse_platforms)]
     pub platform: Option<Platforms>,
     /// The matrix file [default: the nearest matrix.toml in or above the working directory]
