@@ -45,7 +45,8 @@ def packages(project: Path) -> dict[str, Path]:
 def package(project: Path, version: str, *, cold: bool, wrapper: tuple[str, ...] = ()) -> float:
     """The variant is built and tested beforehand, as the peers build nothing either."""
     arguments = (*VARIANT, "--set-version", version)
-    run(project, "xtask-dist", "test", *arguments)
+    # With other variables, `package` would run the tests again.
+    run(project, *wrapper, "xtask-dist", "test", *arguments)
     clear(*((CACHE / "streams", CACHE / "memos", project / "dist/packages") if cold else ()))
     return timed(project, *wrapper, "xtask-dist", "package", *arguments)
 

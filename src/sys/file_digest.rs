@@ -3,6 +3,8 @@
 //! File times move in ticks, so a second write within one tick leaves them as they were. A digest is
 //! therefore cached only if the file's times were already a tick old before it was read.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -209,10 +211,17 @@ pub fn sha256(path: &Path) -> Result<Sha256> {
 /// Returns the digests of several files, in their order. They are read in parallel, as an SDK's libraries are large.
 pub fn sha256_of_each<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<Sha256>> {
     let paths: Vec<&PathBuf> = paths.into_iter().collect();
-    let concurrency = Concurrency { threads: jobs::threads().min(paths.len()), read_ahead: paths.len() };
-    jobs::in_order(paths.into_iter(), concurrency, |path| sha256(path), |digests| digests.collect())
+    // One library may be larger than all the others together, so it must not wait for them.
+    let mut largest_first = paths.clone();
+    largest_first.sort_by_cached_key(|path| Reverse(Stat::of(path).map(|stat| stat.size)));
+    let digests: HashMap<&PathBuf, Sha256> = jobs::in_order(
+        largest_first.into_iter(),
+        Concurrency { threads: jobs::threads().min(paths.len()), read_ahead: paths.len() },
+        |path| Ok((path, sha256(path)?)),
+        |digests| digests.collect::<Result<_>>(),
+    )?;
+    Ok(paths.iter().map(|path| digests[path]).collect())
 }
-
 /// Returns a digest that changes when a program does. If the program cannot be read, its `stat` is hashed instead.
 pub fn of_program(path: &Path) -> Sha256 {
     sha256(path).unwrap_or_else(|_| Sha256::of(format!("{:?}", Stat::of(path))))
@@ -223,6 +232,19 @@ mod tests {
     use std::os::unix::fs::FileExt;
 
     use super::*;
+
+    #[test]
+    fn several_digests_come_in_the_order_of_their_paths() {
+        let dir = files::private_temp_dir().unwrap();
+        let names = ["aa", "b", "cccc", "b"];
+        let paths = names.map(|name| dir.path().join(name));
+        for (path, name) in paths.iter().zip(names) {
+            files::write(path, name).unwrap();
+        }
+        assert_eq!(sha256_of_each(&paths).unwrap(), names.map(Sha256::of));
+        assert!(sha256_of_each(&[]).unwrap().is_empty());
+        assert!(sha256_of_each(&[dir.path().join("missing")]).is_err());
+    }
 
     #[test]
     fn times_are_trusted_only_once_their_tick_is_over() {
