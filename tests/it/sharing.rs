@@ -120,6 +120,7 @@ fn a_copy_of_the_store_serves_another_variant_in_a_later_job() {
     assert_has_flavour(&project, "cpu-b", "sour");
     let log = project.build_log("cpu-b");
     assert!(log.contains("Shared plain") && !log.contains("Shared by_file"), "{log}");
+    assert!(log.contains("Shared the build script of by"), "{log}");
     assert!(restored.contains(&rlib(&project, "cpu-b", "plain").metadata().unwrap().ino()));
 }
 

@@ -114,6 +114,14 @@ impl Unit<'_> {
         Ok(status.success())
     }
 
+    /// Returns the crate's name for the log. That of every build script is the same, so its package is named instead.
+    fn name(&self) -> String {
+        match (self.outputs.kind, std::env::var("CARGO_PKG_NAME")) {
+            (Kind::BuildScript, Ok(package)) => format!("the build script of {package}"),
+            _ => self.call.crate_name.clone(),
+        }
+    }
+
     fn note_blindness(&self, is_blind: bool) -> Result<()> {
         if self.outputs.kind == Kind::ProcMacro {
             Reach::write_for_macro(&self.outputs.main, is_blind)?;
@@ -135,7 +143,7 @@ impl Unit<'_> {
             }
             self.note_blindness(*is_blind)?;
             fs_err::write(&self.outputs.dep_info, inputs.to_dep_info(&self.outputs.main, self.settings))?;
-            pass_to_cargo(&format!("      Shared {}", self.call.crate_name))?;
+            pass_to_cargo(&format!("      Shared {}", self.name()))?;
             for message in messages {
                 pass_to_cargo(&self.settings.own(message))?;
             }
